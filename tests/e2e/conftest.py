@@ -1,0 +1,68 @@
+"""Fixtures, and the markers that fit the suite to its caller. No test skips."""
+
+import os
+import platform
+
+import pytest
+
+pytest.register_assert_rewrite("harness", "processes")
+
+import harness  # noqa: E402
+
+# Marker: what it means, and whether this caller can run such a test.
+MARKERS = {
+    "root": ("needs a root caller", os.geteuid() == 0),
+    "unprivileged": ("needs a caller other than root", os.geteuid() != 0),
+    "x86_64": ("uses calls that only x86-64 has", platform.machine() == "x86_64"),
+    "tools": ("needs programs beyond sh, coreutils and python3", True),
+}
+
+
+def pytest_configure(config):
+    for name, (meaning, _) in MARKERS.items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
+    for program in (harness.PINFOLD, harness.ATTEMPT):
+        if not os.access(program, os.X_OK):
+            raise pytest.UsageError(f"{program} is missing: run ./dev build")
+
+
+def pytest_collection_modifyitems(config, items):
+    unfit = {name for name, (_, fits) in MARKERS.items() if not fits}
+    dropped = [item for item in items if unfit & {mark.name for mark in item.iter_markers()}]
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = [item for item in items if item not in dropped]
+
+
+def box_under(parent):
+    box = harness.Box(parent)
+    with box.cleanup:
+        yield box
+
+
+@pytest.fixture
+def box():
+    """Outside /tmp, whose private copy would hide a canary whether or not a control works."""
+    yield from box_under("/var/tmp")
+
+
+@pytest.fixture
+def tmp_box():
+    """Under /tmp, where grants are mounted into the private /tmp."""
+    yield from box_under("/tmp")
+
+
+@pytest.fixture(params=["/var/tmp", "/tmp"])
+def any_box(request):
+    yield from box_under(request.param)
+
+
+@pytest.fixture(params=[(), ("--read-host",)], ids=["empty-root", "read-host"])
+def mode(request):
+    """The flags for each way to build the root."""
+    return request.param
+
+
+@pytest.fixture(params=[(), ("--as-pid-1",)], ids=["under-init", "as-pid-1"])
+def pid_mode(request):
+    """The flags for each place of the command in its PID namespace."""
+    return request.param
