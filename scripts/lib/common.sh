@@ -1,0 +1,43 @@
+# Sourced first by every script behind ./dev.
+# shellcheck shell=bash
+set -euo pipefail
+
+ROOT=$(readlink -f "$(dirname "${BASH_SOURCE[0]}")/../..")
+
+# The distribution's Python modules belong to this interpreter, whatever PATH finds first.
+PYTHON=/usr/bin/python3
+
+say() { printf 'dev: %s\n' "$*" >&2; }
+
+die() {
+	say "$@"
+	exit 1
+}
+
+heading() { printf '\n== %s\n' "$*"; }
+
+# quietly COMMAND...: show the command's output, on stderr, only if it fails.
+quietly() {
+	local output
+	output=$("$@" 2>&1 </dev/null) && return
+	printf '%s\n' "$output" >&2
+	return 1
+}
+
+# project_files PATTERN...: the project's files, committed or not, relative to $ROOT and each
+# ended by NUL. It does not ask git, so that it works in an unpacked archive too.
+project_files() {
+	local pattern tests=(-false)
+	for pattern; do
+		tests+=(-o -path "./$pattern")
+	done
+	(cd "$ROOT" && find . \
+		\( -path ./.git -o -path ./build -o -path './build-*' -o -path ./.cache \
+		-o -name __pycache__ -o -name .pytest_cache -o -name .mypy_cache \) -prune \
+		-o ! -type d \( "${tests[@]}" \) -printf '%P\0') | sort -z
+}
+
+# shellcheck source=scripts/lib/packages.sh
+. "$ROOT/scripts/lib/packages.sh"
+# shellcheck source=scripts/lib/meson.sh
+. "$ROOT/scripts/lib/meson.sh"

@@ -1,0 +1,36 @@
+# Meson build directories. DIR is relative to $ROOT.
+# shellcheck shell=bash
+
+# configure DIR [OPTION...]: set DIR up, or give it these options if it was last given others.
+configure() {
+	local dir=$ROOT/$1 stamp=$ROOT/$1/dev-options
+	shift
+	if [[ ! -f $dir/build.ninja ]]; then
+		quietly meson setup "$@" "$dir" "$ROOT" || return
+	elif (($#)) && [[ ! -f $stamp || $(<"$stamp") != "$*" ]]; then
+		quietly meson setup --reconfigure "$@" "$dir" "$ROOT" || return
+	else
+		return 0
+	fi
+	echo "$*" >"$stamp"
+}
+
+# build DIR TARGET [OPTION...]: bring TARGET up to date, in silence if it already is.
+build() {
+	local dir=$1 target=$2
+	shift 2
+	mkdir -p "$ROOT/$dir"
+	# shellcheck disable=SC2094 # the directory is opened only to be locked
+	(
+		# Two ninjas in one directory corrupt each other's output.
+		flock 9
+		if [[ ! -f $ROOT/$dir/build.ninja ]] ||
+			[[ $(ninja -C "$ROOT/$dir" -n "$target" 2>&1) != *'no work to do'* ]]; then
+			say "building in $dir/"
+		fi
+		configure "$dir" "$@" && quietly ninja -C "$ROOT/$dir" "$target"
+	) 9<"$ROOT/$dir" || die "the build in $dir/ failed"
+}
+
+# The build that is tested and linted: what users run, plus the tests, with warnings as errors.
+build_with_tests() { build build all -Dtests=true -Dwerror=true; }

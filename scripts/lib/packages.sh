@@ -1,0 +1,58 @@
+# System packages, by their Debian names.
+# shellcheck shell=bash
+
+# shellcheck disable=SC2034 # read by the scripts that source this file
+BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkg-config libjansson-dev libseccomp-dev)
+
+has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
+
+# Whether a system without dpkg has what this Debian package would provide.
+has_equivalent() {
+	case $1 in
+	libc6-dev) gcc -E -include stdio.h -x c /dev/null ;;
+	libjansson-dev) pkg-config --exists jansson ;;
+	libseccomp-dev) pkg-config --exists libseccomp ;;
+	libcmocka-dev) pkg-config --exists cmocka ;;
+	python3) [[ -x $PYTHON ]] ;;
+	python3-pytest) "$PYTHON" -c 'import pytest' ;;
+	python3-pytest-xdist) "$PYTHON" -c 'import xdist' ;;
+	flake8 | mypy) "$PYTHON" -c "import $1" ;;
+	ninja-build) command -v ninja ;;
+	bubblewrap) command -v bwrap ;;
+	util-linux) command -v setpriv ;;
+	*) command -v "$1" ;;
+	esac >/dev/null 2>&1
+}
+
+missing_packages() {
+	local package states
+	if has_apt; then
+		# dpkg-query fails for a name that it has never seen, and still lists the others.
+		states=$(dpkg-query -W -f ' ${Package}=${db:Status-Status} ' "$@" 2>/dev/null) || true
+		for package; do
+			[[ $states == *" $package=installed "* ]] || echo "$package"
+		done
+	else
+		for package; do
+			has_equivalent "$package" || echo "$package"
+		done
+	fi
+}
+
+# need_packages PACKAGE...: install those that are missing, or stop and name them.
+need_packages() {
+	local missing apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
+	mapfile -t missing < <(missing_packages "$@")
+	((${#missing[@]})) || return 0
+
+	has_apt || die "install this system's equivalents of these Debian packages: ${missing[*]}"
+	if ((EUID != 0)); then
+		command -v sudo >/dev/null || die "no sudo here; as root, run: apt-get install ${missing[*]}"
+		apt=(sudo "${apt[@]}")
+	fi
+	say "installing ${missing[*]}"
+	# One unreachable third-party source fails the update, but need not fail the install.
+	quietly "${apt[@]}" update || say "apt-get update failed; trying the lists at hand"
+	quietly "${apt[@]}" install -y --no-install-recommends --no-remove "${missing[@]}" ||
+		die "could not install: ${missing[*]}"
+}
