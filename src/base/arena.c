@@ -1,0 +1,92 @@
+#include "base/arena.h"
+
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* One block for each allocation, so that the sanitizers see every overrun. */
+struct arena_block {
+    struct arena_block *previous;
+    max_align_t data[];
+};
+
+void *arena_alloc(struct arena *arena, size_t count, size_t size)
+{
+    if (size != 0 && count > (SIZE_MAX - sizeof(struct arena_block)) / size)
+        return NULL;
+    struct arena_block *block = calloc(1, sizeof(*block) + count * size);
+    if (!block)
+        return NULL;
+    block->previous = arena->last;
+    arena->last = block;
+    return block->data;
+}
+
+char *arena_copy(struct arena *arena, const char *text)
+{
+    size_t size = strlen(text) + 1;
+    char *copy = arena_alloc(arena, size, 1);
+
+    return copy ? memcpy(copy, text, size) : NULL;
+}
+
+char *arena_format(struct arena *arena, const char *format, ...)
+{
+    va_list args;
+    char *text = NULL;
+
+    va_start(args, format);
+    int length = vasprintf(&text, format, args);
+    va_end(args);
+    if (length < 0)
+        return NULL;
+    char *copy = arena_copy(arena, text);
+    free(text);
+    return copy;
+}
+
+void *arena_extend(struct arena *arena, void *items, size_t count, size_t size)
+{
+    enum {
+        FIRST_CAPACITY = 8
+    };
+    bool full = count >= FIRST_CAPACITY && (count & (count - 1)) == 0;
+
+    if (!items)
+        return arena_alloc(arena, FIRST_CAPACITY, size);
+    if (!full)
+        return items;
+    void *larger = arena_alloc(arena, count * 2, size);
+    return larger ? memcpy(larger, items, count * size) : NULL;
+}
+
+void arena_release(struct arena *arena)
+{
+    while (arena->last) {
+        struct arena_block *block = arena->last;
+        arena->last = block->previous;
+        free(block);
+    }
+}
+
+int strings_add(struct strings *list, struct arena *arena, const char *item)
+{
+    if (!item)
+        return -1;
+    const char **items = arena_extend(arena, list->items, list->count, sizeof(*items));
+    if (!items)
+        return -1;
+    items[list->count++] = item;
+    list->items = items;
+    return 0;
+}
+
+bool strings_contain(const struct strings *list, const char *item)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->items[i], item) == 0)
+            return true;
+    return false;
+}

@@ -1,0 +1,290 @@
+#include "base/codes.h"
+
+#include <string.h>
+
+/* This table feeds `pinfold explain` and docs/errors.md. */
+/* clang-format off */
+static const struct code_info CODES[ERROR_CODE_COUNT] = {
+    [E_USAGE] = {
+        .name = "usage",
+        .meaning = "The command line is not one that pinfold understands.",
+        .trigger = "An unknown subcommand or flag, a flag with a missing or malformed value, two "
+                   "flags that contradict each other, or no command to run.",
+        .where = "Typos, and units that pinfold does not know.",
+        .remedy = "Correct the word that the message names. `pinfold run --help` lists the flags.",
+        .before = "pinfold run --timout 30s -- make",
+        .after = "pinfold run --timeout 30s -- make",
+    },
+    [E_POLICY_INVALID] = {
+        .name = "policy_invalid",
+        .meaning = "The policy cannot be read, or does not say one clear thing.",
+        .trigger = "A file that is not JSON, lacks \"version\": 1, or has an unknown or repeated "
+                   "key or a value of the wrong type; settings that contradict each other.",
+        .where = "Files edited by hand: a trailing comma, a comment, a string in place of a list.",
+        .remedy = "Correct the line that the message names, then check with `pinfold plan`.",
+        .before = "{\"version\": 1, \"read\": \"/opt/data\"}",
+        .after = "{\"version\": 1, \"read\": [\"/opt/data\"]}",
+    },
+    [E_POLICY_TOO_LARGE] = {
+        .name = "policy_too_large",
+        .meaning = "The policy is over a size limit.",
+        .trigger = "A policy file over 16 MiB, or more than 50,000 paths in all.",
+        .where = "Generated policies that list every file of a tree.",
+        .remedy = "Grant the directory, and deny the few paths in it that must stay hidden.",
+        .before = "{\"version\": 1, \"read\": [\"/data/1\", \"/data/2\", ... \"/data/90000\"]}",
+        .after = "{\"version\": 1, \"read\": [\"/data\"]}",
+    },
+    [E_WORKSPACE_REFUSED] = {
+        .name = "workspace_refused",
+        .meaning = "The current directory is too wide to become writable by default.",
+        .trigger = "No workspace was named, and the current directory is /, the home directory, "
+                   "above it, a shared temporary directory or a system directory.",
+        .where = "A first try in a new terminal, and services that start in /.",
+        .remedy = "Change to a project directory, name one with --workspace, or use --scratch.",
+        .before = "cd ~ && pinfold run -- python3 -V",
+        .after = "cd ~ && pinfold run --scratch -- python3 -V",
+    },
+    [E_PATH_NOT_FOUND] = {
+        .name = "path_not_found",
+        .meaning = "A path in the policy does not exist on the host.",
+        .trigger = "The workspace, the working directory or a grant is missing, is a link to "
+                   "nothing, or is a file where a directory is needed.",
+        .where = "Output and cache directories that were not made yet; a relative path in a "
+                 "policy file, which starts at the workspace.",
+        .remedy = "Create the path first, or use --read-optional if it need not exist.",
+        .before = "pinfold run --read ~/.gitconfig -- git log",
+        .after = "pinfold run --read-optional ~/.gitconfig -- git log",
+    },
+    [E_PATH_INACCESSIBLE] = {
+        .name = "path_inaccessible",
+        .meaning = "A path in the policy cannot be looked up.",
+        .trigger = "A directory on the way may not be searched, links form a loop, the path is "
+                   "too long, or the file system reports an error.",
+        .where = "Runs under sudo: the command is root without root's powers, so it cannot enter "
+                 "another user's private directory.",
+        .remedy = "Run pinfold as a user who can reach the path, or correct the path.",
+        .before = "sudo pinfold run --workspace /home/dev/app -- make",
+        .after = "sudo -u dev pinfold run --workspace /home/dev/app -- make",
+    },
+    [E_PATH_NOT_GRANTABLE] = {
+        .name = "path_not_grantable",
+        .meaning = "The path is one that the sandbox provides itself or must keep out.",
+        .trigger = "Granting /proc, /dev, a device, all of /run, or /sys for writing; denying "
+                   "something in the sandbox's own /proc or /dev.",
+        .where = "Policies carried over from tools in which /proc and /dev must be asked for.",
+        .remedy = "Drop the path: every sandbox has its own /proc and a minimal /dev. Under "
+                  "/run, grant the one directory that is needed.",
+        .before = "pinfold run --read /proc -- ps",
+        .after = "pinfold run -- ps",
+    },
+    [E_ROOT_GRANT_REFUSED] = {
+        .name = "root_grant_refused",
+        .meaning = "The policy grants the whole file system.",
+        .trigger = "The workspace or a grant is /, or resolves to it.",
+        .where = "Attempts to make everything readable, and an empty shell variable before a "
+                 "slash.",
+        .remedy = "Use --read-host, which masks well-known secrets, or grant narrower paths.",
+        .before = "pinfold run --read / -- make",
+        .after = "pinfold run --read-host -- make",
+    },
+    [E_DENY_HIDES_GRANT] = {
+        .name = "deny_hides_grant",
+        .meaning = "The policy both grants and denies a path.",
+        .trigger = "A denied path is, or contains, the workspace or a grant.",
+        .where = "Denying the home directory while working in a project below it.",
+        .remedy = "Drop the deny, since what is not granted is absent anyway, or narrow it.",
+        .before = "pinfold run --workspace ~/app --deny ~ -- make",
+        .after = "pinfold run --workspace ~/app -- make",
+    },
+    [E_CWD_OUTSIDE_GRANTS] = {
+        .name = "cwd_outside_grants",
+        .meaning = "The working directory would not exist inside the sandbox.",
+        .trigger = "--cwd names a directory that is not granted, or is denied.",
+        .where = "Running a tool from a neighbouring checkout.",
+        .remedy = "Grant the directory, or choose one inside the workspace.",
+        .before = "pinfold run --cwd ../lib -- ls",
+        .after = "pinfold run --read ../lib --cwd ../lib -- ls",
+    },
+    [E_GRANT_ESCAPES_STAGING] = {
+        .name = "grant_escapes_staging",
+        .meaning = "A path is named inside a tree that sandboxed commands can write, but leads "
+                   "out of that tree.",
+        .trigger = "The path goes through a symbolic link in the workspace or in a writable "
+                   "grant, and ends outside it. An earlier run could have planted that link.",
+        .where = "A project's link to shared data or to a cache.",
+        .remedy = "Look at where the link leads. If that is what you mean, name that path itself.",
+        .before = "pinfold run --read ./data -- ./train    # data -> /srv/data",
+        .after = "pinfold run --read /srv/data -- ./train",
+    },
+    [E_NETWORK_EGRESS_UNBOUNDED] = {
+        .name = "network_egress_unbounded",
+        .meaning = "The policy would let data go to any host without saying so, or would let a "
+                   "credential go to any host.",
+        .trigger = "\"network\": true, or an unrestricted network together with a credential.",
+        .where = "Policies carried over from tools with one switch for the network.",
+        .remedy = "Ask for the host's network by name, and pass no credential with it.",
+        .before = "{\"version\": 1, \"network\": true}",
+        .after = "{\"version\": 1, \"network\": {\"unrestricted\": true}}",
+    },
+    [E_CREDENTIAL_MISSING] = {
+        .name = "credential_missing",
+        .meaning = "A credential that the policy passes has no value.",
+        .trigger = "The variable is unset or empty in pinfold's own environment.",
+        .where = "A shell variable that was not exported; CI jobs that are given no secrets.",
+        .remedy = "Export the variable before starting pinfold.",
+        .before = "TOKEN=$(cat key); pinfold run --credential TOKEN -- ./tool",
+        .after = "export TOKEN=$(cat key); pinfold run --credential TOKEN -- ./tool",
+    },
+    [E_CREDENTIAL_UNSAFE] = {
+        .name = "credential_unsafe",
+        .meaning = "The variable steers how programs start, so it cannot be a credential.",
+        .trigger = "A credential named PATH, LD_PRELOAD, BASH_ENV, NODE_OPTIONS or the like.",
+        .where = "Tool definitions that list every variable they want as a credential.",
+        .remedy = "If the variable is really needed, pass it openly with --env.",
+        .before = "pinfold run --credential NODE_OPTIONS -- node tool.js",
+        .after = "pinfold run --env NODE_OPTIONS -- node tool.js",
+    },
+    [E_DESCRIPTOR_INVALID] = {
+        .name = "descriptor_invalid",
+        .meaning = "A descriptor cannot be passed to the command.",
+        .trigger = "--keep-fd names one that is not open; or it, or a standard stream, is a "
+                   "directory, from which the command could walk to any host path.",
+        .where = "Process libraries that close descriptors unless told to pass them.",
+        .remedy = "Open the descriptor in the caller. Pass a directory with --read or --write.",
+        .before = "pinfold run --keep-fd 3 -- ./tool",
+        .after = "pinfold run --keep-fd 3 -- ./tool 3>answer.json",
+    },
+    [E_DEFINITION_MISMATCH] = {
+        .name = "definition_mismatch",
+        .meaning = "A file does not have the content that the policy pins.",
+        .trigger = "Reserved: no setting of this version pins a file's content.",
+        .where = "A tool definition that changed after it was approved.",
+        .remedy = "Review the file, then pin its new SHA-256.",
+        .before = "the hash of the approved definition, with an edited file",
+        .after = "the hash that sha256sum prints for the reviewed file",
+    },
+    [E_LIMIT_UNENFORCEABLE] = {
+        .name = "limit_unenforceable",
+        .meaning = "The policy asks for a limit that this host cannot enforce.",
+        .trigger = "Reserved: every limit of this version is enforced on every supported host.",
+        .where = "Hosts that delegate no cgroup to the user.",
+        .remedy = "Run where a cgroup is delegated, or drop the limit.",
+        .before = "pinfold run ...",
+        .after = "systemd-run --user --scope -p Delegate=yes pinfold run ...",
+    },
+    [E_BACKEND_UNAVAILABLE] = {
+        .name = "backend_unavailable",
+        .meaning = "This host does not let pinfold build a sandbox.",
+        .trigger = "User namespaces are refused or stripped of their powers by a sysctl, AppArmor "
+                   "or a container's system-call filter; a container masks parts of /proc; or the "
+                   "kernel is older than Linux 5.15.",
+        .where = "Ubuntu 24.04 and later, default Docker and Kubernetes containers, hardened "
+                 "kernels, and pinfold inside pinfold.",
+        .remedy = "The message names the cause on this host, and the hint the setting to change.",
+        .before = "docker run IMAGE pinfold run --scratch -- true",
+        .after = "docker run --security-opt seccomp=unconfined --security-opt apparmor=unconfined "
+                 "--security-opt systempaths=unconfined IMAGE pinfold run --scratch -- true",
+    },
+    [E_CHILD_PROCESS_CONTAINMENT_UNAVAILABLE] = {
+        .name = "child_process_containment_unavailable",
+        .meaning = "The policy allows child processes, but they could not all be ended.",
+        .trigger = "Reserved: the namespace backend always contains children.",
+        .where = "Backends without a PID namespace, on old kernels.",
+        .remedy = "Forbid children, or use the namespace backend.",
+        .before = "pinfold run -- ./tool",
+        .after = "pinfold run --no-children -- ./tool",
+    },
+    [E_PATH_CHANGED] = {
+        .name = "path_changed",
+        .is_failure = true,
+        .meaning = "A path was replaced between being checked and being mounted.",
+        .trigger = "The path now names another file, goes through a new link, or is gone.",
+        .where = "Another program, or another sandbox, renaming things in the same tree.",
+        .remedy = "Run again. If it persists, find what is changing the path, or grant the "
+                  "directory above a file that is often replaced.",
+        .before = "pinfold run --read /srv/feed/latest.json -- ./tool",
+        .after = "pinfold run --read /srv/feed -- ./tool",
+    },
+    [E_SETUP_FAILED] = {
+        .name = "setup_failed",
+        .is_failure = true,
+        .meaning = "A step in building the sandbox failed, so the command was not started.",
+        .trigger = "A system call of the set-up returned an error; the message names both.",
+        .where = "Hosts that are out of descriptors, processes, mounts or memory.",
+        .remedy = "Free or raise the resource that the message names.",
+        .before = "ulimit -n 6; pinfold run -- make",
+        .after = "ulimit -n 1024; pinfold run -- make",
+    },
+    [E_SELF_CHECK_FAILED] = {
+        .name = "self_check_failed",
+        .is_failure = true,
+        .meaning = "The finished sandbox is not what the policy describes, so the command was not "
+                   "started.",
+        .trigger = "The workspace is not writable, or a restriction that was applied does not "
+                   "hold.",
+        .where = "A workspace on a read-only file system, or owned by another user: even root's "
+                 "command has no power over other users' files.",
+        .remedy = "Run as the workspace's owner, or grant it for reading and use --scratch. Any "
+                  "other failed check is a fault worth reporting.",
+        .before = "cd /mnt/cdrom && pinfold run -- ls",
+        .after = "cd /mnt/cdrom && pinfold run --scratch --read . --cwd . -- ls",
+    },
+    [E_COMMAND_NOT_FOUND] = {
+        .name = "command_not_found",
+        .is_failure = true,
+        .meaning = "The command does not exist inside the sandbox. The exit status is 127.",
+        .trigger = "It is not on the sandbox's PATH, was not granted, or needs an interpreter or "
+                   "loader that was not.",
+        .where = "Programs installed under the home directory or /opt.",
+        .remedy = "Grant the program's directory, and name it in full or pass PATH.",
+        .before = "pinfold run -- /opt/go/bin/go version",
+        .after = "pinfold run --read /opt/go -- /opt/go/bin/go version",
+    },
+    [E_COMMAND_NOT_EXECUTABLE] = {
+        .name = "command_not_executable",
+        .is_failure = true,
+        .meaning = "The command exists but cannot be executed. The exit status is 126.",
+        .trigger = "It lacks the execute permission, is a directory, is denied, or lies on a file "
+                   "system mounted noexec.",
+        .where = "Scripts fresh from a download or an archive.",
+        .remedy = "Make it executable, or hand it to its interpreter.",
+        .before = "pinfold run -- ./install.sh",
+        .after = "pinfold run -- sh install.sh",
+    },
+    [E_SUPERVISION_FAILED] = {
+        .name = "supervision_failed",
+        .is_failure = true,
+        .meaning = "pinfold could no longer watch a running command, and so killed it.",
+        .trigger = "A system call of the supervisor failed after the command had started.",
+        .where = "Hosts that are out of memory.",
+        .remedy = "Treat the command's work as incomplete, free the resource and run again.",
+        .before = "ulimit -v 3000; pinfold run --json -- make",
+        .after = "pinfold run --json -- make",
+    },
+    [E_REPORT_FAILED] = {
+        .name = "report_failed",
+        .is_failure = true,
+        .meaning = "The result could not be written where it was asked for.",
+        .trigger = "The --report file cannot be created, which is checked before the run; or "
+                   "writing the result failed afterwards. Do not trust what is in the file.",
+        .where = "A missing directory, a full disk, or a report inside the workspace whose "
+                 "directory the command moved.",
+        .remedy = "Put the report in an existing directory that the command cannot write.",
+        .before = "pinfold run --report out/result.json -- make clean",
+        .after = "pinfold run --report ../result.json -- make clean",
+    },
+};
+/* clang-format on */
+
+const struct code_info *code_info(enum error_code code)
+{
+    return &CODES[code];
+}
+
+enum error_code code_from_name(const char *name)
+{
+    for (enum error_code code = E_NONE + 1; code < ERROR_CODE_COUNT; code++)
+        if (strcmp(CODES[code].name, name) == 0)
+            return code;
+    return E_NONE;
+}

@@ -1,0 +1,52 @@
+/* The error codes. Their names are part of the contract: add to them, never rename one. */
+#pragma once
+
+#include <stdbool.h>
+
+enum error_code {
+    E_NONE,
+    E_USAGE,
+    E_POLICY_INVALID,
+    E_POLICY_TOO_LARGE,
+    E_WORKSPACE_REFUSED,
+    E_PATH_NOT_FOUND,
+    E_PATH_INACCESSIBLE,
+    E_PATH_NOT_GRANTABLE,
+    E_ROOT_GRANT_REFUSED,
+    E_DENY_HIDES_GRANT,
+    E_CWD_OUTSIDE_GRANTS,
+    E_GRANT_ESCAPES_STAGING,
+    E_NETWORK_EGRESS_UNBOUNDED,
+    E_CREDENTIAL_MISSING,
+    E_CREDENTIAL_UNSAFE,
+    E_DESCRIPTOR_INVALID,
+    E_DEFINITION_MISMATCH,
+    E_LIMIT_UNENFORCEABLE,
+    E_BACKEND_UNAVAILABLE,
+    E_CHILD_PROCESS_CONTAINMENT_UNAVAILABLE,
+    E_PATH_CHANGED,
+    E_SETUP_FAILED,
+    E_SELF_CHECK_FAILED,
+    E_COMMAND_NOT_FOUND,
+    E_COMMAND_NOT_EXECUTABLE,
+    E_SUPERVISION_FAILED,
+    E_REPORT_FAILED,
+    ERROR_CODE_COUNT
+};
+
+struct code_info {
+    const char *name;
+    bool is_failure; /* something went wrong (status `error`), as against a refusal */
+    const char *meaning;
+    const char *trigger;
+    const char *where;
+    const char *remedy;
+    const char *before;
+    const char *after;
+};
+
+/* `code` lies strictly between E_NONE and ERROR_CODE_COUNT. */
+const struct code_info *code_info(enum error_code code);
+
+/* E_NONE if no code has this name. */
+enum error_code code_from_name(const char *name);

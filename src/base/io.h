@@ -1,0 +1,39 @@
+/* Owned descriptors, and whole reads and writes. Failures return -1 and set errno. */
+#pragma once
+
+#include "base/arena.h"
+
+#include <stddef.h>
+#include <sys/types.h>
+
+/* Closes *fd unless it is negative, and makes it -1. Keeps errno. */
+void fd_close(int *fd);
+
+/* Moves a descriptor out of its owner. */
+int fd_take(int *fd) MUST_CHECK;
+
+/* Frees the pointer that `pointer` points to. */
+void memory_free(void *pointer);
+
+#define OWNED_FD SCOPED(fd_close)
+#define OWNED_MEMORY SCOPED(memory_free)
+
+/* Closes every descriptor but those in `keep`, which is sorted in place. Negative ones are fine. */
+int fd_close_others(int *keep, size_t count) MUST_CHECK;
+
+int write_all(int fd, const void *data, size_t size) MUST_CHECK;
+
+/* Reads until `size` bytes or the end. */
+ssize_t read_all(int fd, void *data, size_t size) MUST_CHECK;
+
+/* Reads the start of a file as a string, without a final newline. */
+int read_text(int dir, const char *path, char *text, size_t size) MUST_CHECK;
+
+/* Writes a string to a file that exists. */
+int write_text(int dir, const char *path, const char *text) MUST_CHECK;
+
+/* Opens with openat2's RESOLVE_* flags, and always O_CLOEXEC. */
+int open_resolved(int dir, const char *path, int flags, unsigned resolve) MUST_CHECK;
+
+/* Appends the names in an open directory, without "." and "..". */
+int list_directory(int dir, struct arena *arena, struct strings *names) MUST_CHECK;

@@ -1,0 +1,19 @@
+/* Putting arbitrary bytes into JSON, which holds only Unicode. */
+#pragma once
+
+#include "base/macros.h"
+
+#include <jansson.h>
+#include <stdio.h>
+
+#define OWNED_JSON SCOPED(json_release)
+void json_release(json_t **value);
+
+/* A string with U+FFFD for each byte that is not UTF-8; JSON's null for NULL. */
+json_t *json_lossy_string(const char *text) MUST_CHECK;
+
+/* Sets `key` to such a string and, if that lost anything, `key`_base64 to the exact bytes. */
+int json_set_bytes(json_t *object, const char *key, const char *data, size_t size) MUST_CHECK;
+
+/* Prints one line of ASCII, which is safe on a terminal, and flushes. Fails on NULL. */
+int json_print_line(FILE *out, const json_t *value) MUST_CHECK;

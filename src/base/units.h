@@ -1,0 +1,18 @@
+/* Numbers as people write them. Each returns -1 if the text is malformed or out of range. */
+#pragma once
+
+#include "base/macros.h"
+
+#include <stdint.h>
+
+/* "500ms", "30s", "1.5m", "2h", or bare seconds; at most a year. Rounds up to milliseconds. */
+int parse_duration(const char *text, uint64_t *milliseconds) MUST_CHECK;
+
+/* "64K", "512MiB", "1.5G", "1T" (all powers of 1024), or bare bytes; at most 1024T. */
+int parse_size(const char *text, uint64_t *bytes) MUST_CHECK;
+
+/* Decimal digits alone. */
+int parse_whole(const char *text, uint64_t max, uint64_t *value) MUST_CHECK;
+
+/* Milliseconds on a clock that only moves forward, suspend included. */
+double clock_ms(void);
