@@ -1,0 +1,216 @@
+#include "policy/options.h"
+
+#include "base/units.h"
+
+#include <string.h>
+
+#define AT(member) offsetof(struct policy, member)
+
+/* clang-format off */
+const struct option_spec OPTIONS[] = {
+    {"workspace", "workspace", OPTION_PATH, AT(workspace), "DIR",
+     "the writable root (default: the current directory)"},
+    {"scratch", "scratch", OPTION_SWITCH, AT(scratch), NULL,
+     "an empty workspace that vanishes with the run"},
+    {"cwd", "cwd", OPTION_PATH, AT(cwd), "DIR",
+     "start here, inside a grant (default: the workspace)"},
+    {"read", "read", OPTION_PATHS, AT(read), "PATH",
+     "grant a file or tree for reading"},
+    {"read-optional", "read_optional", OPTION_PATHS, AT(read_optional), "PATH",
+     "the same, if it exists"},
+    {"write", "write", OPTION_PATHS, AT(write), "PATH",
+     "grant a file or tree for reading and writing"},
+    {"deny", "deny", OPTION_PATHS, AT(deny), "PATH",
+     "mask a path that lies inside a grant"},
+    {"read-host", "read_host", OPTION_SWITCH, AT(read_host), NULL,
+     "make the host readable, less well-known secrets"},
+    {"no-baseline", "baseline", OPTION_SWITCH_OFF, AT(baseline), NULL,
+     "leave out the system's programs and libraries"},
+    {"env", "env", OPTION_SETTINGS, AT(env), "NAME[=VALUE]",
+     "set a variable, or pass on the caller's"},
+    {NULL, "pass_env", OPTION_NAMES, AT(pass_env), "NAME",
+     "pass on the caller's variable"},
+    {"credential", "credentials", OPTION_NAMES, AT(credentials), "NAME",
+     "pass a secret variable, kept out of plans and results"},
+    {"keep-fd", NULL, OPTION_FDS, AT(keep_fds), "N",
+     "pass a descriptor; all others above 2 are closed"},
+    {"no-children", "children", OPTION_SWITCH_OFF, AT(children), NULL,
+     "allow threads but no new processes"},
+    {"as-pid-1", "as_pid_1", OPTION_SWITCH, AT(as_pid_1), NULL,
+     "make the command PID 1"},
+    {"unrestricted-network", "network.unrestricted", OPTION_SWITCH, AT(network.unrestricted), NULL,
+     "share the host's network"},
+    {"timeout", "limits.timeout", OPTION_TIME_LIMIT, AT(limits.timeout_ms), "TIME",
+     "end the run after this long (500ms, 30s, 5m)"},
+    {"grace", "limits.grace", OPTION_TIME, AT(limits.grace_ms), "TIME",
+     "time between SIGTERM and SIGKILL (default: 1s)"},
+    {"max-output", "limits.output", OPTION_SIZE_LIMIT, AT(limits.output), "SIZE",
+     "end the run if it prints more than this (64K, 2G)"},
+    {"tmp-size", "limits.tmp_size", OPTION_SIZE_LIMIT, AT(limits.tmp_size), "SIZE",
+     "size of each private directory (default: 1G)"},
+};
+/* clang-format on */
+
+const size_t OPTION_COUNT = COUNT_OF(OPTIONS);
+
+const struct option_spec *option_by_flag(const char *flag)
+{
+    for (size_t i = 0; i < OPTION_COUNT; i++)
+        if (OPTIONS[i].flag && strcmp(OPTIONS[i].flag, flag) == 0)
+            return &OPTIONS[i];
+    return NULL;
+}
+
+const struct option_spec *option_by_key(const char *key)
+{
+    for (size_t i = 0; i < OPTION_COUNT; i++)
+        if (OPTIONS[i].key && strcmp(OPTIONS[i].key, key) == 0)
+            return &OPTIONS[i];
+    return NULL;
+}
+
+bool option_is_switch(const struct option_spec *option)
+{
+    return option->type == OPTION_SWITCH || option->type == OPTION_SWITCH_OFF;
+}
+
+static void *member(struct policy *policy, const struct option_spec *option)
+{
+    return (char *)policy + option->offset;
+}
+
+void option_set_switch(struct policy *policy, const struct option_spec *option, bool value)
+{
+    *(bool *)member(policy, option) = value;
+}
+
+static int set_path(struct policy *policy, struct policy_path *path, const char *text,
+                    enum path_base base, struct error *err)
+{
+    if (text[0] == '\0')
+        return fail(err, E_POLICY_INVALID, "the path is empty");
+    if (strlen(text) >= PATH_MAX)
+        return fail(err, E_POLICY_INVALID, "the path is longer than %d bytes", PATH_MAX - 1);
+    *path = (struct policy_path){arena_copy(&policy->arena, text), base};
+    return path->text ? 0 : fail_memory(err);
+}
+
+static size_t count_paths(struct policy *policy)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < OPTION_COUNT; i++)
+        if (OPTIONS[i].type == OPTION_PATHS)
+            count += ((struct policy_paths *)member(policy, &OPTIONS[i]))->count;
+    return count;
+}
+
+static int add_path(struct policy *policy, struct policy_paths *list, const char *text,
+                    enum path_base base, struct error *err)
+{
+    if (count_paths(policy) >= POLICY_MAX_PATHS) {
+        error_set(err, E_POLICY_TOO_LARGE, "the policy has more than 50,000 paths");
+        return fail_hint(err, "grant a directory instead of each file in it");
+    }
+    struct policy_path *items =
+        arena_extend(&policy->arena, list->items, list->count, sizeof(*items));
+    if (!items)
+        return fail_memory(err);
+    list->items = items;
+    if (set_path(policy, &items[list->count], text, base, err) < 0)
+        return -1;
+    list->count++;
+    return 0;
+}
+
+static int add_variable(struct policy *policy, struct strings *list, const char *text,
+                        bool has_value, struct error *err)
+{
+    int length = (int)strcspn(text, "=");
+
+    if (length == 0)
+        return fail(err, E_POLICY_INVALID, "the variable has no name");
+    /* What follows the name may be a secret: do not repeat it. */
+    if (!has_value && text[length] == '=') {
+        error_set(err, E_POLICY_INVALID, "expected a name alone, but %.*s has a value", length,
+                  text);
+        return fail_hint(err, "export the variable, and give only its name");
+    }
+    if (list->count >= POLICY_MAX_VARIABLES)
+        return fail(err, E_POLICY_TOO_LARGE, "more than %u variables", POLICY_MAX_VARIABLES);
+    if (strings_add(list, &policy->arena, arena_copy(&policy->arena, text)) < 0)
+        return fail_memory(err);
+    return 0;
+}
+
+static int add_fd(struct policy *policy, struct descriptors *list, const char *text,
+                  struct error *err)
+{
+    uint64_t fd;
+
+    if (parse_whole(text, INT_MAX, &fd) < 0)
+        return fail(err, E_POLICY_INVALID, "\"%s\" is not a descriptor number", text);
+    if (fd <= 2)
+        return 0;
+    int *items = arena_extend(&policy->arena, list->items, list->count, sizeof(*items));
+    if (!items)
+        return fail_memory(err);
+    items[list->count++] = (int)fd;
+    list->items = items;
+    return 0;
+}
+
+static int set_amount(uint64_t *amount, enum option_type type, const char *text, struct error *err)
+{
+    if (type == OPTION_SIZE_LIMIT && parse_size(text, amount) < 0) {
+        error_set(err, E_POLICY_INVALID, "\"%s\" is not a size", text);
+        return fail_hint(err, "write 64K, 512M, 2G or a number of bytes, up to 1024T");
+    }
+    if (type != OPTION_SIZE_LIMIT && parse_duration(text, amount) < 0) {
+        error_set(err, E_POLICY_INVALID, "\"%s\" is not a duration", text);
+        return fail_hint(err, "write 500ms, 30s, 5m, 2h or a number of seconds, up to a year");
+    }
+    if (type != OPTION_TIME && *amount == 0) {
+        error_set(err, E_POLICY_INVALID, "a limit must be above zero");
+        return fail_hint(err, "leave the setting out to get the default");
+    }
+    return 0;
+}
+
+int option_set(struct policy *policy, const struct option_spec *option, const char *text,
+               enum path_base base, struct error *err)
+{
+    void *target = member(policy, option);
+
+    switch (option->type) {
+    case OPTION_PATH:
+        return set_path(policy, target, text, base, err);
+    case OPTION_PATHS:
+        return add_path(policy, target, text, base, err);
+    case OPTION_SETTINGS:
+    case OPTION_NAMES:
+        return add_variable(policy, target, text, option->type == OPTION_SETTINGS, err);
+    case OPTION_FDS:
+        return add_fd(policy, target, text, err);
+    case OPTION_TIME:
+    case OPTION_TIME_LIMIT:
+    case OPTION_SIZE_LIMIT:
+        return set_amount(target, option->type, text, err);
+    case OPTION_SWITCH:
+    case OPTION_SWITCH_OFF:
+        break;
+    }
+    return fail(err, E_POLICY_INVALID, "takes no value");
+}
+
+int option_apply_flag(struct policy *policy, const struct option_spec *option, const char *text,
+                      struct error *err)
+{
+    if (!text) {
+        option_set_switch(policy, option, option->type == OPTION_SWITCH);
+        return 0;
+    }
+    if (option->type == OPTION_SETTINGS && !strchr(text, '='))
+        option = option_by_key("pass_env");
+    return option_set(policy, option, text, BASE_CALLER, err);
+}

@@ -1,0 +1,46 @@
+#include "policy/policy.h"
+
+#include "policy/variables.h"
+
+void policy_init(struct policy *policy)
+{
+    *policy = (struct policy){
+        .baseline = true,
+        .children = true,
+        .limits = {.grace_ms = 1000, .tmp_size = 1 << 30},
+    };
+}
+
+void policy_release(struct policy *policy)
+{
+    arena_release(&policy->arena);
+}
+
+static int validate_credential(const struct policy *policy, const char *name, struct error *err)
+{
+    if (variable_steers_programs(name)) {
+        error_set(err, E_CREDENTIAL_UNSAFE,
+                  "%s steers how programs start, so it cannot be a credential", name);
+        return fail_hint(err, "if the command needs it, pass it openly: --env %s", name);
+    }
+    if (variable_find(&policy->env, name)) {
+        error_set(err, E_POLICY_INVALID, "%s is both set to a value and passed as a credential",
+                  name);
+        return fail_hint(err, "drop --env %s=..., and export the variable instead", name);
+    }
+    if (policy->network.unrestricted) {
+        error_set(err, E_NETWORK_EGRESS_UNBOUNDED,
+                  "with an unrestricted network, the credential %s could be sent to any host",
+                  name);
+        return fail_hint(err, "drop --unrestricted-network or --credential");
+    }
+    return 0;
+}
+
+int policy_validate(const struct policy *policy, struct error *err)
+{
+    for (size_t i = 0; i < policy->credentials.count; i++)
+        if (validate_credential(policy, policy->credentials.items[i], err) < 0)
+            return -1;
+    return 0;
+}

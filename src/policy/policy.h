@@ -1,0 +1,76 @@
+/* What a run may do, as data. Nothing here looks at the host; src/plan does. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/error.h"
+
+#include <stdint.h>
+
+#define POLICY_MAX_BYTES (16U << 20)
+#define POLICY_MAX_PATHS 50000U
+#define POLICY_MAX_VARIABLES 4096U
+
+/* What a relative path starts from. */
+enum path_base {
+    BASE_CALLER,    /* flags */
+    BASE_FILE,      /* a policy file's workspace */
+    BASE_WORKSPACE, /* a policy file's other paths */
+};
+
+struct policy_path {
+    const char *text; /* as written; NULL if not given */
+    enum path_base base;
+};
+
+struct policy_paths {
+    struct policy_path *items;
+    size_t count;
+};
+
+struct descriptors {
+    int *items;
+    size_t count;
+};
+
+/* Zero means no limit, except for the grace time. */
+struct limits {
+    uint64_t timeout_ms;
+    uint64_t grace_ms;
+    uint64_t output;
+    uint64_t tmp_size;
+};
+
+struct network {
+    bool unrestricted;
+};
+
+struct policy {
+    struct arena arena;
+    const char *file; /* the policy file as it was named; NULL if none, or read from a stream */
+
+    struct policy_path workspace;
+    bool scratch;
+    struct policy_path cwd;
+    struct policy_paths read;
+    struct policy_paths read_optional;
+    struct policy_paths write;
+    struct policy_paths deny;
+    bool read_host;
+    bool baseline;
+
+    struct strings env; /* NAME=VALUE; of two with one name, the later wins */
+    struct strings pass_env;
+    struct strings credentials;
+    struct descriptors keep_fds;
+
+    bool children;
+    bool as_pid_1;
+    struct network network;
+    struct limits limits;
+};
+
+void policy_init(struct policy *policy);
+void policy_release(struct policy *policy);
+
+/* Checks the rules that span several settings. */
+int policy_validate(const struct policy *policy, struct error *err) MUST_CHECK;
