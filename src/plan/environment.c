@@ -1,0 +1,82 @@
+/* The command's environment: a few defaults, the locale, and what the policy names. */
+#include "plan/planner.h"
+
+#include "policy/variables.h"
+
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+/* Always a copy: init wipes the environment that it inherits. */
+static int put(struct planner *planner, const char *setting)
+{
+    struct strings *environment = &planner->plan->environment;
+    const char *copy = setting ? arena_copy(planner->arena, setting) : NULL;
+
+    if (!copy)
+        return fail_memory(planner->err);
+    const char **slot = variable_find(environment, copy);
+    if (!slot)
+        return planner_remember(planner, environment, copy);
+    *slot = copy;
+    return 0;
+}
+
+static int set(struct planner *planner, const char *name, const char *value)
+{
+    return value ? put(planner, arena_format(planner->arena, "%s=%s", name, value)) : 0;
+}
+
+static int add_defaults(struct planner *planner)
+{
+    const struct plan *plan = planner->plan;
+    const struct entry *home = plan_find_mount(plan, plan->home);
+
+    if (set(planner, "PATH", DEFAULT_PATH) < 0 || set(planner, "HOME", plan->home) < 0 ||
+        set(planner, "PWD", plan->cwd) < 0 || set(planner, "USER", planner->host->user) < 0 ||
+        set(planner, "LOGNAME", planner->host->user) < 0)
+        return -1;
+    if (home && !home->writable && set(planner, "XDG_CACHE_HOME", "/tmp/.cache") < 0)
+        return -1;
+    for (char *const *setting = planner->host->environment; *setting; setting++)
+        if (variable_is_inherited(*setting) && put(planner, *setting) < 0)
+            return -1;
+    return 0;
+}
+
+static int add_credential(struct planner *planner, const char *name)
+{
+    const char *value = host_variable(planner->host, name);
+
+    if (!value || !*value) {
+        error_set(planner->err, E_CREDENTIAL_MISSING, "the credential %s is %s", name,
+                  value ? "empty" : "not set");
+        return fail_hint(planner->err, "export %s before starting pinfold", name);
+    }
+    if (set(planner, name, value) < 0)
+        return -1;
+    return planner_remember(planner, &planner->plan->secrets, arena_copy(planner->arena, value));
+}
+
+int plan_environment(struct planner *planner)
+{
+    const struct policy *policy = planner->policy;
+    struct strings *environment = &planner->plan->environment;
+
+    if (add_defaults(planner) < 0)
+        return -1;
+    for (size_t i = 0; i < policy->pass_env.count; i++) {
+        const char *name = policy->pass_env.items[i];
+        if (set(planner, name, host_variable(planner->host, name)) < 0)
+            return -1;
+    }
+    for (size_t i = 0; i < policy->env.count; i++)
+        if (put(planner, policy->env.items[i]) < 0)
+            return -1;
+    for (size_t i = 0; i < policy->credentials.count; i++)
+        if (add_credential(planner, policy->credentials.items[i]) < 0)
+            return -1;
+
+    if (planner_remember(planner, environment, "") < 0)
+        return -1;
+    environment->items[--environment->count] = NULL;
+    return 0;
+}

@@ -1,0 +1,155 @@
+/* The workspace and the grants: finding them on the host, and refusing those that are unsafe. */
+#include "plan/planner.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "plan/trees.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+static const char *why_not_grantable(const struct grant *grant)
+{
+    const char *path = grant->found.path;
+
+    for (size_t i = 0; i < grant->found.hop_count; i++)
+        if (path_within(grant->found.hops[i].path, "/proc"))
+            return "it leads through the host's /proc";
+    if (path_within(path, "/proc"))
+        return "the sandbox has its own /proc";
+    if (S_ISCHR(grant->found.node.mode) || S_ISBLK(grant->found.node.mode) ||
+        (path_within(path, "/dev") && !path_within(path, "/dev/shm")))
+        return "the sandbox has its own /dev, and gets no other device";
+    if (strcmp(path, "/run") == 0)
+        return "it holds the sockets of the host's services; name a path inside it";
+    if (path_within(path, OWN_DIRECTORY))
+        return "the sandbox uses that path itself";
+    if (grant->writable && path_within(path, "/sys"))
+        return "writing there would control the host's kernel";
+    return NULL;
+}
+
+static int check_grantable(struct planner *planner, const struct grant *grant)
+{
+    const char *why_not = why_not_grantable(grant);
+
+    if (strcmp(grant->found.path, "/") == 0) {
+        error_set(planner->err, E_ROOT_GRANT_REFUSED, "%s would grant the whole file system",
+                  grant->named);
+        return fail_hint(planner->err, "use --read-host, or grant narrower paths");
+    }
+    if (why_not)
+        return fail(planner->err, E_PATH_NOT_GRANTABLE, "cannot grant %s: %s", grant->named,
+                    why_not);
+    return 0;
+}
+
+static int keep_grant(struct planner *planner, const struct grant *grant)
+{
+    if (check_grantable(planner, grant) < 0)
+        return -1;
+    struct grant *grants =
+        arena_extend(planner->arena, planner->grants, planner->grant_count, sizeof(*grant));
+    if (!grants)
+        return fail_memory(planner->err);
+    grants[planner->grant_count++] = *grant;
+    planner->grants = grants;
+    return grant->writable ? planner_remember(planner, &planner->writable, grant->found.path) : 0;
+}
+
+static int find_grant(struct planner *planner, const struct policy_path *path, struct grant *grant)
+{
+    if (planner_absolute(planner, path, &grant->named) < 0)
+        return -1;
+    return planner_resolve(planner, grant->named, &grant->found);
+}
+
+static int check_default_workspace(struct planner *planner, const char *path)
+{
+    const char *homes[] = {planner_home(planner), planner->host->account_home};
+    const char *why_not = is_system_directory(path) ? "a system directory" : NULL;
+
+    for (size_t i = 0; i < COUNT_OF(homes) && !why_not; i++) {
+        struct resolution home;
+        if (!homes[i] || homes[i][0] != '/')
+            continue;
+        if (planner_resolve(planner, homes[i], &home) < 0)
+            return -1;
+        if (path_within(home.wanted, path))
+            why_not = strcmp(home.wanted, path) ? "above the home directory" : "the home directory";
+    }
+    if (!why_not)
+        return 0;
+    error_set(planner->err, E_WORKSPACE_REFUSED,
+              "the current directory, %s, is %s, and does not become the workspace by default",
+              path, why_not);
+    return fail_hint(planner->err,
+                     "change to a project directory, or use --workspace DIR or --scratch");
+}
+
+int plan_workspace(struct planner *planner)
+{
+    const struct policy *policy = planner->policy;
+    const struct policy_path here = {".", BASE_CALLER};
+    struct grant grant = {.reason = "the workspace", .writable = true};
+
+    if (policy->scratch) {
+        planner->plan->workspace = SCRATCH_PATH;
+        return planner_add(planner, (struct entry){ENTRY_TMPFS, SCRATCH_PATH, "scratch workspace",
+                                                   .writable = true, .node.mode = 0755});
+    }
+    if (find_grant(planner, policy->workspace.text ? &policy->workspace : &here, &grant) < 0)
+        return -1;
+    if (grant.found.cause)
+        return planner_fail_lookup(planner, "the workspace", grant.named, &grant.found);
+    if (!S_ISDIR(grant.found.node.mode))
+        return fail(planner->err, E_PATH_NOT_FOUND, "the workspace %s is not a directory",
+                    grant.named);
+    if (!policy->workspace.text && check_default_workspace(planner, grant.found.path) < 0)
+        return -1;
+    planner->plan->workspace = grant.found.path;
+    return keep_grant(planner, &grant);
+}
+
+static int find_grants(struct planner *planner, const struct policy_paths *paths, bool writable,
+                       bool optional)
+{
+    for (size_t i = 0; i < paths->count; i++) {
+        struct grant grant = {.reason = writable ? "granted by --write" : "granted by --read",
+                              .writable = writable};
+        if (find_grant(planner, &paths->items[i], &grant) < 0)
+            return -1;
+        bool missing = resolution_is_missing(&grant.found);
+        if (missing && optional)
+            continue;
+        if (grant.found.cause) {
+            planner_fail_lookup(planner, "the granted path", grant.named, &grant.found);
+            if (missing)
+                error_set_hint(planner->err, writable ? "create it first"
+                                                      : "use --read-optional if it need not exist");
+            return -1;
+        }
+        if (keep_grant(planner, &grant) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int plan_grants(struct planner *planner)
+{
+    const struct policy *policy = planner->policy;
+
+    if (find_grants(planner, &policy->write, true, false) < 0 ||
+        find_grants(planner, &policy->read, false, false) < 0 ||
+        find_grants(planner, &policy->read_optional, false, true) < 0)
+        return -1;
+    trees_settle(&planner->writable);
+
+    for (size_t i = 0; i < planner->grant_count; i++) {
+        const struct grant *grant = &planner->grants[i];
+        if (planner_refuse_escape(planner, grant->named, &grant->found, grant->found.path) < 0 ||
+            planner_add_bind(planner, &grant->found, grant->writable, grant->reason) < 0)
+            return -1;
+    }
+    return 0;
+}

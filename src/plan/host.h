@@ -1,0 +1,33 @@
+/* All that planning knows of the host. Tests put a made-up one in its place. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/error.h"
+
+#include <sys/types.h>
+
+/* A file's type and identity. */
+struct node {
+    mode_t mode;
+    dev_t device;
+    ino_t inode;
+};
+
+struct host {
+    /* Each returns 0 or an errno, and does not follow a link in the last component. */
+    int (*inspect)(const struct host *host, const char *path, struct node *node);
+    int (*read_link)(const struct host *host, const char *path, char target[PATH_MAX]);
+    int (*list)(const struct host *host, const char *path, struct arena *arena,
+                struct strings *names);
+
+    const char *cwd;          /* NULL if it was removed */
+    const char *user;         /* from the password file; NULL if not there */
+    const char *account_home; /* likewise */
+    char *const *environment;
+};
+
+/* The variable's value in the caller's environment, or NULL. */
+const char *host_variable(const struct host *host, const char *name);
+
+/* Describes this machine and process. The strings live in `arena`. */
+int host_describe(struct host *host, struct arena *arena, struct error *err) MUST_CHECK;

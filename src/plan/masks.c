@@ -1,0 +1,108 @@
+/* Denied paths, and the pins that keep a command from moving them out from under a later run. */
+#include "plan/planner.h"
+
+#include "base/path.h"
+#include "plan/trees.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define PIN_REASON "on the way to a masked path"
+
+static int add_pin(struct planner *planner, const char *path, const struct node *node)
+{
+    return planner_add(
+        planner, (struct entry){ENTRY_PIN, path, PIN_REASON, .writable = true, .node = *node});
+}
+
+/* Pins each directory between `path` and the top of the writable tree that it lies in. */
+static int pin_ancestors(struct planner *planner, const char *path)
+{
+    const char *tree = trees_find(&planner->writable, path);
+
+    if (!tree || strcmp(tree, path) == 0)
+        return 0;
+    for (const char *slash = path + strlen(tree); (slash = strchr(slash + 1, '/'));) {
+        const char *ancestor = arena_format(planner->arena, "%.*s", (int)(slash - path), path);
+        struct node node;
+        if (!ancestor)
+            return fail_memory(planner->err);
+        errno = planner->host->inspect(planner->host, ancestor, &node);
+        if (errno)
+            return fail_errno(planner->err, E_PATH_CHANGED, "cannot look at %s again", ancestor);
+        if (add_pin(planner, ancestor, &node) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int planner_add_mask(struct planner *planner, enum entry_kind kind, const struct resolution *found,
+                     const char *reason)
+{
+    for (size_t i = 0; i < found->hop_count; i++) {
+        const struct hop *hop = &found->hops[i];
+        if (!trees_find(&planner->writable, hop->path))
+            continue;
+        if (add_pin(planner, hop->path, &hop->node) < 0 || pin_ancestors(planner, hop->path) < 0)
+            return -1;
+    }
+    if (pin_ancestors(planner, found->path) < 0)
+        return -1;
+    return planner_add(planner, (struct entry){kind, found->path, reason, .node = found->node});
+}
+
+/* There is nothing to mount over, and pinfold makes no placeholder in a user's tree. */
+static int note_missing(struct planner *planner, const char *named, const struct resolution *found)
+{
+    if (strpbrk(found->wanted + strlen(found->path), "*?")) {
+        error_set(planner->err, E_PATH_NOT_FOUND, "the denied path %s does not exist", named);
+        return fail_hint(planner->err, "patterns are not expanded; deny each path");
+    }
+    if (!trees_find(&planner->writable, found->wanted))
+        return 0;
+    return planner_remember(planner, &planner->plan->missing_denies, found->wanted);
+}
+
+static int add_deny(struct planner *planner, const struct policy_path *path)
+{
+    struct resolution found;
+    const char *named;
+
+    if (planner_absolute(planner, path, &named) < 0 || planner_resolve(planner, named, &found) < 0)
+        return -1;
+    if (path_within(found.wanted, "/proc") || path_within(found.wanted, OWN_DIRECTORY) ||
+        (path_within(found.wanted, "/dev") && !path_within(found.wanted, "/dev/shm")))
+        return fail(planner->err, E_PATH_NOT_GRANTABLE,
+                    "cannot deny %s: the sandbox has its own, which is not the host's", named);
+    if (resolution_is_missing(&found))
+        return note_missing(planner, named, &found);
+    /* A directory that cannot be searched is masked whole: its owner could open it up later. */
+    if (found.cause && found.cause != EACCES)
+        return planner_fail_lookup(planner, "the denied path", named, &found);
+    if (planner_remember(planner, &planner->denied, found.path) < 0)
+        return -1;
+    return planner_add_mask(planner, ENTRY_MASK, &found,
+                            found.cause ? "cannot be searched for a denied path"
+                                        : "denied by --deny");
+}
+
+int plan_denies(struct planner *planner)
+{
+    for (size_t i = 0; i < planner->policy->deny.count; i++)
+        if (add_deny(planner, &planner->policy->deny.items[i]) < 0)
+            return -1;
+    trees_settle(&planner->denied);
+    trees_settle(&planner->plan->missing_denies);
+
+    for (size_t i = 0; i < planner->grant_count; i++) {
+        const struct grant *grant = &planner->grants[i];
+        const char *deny = trees_find(&planner->denied, grant->found.path);
+        if (!deny)
+            continue;
+        error_set(planner->err, E_DENY_HIDES_GRANT, "denying %s would hide %s (%s)", deny,
+                  grant->found.path, grant->reason);
+        return fail_hint(planner->err, "what is not granted is absent already: drop the deny, or "
+                                       "narrow it");
+    }
+    return 0;
+}

@@ -1,0 +1,79 @@
+/* Sorts the collected entries, parents first, and drops each that adds nothing. */
+#include "plan/planner.h"
+
+#include "base/path.h"
+#include "plan/trees.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A total order, so that the order of the policy's paths never shows in the plan. */
+static int compare_entries(const void *left, const void *right)
+{
+    const struct entry *a = left;
+    const struct entry *b = right;
+    int order = path_compare(a->path, b->path);
+
+    if (order == 0)
+        order = (int)a->kind - (int)b->kind;
+    if (order == 0)
+        order = (int)b->writable - (int)a->writable;
+    return order ? order : strcmp(b->reason, a->reason);
+}
+
+static bool takes_place_of(const struct entry *earlier, const struct entry *entry)
+{
+    if (earlier->kind == ENTRY_LINK)
+        return path_within(entry->path, earlier->path);
+    return strcmp(earlier->path, entry->path) == 0;
+}
+
+/* `holder` is the innermost mount above the entry, or NULL for the bare root. */
+static bool is_needed(const struct planner *planner, const struct entry *entry,
+                      const struct entry *holder)
+{
+    bool in_host = holder && entry_shows_host(holder);
+    bool in_own = !holder || holder->kind == ENTRY_TMPFS || holder->kind == ENTRY_COVER;
+
+    switch (entry->kind) {
+    case ENTRY_BIND:
+        return in_own || (in_host && entry->writable && !holder->writable);
+    case ENTRY_PIN:
+        return in_host && holder->writable;
+    case ENTRY_MASK:
+    case ENTRY_COVER:
+        /* A mask at the very top of a bind takes the bind's place. */
+        return in_host || (in_own && trees_find(&planner->shown, entry->path));
+    default:
+        return in_own;
+    }
+}
+
+int plan_order(struct planner *planner)
+{
+    struct entry *entries = planner->plan->entries;
+    size_t count = planner->plan->entry_count;
+    size_t *holders = arena_alloc(planner->arena, count, sizeof(*holders));
+    size_t depth = 0;
+    size_t kept = 0;
+
+    if (!holders)
+        return fail_memory(planner->err);
+    qsort(entries, count, sizeof(*entries), compare_entries);
+    for (size_t i = 0; i < count; i++) {
+        struct entry entry = entries[i];
+        if (kept > 0 && takes_place_of(&entries[kept - 1], &entry))
+            continue;
+        while (depth > 0 && !path_within(entry.path, entries[holders[depth - 1]].path))
+            depth--;
+        const struct entry *holder = depth > 0 ? &entries[holders[depth - 1]] : NULL;
+        if (!is_needed(planner, &entry, holder))
+            continue;
+        entry.in_host_tree = holder && entry_shows_host(holder);
+        if (entry_is_mount(&entry))
+            holders[depth++] = kept;
+        entries[kept++] = entry;
+    }
+    planner->plan->entry_count = kept;
+    return 0;
+}

@@ -1,0 +1,77 @@
+#include "plan/planner.h"
+
+#include "base/path.h"
+#include "base/text.h"
+
+#include <sys/stat.h>
+
+bool entry_is_mount(const struct entry *entry)
+{
+    return entry->kind != ENTRY_FILE && entry->kind != ENTRY_DIRECTORY && entry->kind != ENTRY_LINK;
+}
+
+bool entry_shows_host(const struct entry *entry)
+{
+    return entry->kind == ENTRY_BIND || entry->kind == ENTRY_PIN;
+}
+
+const struct entry *plan_find_mount(const struct plan *plan, const char *path)
+{
+    for (size_t i = plan->entry_count; i-- > 0;)
+        if (entry_is_mount(&plan->entries[i]) && path_within(path, plan->entries[i].path))
+            return &plan->entries[i];
+    return NULL;
+}
+
+int plan_cwd(struct planner *planner)
+{
+    struct plan *plan = planner->plan;
+    struct resolution found;
+    const char *named;
+
+    plan->cwd = plan->workspace;
+    if (!planner->policy->cwd.text)
+        return 0;
+    if (planner_absolute(planner, &planner->policy->cwd, &named) < 0 ||
+        planner_resolve(planner, named, &found) < 0)
+        return -1;
+    const struct entry *mount = plan_find_mount(plan, found.wanted);
+    if (mount && (mount->kind == ENTRY_MASK || mount->kind == ENTRY_COVER))
+        return fail(planner->err, E_CWD_OUTSIDE_GRANTS, "the working directory %s is masked (%s)",
+                    named, mount->reason);
+    if (!mount || !entry_shows_host(mount)) {
+        error_set(planner->err, E_CWD_OUTSIDE_GRANTS,
+                  "the working directory %s is not inside anything granted", named);
+        return fail_hint(planner->err, "add --read %s", shell_quote(found.wanted).text);
+    }
+    if (found.cause)
+        return planner_fail_lookup(planner, "the working directory", named, &found);
+    if (!S_ISDIR(found.node.mode))
+        return fail(planner->err, E_PATH_NOT_FOUND, "the working directory %s is not a directory",
+                    named);
+    plan->cwd = found.path;
+    return planner_refuse_escape(planner, named, &found, found.path);
+}
+
+int plan_make(struct plan *plan, const struct policy *policy, const struct host *host,
+              struct error *err)
+{
+    static int (*const STEPS[])(struct planner *) = {
+        plan_workspace, plan_grants, plan_denies, plan_baseline, plan_host,        plan_secrets,
+        plan_skeleton,  plan_home,   plan_order,  plan_cwd,      plan_environment,
+    };
+    struct planner planner = {plan, &plan->arena, policy, host, .err = err};
+
+    plan->policy = policy;
+    if (policy_validate(policy, err) < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT_OF(STEPS); i++)
+        if (STEPS[i](&planner) < 0)
+            return -1;
+    return 0;
+}
+
+void plan_release(struct plan *plan)
+{
+    arena_release(&plan->arena);
+}

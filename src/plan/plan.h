@@ -1,0 +1,74 @@
+/*
+ * A plan is all that a run will see: the entries of its root in the order in which they are made,
+ * its working directory and its environment. Making one changes nothing on the host.
+ */
+#pragma once
+
+#include "plan/host.h"
+#include "policy/policy.h"
+
+/* Where the sandbox keeps what has no place on the host. */
+#define OWN_DIRECTORY "/run/pinfold"
+#define SCRATCH_PATH OWN_DIRECTORY "/workspace"
+
+/* In order of precedence among entries for one path. */
+enum entry_kind {
+    ENTRY_MASK,   /* an empty, unreadable stand-in over a host path */
+    ENTRY_COVER,  /* the same for a directory, but with grants inside it */
+    ENTRY_BIND,   /* a host file or tree */
+    ENTRY_PIN,    /* a host path mounted on itself, so that it cannot be renamed or removed */
+    ENTRY_DEVICE, /* a host device */
+    ENTRY_TMPFS,  /* a private, writable directory */
+    ENTRY_PROC,
+    ENTRY_DEVPTS,
+    ENTRY_FILE, /* holds `text` */
+    ENTRY_DIRECTORY,
+    ENTRY_LINK, /* to `text` */
+};
+
+struct entry {
+    enum entry_kind kind;
+    const char *path; /* clean; the same on the host and inside */
+    const char *reason;
+    const char *text;
+    bool writable;
+    struct node node;  /* what was checked; for a tmpfs, the mode of its top */
+    bool in_host_tree; /* its place lies in a bind: it exists, and nothing may be created there */
+};
+
+struct plan {
+    struct arena arena;
+    const struct policy *policy;
+
+    struct entry *entries; /* parents first */
+    size_t entry_count;
+    const char *workspace;
+    const char *cwd;
+    const char *home;
+    const char *hostname;
+    struct strings environment;    /* NAME=VALUE, then NULL; holds the credentials */
+    struct strings secrets;        /* the credentials' values */
+    struct strings missing_denies; /* denied paths that the command could create */
+};
+
+/* `plan` starts zeroed, and must be released whatever the outcome. `policy` must outlive it. */
+int plan_make(struct plan *plan, const struct policy *policy, const struct host *host,
+              struct error *err) MUST_CHECK;
+void plan_release(struct plan *plan);
+
+/* The innermost mount at or above the clean `path`; NULL if it lies in the bare root. */
+const struct entry *plan_find_mount(const struct plan *plan, const char *path);
+
+bool entry_is_mount(const struct entry *entry);
+bool entry_shows_host(const struct entry *entry);
+
+/* Where pinfold itself may write a file that the caller named. */
+struct output_place {
+    bool exposed;          /* commands can write there too, so it may hold anything by then */
+    const char *directory; /* clean and free of links */
+    const char *name;
+};
+
+/* Refuses a path that a link in a writable tree leads out of. Works with a broken policy too. */
+int plan_locate_output(struct output_place *place, struct arena *arena, const struct policy *policy,
+                       const struct host *host, const char *path, struct error *err) MUST_CHECK;

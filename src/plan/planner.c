@@ -1,0 +1,158 @@
+#include "plan/planner.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "plan/trees.h"
+
+#include <errno.h>
+#include <string.h>
+
+int planner_add(struct planner *planner, struct entry entry)
+{
+    struct plan *plan = planner->plan;
+    struct entry *entries =
+        arena_extend(planner->arena, plan->entries, plan->entry_count, sizeof(entry));
+
+    if (!entries)
+        return fail_memory(planner->err);
+    entries[plan->entry_count++] = entry;
+    plan->entries = entries;
+    return 0;
+}
+
+int planner_remember(struct planner *planner, struct strings *list, const char *text)
+{
+    return strings_add(list, planner->arena, text) < 0 ? fail_memory(planner->err) : 0;
+}
+
+int planner_resolve(struct planner *planner, const char *path, struct resolution *found)
+{
+    if (!path)
+        return fail_memory(planner->err);
+    return resolve(planner->host, planner->arena, path, found, planner->err);
+}
+
+const char *planner_home(const struct planner *planner)
+{
+    const char *home = host_variable(planner->host, "HOME");
+
+    if (!home || home[0] != '/')
+        home = planner->host->account_home;
+    return home && home[0] == '/' ? home : NULL;
+}
+
+static int join(struct planner *planner, const char *base, const char *rest, const char **path)
+{
+    *path = arena_format(planner->arena, "%s%s%s", base, base[1] && *rest ? "/" : "", rest);
+    return *path ? 0 : fail_memory(planner->err);
+}
+
+static int from_caller(struct planner *planner, const char *text, const char **path)
+{
+    if (text[0] == '/') {
+        *path = text;
+        return 0;
+    }
+    if (!planner->host->cwd)
+        return fail(planner->err, E_PATH_NOT_FOUND, "the current directory no longer exists");
+    return join(planner, planner->host->cwd, strcmp(text, ".") == 0 ? "" : text, path);
+}
+
+static int from_file(struct planner *planner, const char *text, const char **path)
+{
+    const char *file = planner->policy->file ? planner->policy->file : "";
+    const char *beside =
+        arena_format(planner->arena, "%.*s%s", (int)(path_name(file) - file), file, text);
+
+    return beside ? from_caller(planner, beside, path) : fail_memory(planner->err);
+}
+
+int planner_absolute(struct planner *planner, const struct policy_path *path, const char **absolute)
+{
+    const char *text = path->text;
+
+    if (text[0] == '~' && (text[1] == '\0' || text[1] == '/')) {
+        const char *home = planner_home(planner);
+        if (!home)
+            return fail(planner->err, E_PATH_NOT_FOUND, "cannot expand %s: HOME is not set", text);
+        return join(planner, home, text + 1 + (text[1] == '/'), absolute);
+    }
+    if (text[0] == '/' || path->base == BASE_CALLER)
+        return from_caller(planner, text, absolute);
+    if (path->base == BASE_FILE)
+        return from_file(planner, text, absolute);
+    if (planner->policy->scratch) {
+        error_set(planner->err, E_POLICY_INVALID,
+                  "%s is relative to the workspace, but a scratch workspace starts empty", text);
+        return fail_hint(planner->err, "write an absolute path in the policy file");
+    }
+    return join(planner, planner->plan->workspace, text, absolute);
+}
+
+int planner_add_way(struct planner *planner, const struct resolution *found, const char *reason)
+{
+    for (size_t i = 0; i < found->hop_count; i++) {
+        const struct hop *hop = &found->hops[i];
+        struct entry entry = {hop->target ? ENTRY_LINK : ENTRY_DIRECTORY, hop->path, reason,
+                              .text = hop->target};
+        if (!trees_find(&planner->denied, hop->path) && planner_add(planner, entry) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int planner_add_bind(struct planner *planner, const struct resolution *found, bool writable,
+                     const char *reason)
+{
+    struct entry entry = {ENTRY_BIND, found->path, reason, .writable = writable,
+                          .node = found->node};
+
+    if (planner_add(planner, entry) < 0 || planner_add_way(planner, found, reason) < 0)
+        return -1;
+    return planner_remember(planner, &planner->shown, found->path);
+}
+
+int planner_fail_lookup(struct planner *planner, const char *what, const char *named,
+                        const struct resolution *found)
+{
+    if (resolution_is_missing(found)) {
+        error_set(planner->err, E_PATH_NOT_FOUND, "%s %s does not exist", what, named);
+        if (found->hop_count > 0)
+            text_append(planner->err->message, sizeof(planner->err->message), " (it leads to %s)",
+                        found->wanted);
+        return -1;
+    }
+    error_set(planner->err, E_PATH_INACCESSIBLE, "cannot reach %s %s: %s", what, named,
+              strerror(found->cause));
+    if (found->cause == EACCES)
+        error_set_hint(planner->err, "run pinfold as a user who may enter %s", found->path);
+    return -1;
+}
+
+const struct hop *planner_find_escape(const struct planner *planner, const struct resolution *found,
+                                      const char *end)
+{
+    for (size_t i = 0; i < found->hop_count; i++) {
+        const struct hop *hop = &found->hops[i];
+        const char *tree = hop->target ? trees_find(&planner->writable, hop->path) : NULL;
+        if (tree && !path_within(end, tree))
+            return hop;
+    }
+    return NULL;
+}
+
+int planner_refuse_escape(struct planner *planner, const char *named,
+                          const struct resolution *found, const char *end)
+{
+    const struct hop *link = planner_find_escape(planner, found, end);
+
+    if (!link)
+        return 0;
+    error_set(planner->err, E_GRANT_ESCAPES_STAGING,
+              "%s leads out of the writable tree %s, through the link %s", named,
+              trees_find(&planner->writable, link->path), link->path);
+    return fail_hint(planner->err,
+                     "a sandboxed command could have planted that link; if you mean %s, name it "
+                     "directly",
+                     shell_quote(end).text);
+}

@@ -1,0 +1,126 @@
+/* The well-known secrets that --read-host masks. docs/policy.md describes this list. */
+#include "plan/planner.h"
+
+#include "base/path.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* clang-format off */
+static const char *const IN_HOME[] = {
+    /* keys and passwords */
+    ".ssh", ".gnupg", ".password-store", ".pki", ".netrc", ".authinfo", ".git-credentials",
+    ".git-credential-cache", ".cache/git/credential", ".local/share/keyrings",
+    ".local/share/kwalletd", ".Xauthority", ".pgpass", ".my.cnf", ".mylogin.cnf",
+    /* clouds */
+    ".aws", ".azure", ".boto", ".gsutil", ".s3cfg", ".oci", ".kube", ".docker", ".dockercfg",
+    ".vault-token", ".terraformrc", ".terraform.d/credentials.tfrc.json",
+    ".pulumi/credentials.json", ".databrickscfg", ".fly/config.yml",
+    /* registries */
+    ".npmrc", ".yarnrc", ".yarnrc.yml", ".pypirc", ".cargo/credentials", ".cargo/credentials.toml",
+    ".gem/credentials", ".local/share/gem/credentials", ".m2/settings.xml",
+    ".m2/settings-security.xml", ".gradle/gradle.properties", ".composer/auth.json",
+    ".nuget/NuGet/NuGet.Config", ".cache/huggingface/token", ".cache/huggingface/stored_tokens",
+    ".huggingface/token",
+    /* agents */
+    ".claude.json", ".claude/.credentials.json", ".codex/auth.json", ".gemini/oauth_creds.json",
+    /* browsers, mail and histories */
+    ".mozilla", ".thunderbird", "snap/firefox", "snap/chromium", ".var/app", ".bash_history",
+    ".zsh_history", ".local/share/fish/fish_history", ".python_history", ".psql_history",
+    ".mysql_history", ".node_repl_history",
+    NULL,
+};
+
+static const char *const IN_CONFIG[] = {
+    "gcloud", "doctl", "hcloud", "rclone", "op", "sops", "gh", "hub", "glab-cli", "github-copilot",
+    "git/credentials", "containers/auth.json", "helm/registry", "composer/auth.json",
+    "pypoetry/auth.toml", "google-chrome", "chromium", "BraveSoftware", "microsoft-edge",
+    NULL,
+};
+
+static const char *const IN_ETC[] = {
+    "shadow", "shadow-", "gshadow", "gshadow-", "security/opasswd", "sudoers", "sudoers.d",
+    "krb5.keytab", "ssh/ssh_host_dsa_key", "ssh/ssh_host_ecdsa_key", "ssh/ssh_host_ed25519_key",
+    "ssh/ssh_host_rsa_key", "ssl/private", "pki/tls/private", "letsencrypt", "wireguard",
+    "NetworkManager/system-connections", "apt/auth.conf", "apt/auth.conf.d", "kubernetes",
+    "rancher", "credstore", "credstore.encrypted",
+    NULL,
+};
+
+static const char *const IN_VAR[] = {
+    "backups/shadow.bak", "backups/gshadow.bak", "lib/kubelet", "lib/docker", "lib/containerd",
+    "lib/containers", "lib/cloud", "lib/sss",
+    NULL,
+};
+
+/* Variables that move a secret from its usual place. */
+static const char *const NAMED_BY[] = {
+    "GNUPGHOME", "NETRC", "PASSWORD_STORE_DIR", "PGPASSFILE", "XAUTHORITY", "KUBECONFIG",
+    "DOCKER_CONFIG", "AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "AZURE_CONFIG_DIR", "CLOUDSDK_CONFIG", "GOOGLE_APPLICATION_CREDENTIALS", "GH_CONFIG_DIR",
+    "NPM_CONFIG_USERCONFIG",
+    NULL,
+};
+/* clang-format on */
+
+/* A grant that names a secret, or something in it, lifts the mask for that path alone. */
+static int add_secret(struct planner *planner, const char *path)
+{
+    enum entry_kind kind = ENTRY_MASK;
+    struct resolution found;
+
+    if (planner_resolve(planner, path, &found) < 0)
+        return -1;
+    if (resolution_is_missing(&found) || found.cause == ELOOP)
+        return 0;
+    if (found.cause && found.cause != EACCES)
+        return planner_fail_lookup(planner, "the well-known secret", path, &found);
+    for (size_t i = 0; i < planner->grant_count; i++) {
+        const char *granted = planner->grants[i].found.path;
+        if (!found.cause && strcmp(granted, found.path) == 0)
+            return 0;
+        if (!found.cause && path_within(granted, found.path))
+            kind = ENTRY_COVER;
+    }
+    return planner_add_mask(planner, kind, &found,
+                            found.cause ? "cannot be searched for secrets" : "well-known secret");
+}
+
+static int add_secrets(struct planner *planner, const char *base, const char *middle,
+                       const char *const *names)
+{
+    if (!base || base[0] != '/')
+        return 0;
+    for (; *names; names++)
+        if (add_secret(planner, arena_format(planner->arena, "%s%s/%s", base, middle, *names)) < 0)
+            return -1;
+    return 0;
+}
+
+static int add_home(struct planner *planner, const char *home)
+{
+    if (add_secrets(planner, home, "", IN_HOME) < 0)
+        return -1;
+    return add_secrets(planner, home, "/.config", IN_CONFIG);
+}
+
+int plan_secrets(struct planner *planner)
+{
+    const struct host *host = planner->host;
+
+    if (!planner->policy->read_host)
+        return 0;
+    /* Under sudo the two homes differ, and the command can read both. */
+    if (add_home(planner, host_variable(host, "HOME")) < 0 ||
+        add_home(planner, host->account_home) < 0 ||
+        add_secrets(planner, host_variable(host, "XDG_CONFIG_HOME"), "", IN_CONFIG) < 0 ||
+        add_secrets(planner, "/etc", "", IN_ETC) < 0 ||
+        add_secrets(planner, "/var", "", IN_VAR) < 0)
+        return -1;
+    for (const char *const *name = NAMED_BY; *name; name++) {
+        const char *path = host_variable(host, *name);
+        if (path && path[0] == '/' && add_secret(planner, path) < 0)
+            return -1;
+    }
+    return 0;
+}

@@ -1,0 +1,84 @@
+/* What every sandbox has of its own: /proc, /dev, private directories and a few small files. */
+#include "plan/planner.h"
+
+#include "base/path.h"
+#include "plan/trees.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#define DEVICES "minimal /dev"
+#define NAMES "so that localhost resolves"
+
+static const char *const DEVICE_PATHS[] = {
+    "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty",
+};
+
+/* clang-format off */
+static const struct entry SKELETON[] = {
+    {ENTRY_PROC, "/proc", "the sandbox's own processes", .writable = true},
+    {ENTRY_TMPFS, "/tmp", "private, gone after the run", .writable = true, .node.mode = 01777},
+    {ENTRY_TMPFS, "/dev/shm", "private shared memory", .writable = true, .node.mode = 01777},
+    {ENTRY_DEVPTS, "/dev/pts", "private terminals", .writable = true},
+    {ENTRY_LINK, "/dev/ptmx", DEVICES, .text = "pts/ptmx"},
+    {ENTRY_LINK, "/dev/fd", DEVICES, .text = "/proc/self/fd"},
+    {ENTRY_LINK, "/dev/stdin", DEVICES, .text = "/proc/self/fd/0"},
+    {ENTRY_LINK, "/dev/stdout", DEVICES, .text = "/proc/self/fd/1"},
+    {ENTRY_LINK, "/dev/stderr", DEVICES, .text = "/proc/self/fd/2"},
+    {ENTRY_DIRECTORY, "/run", "private: none of the host's sockets", .writable = false},
+    {ENTRY_FILE, "/etc/hosts", NAMES, .text = "127.0.0.1 localhost pinfold\n::1 localhost\n"},
+    {ENTRY_FILE, "/etc/nsswitch.conf", NAMES,
+     .text = "passwd: files\ngroup: files\nhosts: files dns\n"},
+};
+/* clang-format on */
+
+static int add_device(struct planner *planner, const char *path)
+{
+    struct entry entry = {ENTRY_DEVICE, path, DEVICES, .writable = true};
+
+    if (planner->host->inspect(planner->host, path, &entry.node) || !S_ISCHR(entry.node.mode))
+        return fail(planner->err, E_SETUP_FAILED, "the host has no device %s", path);
+    return planner_add(planner, entry);
+}
+
+int plan_skeleton(struct planner *planner)
+{
+    for (size_t i = 0; i < COUNT_OF(SKELETON); i++)
+        if (planner_add(planner, SKELETON[i]) < 0)
+            return -1;
+    for (size_t i = 0; i < COUNT_OF(DEVICE_PATHS); i++)
+        if (add_device(planner, DEVICE_PATHS[i]) < 0)
+            return -1;
+    trees_settle(&planner->shown);
+    /* Programs expect the host name to resolve, and the host's own file does not know ours. */
+    planner->plan->hostname = trees_find(&planner->shown, "/etc/hosts") ? "localhost" : "pinfold";
+    return 0;
+}
+
+static int add_private_home(struct planner *planner, const char *path)
+{
+    planner->plan->home = path;
+    return planner_add(planner, (struct entry){ENTRY_TMPFS, path, "private home, starts empty",
+                                               .writable = true, .node.mode = 0700});
+}
+
+/* The home keeps its host path, so that grants below it stand where programs look for them. */
+int plan_home(struct planner *planner)
+{
+    const char *named = planner_home(planner);
+    struct resolution home;
+
+    if (!named)
+        return add_private_home(planner, OWN_DIRECTORY "/home");
+    if (planner_resolve(planner, named, &home) < 0)
+        return -1;
+    bool shown = trees_find(&planner->shown, home.wanted);
+    bool is_directory = !home.cause && S_ISDIR(home.node.mode);
+    if (is_system_directory(home.wanted) || path_within(home.wanted, OWN_DIRECTORY) ||
+        (shown && (!is_directory || trees_find(&planner->denied, home.wanted))))
+        return add_private_home(planner, OWN_DIRECTORY "/home");
+    planner->plan->home = home.wanted;
+    if (planner_add_way(planner, &home, "on the way to the home directory") < 0)
+        return -1;
+    return shown ? 0 : add_private_home(planner, home.wanted);
+}

@@ -1,0 +1,39 @@
+#include "plan/trees.h"
+
+#include "base/path.h"
+
+#include <stdlib.h>
+
+static int compare_trees(const void *left, const void *right)
+{
+    return path_compare(*(const char *const *)left, *(const char *const *)right);
+}
+
+void trees_settle(struct strings *trees)
+{
+    size_t kept = 0;
+
+    if (trees->count == 0)
+        return;
+    qsort(trees->items, trees->count, sizeof(*trees->items), compare_trees);
+    for (size_t i = 0; i < trees->count; i++)
+        if (kept == 0 || !path_within(trees->items[i], trees->items[kept - 1]))
+            trees->items[kept++] = trees->items[i];
+    trees->count = kept;
+}
+
+static int compare_to_tree(const void *path, const void *item)
+{
+    const char *tree = *(const char *const *)item;
+
+    return path_within(path, tree) ? 0 : path_compare(path, tree);
+}
+
+const char *trees_find(const struct strings *trees, const char *path)
+{
+    if (trees->count == 0)
+        return NULL;
+    const char **found =
+        bsearch(path, trees->items, trees->count, sizeof(*trees->items), compare_to_tree);
+    return found ? *found : NULL;
+}

@@ -1,0 +1,10 @@
+/* A set of directory trees, given by their clean paths, that answers in logarithmic time. */
+#pragma once
+
+#include "base/arena.h"
+
+/* Sorts the paths and drops each that lies within another. Call it before trees_find. */
+void trees_settle(struct strings *trees);
+
+/* The tree that `path` is within, or NULL. */
+const char *trees_find(const struct strings *trees, const char *path);

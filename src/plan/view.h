@@ -1,0 +1,10 @@
+/* A plan for people and for programs. Neither form holds the value of any variable. */
+#pragma once
+
+#include "base/json.h"
+#include "plan/plan.h"
+
+void plan_print(const struct plan *plan, FILE *out);
+
+/* NULL when memory runs out. */
+json_t *plan_to_json(const struct plan *plan) MUST_CHECK;
