@@ -1,0 +1,89 @@
+#include "cli/advice.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "plan/resolve.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct search {
+    struct plan *plan;
+    const struct host *host;
+    const char *named; /* where it was found, before links are followed */
+    struct resolution found;
+};
+
+static bool is_file_on_host(struct search *search, const char *path)
+{
+    struct error ignored;
+
+    search->named = path;
+    return path &&
+           resolve(search->host, &search->plan->arena, path, &search->found, &ignored) == 0 &&
+           search->found.cause == 0 && S_ISREG(search->found.node.mode);
+}
+
+static bool find_on_host(struct search *search, const char *command)
+{
+    struct arena *arena = &search->plan->arena;
+    const char *directories = host_variable(search->host, "PATH");
+
+    if (command[0] == '/')
+        return is_file_on_host(search, command);
+    if (strchr(command, '/'))
+        return is_file_on_host(search, arena_format(arena, "%s/%s", search->plan->cwd, command));
+    while (directories && *directories) {
+        int length = (int)strcspn(directories, ":");
+        if (directories[0] == '/' &&
+            is_file_on_host(search, arena_format(arena, "%.*s/%s", length, directories, command)))
+            return true;
+        directories += length + (directories[length] == ':');
+    }
+    return false;
+}
+
+void advise_on_command(struct error *err, const char *command, struct plan *plan,
+                       const struct host *host)
+{
+    struct search search = {plan, host, .named = NULL};
+
+    if (!find_on_host(&search, command))
+        return;
+    const struct entry *mount = plan_find_mount(plan, search.found.path);
+    bool by_path = strchr(command, '/');
+    if (mount && mount->kind == ENTRY_MASK) {
+        error_set_hint(err, "%s is masked: %s", mount->path, mount->reason);
+    } else if (err->code == E_COMMAND_NOT_EXECUTABLE) {
+        if (!(search.found.node.mode & 0111))
+            error_set_hint(err, "make it executable: chmod +x %s", shell_quote(search.named).text);
+    } else if (!mount || !entry_shows_host(mount)) {
+        error_set_hint(err, "it exists on the host but is not granted; add --read %s%s",
+                       shell_quote(search.named).text, by_path ? "" : " --env PATH");
+    } else if (by_path || !plan->policy->baseline) {
+        error_set_hint(err, "it is granted, so its interpreter or loader, or a link on the way, is "
+                            "missing inside; grant that with --read");
+    } else {
+        error_set_hint(err, "on the host it is %s; name it in full, or add --env PATH",
+                       shell_quote(search.named).text);
+    }
+}
+
+void advise_on_result(const struct result *result)
+{
+    const struct plan *plan = result->enforced;
+
+    if (!plan || !isatty(STDERR_FILENO))
+        return;
+    for (size_t i = 0; i < plan->missing_denies.count; i++) {
+        fputs("pinfold: nothing to deny at ", stderr);
+        print_escaped(stderr, plan->missing_denies.items[i]);
+        fputs(", which did not exist\n", stderr);
+    }
+    if (result->status == STATUS_TIMEOUT)
+        fprintf(stderr, "pinfold: timed out after %gs (--timeout)\n",
+                (double)plan->policy->limits.timeout_ms / 1000);
+    if (result->status == STATUS_LIMIT)
+        fputs("pinfold: the command printed too much, and was killed (--max-output)\n", stderr);
+}

@@ -1,0 +1,12 @@
+/* Telling the user what would help, once a run is over. */
+#pragma once
+
+#include "plan/plan.h"
+#include "supervise/result.h"
+
+/* Names the flag that would make a command that was not found, or not executable, run. */
+void advise_on_command(struct error *err, const char *command, struct plan *plan,
+                       const struct host *host);
+
+/* Says on stderr what the exit status alone leaves unclear. For people, so only on a terminal. */
+void advise_on_result(const struct result *result);

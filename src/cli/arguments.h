@@ -1,0 +1,29 @@
+/* The command line of the subcommands that take a policy. */
+#pragma once
+
+#include "plan/plan.h"
+
+#include <stdio.h>
+
+struct arguments {
+    struct policy policy;
+    bool json;
+    bool help;
+    bool has_policy;    /* any policy flag was given */
+    const char *report; /* or NULL */
+    char **command;     /* what follows the options; ends with NULL */
+};
+
+/*
+ * `words` follow the subcommand and end with NULL. `json` and `report` are set even on failure, so
+ * that the failure can be reported as asked. Release the arguments whatever the outcome.
+ */
+int arguments_parse(struct arguments *arguments, char **words, bool runs_command,
+                    struct error *err) MUST_CHECK;
+void arguments_release(struct arguments *arguments);
+
+void arguments_print_policy_help(FILE *out);
+
+/* Plans the policy against this host, as the command will see it. */
+int arguments_plan(struct arguments *arguments, struct plan *plan, const struct host *host,
+                   struct error *err) MUST_CHECK;

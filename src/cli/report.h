@@ -1,0 +1,18 @@
+/* The file that --report names, which may lie where the command can write. */
+#pragma once
+
+#include "plan/plan.h"
+#include "supervise/result.h"
+
+struct report {
+    const char *path; /* NULL if there is nothing to write */
+    struct output_place place;
+    int fd; /* open from the start, unless the place is exposed */
+};
+
+/* Finds out before the run whether the report can be written. */
+int report_prepare(struct report *report, const char *path, struct policy *policy,
+                   const struct host *host, struct error *err) MUST_CHECK;
+
+/* Call it once the tree is gone. */
+int report_write(struct report *report, const struct result *result, struct error *err) MUST_CHECK;

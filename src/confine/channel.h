@@ -1,0 +1,32 @@
+/*
+ * What the supervisor and the sandbox tell each other, over a socket that the command never holds.
+ * It is also the lifeline: when the supervisor's end closes, init exits and the kernel kills the
+ * rest.
+ */
+#pragma once
+
+#include "base/error.h"
+
+enum message_type {
+    /* from the sandbox */
+    MESSAGE_FAILED,   /* with `error` */
+    MESSAGE_STARTING, /* the self-check passed; the command is about to be executed */
+    MESSAGE_EXITED,   /* `value` is the command's wait status */
+    /* from the supervisor */
+    MESSAGE_TERMINATE,
+    MESSAGE_KILL,
+};
+
+struct message {
+    enum message_type type;
+    int value;
+    struct error error;
+};
+
+int channel_send(int channel, enum message_type type, int value) MUST_CHECK;
+
+/* Reports the error, if it can, and exits. */
+_Noreturn void channel_fail(int channel, const struct error *err);
+
+/* Does not wait. Returns 1 for a message, 0 if there is none yet, -1 if there never will be. */
+int channel_receive(int channel, struct message *message) MUST_CHECK;

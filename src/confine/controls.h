@@ -1,0 +1,36 @@
+/* The controls by name, and which of them a given run has. */
+#pragma once
+
+#include "confine/launch.h"
+
+enum control {
+    CONTROL_USER_NAMESPACE,
+    CONTROL_FILESYSTEM,
+    CONTROL_PID_NAMESPACE,
+    CONTROL_IPC_NAMESPACE,
+    CONTROL_UTS_NAMESPACE,
+    CONTROL_CGROUP_NAMESPACE,
+    CONTROL_NETWORK,
+    CONTROL_CAPABILITIES,
+    CONTROL_NO_NEW_PRIVS,
+    CONTROL_SECCOMP,
+    CONTROL_SESSION,
+    CONTROL_ENVIRONMENT,
+    CONTROL_DESCRIPTORS,
+    CONTROL_DESCRIPTOR_REOPEN,
+    CONTROL_HOST_UNIX_SOCKETS,
+    CONTROL_ABSTRACT_UNIX_SOCKETS,
+    CONTROL_NO_CHILDREN,
+    CONTROL_TIMEOUT,
+    CONTROL_OUTPUT,
+    CONTROL_SELF_CHECK,
+    CONTROL_COUNT
+};
+
+const char *control_name(enum control control);
+
+/* Whether the policy calls for the control. */
+bool control_is_wanted(enum control control, const struct policy *policy);
+
+/* Why this host cannot give a control that is on by default; NULL if it can. */
+const char *control_shortfall(enum control control, const struct policy *policy, int landlock_abi);

@@ -1,0 +1,121 @@
+/*
+ * A build tool: `compile-filters ARCHITECTURE` prints the filters of rules.c as C arrays, so that a
+ * launch neither links nor runs libseccomp.
+ *
+ * One libseccomp filter cannot allow a call except for some of its arguments, and a second filter
+ * costs a second trip through the kernel's compiler. So each stage is compiled alone, and they are
+ * joined by turning each "allow" into a jump to the next stage.
+ */
+#include "confine/filters/rules.h"
+
+#include <err.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct program {
+    struct sock_filter code[BPF_MAXINSNS];
+    size_t length;
+};
+
+static void check(int outcome, const char *what)
+{
+    if (outcome < 0)
+        errx(1, "%s: %s", what, strerror(-outcome));
+}
+
+static void add_rule(scmp_filter_ctx context, const struct rule *rule)
+{
+    unsigned conditions = 0;
+
+    while (conditions < 3 && rule->conditions[conditions].op != 0)
+        conditions++;
+    for (const char *next = rule->calls; *next; next += strspn(next, "? ")) {
+        char name[64] = "";
+        size_t length = strcspn(next, "? ");
+        memcpy(name, next, length < sizeof(name) ? length : sizeof(name) - 1);
+        next += length;
+        int call = seccomp_syscall_resolve_name(name);
+        if (call == __NR_SCMP_ERROR && *next != '?')
+            errx(1, "libseccomp does not know the call %s", name);
+        if (call != __NR_SCMP_ERROR)
+            check(seccomp_rule_add_array(context, rule->action, call, conditions, rule->conditions),
+                  name);
+    }
+}
+
+static void compile_stage(const struct stage *stage, uint32_t architecture, struct program *program)
+{
+    scmp_filter_ctx context = seccomp_init(stage->otherwise);
+    FILE *file = tmpfile();
+
+    if (!context || !file)
+        errx(1, "cannot start a filter");
+    if (architecture != seccomp_arch_native()) {
+        check(seccomp_arch_add(context, architecture), "architecture");
+        check(seccomp_arch_remove(context, SCMP_ARCH_NATIVE), "architecture");
+    }
+    /* Another ABI numbers its calls differently. A binary search keeps every path short. */
+    check(seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS), "other ABIs");
+    check(seccomp_attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, 2), "binary search");
+    for (const struct rule *rule = stage->rules; rule->calls; rule++)
+        add_rule(context, rule);
+    check(seccomp_export_bpf(context, fileno(file)), "export");
+    seccomp_release(context);
+
+    if (fseek(file, 0, SEEK_SET) < 0)
+        err(1, "cannot read a filter back");
+    program->length = fread(program->code, sizeof(program->code[0]), BPF_MAXINSNS, file);
+    if (program->length == 0 || !feof(file) || fclose(file) != 0)
+        errx(1, "cannot read a filter back");
+}
+
+static void emit(struct sock_filter instruction)
+{
+    printf("    {0x%02x, %u, %u, 0x%08x},\n", instruction.code, instruction.jt, instruction.jf,
+           instruction.k);
+}
+
+static void emit_stage(const struct stage *stage, uint32_t architecture)
+{
+    static struct program program;
+
+    compile_stage(stage, architecture, &program);
+    if (stage->only) {
+        int call = seccomp_syscall_resolve_name_arch(architecture, stage->only);
+        if (call < 0)
+            errx(1, "this architecture has no call %s", stage->only);
+        emit((struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
+                                          offsetof(struct seccomp_data, nr)));
+        emit((struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)call, 1, 0));
+        emit((struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)program.length));
+    }
+    for (size_t i = 0; i < program.length; i++) {
+        struct sock_filter instruction = program.code[i];
+        bool allows = instruction.code == (BPF_RET | BPF_K) && instruction.k == SECCOMP_RET_ALLOW;
+        uint32_t to_end = (uint32_t)(program.length - i - 1);
+        emit(allows ? (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, to_end) : instruction);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    uint32_t architecture = argc == 2 ? seccomp_arch_resolve_name(argv[1]) : 0;
+
+    /* The rules assume the argument order and constants that these two share. */
+    if (architecture != SCMP_ARCH_X86_64 && architecture != SCMP_ARCH_AARCH64)
+        errx(2, "usage: compile-filters x86_64|aarch64");
+    printf("/* Generated from src/confine/filters/rules.c. */\n#include <linux/filter.h>\n");
+    for (const struct filter *filter = FILTERS; filter->name; filter++) {
+        printf("\nstatic const struct sock_filter PROGRAM_%s[] = {\n", filter->name);
+        for (const struct stage *stage = filter->stages; stage->rules; stage++)
+            emit_stage(stage, architecture);
+        emit((struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
+        printf("};\n");
+    }
+    return fflush(stdout) == 0 && !ferror(stdout) ? 0 : 1;
+}

@@ -1,0 +1,174 @@
+#include "confine/filters/rules.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <stddef.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+/* clang-format off */
+#define ALLOW SCMP_ACT_ALLOW
+#define REFUSE SCMP_ACT_ERRNO(EPERM)
+#define UNKNOWN SCMP_ACT_ERRNO(ENOSYS)
+
+/* The kernel reads only the low 32 bits of an int, so only those may be compared. */
+#define IS(argument, value) {argument, SCMP_CMP_MASKED_EQ, 0xffffffff, value}
+#define HAS(argument, bit) {argument, SCMP_CMP_MASKED_EQ, bit, bit}
+#define LACKS(argument, bit) {argument, SCMP_CMP_MASKED_EQ, bit, 0}
+#define TYPE_IS(type) {1, SCMP_CMP_MASKED_EQ, 0xf, type}
+#define ALWAYS {{0}}
+
+/* The same on x86-64 and arm64, whereas O_TMPFILE as a whole is not. */
+#define TMPFILE_BIT 020000000
+#define BTRFS_SNAPSHOT 0x50009401
+#define BTRFS_SNAPSHOT_V2 0x50009417
+#define BCACHEFS_SNAPSHOT 0x4020bc10
+
+/*
+ * Whatever is not here looks like a call that the kernel lacks, and programs fall back. That is
+ * meant for clone3 and openat2, whose arguments a filter cannot see, and for io_uring, whose
+ * operations pass no filter.
+ */
+static const struct rule KNOWN_CALLS[] = {
+    /* files */
+    {"access chdir chmod chown close close_range copy_file_range creat dup dup2 dup3 faccessat "
+     "faccessat2 fadvise64 fallocate fchdir fchmod fchmodat fchmodat2? fchown fchownat fcntl "
+     "fdatasync flock fstat fstatfs fsync ftruncate futimesat getcwd getdents getdents64 ioctl "
+     "lchown link linkat lseek lstat mkdir mkdirat mknod mknodat newfstatat open openat pread64 "
+     "preadv preadv2 pwrite64 pwritev pwritev2 read readahead readlink readlinkat readv rename "
+     "renameat renameat2 rmdir sendfile stat statfs statx symlink symlinkat sync sync_file_range "
+     "syncfs truncate umask unlink unlinkat utime utimensat utimes write writev "
+     "fgetxattr flistxattr fremovexattr fsetxattr getxattr lgetxattr listxattr llistxattr "
+     "lremovexattr lsetxattr removexattr setxattr", ALLOW, ALWAYS},
+    /* pipes, events and waiting */
+    {"pipe pipe2 splice tee vmsplice epoll_create epoll_create1 epoll_ctl epoll_pwait "
+     "epoll_pwait2? epoll_wait eventfd eventfd2 inotify_add_watch inotify_init inotify_init1 "
+     "inotify_rm_watch poll ppoll pselect6 select io_cancel io_destroy io_getevents io_pgetevents "
+     "io_setup io_submit futex futex_waitv? futex_wait? futex_wake? futex_requeue? "
+     "get_robust_list set_robust_list", ALLOW, ALWAYS},
+    /* memory */
+    {"brk madvise membarrier memfd_create mincore mlock mlock2 mlockall mmap mprotect mremap "
+     "mseal? msync munlock munlockall munmap map_shadow_stack? pkey_alloc pkey_free pkey_mprotect "
+     "get_mempolicy mbind set_mempolicy", ALLOW, ALWAYS},
+    /* processes; the PID namespace bounds whom they can reach */
+    {"arch_prctl clone execve execveat exit exit_group fork getcpu getpgid getpgrp getpid getppid "
+     "getpriority getrlimit getrusage getsid gettid ioprio_get ioprio_set personality pidfd_open "
+     "prctl prlimit64 process_vm_readv process_vm_writev ptrace restart_syscall rseq "
+     "sched_get_priority_max sched_get_priority_min sched_getaffinity sched_getattr "
+     "sched_getparam sched_getscheduler sched_rr_get_interval sched_setaffinity sched_setattr "
+     "sched_setparam sched_setscheduler sched_yield set_tid_address setpgid setpriority setrlimit "
+     "setsid unshare vfork wait4 waitid", ALLOW, ALWAYS},
+    /* identity, which cannot change, and confining oneself further */
+    {"capget capset getegid geteuid getgid getgroups getresgid getresuid getuid setfsgid setfsuid "
+     "setgid setgroups setregid setresgid setresuid setreuid setuid seccomp landlock_add_rule? "
+     "landlock_create_ruleset? landlock_restrict_self?", ALLOW, ALWAYS},
+    /* signals and time */
+    {"kill pause pidfd_send_signal rt_sigaction rt_sigpending rt_sigprocmask rt_sigqueueinfo "
+     "rt_sigreturn rt_sigsuspend rt_sigtimedwait rt_tgsigqueueinfo sigaltstack signalfd signalfd4 "
+     "tgkill tkill alarm clock_getres clock_gettime clock_nanosleep getitimer gettimeofday "
+     "nanosleep setitimer time timer_create timer_delete timer_getoverrun timer_gettime "
+     "timer_settime timerfd_create timerfd_gettime timerfd_settime times", ALLOW, ALWAYS},
+    /* sockets and System V and POSIX IPC, all within namespaces */
+    {"accept accept4 bind connect getpeername getsockname getsockopt listen recvfrom recvmmsg "
+     "recvmsg sendmmsg sendmsg sendto setsockopt shutdown socket socketpair mq_getsetattr "
+     "mq_notify mq_open mq_timedreceive mq_timedsend mq_unlink msgctl msgget msgrcv msgsnd semctl "
+     "semget semop semtimedop shmat shmctl shmdt shmget", ALLOW, ALWAYS},
+    {"getrandom sysinfo uname", ALLOW, ALWAYS},
+    /* Not allowed either; EPERM only makes for a truer message. */
+    {"acct add_key adjtimex bpf chroot clock_adjtime clock_settime delete_module fanotify_init "
+     "finit_module fsconfig fsmount fsopen fspick init_module ioperm iopl kexec_file_load "
+     "kexec_load keyctl mount mount_setattr? move_mount name_to_handle_at open_by_handle_at "
+     "open_tree perf_event_open pivot_root quotactl reboot request_key setdomainname sethostname "
+     "setns settimeofday swapoff swapon syslog umount2 userfaultfd vhangup", REFUSE, ALWAYS},
+    {NULL, 0, ALWAYS},
+};
+
+#define REFUSE_MODE_BIT(bit)                                                                       \
+    {"chmod fchmod creat mknod", REFUSE, {HAS(1, bit)}},                                           \
+    {"fchmodat fchmodat2? mknodat", REFUSE, {HAS(2, bit)}},                                        \
+    {"open", REFUSE, {HAS(1, O_CREAT), HAS(2, bit)}},                                              \
+    {"open", REFUSE, {HAS(1, TMPFILE_BIT), HAS(2, bit)}},                                          \
+    {"openat", REFUSE, {HAS(2, O_CREAT), HAS(3, bit)}},                                            \
+    {"openat", REFUSE, {HAS(2, TMPFILE_BIT), HAS(3, bit)}}
+
+static const struct rule BAD_ARGUMENTS[] = {
+    /* A user namespace would give back the capabilities, and with them much of the kernel. */
+    {"clone unshare", REFUSE, {HAS(0, CLONE_NEWUSER)}},
+    /* Typing into a terminal, or changing the driver behind it. */
+    {"ioctl", REFUSE, {IS(1, TIOCSTI)}},
+    {"ioctl", REFUSE, {IS(1, TIOCLINUX)}},
+    {"ioctl", REFUSE, {IS(1, TIOCSETD)}},
+    /* A snapshot of the workspace would hold its masked files, unmasked. */
+    {"ioctl", REFUSE, {IS(1, BTRFS_SNAPSHOT)}},
+    {"ioctl", REFUSE, {IS(1, BTRFS_SNAPSHOT_V2)}},
+    {"ioctl", REFUSE, {IS(1, BCACHEFS_SNAPSHOT)}},
+    /* nosuid holds only inside: on the host, such a file would lend out the caller's identity. */
+    REFUSE_MODE_BIT(S_ISUID),
+    REFUSE_MODE_BIT(S_ISGID),
+    {NULL, 0, ALWAYS},
+};
+
+#define ALLOW_INTERNET(family, icmp)                                                               \
+    {"socket", ALLOW, {IS(0, family), TYPE_IS(SOCK_STREAM), IS(2, 0)}},                            \
+    {"socket", ALLOW, {IS(0, family), TYPE_IS(SOCK_STREAM), IS(2, IPPROTO_TCP)}},                  \
+    {"socket", ALLOW, {IS(0, family), TYPE_IS(SOCK_DGRAM), IS(2, 0)}},                             \
+    {"socket", ALLOW, {IS(0, family), TYPE_IS(SOCK_DGRAM), IS(2, IPPROTO_UDP)}},                   \
+    {"socket", ALLOW, {IS(0, family), TYPE_IS(SOCK_DGRAM), IS(2, icmp)}}
+
+/* Others escape the network namespace (vsock), or load kernel code that few people read. */
+static const struct rule SOCKETS[] = {
+    {"socket", ALLOW, {IS(0, AF_UNIX)}},
+    {"socket", ALLOW, {IS(0, AF_NETLINK), IS(2, NETLINK_ROUTE)}},
+    ALLOW_INTERNET(AF_INET, IPPROTO_ICMP),
+    ALLOW_INTERNET(AF_INET6, IPPROTO_ICMPV6),
+    {NULL, 0, ALWAYS},
+};
+
+static const struct rule SOCKET_PAIRS[] = {
+    {"socketpair", ALLOW, {IS(0, AF_UNIX)}},
+    {NULL, 0, ALWAYS},
+};
+
+static const struct rule NEW_PROCESSES[] = {
+    {"fork vfork", REFUSE, ALWAYS},
+    {"clone", REFUSE, {LACKS(0, CLONE_THREAD)}},
+    {NULL, 0, ALWAYS},
+};
+
+static const struct stage SANDBOX[] = {
+    {NULL, UNKNOWN, KNOWN_CALLS},
+    {NULL, ALLOW, BAD_ARGUMENTS},
+    {"socket", SCMP_ACT_ERRNO(EAFNOSUPPORT), SOCKETS},
+    {"socketpair", SCMP_ACT_ERRNO(EAFNOSUPPORT), SOCKET_PAIRS},
+    {NULL, 0, NULL},
+};
+
+/* Goes on top of SANDBOX, which has dealt with clone3. */
+static const struct stage NO_CHILDREN[] = {
+    {NULL, ALLOW, NEW_PROCESSES},
+    {NULL, 0, NULL},
+};
+
+/* All that init does once the command may run. */
+static const struct rule INIT_CALLS[] = {
+    {"close_range exit_group getpid kill poll ppoll read recvfrom restart_syscall sendmsg sendto "
+     "wait4", ALLOW, ALWAYS},
+    {NULL, 0, ALWAYS},
+};
+
+static const struct stage INIT[] = {
+    {NULL, UNKNOWN, INIT_CALLS},
+    {NULL, 0, NULL},
+};
+
+const struct filter FILTERS[] = {
+    {"SANDBOX", SANDBOX},
+    {"NO_CHILDREN", NO_CHILDREN},
+    {"INIT", INIT},
+    {NULL, NULL},
+};
+/* clang-format on */

@@ -1,0 +1,172 @@
+/*
+ * PID 1 of the sandbox. When it exits, for whatever reason, the kernel kills every other process in
+ * its namespace, so each failure here ends in exiting. It stays even with --as-pid-1, one namespace
+ * further out, because a command could not be trusted to hold the lifeline.
+ */
+#include "confine/init.h"
+
+#include "base/handover.h"
+#include "base/io.h"
+#include "confine/channel.h"
+#include "confine/command.h"
+#include "confine/privileges.h"
+#include "confine/process.h"
+#include "confine/seccomp.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+struct init {
+    int channel;
+    int children;  /* a signalfd for SIGCHLD */
+    pid_t command; /* 0 once it has been reaped */
+    bool terminating;
+};
+
+/*
+ * The parent-death signal works even while init is stopped or starved. It is not retroactive, but
+ * the channel has been open since before this process existed.
+ */
+static int hold_lifeline(int channel, struct error *err)
+{
+    struct pollfd lifeline = {.fd = channel};
+
+    if (prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL, 0UL, 0UL, 0UL) < 0 ||
+        poll(&lifeline, 1, 0) != 0)
+        return fail_setup(err, "cannot tie the sandbox to its supervisor");
+    return 0;
+}
+
+/* pivot_root moves a current directory along only if that is the old root. */
+static int leave_caller(struct error *err)
+{
+    return setsid() < 0 || chdir("/") < 0 ? fail_setup(err, "cannot start a new session") : 0;
+}
+
+static int prepare(const struct launch *launch, const struct identity *caller, int channel,
+                   struct error *err)
+{
+    if (process_set_descriptors(launch, channel, err) < 0 || hold_lifeline(channel, err) < 0)
+        return -1;
+    if (leave_caller(err) < 0 || process_reset_signals(err) < 0)
+        return -1;
+    /* In this order: the id maps of a concealed process belong to the host's root. */
+    if (namespaces_map_identity(caller, err) < 0)
+        return -1;
+    return process_conceal(launch->own_argv, err);
+}
+
+static int watch_children(struct init *init, struct error *err)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    sigaddset(&set, SIGCHLD);
+    if (sigprocmask(SIG_BLOCK, &set, NULL) < 0 ||
+        (init->children = signalfd(-1, &set, SFD_CLOEXEC)) < 0)
+        return fail_setup(err, "cannot watch for children");
+    return 0;
+}
+
+/* The network namespace is the dearest step of a launch; it is made while the root is built. */
+static int start_command(const struct launch *launch, struct init *init, struct error *err)
+{
+    const struct policy *policy = launch->plan->policy;
+    int network = -1;
+    int go[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, go) < 0)
+        return fail_setup(err, "cannot make a channel to the command's process");
+    init->command = namespaces_fork(policy->as_pid_1, err);
+    if (init->command < 0)
+        return -1;
+    if (init->command == 0) {
+        close(go[0]);
+        command_main(launch, init->channel, go[1]);
+    }
+
+    /* Holding a stream open would keep the end of file from whoever reads it. */
+    if (fd_close_others((int[]){init->channel, go[0]}, 2) < 0)
+        return fail_setup(err, "cannot close descriptors");
+    if (!policy->network.unrestricted && (network = namespaces_make_network(err)) < 0)
+        return -1;
+    if (watch_children(init, err) < 0 || privileges_drop(err) < 0 ||
+        seccomp_apply(FILTER_INIT, err) < 0)
+        return -1;
+    /* If the other process has failed already, it has said why. */
+    if (handover_send(go[0], &network, network < 0 ? 0 : 1) < 0 && errno != EPIPE)
+        return fail_setup(err, "cannot reach the command's process");
+    return 0;
+}
+
+/* From PID 1 of a namespace, -1 means that namespace; from anywhere else, all the user has. */
+static void signal_tree(int number)
+{
+    if (getpid() != 1 || (kill(-1, number) < 0 && errno != ESRCH))
+        _exit(125);
+}
+
+/* Returns whether any process is left. Reaping, unlike exiting, adds up their resource use. */
+static bool reap(struct init *init, int flags)
+{
+    int status;
+    pid_t pid;
+
+    while ((pid = waitpid(-1, &status, flags | __WALL)) > 0) {
+        if (pid != init->command || WIFSTOPPED(status))
+            continue;
+        init->command = 0;
+        if (channel_send(init->channel, MESSAGE_EXITED, status) < 0)
+            _exit(125);
+    }
+    return pid == 0;
+}
+
+/* Returns whether the tree may live on. */
+static bool obey(struct init *init)
+{
+    struct message message;
+    int received = channel_receive(init->channel, &message);
+
+    if (received <= 0 || message.type != MESSAGE_TERMINATE)
+        return received == 0;
+    init->terminating = true;
+    signal_tree(SIGTERM);
+    signal_tree(SIGCONT);
+    return true;
+}
+
+/* The run is over when the command is; but once told to terminate, all get their time to do so. */
+static void watch(struct init *init)
+{
+    struct pollfd events[] = {{init->channel, POLLIN, 0}, {init->children, POLLIN, 0}};
+    struct signalfd_siginfo ignored;
+
+    while (reap(init, WNOHANG) && (init->command || init->terminating)) {
+        if (poll(events, COUNT_OF(events), -1) < 0)
+            return;
+        if (events[0].revents && !obey(init))
+            return;
+        if (events[1].revents && read(init->children, &ignored, sizeof(ignored)) < 0)
+            return;
+    }
+}
+
+void init_main(const struct launch *launch, const struct identity *caller, int channel)
+{
+    struct init init = {.channel = channel};
+    struct error err;
+
+    if (prepare(launch, caller, channel, &err) < 0 || start_command(launch, &init, &err) < 0)
+        channel_fail(channel, &err);
+    watch(&init);
+    signal_tree(SIGKILL);
+    reap(&init, 0);
+    _exit(0);
+}

@@ -1,0 +1,110 @@
+#include "confine/landlock.h"
+
+#include "base/io.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/landlock.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Spelt out, because the headers that we build with may be older than the kernel. */
+#define ACCESS_READ LANDLOCK_ACCESS_FS_READ_FILE
+#define ACCESS_WRITE LANDLOCK_ACCESS_FS_WRITE_FILE
+#define ACCESS_REFER (1ULL << 13)
+#define ACCESS_TRUNCATE (1ULL << 14)
+#define ACCESS_RESOLVE_UNIX (1ULL << 16)
+#define SCOPE_ABSTRACT_UNIX (1ULL << 0)
+
+struct ruleset_attr {
+    uint64_t handled_fs;
+    uint64_t handled_net;
+    uint64_t scoped;
+};
+
+struct ruleset {
+    int fd;
+    uint64_t write; /* the handled rights that change a file */
+};
+
+int landlock_query_abi(void)
+{
+    long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+
+    return abi < 0 ? 0 : (int)abi;
+}
+
+static int allow(const struct ruleset *ruleset, int fd, uint64_t access)
+{
+    struct landlock_path_beneath_attr rule = {.allowed_access = access, .parent_fd = fd};
+
+    return (int)syscall(SYS_landlock_add_rule, ruleset->fd, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
+}
+
+static int allow_path(const struct ruleset *ruleset, const char *path, uint64_t access)
+{
+    OWNED_FD int fd = open_resolved(AT_FDCWD, path, O_PATH, RESOLVE_NO_SYMLINKS);
+
+    return fd < 0 ? -1 : allow(ruleset, fd, access);
+}
+
+static int allow_root(const struct ruleset *ruleset, const struct plan *plan)
+{
+    if (allow_path(ruleset, "/", ACCESS_READ | ACCESS_REFER) < 0)
+        return -1;
+    for (size_t i = 0; i < plan->entry_count; i++) {
+        const struct entry *entry = &plan->entries[i];
+        if (entry->writable && entry->kind != ENTRY_PIN &&
+            allow_path(ruleset, entry->path, ruleset->write) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* So that /dev/stdout and the like work, with the access that the caller gave and no more. */
+static int allow_reopening(const struct ruleset *ruleset, int fd)
+{
+    int flags = fcntl(fd, F_GETFL);
+
+    if (flags < 0)
+        return -1;
+    uint64_t access = (flags & O_ACCMODE) == O_WRONLY ? 0 : ACCESS_READ;
+    access |= (flags & O_ACCMODE) == O_RDONLY ? 0 : ruleset->write;
+    /* Pipes and sockets have no path: Landlock takes no rule for them, and lets them be. */
+    return allow(ruleset, fd, access) < 0 && errno != EBADFD ? -1 : 0;
+}
+
+static int allow_descriptors(const struct ruleset *ruleset, const struct descriptors *kept)
+{
+    for (int fd = 0; fd < 3; fd++)
+        if (allow_reopening(ruleset, fd) < 0)
+            return -1;
+    for (size_t i = 0; i < kept->count; i++)
+        if (allow_reopening(ruleset, kept->items[i]) < 0)
+            return -1;
+    return 0;
+}
+
+int landlock_apply(const struct launch *launch, struct error *err)
+{
+    int abi = launch->landlock_abi;
+    uint64_t write = ACCESS_WRITE | (abi >= LANDLOCK_ABI_TRUNCATE ? ACCESS_TRUNCATE : 0);
+    /* No rule allows RESOLVE_UNIX, which leaves only the sockets made inside the sandbox. */
+    struct ruleset_attr attr = {
+        .handled_fs = ACCESS_READ | ACCESS_REFER | write |
+                      (abi >= LANDLOCK_ABI_UNIX_PATHS ? ACCESS_RESOLVE_UNIX : 0),
+        .scoped = abi >= LANDLOCK_ABI_SCOPES ? SCOPE_ABSTRACT_UNIX : 0,
+    };
+
+    if (abi < LANDLOCK_ABI_RENAME)
+        return 0;
+    OWNED_FD int fd = (int)syscall(SYS_landlock_create_ruleset, &attr, sizeof(attr), 0);
+    struct ruleset ruleset = {fd, write};
+    if (fd < 0 || allow_root(&ruleset, launch->plan) < 0 ||
+        allow_descriptors(&ruleset, &launch->plan->policy->keep_fds) < 0 ||
+        syscall(SYS_landlock_restrict_self, fd, 0) < 0)
+        return fail_setup(err, "cannot apply Landlock");
+    return 0;
+}

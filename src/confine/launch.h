@@ -1,0 +1,28 @@
+/*
+ * Starting a sandbox. Two processes build it side by side:
+ *
+ *   init     PID 1 (init.c). Makes the network namespace, then reaps and holds the lifeline.
+ *   command  its child (command.c). Builds the root, gives up its privileges, checks the result
+ *            and becomes the command.
+ */
+#pragma once
+
+#include "plan/plan.h"
+
+struct launch {
+    const struct plan *plan;
+    char *const *argv; /* a copy: it must not point into `own_argv` */
+    char **own_argv;   /* pinfold's own, which init wipes */
+    int streams[3];    /* become 0, 1 and 2; each is that number, or above 2 */
+    int landlock_abi;
+};
+
+struct sandbox {
+    pid_t init;
+    int pidfd;
+    int channel; /* see channel.h; closing it ends the sandbox */
+};
+
+/* The caller is single-threaded, and waits for `init`. */
+int launch_start(const struct launch *launch, struct sandbox *sandbox,
+                 struct error *err) MUST_CHECK;

@@ -1,0 +1,27 @@
+/* Making the namespaces, and giving them their first settings. */
+#pragma once
+
+#include "base/error.h"
+
+#include <sys/types.h>
+
+struct identity {
+    uid_t uid;
+    gid_t gid;
+};
+
+/* Like fork, into new user, mount, PID, IPC, UTS and cgroup namespaces. */
+pid_t namespaces_clone(int *pidfd, struct error *err) MUST_CHECK;
+
+/* Like fork; with `own_pids` the child is PID 1 of a namespace nested in the caller's. */
+pid_t namespaces_fork(bool own_pids, struct error *err) MUST_CHECK;
+
+/* Maps the caller's ids, and no others, to themselves. */
+int namespaces_map_identity(const struct identity *caller, struct error *err) MUST_CHECK;
+
+/* Moves into a new network namespace with its loopback up, and returns a descriptor for it. */
+int namespaces_make_network(struct error *err) MUST_CHECK;
+
+/* Like fail_setup, for a step that a host may forbid: if it did, the backend is unavailable. */
+#define fail_privileged(err, ...) (error_set_errno(err, privileged_failure_code(), __VA_ARGS__), -1)
+enum error_code privileged_failure_code(void);

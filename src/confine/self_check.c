@@ -1,0 +1,88 @@
+#include "confine/self_check.h"
+
+#include "base/text.h"
+#include "confine/privileges.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define fail_check(err, ...) fail(err, E_SELF_CHECK_FAILED, "self-check: " __VA_ARGS__)
+
+/* Any other error proves nothing. */
+static bool is_refused(const char *path, int mode)
+{
+    return access(path, mode) < 0 && (errno == EROFS || errno == EACCES || errno == EPERM);
+}
+
+/* An old root that was not detached lies on top of the new one, where "/.." would find it. */
+static int check_root(const struct node *root, struct error *err)
+{
+    struct stat status;
+
+    if (stat("/..", &status) < 0 || status.st_dev != root->device || status.st_ino != root->inode)
+        return fail_check(err, "the host's root is still there");
+    if (!is_refused("/", W_OK) || !is_refused("/run", W_OK))
+        return fail_check(err, "the root is writable");
+    if (!is_refused("/proc/sys/kernel/core_pattern", W_OK) && errno != ENOENT)
+        return fail_check(err, "the kernel's settings are writable");
+    return 0;
+}
+
+static int check_entries(const struct plan *plan, struct error *err)
+{
+    for (size_t i = 0; i < plan->entry_count; i++) {
+        const struct entry *entry = &plan->entries[i];
+        bool has_content = S_ISREG(entry->node.mode) || S_ISDIR(entry->node.mode);
+        if (entry->kind == ENTRY_MASK && !is_refused(entry->path, R_OK))
+            return fail_check(err, "the masked path %s is readable", entry->path);
+        if (has_content && !entry->writable && !is_refused(entry->path, W_OK))
+            return fail_check(err, "%s is writable", entry->path);
+    }
+    return 0;
+}
+
+/*
+ * Both calls are invalid, so neither does anything if it gets through; the kernel would answer
+ * EINVAL, and only the filters answer EPERM.
+ */
+static int check_filters(const struct policy *policy, struct error *err)
+{
+    if (syscall(SYS_unshare, CLONE_NEWUSER | CLONE_PTRACE) == 0 || errno != EPERM)
+        return fail_check(err, "the system-call filter is not in force");
+    if (!policy->children && (syscall(SYS_clone, CLONE_SIGHAND, 0, 0, 0, 0) >= 0 || errno != EPERM))
+        return fail_check(err, "new processes are not forbidden");
+    return 0;
+}
+
+static int check_privileges(struct error *err)
+{
+    const char *remnant = privileges_find_remnant();
+
+    return remnant ? fail_check(err, "%s", remnant) : 0;
+}
+
+static int check_workspace(const char *workspace, struct error *err)
+{
+    if (access(workspace, W_OK | X_OK) == 0)
+        return 0;
+    error_set_errno(err, E_SELF_CHECK_FAILED, "self-check: the workspace %s is not writable",
+                    workspace);
+    return fail_hint(err, "%sto only read it, use --scratch --read %s --cwd %s",
+                     err->cause == EACCES ? "run pinfold as its owner; or, " : "",
+                     shell_quote(workspace).text, shell_quote(workspace).text);
+}
+
+int self_check(const struct launch *launch, const struct node *root, struct error *err)
+{
+    const struct plan *plan = launch->plan;
+
+    if (check_privileges(err) < 0 || check_filters(plan->policy, err) < 0 ||
+        check_root(root, err) < 0 || check_entries(plan, err) < 0)
+        return -1;
+    return check_workspace(plan->workspace, err);
+}

@@ -1,0 +1,114 @@
+#include "supervise/result.h"
+
+#include "base/text.h"
+#include "confine/controls.h"
+
+static const char *const STATUS_NAMES[] = {
+    [STATUS_OK] = "ok",           [STATUS_NONZERO] = "nonzero",     [STATUS_SIGNALED] = "signaled",
+    [STATUS_TIMEOUT] = "timeout", [STATUS_CANCELLED] = "cancelled", [STATUS_LIMIT] = "limit",
+    [STATUS_REFUSED] = "refused", [STATUS_ERROR] = "error",
+};
+
+void result_fail(struct result *result)
+{
+    enum error_code code = result->error.code;
+
+    result->status = code_info(code)->is_failure ? STATUS_ERROR : STATUS_REFUSED;
+    result->signal = 0;
+    result->exit_code = code == E_COMMAND_NOT_FOUND        ? EXIT_NOT_FOUND
+                        : code == E_COMMAND_NOT_EXECUTABLE ? EXIT_NOT_EXECUTABLE
+                                                           : EXIT_NOT_STARTED;
+}
+
+static int add_shortfall(json_t *list, const char *control, const char *reason)
+{
+    return json_array_append_new(
+        list, json_pack("{ss so}", "control", control, "reason", json_lossy_string(reason)));
+}
+
+static int add_controls(const struct result *result, json_t *enforced, json_t *not_enforced)
+{
+    const struct plan *plan = result->enforced;
+
+    for (enum control control = 0; control < CONTROL_COUNT; control++) {
+        const char *name = control_name(control);
+        const char *shortfall = control_shortfall(control, plan->policy, result->landlock_abi);
+        if (!control_is_wanted(control, plan->policy))
+            continue;
+        if ((shortfall ? add_shortfall(not_enforced, name, shortfall)
+                       : json_array_append_new(enforced, json_string(name))) < 0)
+            return -1;
+    }
+    for (size_t i = 0; i < plan->missing_denies.count; i++) {
+        char reason[ERROR_TEXT_SIZE] = "";
+        text_append(reason, sizeof(reason), "%s did not exist, so the command could create it",
+                    plan->missing_denies.items[i]);
+        if (add_shortfall(not_enforced, "deny", reason) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int add_stream(json_t *object, const char *name, const struct capture *capture)
+{
+    char omitted[32] = "";
+
+    text_append(omitted, sizeof(omitted), "%s_omitted", name);
+    if (json_set_bytes(object, name, capture->data ? capture->data : "", capture->size) < 0)
+        return -1;
+    return json_object_set_new(object, omitted, json_integer((json_int_t)capture->omitted));
+}
+
+static json_t *error_to_json(const struct error *err)
+{
+    if (err->code == E_NONE)
+        return json_null();
+    const struct code_info *info = code_info(err->code);
+    return json_pack("{ss so so}", "code", info->name, "message", json_lossy_string(err->message),
+                     "hint", json_lossy_string(err->hint[0] ? err->hint : info->remedy));
+}
+
+static double to_microseconds(double milliseconds)
+{
+    return (double)(int64_t)(milliseconds * 1000) / 1000;
+}
+
+json_t *result_to_json(const struct result *result, bool with_streams)
+{
+    OWNED_JSON json_t *enforced = json_array();
+    OWNED_JSON json_t *not_enforced = json_array();
+    const struct usage *usage = &result->usage;
+
+    if (result->enforced && add_controls(result, enforced, not_enforced) < 0)
+        return NULL;
+    /* clang-format off */
+    OWNED_JSON json_t *object = json_pack("{si ss si so ss? sb ss s{sf sf sI} sO sO s[] s[] so}",
+        "version", 1,
+        "status", STATUS_NAMES[result->status],
+        "exit_code", result->exit_code,
+        "signal", result->signal ? json_integer(result->signal) : json_null(),
+        "limit", result->limit,
+        "truncated", result->truncated,
+        "backend", "namespace",
+        "usage",
+            "wall_ms", to_microseconds(usage->wall_ms),
+            "cpu_ms", to_microseconds(usage->cpu_ms),
+            "max_rss_kb", (json_int_t)usage->max_rss_kb,
+        "enforced", enforced,
+        "not_enforced", not_enforced,
+        "denials",
+        "changes",
+        "error", error_to_json(&result->error));
+    /* clang-format on */
+
+    if (with_streams && (add_stream(object, "stdout", &result->output[0]) < 0 ||
+                         add_stream(object, "stderr", &result->output[1]) < 0))
+        return NULL;
+    return json_incref(object);
+}
+
+void result_release(struct result *result)
+{
+    for (size_t i = 0; i < COUNT_OF(result->output); i++)
+        capture_release(&result->output[i]);
+}

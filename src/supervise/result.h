@@ -1,0 +1,50 @@
+/* How a run ended. Only the captured streams come from the command; see docs/result.md. */
+#pragma once
+
+#include "base/json.h"
+#include "plan/plan.h"
+#include "supervise/capture.h"
+
+#define EXIT_TIMEOUT 124
+#define EXIT_NOT_STARTED 125
+#define EXIT_NOT_EXECUTABLE 126
+#define EXIT_NOT_FOUND 127
+#define EXIT_SIGNAL_BASE 128
+
+enum status {
+    STATUS_OK,
+    STATUS_NONZERO,
+    STATUS_SIGNALED,
+    STATUS_TIMEOUT,
+    STATUS_CANCELLED,
+    STATUS_LIMIT,
+    STATUS_REFUSED,
+    STATUS_ERROR,
+};
+
+struct usage {
+    double wall_ms;
+    double cpu_ms;
+    long max_rss_kb;
+};
+
+struct result {
+    enum status status;
+    int exit_code;     /* pinfold's own */
+    int signal;        /* or 0 */
+    const char *limit; /* or NULL */
+    struct capture output[2];
+    bool truncated;
+    struct usage usage;
+    const struct plan *enforced; /* the plan that was in force; NULL if it never came to that */
+    int landlock_abi;
+    struct error error; /* its code is E_NONE if there is none */
+};
+
+/* Sets the status and exit code that go with `result->error`. */
+void result_fail(struct result *result);
+
+/* NULL when memory runs out. */
+json_t *result_to_json(const struct result *result, bool with_streams) MUST_CHECK;
+
+void result_release(struct result *result);

@@ -1,0 +1,49 @@
+/*
+ * The command's output. It goes straight to pinfold's own streams unless it must be captured or
+ * counted; then it comes through pipes, and nothing here ever waits for long.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "supervise/capture.h"
+
+#include <poll.h>
+
+#define STREAM_COUNT 2
+
+struct stream {
+    int source; /* our end of the pipe; -1 if there is none, or it has ended */
+    int inner;  /* the command's end, until it has been handed over */
+    int sink;   /* where it is passed on, if it is not captured */
+    struct capture *capture;
+    char *buffer;
+    size_t start; /* of the bytes in `buffer` that the sink has yet to take */
+    size_t end;
+};
+
+struct streams {
+    struct stream each[STREAM_COUNT];
+    uint64_t limit;
+    uint64_t count;
+    bool over_limit;
+    bool lost; /* some output could not be passed on */
+};
+
+/*
+ * `captures` is NULL, or one for each stream. Sets what is to become the command's 0, 1 and 2.
+ * Release the streams whatever the outcome.
+ */
+int streams_open(struct streams *streams, struct capture *captures, uint64_t limit, int inner[3],
+                 struct error *err) MUST_CHECK;
+
+/* Closes the command's ends, once the sandbox has them. */
+void streams_handed_over(struct streams *streams);
+
+void streams_want(const struct streams *streams, struct pollfd events[STREAM_COUNT]);
+
+/* With `draining`, no writer is left: an empty pipe counts as ended. */
+void streams_serve(struct streams *streams, const struct pollfd events[STREAM_COUNT],
+                   bool draining);
+
+bool streams_are_done(const struct streams *streams);
+void streams_release(struct streams *streams);

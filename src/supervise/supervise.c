@@ -1,0 +1,273 @@
+#include "supervise/supervise.h"
+
+#include "base/io.h"
+#include "base/units.h"
+#include "confine/channel.h"
+#include "confine/diagnose.h"
+#include "confine/landlock.h"
+#include "supervise/cancel.h"
+#include "supervise/streams.h"
+
+#include <errno.h>
+#include <math.h>
+#include <signal.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+/* How long init gets to kill and reap the tree, and a reader to take the last output. */
+#define LAST_CHANCE_MS 250
+#define NEVER HUGE_VAL
+
+struct run {
+    const struct launch *launch;
+    struct result *result;
+    struct sandbox sandbox;
+    struct streams streams;
+    int cancel;
+
+    /* Each step of ending a run is due at a time, and is taken once. */
+    double timeout_at;
+    double kill_at;
+    double force_at;
+    bool ended_by_us; /* result->status says why */
+    bool in_a_hurry;  /* timed out or cancelled: a stalled reader is not waited for */
+    bool out_of_patience;
+
+    bool started;
+    bool exited;
+    int wait_status; /* the command's if it `exited`, else init's */
+    bool tree_is_gone;
+};
+
+static void hear_sandbox(struct run *run)
+{
+    struct message message;
+
+    while (channel_receive(run->sandbox.channel, &message) > 0) {
+        if (message.type == MESSAGE_STARTING) {
+            run->started = true;
+        } else if (message.type == MESSAGE_EXITED) {
+            run->exited = true;
+            run->wait_status = message.value;
+        } else if (message.type == MESSAGE_FAILED && run->result->error.code == E_NONE) {
+            run->result->error = message.error;
+        }
+    }
+}
+
+/* Init is our child and has not been waited for, so its number is still its own. */
+static void force_end(struct run *run)
+{
+    if (!run->tree_is_gone)
+        kill(run->sandbox.init, SIGKILL);
+}
+
+static void tell_init(struct run *run, enum message_type order)
+{
+    if (!run->tree_is_gone && channel_send(run->sandbox.channel, order, 0) < 0)
+        force_end(run);
+}
+
+static void end_run(struct run *run, enum status why, bool with_grace)
+{
+    double grace = with_grace ? (double)run->launch->plan->policy->limits.grace_ms : 0;
+
+    if (!run->ended_by_us && with_grace)
+        tell_init(run, MESSAGE_TERMINATE);
+    /* The first cause stands, except that a cancelled run is always reported as one. */
+    if (!run->ended_by_us || why == STATUS_CANCELLED)
+        run->result->status = why;
+    run->ended_by_us = true;
+    run->in_a_hurry |= why != STATUS_LIMIT;
+    run->kill_at = MIN(run->kill_at, clock_ms() + grace);
+}
+
+/* A second signal skips the grace time. */
+static void take_cancellation(struct run *run)
+{
+    int number = cancel_take(run->cancel);
+    bool is_first = run->result->status != STATUS_CANCELLED;
+
+    if (number == 0)
+        return;
+    if (is_first)
+        run->result->signal = number;
+    end_run(run, STATUS_CANCELLED, is_first);
+}
+
+static void take_due_steps(struct run *run)
+{
+    double now = clock_ms();
+
+    if (now >= run->timeout_at) {
+        run->timeout_at = NEVER;
+        hear_sandbox(run);
+        /* A command that ended in time has not timed out, unless its output is held up. */
+        if (!run->exited || !streams_are_done(&run->streams))
+            end_run(run, STATUS_TIMEOUT, true);
+    }
+    if (now >= run->kill_at) {
+        run->kill_at = NEVER;
+        run->force_at = MIN(run->force_at, now + LAST_CHANCE_MS);
+        tell_init(run, MESSAGE_KILL);
+    }
+    if (now >= run->force_at) {
+        run->force_at = NEVER;
+        run->out_of_patience = run->in_a_hurry;
+        force_end(run);
+    }
+}
+
+static int time_to_next_step(const struct run *run)
+{
+    double left = MIN(run->timeout_at, MIN(run->kill_at, run->force_at)) - clock_ms();
+
+    return left <= 0 ? 0 : (int)MIN(left + 1, 3600e3);
+}
+
+static double to_ms(struct timeval time)
+{
+    return (double)time.tv_sec * 1e3 + (double)time.tv_usec / 1e3;
+}
+
+/* The kernel lets PID 1 be waited for only when its namespace is empty. */
+static void reap_init(struct run *run)
+{
+    struct rusage usage = {0};
+    int status = 0;
+
+    while (wait4(run->sandbox.init, &status, 0, &usage) < 0 && errno == EINTR)
+        continue;
+    if (!run->exited)
+        run->wait_status = status;
+    run->tree_is_gone = true;
+    run->result->usage.cpu_ms = to_ms(usage.ru_utime) + to_ms(usage.ru_stime);
+    run->result->usage.max_rss_kb = usage.ru_maxrss;
+}
+
+static int watch(struct run *run)
+{
+    while (!run->tree_is_gone || !(streams_are_done(&run->streams) || run->out_of_patience)) {
+        struct pollfd events[2 + STREAM_COUNT] = {
+            {run->cancel, POLLIN, 0},
+            {run->tree_is_gone ? -1 : run->sandbox.pidfd, POLLIN, 0},
+        };
+        streams_want(&run->streams, &events[2]);
+        if (poll(events, COUNT_OF(events), time_to_next_step(run)) < 0 && errno != EINTR)
+            return -1;
+        if (events[0].revents)
+            take_cancellation(run);
+        if (events[1].revents)
+            reap_init(run);
+        streams_serve(&run->streams, &events[2], run->tree_is_gone);
+        if (run->streams.over_limit && !run->ended_by_us)
+            end_run(run, STATUS_LIMIT, false);
+        take_due_steps(run);
+    }
+    return 0;
+}
+
+static void conclude_ended(struct run *run)
+{
+    struct result *result = run->result;
+
+    if (result->status == STATUS_LIMIT) {
+        result->limit = "output";
+        result->signal = SIGKILL;
+    }
+    if (result->status == STATUS_TIMEOUT && WIFSIGNALED(run->wait_status))
+        result->signal = WTERMSIG(run->wait_status);
+    result->exit_code =
+        result->status == STATUS_TIMEOUT ? EXIT_TIMEOUT : EXIT_SIGNAL_BASE + result->signal;
+}
+
+static void conclude(struct run *run)
+{
+    struct result *result = run->result;
+    bool signaled = WIFSIGNALED(run->wait_status);
+
+    if (result->error.code == E_NONE && !run->ended_by_us) {
+        if (!run->started)
+            error_set(&result->error, E_SETUP_FAILED, "the sandbox died while it was being built");
+        else if (!run->exited && !signaled)
+            error_set(&result->error, E_SUPERVISION_FAILED, "init ended before the command did");
+    }
+    if (result->error.code != E_NONE) {
+        diagnose_backend(&result->error, true);
+        result_fail(result);
+    } else if (run->ended_by_us) {
+        conclude_ended(run);
+    } else if (signaled) {
+        result->status = STATUS_SIGNALED;
+        result->signal = WTERMSIG(run->wait_status);
+        result->exit_code = EXIT_SIGNAL_BASE + result->signal;
+    } else {
+        result->exit_code = WEXITSTATUS(run->wait_status);
+        result->status = result->exit_code ? STATUS_NONZERO : STATUS_OK;
+    }
+}
+
+static void follow(struct run *run)
+{
+    struct result *result = run->result;
+
+    if (watch(run) < 0) {
+        error_set_errno(&result->error, E_SUPERVISION_FAILED, "cannot watch the sandbox");
+        force_end(run);
+        if (!run->tree_is_gone)
+            reap_init(run);
+    }
+    hear_sandbox(run);
+    take_cancellation(run);
+    conclude(run);
+    result->enforced = run->started ? run->launch->plan : NULL;
+    result->truncated =
+        run->streams.over_limit || run->streams.lost || !streams_are_done(&run->streams);
+    fd_close(&run->sandbox.pidfd);
+    fd_close(&run->sandbox.channel);
+}
+
+static int start(struct run *run, struct launch *launch, bool capture)
+{
+    const struct policy *policy = launch->plan->policy;
+    struct result *result = run->result;
+    struct error *err = &result->error;
+
+    if (streams_open(&run->streams, capture ? result->output : NULL, policy->limits.output,
+                     launch->streams, err) < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT_OF(result->output) && capture; i++)
+        if (capture_init(&result->output[i], &launch->plan->secrets) < 0)
+            return fail_memory(err);
+    result->landlock_abi = launch->landlock_abi = landlock_query_abi();
+    if ((run->cancel = cancel_watch(err)) < 0 || launch_start(launch, &run->sandbox, err) < 0)
+        return -1;
+
+    streams_handed_over(&run->streams);
+    for (size_t i = 0; i < policy->keep_fds.count; i++)
+        fd_close(&(int){policy->keep_fds.items[i]});
+    if (policy->limits.timeout_ms)
+        run->timeout_at = clock_ms() + (double)policy->limits.timeout_ms;
+    return 0;
+}
+
+void supervise(struct launch *launch, bool capture, struct result *result)
+{
+    struct run run = {launch, result, .cancel = -1, NEVER, NEVER, NEVER};
+    double started_at = clock_ms();
+
+    if (start(&run, launch, capture) < 0) {
+        diagnose_backend(&result->error, false);
+        result_fail(result);
+    } else {
+        follow(&run);
+    }
+    for (size_t i = 0; i < COUNT_OF(result->output); i++) {
+        capture_finish(&result->output[i]);
+        result->truncated |= result->output[i].omitted > 0;
+    }
+    result->usage.wall_ms = clock_ms() - started_at;
+    streams_release(&run.streams);
+    cancel_unwatch(&run.cancel);
+}
