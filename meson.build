@@ -44,11 +44,9 @@ install_man('man/pinfold.1')
 
 if get_option('tests')
   subdir('tests/unit')
-  if import('fs').exists('tests/e2e/helpers/attempt.c')
   executable('attempt', 'tests/e2e/helpers/attempt.c',
     dependencies: dependency('threads'),
     override_options: ['b_pie=false', 'b_sanitize=none'],
     link_args: '-static',
   )
-  endif
 endif
