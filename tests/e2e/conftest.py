@@ -1,5 +1,6 @@
 """Fixtures, and the markers that fit the suite to its caller. No test skips."""
 
+import errno
 import os
 import platform
 
@@ -65,4 +66,11 @@ def mode(request):
 @pytest.fixture(params=[(), ("--as-pid-1",)], ids=["under-init", "as-pid-1"])
 def pid_mode(request):
     """The flags for each place of the command in its PID namespace."""
+    return request.param
+
+
+@pytest.fixture(params=[(), harness.failing("landlock_create_ruleset", errno.ENOSYS)],
+                ids=["as-is", "without-landlock"])
+def landlock(request):
+    """A `via` prefix. Landlock is a second layer, and would cover for a broken first one."""
     return request.param

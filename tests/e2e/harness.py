@@ -38,7 +38,7 @@ RESULT_KEYS = {
     "enforced", "not_enforced", "denials", "changes", "error",
 }
 STREAM_KEYS = {"stdout", "stderr"}
-FAILURE_CODES = {"setup_failed", "self_check_failed", "path_changed"}
+FAILURE_CODES = {"setup_failed", "self_check_failed", "path_changed", "report_failed"}
 
 
 def token():

@@ -11,7 +11,9 @@ from pathlib import Path
 from harness import LIBC, PATIENCE
 
 PR_SET_CHILD_SUBREAPER = 36
-PTRACE_TRACEME, PTRACE_DETACH, PTRACE_SYSCALL = 0, 17, 24
+PTRACE_TRACEME, PTRACE_DETACH, PTRACE_SYSCALL, PTRACE_SETOPTIONS = 0, 17, 24, 0x4200
+PTRACE_O_TRACEFORK, PTRACE_O_TRACECLONE = 2, 8
+WALL = 0x40000000
 
 
 def children(pid):
@@ -75,8 +77,8 @@ def wait_until(condition):
         time.sleep(0.002)
 
 
-def _ptrace(request, pid):
-    assert LIBC.ptrace(request, pid, None, None) == 0, os.strerror(ctypes.get_errno())
+def _ptrace(request, pid, data=0):
+    assert LIBC.ptrace(request, pid, None, ctypes.c_long(data)) == 0, ctypes.get_errno()
 
 
 class Stepper:
@@ -99,6 +101,18 @@ class Stepper:
             self.step()
             calls += 1
         return calls
+
+    @contextlib.contextmanager
+    def first_child_held(self):
+        """During the block, the first child exists but has not run an instruction."""
+        _ptrace(PTRACE_SETOPTIONS, self.pid, PTRACE_O_TRACEFORK | PTRACE_O_TRACECLONE)
+        self.step_past_first_fork()
+        child, = children(self.pid)
+        os.waitpid(child, WALL)
+        try:
+            yield
+        finally:
+            _ptrace(PTRACE_DETACH, child)
 
     def release(self):
         _ptrace(PTRACE_DETACH, self.pid)
