@@ -7,12 +7,11 @@
 #include "confine/landlock.h"
 #include "confine/namespaces.h"
 #include "confine/privileges.h"
-#include "confine/root.h"
+#include "confine/proc.h"
 #include "confine/seccomp.h"
 #include "confine/self_check.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -22,15 +21,23 @@ static int set_hostname(const char *name, struct error *err)
                                                : 0;
 }
 
-/* Init's word means that it has given up its own privileges, and brings its network along. */
-static int join_init(const struct policy *policy, int go, struct error *err)
+/* A /proc shows the PID namespace of whoever makes it, and with --as-pid-1 that is not init's. */
+static int send_proc(int init, struct error *err)
 {
-    OWNED_FD int network = -1;
+    OWNED_FD int proc = proc_new(err);
 
-    if (handover_receive(go, &network, policy->network.unrestricted ? 0 : 1) < 0)
+    if (proc < 0)
+        return -1;
+    return handover_send(init, &proc, 1) < 0 ? fail_setup(err, "cannot reach init") : 0;
+}
+
+/* Init speaks when this process has been moved into the new root, and init has no privilege left.
+ */
+static int await_root(int init, struct node *root, struct error *err)
+{
+    errno = EPIPE;
+    if (read(init, root, sizeof(*root)) != sizeof(*root))
         return fail_setup(err, "cannot hear from init");
-    if (!policy->network.unrestricted && setns(network, CLONE_NEWNET) < 0)
-        return fail_privileged(err, "cannot enter the network namespace");
     return 0;
 }
 
@@ -45,20 +52,22 @@ static int enter_cwd(const char *cwd, struct error *err)
     return chdir(cwd) < 0 ? fail_setup(err, "cannot enter the working directory %s", cwd) : 0;
 }
 
-static int confine(const struct launch *launch, int go, struct error *err)
+static int confine(const struct launch *launch, int init, struct error *err)
 {
     const struct plan *plan = launch->plan;
     struct node root;
 
-    if (root_enter(plan, &root, err) < 0 || set_hostname(plan->hostname, err) < 0)
+    if (send_proc(init, err) < 0)
         return -1;
-    if (join_init(plan->policy, go, err) < 0 || lead_group(err) < 0)
+    if (!plan->policy->network.unrestricted && namespaces_make_network(err) < 0)
         return -1;
-    if (privileges_drop(err) < 0 || landlock_apply(launch, err) < 0)
+    if (set_hostname(plan->hostname, err) < 0 || lead_group(err) < 0)
         return -1;
-    if (seccomp_apply(FILTER_SANDBOX, err) < 0)
+    if (privileges_drop(err) < 0 || seccomp_apply(FILTER_SANDBOX, err) < 0)
         return -1;
     if (!plan->policy->children && seccomp_apply(FILTER_NO_CHILDREN, err) < 0)
+        return -1;
+    if (await_root(init, &root, err) < 0 || landlock_apply(launch, err) < 0)
         return -1;
     if (self_check(launch, &root, err) < 0)
         return -1;
@@ -78,11 +87,11 @@ static void execute(const struct launch *launch, struct error *err)
         error_set_errno(err, E_COMMAND_NOT_EXECUTABLE, "cannot execute %s", name);
 }
 
-void command_main(const struct launch *launch, int channel, int go)
+void command_main(const struct launch *launch, int channel, int init)
 {
     struct error err;
 
-    if (confine(launch, go, &err) < 0)
+    if (confine(launch, init, &err) < 0)
         channel_fail(channel, &err);
     if (channel_send(channel, MESSAGE_STARTING, 0) < 0)
         error_set_errno(&err, E_SETUP_FAILED, "cannot reach the supervisor");

@@ -5,12 +5,12 @@
  */
 #include "confine/init.h"
 
-#include "base/handover.h"
 #include "base/io.h"
 #include "confine/channel.h"
 #include "confine/command.h"
 #include "confine/privileges.h"
 #include "confine/process.h"
+#include "confine/root.h"
 #include "confine/seccomp.h"
 
 #include <errno.h>
@@ -74,33 +74,38 @@ static int watch_children(struct init *init, struct error *err)
     return 0;
 }
 
-/* The network namespace is the dearest step of a launch; it is made while the root is built. */
+/* Returns a socket to the new process. */
 static int start_command(const struct launch *launch, struct init *init, struct error *err)
 {
-    const struct policy *policy = launch->plan->policy;
-    int network = -1;
-    int go[2];
+    int ends[2];
 
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, go) < 0)
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_setup(err, "cannot make a channel to the command's process");
-    init->command = namespaces_fork(policy->as_pid_1, err);
+    init->command = namespaces_fork(launch->plan->policy->as_pid_1, err);
     if (init->command < 0)
         return -1;
     if (init->command == 0) {
-        close(go[0]);
-        command_main(launch, init->channel, go[1]);
+        close(ends[0]);
+        command_main(launch, init->channel, ends[1]);
     }
-
     /* Holding a stream open would keep the end of file from whoever reads it. */
-    if (fd_close_others((int[]){init->channel, go[0]}, 2) < 0)
+    if (fd_close_others((int[]){init->channel, ends[0]}, 2) < 0)
         return fail_setup(err, "cannot close descriptors");
-    if (!policy->network.unrestricted && (network = namespaces_make_network(err)) < 0)
+    return ends[0];
+}
+
+static int build(const struct launch *launch, struct init *init, struct error *err)
+{
+    int command = start_command(launch, init, err);
+    struct node root = {0};
+
+    if (command < 0 || watch_children(init, err) < 0)
         return -1;
-    if (watch_children(init, err) < 0 || privileges_drop(err) < 0 ||
-        seccomp_apply(FILTER_INIT, err) < 0)
+    if (root_enter(launch->plan, command, &root, err) < 0)
         return -1;
-    /* If the other process has failed already, it has said why. */
-    if (handover_send(go[0], &network, network < 0 ? 0 : 1) < 0 && errno != EPIPE)
+    if (privileges_drop(err) < 0 || seccomp_apply(FILTER_INIT, err) < 0)
+        return -1;
+    if (send(command, &root, sizeof(root), MSG_NOSIGNAL) < 0)
         return fail_setup(err, "cannot reach the command's process");
     return 0;
 }
@@ -163,7 +168,7 @@ void init_main(const struct launch *launch, const struct identity *caller, int c
     struct init init = {.channel = channel};
     struct error err;
 
-    if (prepare(launch, caller, channel, &err) < 0 || start_command(launch, &init, &err) < 0)
+    if (prepare(launch, caller, channel, &err) < 0 || build(launch, &init, &err) < 0)
         channel_fail(channel, &err);
     watch(&init);
     signal_tree(SIGKILL);

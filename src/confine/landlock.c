@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/landlock.h>
-#include <linux/openat2.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -45,7 +44,7 @@ static int allow(const struct ruleset *ruleset, int fd, uint64_t access)
 
 static int allow_path(const struct ruleset *ruleset, const char *path, uint64_t access)
 {
-    OWNED_FD int fd = open_resolved(AT_FDCWD, path, O_PATH, RESOLVE_NO_SYMLINKS);
+    OWNED_FD int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 
     return fd < 0 ? -1 : allow(ruleset, fd, access);
 }

@@ -1,9 +1,9 @@
 /*
  * Starting a sandbox. Two processes build it side by side:
  *
- *   init     PID 1 (init.c). Makes the network namespace, then reaps and holds the lifeline.
- *   command  its child (command.c). Builds the root, gives up its privileges, checks the result
- *            and becomes the command.
+ *   init     PID 1 (init.c). Builds the root, then reaps and holds the lifeline.
+ *   command  its child (command.c). Makes the network namespace, gives up its privileges, waits
+ *            for the root, checks the result and becomes the command.
  */
 #pragma once
 

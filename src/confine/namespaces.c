@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/sockios.h>
 #include <net/if.h>
 #include <sched.h>
 #include <signal.h>
@@ -70,7 +69,5 @@ int namespaces_make_network(struct error *err)
     OWNED_FD int handle = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (handle < 0 || ioctl(handle, SIOCSIFFLAGS, &request) < 0)
         return fail_privileged(err, "cannot bring up the loopback interface");
-    /* Not through /proc, which the command's process is replacing at this moment. */
-    int network = ioctl(handle, SIOCGSKNS);
-    return network < 0 ? fail_privileged(err, "cannot open the network namespace") : network;
+    return 0;
 }

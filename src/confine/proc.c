@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "confine/mounts.h"
+#include "confine/namespaces.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -9,6 +10,15 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
+
+/* If other file systems can be made, it is the kernel's rule against revealing what was hidden. */
+static bool host_proc_is_masked(void)
+{
+    OWNED_FD int other = mount_new("tmpfs", (const char *[]){NULL}, 0);
+
+    errno = EPERM;
+    return other >= 0;
+}
 
 int proc_new(struct error *err)
 {
@@ -26,14 +36,14 @@ int proc_new(struct error *err)
         attributes |= MOUNT_ATTR_NODIRATIME;
 
     int proc = mount_new("proc", (const char *[]){NULL}, attributes);
-    if (proc < 0 && errno == EPERM) {
+    if (proc < 0 && errno == EPERM && host_proc_is_masked()) {
         error_set(err, E_BACKEND_UNAVAILABLE,
                   "cannot mount a new /proc, because parts of this host's /proc are masked, as in "
                   "a container");
         return fail_hint(err, "unmask it: --security-opt systempaths=unconfined for Docker, "
                               "unmask=ALL for Podman, procMount: Unmasked for Kubernetes");
     }
-    return proc < 0 ? fail_setup(err, "cannot mount /proc") : proc;
+    return proc < 0 ? fail_privileged(err, "cannot mount /proc") : proc;
 }
 
 /*

@@ -5,6 +5,7 @@
  */
 #include "confine/root.h"
 
+#include "base/handover.h"
 #include "base/io.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -32,6 +33,7 @@ struct own_mount {
 
 struct builder {
     const struct plan *plan;
+    int proc_source;
     struct error *err;
     struct own_mount own[16]; /* the root, then those that enclose the current entry */
     size_t depth;
@@ -158,7 +160,9 @@ static int make_mount(struct builder *builder, const struct entry *entry)
 
     switch (entry->kind) {
     case ENTRY_PROC:
-        return proc_new(builder->err);
+        if (handover_receive(builder->proc_source, &mount, 1) < 0)
+            mount = -1;
+        break;
     case ENTRY_DEVPTS:
         mount = mount_new("devpts",
                           (const char *[]){"ptmxmode", "0666", "mode", "0600", "max", "256", NULL},
@@ -273,9 +277,9 @@ static int finish(struct builder *builder, struct node *root)
     return 0;
 }
 
-int root_enter(const struct plan *plan, struct node *root, struct error *err)
+int root_enter(const struct plan *plan, int proc_source, struct node *root, struct error *err)
 {
-    struct builder builder = {plan, err, .depth = 0};
+    struct builder builder = {plan, proc_source, err, .depth = 0};
     mode_t callers_umask = umask(0);
     int outcome = begin(&builder);
 

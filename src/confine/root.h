@@ -3,5 +3,9 @@
 
 #include "plan/plan.h"
 
-/* Afterwards the host's root is gone from the namespace. `root` is the new one's identity. */
-int root_enter(const struct plan *plan, struct node *root, struct error *err) MUST_CHECK;
+/*
+ * Moves the whole namespace into the new root, and detaches the host's. The mount for /proc arrives
+ * over the socket `proc_source`. `root` is set to the new root's identity.
+ */
+int root_enter(const struct plan *plan, int proc_source, struct node *root,
+               struct error *err) MUST_CHECK;

@@ -155,8 +155,7 @@ static const struct stage NO_CHILDREN[] = {
 
 /* All that init does once the command may run. */
 static const struct rule INIT_CALLS[] = {
-    {"close_range exit_group getpid kill poll ppoll read recvfrom restart_syscall sendmsg sendto "
-     "wait4", ALLOW, ALWAYS},
+    {"exit_group getpid kill poll ppoll read recvfrom restart_syscall sendto wait4", ALLOW, ALWAYS},
     {NULL, 0, ALWAYS},
 };
 
