@@ -45,6 +45,7 @@ core_sources = files(
   'confine/channel.c',
   'confine/command.c',
   'confine/controls.c',
+  'confine/descriptors.c',
   'confine/diagnose.c',
   'confine/init.c',
   'confine/landlock.c',
@@ -57,9 +58,9 @@ core_sources = files(
   'confine/root.c',
   'confine/seccomp.c',
   'confine/self_check.c',
-  'supervise/cancel.c',
   'supervise/capture.c',
   'supervise/result.c',
+  'supervise/signals.c',
   'supervise/streams.c',
   'supervise/supervise.c',
 )

@@ -266,9 +266,8 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .is_failure = true,
         .meaning = "The result could not be written where it was asked for.",
         .trigger = "The --report file cannot be created, which is checked before the run; or "
-                   "writing the result failed afterwards. Do not trust what is in the file.",
-        .where = "A missing directory, a full disk, or a report inside the workspace whose "
-                 "directory the command moved.",
+                   "writing the result or the counted output failed afterwards.",
+        .where = "A missing directory, or a full disk.",
         .remedy = "Put the report in an existing directory that the command cannot write.",
         .before = "pinfold run --report out/result.json -- make clean",
         .after = "pinfold run --report ../result.json -- make clean",

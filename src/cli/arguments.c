@@ -89,8 +89,8 @@ static int take_flag(struct parser *parser, struct error *err)
     if (strcmp(name, "json") == 0)
         return take_switch(&arguments->json, name, value, err);
     if (strcmp(name, "report") == 0 && parser->runs_command) {
-        arguments->report = value;
-        return take_value(parser, name, &arguments->report, err);
+        arguments->policy.report = value;
+        return take_value(parser, name, &arguments->policy.report, err);
     }
     if (strcmp(name, "policy") == 0) {
         if (parser->policy_file)

@@ -3,7 +3,7 @@
 #include "cli/advice.h"
 #include "cli/arguments.h"
 #include "cli/report.h"
-#include "confine/process.h"
+#include "confine/descriptors.h"
 #include "supervise/supervise.h"
 
 struct session {
@@ -56,11 +56,11 @@ static int prepare(struct session *session, struct launch *launch, bool failed)
     struct error later;
 
     /* Before pinfold opens anything, or a descriptor of its own could pass for the caller's. */
-    failed = failed || process_check_descriptors(&arguments->policy.keep_fds, err) < 0;
+    failed = failed || descriptors_check(&arguments->policy, err) < 0;
     if (host_describe(&session->host, &session->plan.arena, failed ? &later : err) < 0)
         return -1;
-    if (arguments->report && report_prepare(&session->report, arguments->report, &arguments->policy,
-                                            &session->host, failed ? &later : err) < 0)
+    if (arguments->policy.report && report_prepare(&session->report, &arguments->policy,
+                                                   &session->host, failed ? &later : err) < 0)
         return -1;
     if (failed || arguments_plan(arguments, &session->plan, &session->host, err) < 0)
         return -1;
@@ -73,10 +73,10 @@ static int deliver(struct session *session)
     struct error err;
 
     if (session->report.path && report_write(&session->report, result, &err) < 0) {
-        if (result->error.code != E_NONE)
-            cli_print_error(&result->error);
-        result->error = err;
-        result_fail(result);
+        cli_print_error(&err);
+        result_fail_afterwards(result, &err);
+        if (!session->arguments.json && result->error.code == E_REPORT_FAILED)
+            return result->exit_code;
     }
     if (session->arguments.json) {
         OWNED_JSON json_t *object = result_to_json(result, true);

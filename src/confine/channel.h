@@ -9,10 +9,13 @@
 
 enum message_type {
     /* from the sandbox */
-    MESSAGE_FAILED,   /* with `error` */
-    MESSAGE_STARTING, /* the self-check passed; the command is about to be executed */
-    MESSAGE_EXITED,   /* `value` is the command's wait status */
+    MESSAGE_FAILED,    /* with `error` */
+    MESSAGE_STARTING,  /* the self-check passed; the command is about to be executed */
+    MESSAGE_EXITED,    /* `value` is the command's wait status */
+    MESSAGE_TIMED_OUT, /* init met the deadline first, as it does if the supervisor is stopped */
     /* from the supervisor */
+    MESSAGE_SUSPEND,
+    MESSAGE_RESUME,
     MESSAGE_TERMINATE,
     MESSAGE_KILL,
 };

@@ -4,6 +4,7 @@
 #include "base/handover.h"
 #include "base/io.h"
 #include "confine/channel.h"
+#include "confine/descriptors.h"
 #include "confine/landlock.h"
 #include "confine/namespaces.h"
 #include "confine/privileges.h"
@@ -47,6 +48,13 @@ static int lead_group(struct error *err)
     return setpgid(0, 0) < 0 ? fail_setup(err, "cannot start a process group") : 0;
 }
 
+static int apply_filters(const struct plan *plan, struct error *err)
+{
+    if (seccomp_apply(plan->allows_setgid ? FILTER_SANDBOX_WITH_SETGID : FILTER_SANDBOX, err) < 0)
+        return -1;
+    return plan->policy->children ? 0 : seccomp_apply(FILTER_NO_CHILDREN, err);
+}
+
 static int enter_cwd(const char *cwd, struct error *err)
 {
     return chdir(cwd) < 0 ? fail_setup(err, "cannot enter the working directory %s", cwd) : 0;
@@ -63,13 +71,11 @@ static int confine(const struct launch *launch, int init, struct error *err)
         return -1;
     if (set_hostname(plan->hostname, err) < 0 || lead_group(err) < 0)
         return -1;
-    if (privileges_drop(err) < 0 || seccomp_apply(FILTER_SANDBOX, err) < 0)
+    if (privileges_drop(err) < 0 || apply_filters(plan, err) < 0)
         return -1;
-    if (!plan->policy->children && seccomp_apply(FILTER_NO_CHILDREN, err) < 0)
+    if (await_root(init, &root, err) < 0 || descriptors_replace_devices(plan->policy, err) < 0)
         return -1;
-    if (await_root(init, &root, err) < 0 || landlock_apply(launch, err) < 0)
-        return -1;
-    if (self_check(launch, &root, err) < 0)
+    if (landlock_apply(launch, err) < 0 || self_check(launch, &root, err) < 0)
         return -1;
     return enter_cwd(plan->cwd, err);
 }

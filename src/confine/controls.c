@@ -1,6 +1,10 @@
 #include "confine/controls.h"
 
+#include "base/path.h"
+#include "confine/descriptors.h"
 #include "confine/landlock.h"
+
+#include <sys/stat.h>
 
 const char *control_name(enum control control)
 {
@@ -19,6 +23,9 @@ const char *control_name(enum control control)
         [CONTROL_ENVIRONMENT] = "environment",
         [CONTROL_DESCRIPTORS] = "descriptors",
         [CONTROL_DESCRIPTOR_REOPEN] = "descriptor_reopen",
+        [CONTROL_DESCRIPTOR_ATTRIBUTES] = "descriptor_attributes",
+        [CONTROL_SETID_FILES] = "setid_files",
+        [CONTROL_HOST_FIFOS] = "host_fifos",
         [CONTROL_HOST_UNIX_SOCKETS] = "host_unix_sockets",
         [CONTROL_ABSTRACT_UNIX_SOCKETS] = "abstract_unix_sockets",
         [CONTROL_NO_CHILDREN] = "no_children",
@@ -46,8 +53,36 @@ bool control_is_wanted(enum control control, const struct policy *policy)
     }
 }
 
-const char *control_shortfall(enum control control, const struct policy *policy, int landlock_abi)
+/* Landlock's leave to write in a private directory covers all that is mounted below it. */
+static bool reads_below_private(const struct plan *plan)
 {
+    const char *private = NULL;
+
+    for (size_t i = 0; i < plan->entry_count; i++) {
+        const struct entry *entry = &plan->entries[i];
+        bool is_below = private && path_within(entry->path, private);
+        if (!is_below && entry->kind == ENTRY_TMPFS)
+        private = entry->path;
+        if (is_below && entry->kind == ENTRY_BIND && !entry->writable && !S_ISREG(entry->node.mode))
+            return true;
+    }
+    return false;
+}
+
+const char *control_shortfall(enum control control, const struct launch *launch)
+{
+    const struct policy *policy = launch->plan->policy;
+    int landlock_abi = launch->landlock_abi;
+
+    if (control == CONTROL_DESCRIPTOR_ATTRIBUTES && descriptors_expose_attributes(launch))
+        return "the command can change the mode and times of a host file or device that it was "
+               "passed as a descriptor; pass a pipe instead";
+    if (control == CONTROL_SETID_FILES && launch->plan->allows_setgid)
+        return "the workspace is a setgid directory, so the setgid bit can be set; setuid cannot";
+    if (control == CONTROL_HOST_FIFOS && landlock_abi < LANDLOCK_ABI_RENAME)
+        return "a named pipe in a readable path can be written; closing that needs Landlock ABI 2";
+    if (control == CONTROL_HOST_FIFOS && reads_below_private(launch->plan))
+        return "a named pipe in a read grant below the home directory or /tmp can be written";
     if (control == CONTROL_DESCRIPTOR_REOPEN && landlock_abi < LANDLOCK_ABI_TRUNCATE)
         return "a host file passed for reading can be changed through /proc/self/fd if its "
                "permissions allow; closing that needs Landlock ABI 3";

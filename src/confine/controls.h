@@ -18,6 +18,9 @@ enum control {
     CONTROL_ENVIRONMENT,
     CONTROL_DESCRIPTORS,
     CONTROL_DESCRIPTOR_REOPEN,
+    CONTROL_DESCRIPTOR_ATTRIBUTES,
+    CONTROL_SETID_FILES,
+    CONTROL_HOST_FIFOS,
     CONTROL_HOST_UNIX_SOCKETS,
     CONTROL_ABSTRACT_UNIX_SOCKETS,
     CONTROL_NO_CHILDREN,
@@ -32,5 +35,5 @@ const char *control_name(enum control control);
 /* Whether the policy calls for the control. */
 bool control_is_wanted(enum control control, const struct policy *policy);
 
-/* Why this host cannot give a control that is on by default; NULL if it can. */
-const char *control_shortfall(enum control control, const struct policy *policy, int landlock_abi);
+/* Why a run cannot have a control that is on by default; NULL if it can. Ask before it starts. */
+const char *control_shortfall(enum control control, const struct launch *launch);

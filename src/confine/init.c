@@ -8,6 +8,7 @@
 #include "base/io.h"
 #include "confine/channel.h"
 #include "confine/command.h"
+#include "confine/descriptors.h"
 #include "confine/privileges.h"
 #include "confine/process.h"
 #include "confine/root.h"
@@ -19,14 +20,17 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/timerfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 struct init {
     int channel;
     int children;  /* a signalfd for SIGCHLD */
+    int deadline;  /* a timerfd that fires at the timeout and again after the grace time, or -1 */
     pid_t command; /* 0 once it has been reaped */
     bool terminating;
+    bool timed_out;
 };
 
 /*
@@ -52,7 +56,7 @@ static int leave_caller(struct error *err)
 static int prepare(const struct launch *launch, const struct identity *caller, int channel,
                    struct error *err)
 {
-    if (process_set_descriptors(launch, channel, err) < 0 || hold_lifeline(channel, err) < 0)
+    if (descriptors_arrange(launch, channel, err) < 0 || hold_lifeline(channel, err) < 0)
         return -1;
     if (leave_caller(err) < 0 || process_reset_signals(err) < 0)
         return -1;
@@ -71,6 +75,23 @@ static int watch_children(struct init *init, struct error *err)
     if (sigprocmask(SIG_BLOCK, &set, NULL) < 0 ||
         (init->children = signalfd(-1, &set, SFD_CLOEXEC)) < 0)
         return fail_setup(err, "cannot watch for children");
+    return 0;
+}
+
+static struct timespec to_timespec(uint64_t milliseconds)
+{
+    /* Never zero, which would switch the timer off. */
+    return (struct timespec){(time_t)(milliseconds / 1000),
+                             (long)(milliseconds % 1000) * 1000000 + 1};
+}
+
+static int set_deadline(struct init *init, const struct limits *limits, struct error *err)
+{
+    struct itimerspec times = {to_timespec(limits->grace_ms + 1), to_timespec(limits->timeout_ms)};
+
+    if (limits->timeout_ms && ((init->deadline = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC)) < 0 ||
+                               timerfd_settime(init->deadline, 0, &times, NULL) < 0))
+        return fail_setup(err, "cannot set the deadline");
     return 0;
 }
 
@@ -99,7 +120,8 @@ static int build(const struct launch *launch, struct init *init, struct error *e
     int command = start_command(launch, init, err);
     struct node root = {0};
 
-    if (command < 0 || watch_children(init, err) < 0)
+    if (command < 0 || watch_children(init, err) < 0 ||
+        set_deadline(init, &launch->plan->policy->limits, err) < 0)
         return -1;
     if (root_enter(launch->plan, command, &root, err) < 0)
         return -1;
@@ -133,24 +155,50 @@ static bool reap(struct init *init, int flags)
     return pid == 0;
 }
 
-/* Returns whether the tree may live on. */
+static void terminate(struct init *init)
+{
+    if (init->terminating)
+        return;
+    init->terminating = true;
+    signal_tree(SIGTERM);
+    signal_tree(SIGCONT);
+}
+
+/* These two return whether the tree may live on. */
 static bool obey(struct init *init)
 {
     struct message message;
     int received = channel_receive(init->channel, &message);
 
-    if (received <= 0 || message.type != MESSAGE_TERMINATE)
+    if (received <= 0)
         return received == 0;
-    init->terminating = true;
-    signal_tree(SIGTERM);
-    signal_tree(SIGCONT);
+    if (message.type == MESSAGE_TERMINATE)
+        terminate(init);
+    else if (message.type == MESSAGE_SUSPEND || message.type == MESSAGE_RESUME)
+        signal_tree(message.type == MESSAGE_SUSPEND ? SIGSTOP : SIGCONT);
+    else
+        return false;
+    return true;
+}
+
+static bool meet_deadline(struct init *init)
+{
+    uint64_t expiries;
+
+    if (init->timed_out || read(init->deadline, &expiries, sizeof(expiries)) < 0)
+        return false;
+    init->timed_out = true;
+    if (channel_send(init->channel, MESSAGE_TIMED_OUT, 0) < 0)
+        return false;
+    terminate(init);
     return true;
 }
 
 /* The run is over when the command is; but once told to terminate, all get their time to do so. */
 static void watch(struct init *init)
 {
-    struct pollfd events[] = {{init->channel, POLLIN, 0}, {init->children, POLLIN, 0}};
+    struct pollfd events[] = {
+        {init->channel, POLLIN, 0}, {init->children, POLLIN, 0}, {init->deadline, POLLIN, 0}};
     struct signalfd_siginfo ignored;
 
     while (reap(init, WNOHANG) && (init->command || init->terminating)) {
@@ -160,12 +208,14 @@ static void watch(struct init *init)
             return;
         if (events[1].revents && read(init->children, &ignored, sizeof(ignored)) < 0)
             return;
+        if (events[2].revents && !meet_deadline(init))
+            return;
     }
 }
 
 void init_main(const struct launch *launch, const struct identity *caller, int channel)
 {
-    struct init init = {.channel = channel};
+    struct init init = {.channel = channel, .deadline = -1};
     struct error err;
 
     if (prepare(launch, caller, channel, &err) < 0 || build(launch, &init, &err) < 0)

@@ -1,6 +1,7 @@
 #include "confine/landlock.h"
 
 #include "base/io.h"
+#include "confine/descriptors.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -75,13 +76,10 @@ static int allow_reopening(const struct ruleset *ruleset, int fd)
     return allow(ruleset, fd, access) < 0 && errno != EBADFD ? -1 : 0;
 }
 
-static int allow_descriptors(const struct ruleset *ruleset, const struct descriptors *kept)
+static int allow_descriptors(const struct ruleset *ruleset, const struct policy *policy)
 {
-    for (int fd = 0; fd < 3; fd++)
-        if (allow_reopening(ruleset, fd) < 0)
-            return -1;
-    for (size_t i = 0; i < kept->count; i++)
-        if (allow_reopening(ruleset, kept->items[i]) < 0)
+    for (size_t i = 0; i < passed_count(policy); i++)
+        if (allow_reopening(ruleset, passed_fd(policy, i)) < 0)
             return -1;
     return 0;
 }
@@ -102,7 +100,7 @@ int landlock_apply(const struct launch *launch, struct error *err)
     OWNED_FD int fd = (int)syscall(SYS_landlock_create_ruleset, &attr, sizeof(attr), 0);
     struct ruleset ruleset = {fd, write};
     if (fd < 0 || allow_root(&ruleset, launch->plan) < 0 ||
-        allow_descriptors(&ruleset, &launch->plan->policy->keep_fds) < 0 ||
+        allow_descriptors(&ruleset, launch->plan->policy) < 0 ||
         syscall(SYS_landlock_restrict_self, fd, 0) < 0)
         return fail_setup(err, "cannot apply Landlock");
     return 0;

@@ -16,6 +16,7 @@ int seccomp_apply(enum seccomp_filter filter, struct error *err)
 {
     static const struct sock_fprog PROGRAMS[] = {
         [FILTER_SANDBOX] = PROGRAM(PROGRAM_SANDBOX),
+        [FILTER_SANDBOX_WITH_SETGID] = PROGRAM(PROGRAM_SANDBOX_WITH_SETGID),
         [FILTER_NO_CHILDREN] = PROGRAM(PROGRAM_NO_CHILDREN),
         [FILTER_INIT] = PROGRAM(PROGRAM_INIT),
     };

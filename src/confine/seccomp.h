@@ -5,6 +5,7 @@
 
 enum seccomp_filter {
     FILTER_SANDBOX,
+    FILTER_SANDBOX_WITH_SETGID,
     FILTER_NO_CHILDREN,
     FILTER_INIT,
 };

@@ -3,7 +3,6 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "plan/trees.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -54,7 +53,7 @@ static int keep_grant(struct planner *planner, const struct grant *grant)
         return fail_memory(planner->err);
     grants[planner->grant_count++] = *grant;
     planner->grants = grants;
-    return grant->writable ? planner_remember(planner, &planner->writable, grant->found.path) : 0;
+    return grant->writable ? planner_add_writable(planner, grant->found.path) : 0;
 }
 
 static int find_grant(struct planner *planner, const struct policy_path *path, struct grant *grant)
@@ -108,6 +107,8 @@ int plan_workspace(struct planner *planner)
     if (!policy->workspace.text && check_default_workspace(planner, grant.found.path) < 0)
         return -1;
     planner->plan->workspace = grant.found.path;
+    planner->plan->allows_setgid =
+        (grant.found.node.mode & S_ISGID) && planner->host->uid != 0 && planner->host->gid != 0;
     return keep_grant(planner, &grant);
 }
 
@@ -143,7 +144,7 @@ int plan_grants(struct planner *planner)
         find_grants(planner, &policy->read, false, false) < 0 ||
         find_grants(planner, &policy->read_optional, false, true) < 0)
         return -1;
-    trees_settle(&planner->writable);
+    planner_settle_writable(planner);
 
     for (size_t i = 0; i < planner->grant_count; i++) {
         const struct grant *grant = &planner->grants[i];

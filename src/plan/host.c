@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <mntent.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <string.h>
@@ -52,6 +53,40 @@ static int list(const struct host *host, const char *path, struct arena *arena,
     return dir < 0 || list_directory(dir, arena, names) < 0 ? errno : 0;
 }
 
+static bool controls_kernel(const char *type)
+{
+    static const char *const TYPES[] = {
+        "proc",      "sysfs",    "cgroup", "cgroup2",  "debugfs",    "tracefs",     "securityfs",
+        "selinuxfs", "configfs", "bpf",    "efivarfs", "pstore",     "binfmt_misc", "fusectl",
+        "devtmpfs",  "devpts",   "mqueue", "nfsd",     "rpc_pipefs", "resctrl",
+    };
+
+    for (size_t i = 0; i < COUNT_OF(TYPES); i++)
+        if (strcmp(type, TYPES[i]) == 0)
+            return true;
+    return false;
+}
+
+static int kernel_mounts(const struct host *host, struct arena *arena, struct strings *paths)
+{
+    FILE *table = setmntent("/proc/self/mounts", "re");
+    char line[5 * PATH_MAX];
+    struct mntent mount;
+    int cause = 0;
+
+    (void)host;
+    if (!table)
+        return errno;
+    while (!cause && getmntent_r(table, &mount, line, sizeof(line)))
+        if (controls_kernel(mount.mnt_type) &&
+            strings_add(paths, arena, arena_copy(arena, mount.mnt_dir)) < 0)
+            cause = ENOMEM;
+    if (ferror(table))
+        cause = EIO;
+    endmntent(table);
+    return cause;
+}
+
 /* Reads the file itself: going through NSS would load libraries on every launch. */
 static int find_account(struct host *host, struct arena *arena)
 {
@@ -77,7 +112,8 @@ int host_describe(struct host *host, struct arena *arena, struct error *err)
 {
     char cwd[PATH_MAX];
 
-    *host = (struct host){inspect, read_link, list, .environment = environ};
+    *host = (struct host){
+        inspect, read_link, list, kernel_mounts, geteuid(), getegid(), .environment = environ};
     if (getcwd(cwd, sizeof(cwd)) && !(host->cwd = arena_copy(arena, cwd)))
         return fail_memory(err);
     return find_account(host, arena) < 0 ? fail_setup(err, "cannot read /etc/passwd") : 0;

@@ -19,7 +19,11 @@ struct host {
     int (*read_link)(const struct host *host, const char *path, char target[PATH_MAX]);
     int (*list)(const struct host *host, const char *path, struct arena *arena,
                 struct strings *names);
+    /* Appends where proc, sysfs and their like are mounted. */
+    int (*kernel_mounts)(const struct host *host, struct arena *arena, struct strings *paths);
 
+    uid_t uid;
+    gid_t gid;
     const char *cwd;          /* NULL if it was removed */
     const char *user;         /* from the password file; NULL if not there */
     const char *account_home; /* likewise */

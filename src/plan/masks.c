@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <string.h>
 
-#define PIN_REASON "on the way to a masked path"
+#define PIN_REASON "on the way to a path that must stay put"
 
 static int add_pin(struct planner *planner, const char *path, const struct node *node)
 {
@@ -36,8 +36,7 @@ static int pin_ancestors(struct planner *planner, const char *path)
     return 0;
 }
 
-int planner_add_mask(struct planner *planner, enum entry_kind kind, const struct resolution *found,
-                     const char *reason)
+int planner_pin_way(struct planner *planner, const struct resolution *found)
 {
     for (size_t i = 0; i < found->hop_count; i++) {
         const struct hop *hop = &found->hops[i];
@@ -46,7 +45,13 @@ int planner_add_mask(struct planner *planner, enum entry_kind kind, const struct
         if (add_pin(planner, hop->path, &hop->node) < 0 || pin_ancestors(planner, hop->path) < 0)
             return -1;
     }
-    if (pin_ancestors(planner, found->path) < 0)
+    return pin_ancestors(planner, found->path);
+}
+
+int planner_add_mask(struct planner *planner, enum entry_kind kind, const struct resolution *found,
+                     const char *reason)
+{
+    if (planner_pin_way(planner, found) < 0)
         return -1;
     return planner_add(planner, (struct entry){kind, found->path, reason, .node = found->node});
 }
@@ -58,8 +63,6 @@ static int note_missing(struct planner *planner, const char *named, const struct
         error_set(planner->err, E_PATH_NOT_FOUND, "the denied path %s does not exist", named);
         return fail_hint(planner->err, "patterns are not expanded; deny each path");
     }
-    if (!trees_find(&planner->writable, found->wanted))
-        return 0;
     return planner_remember(planner, &planner->plan->missing_denies, found->wanted);
 }
 
@@ -92,7 +95,6 @@ int plan_denies(struct planner *planner)
         if (add_deny(planner, &planner->policy->deny.items[i]) < 0)
             return -1;
     trees_settle(&planner->denied);
-    trees_settle(&planner->plan->missing_denies);
 
     for (size_t i = 0; i < planner->grant_count; i++) {
         const struct grant *grant = &planner->grants[i];
@@ -104,5 +106,20 @@ int plan_denies(struct planner *planner)
         return fail_hint(planner->err, "what is not granted is absent already: drop the deny, or "
                                        "narrow it");
     }
+    return 0;
+}
+
+/* Outside all that is shown, it makes no difference whether a denied path appears. */
+int plan_missing_denies(struct planner *planner)
+{
+    struct strings *missing = &planner->plan->missing_denies;
+    size_t kept = 0;
+
+    for (size_t i = 0; i < missing->count; i++)
+        if (trees_find(&planner->shown, missing->items[i]) &&
+            !trees_find(&planner->denied, missing->items[i]))
+            missing->items[kept++] = missing->items[i];
+    missing->count = kept;
+    trees_settle(missing);
     return 0;
 }

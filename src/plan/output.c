@@ -20,7 +20,7 @@ static int add_writable(struct planner *planner, const struct policy_path *path)
         planner->plan->workspace = found.wanted;
     if (strcmp(found.wanted, "/") == 0 || strcmp(found.wanted, "/dev") == 0)
         return 0;
-    return planner_remember(planner, &planner->writable, found.wanted);
+    return planner_add_writable(planner, found.wanted);
 }
 
 static int find_writable(struct planner *planner)
@@ -36,33 +36,53 @@ static int find_writable(struct planner *planner)
     for (size_t i = 0; i < policy->write.count; i++)
         if (add_writable(planner, &policy->write.items[i]) < 0)
             return -1;
-    trees_settle(&planner->writable);
+    planner_settle_writable(planner);
     return 0;
 }
 
+static int find_directory(struct planner *planner, const char *path, const char **named,
+                          struct resolution *found)
+{
+    if (planner_absolute(planner, &(struct policy_path){path, BASE_CALLER}, named) < 0)
+        return -1;
+    int length = (int)(path_name(*named) - *named);
+    return planner_resolve(planner, arena_format(planner->arena, "%.*s", length, *named), found);
+}
+
+/* Otherwise the command could move the directory, and leave a report of its own in its place. */
+int plan_report(struct planner *planner)
+{
+    struct resolution found;
+    const char *named;
+
+    if (!planner->policy->report)
+        return 0;
+    if (find_directory(planner, planner->policy->report, &named, &found) < 0)
+        return -1;
+    if (found.cause)
+        return 0;
+    found.path = arena_format(planner->arena, "%s/%s", found.path, path_name(named));
+    return found.path ? planner_pin_way(planner, &found) : fail_memory(planner->err);
+}
+
 int plan_locate_output(struct output_place *place, struct arena *arena, const struct policy *policy,
-                       const struct host *host, const char *path, struct error *err)
+                       const struct host *host, struct error *err)
 {
     struct plan unfinished = {0};
     struct planner planner = {&unfinished, arena, policy, host, .err = err};
-    struct resolution parent;
-    struct resolution whole;
+    struct resolution found;
     const char *named;
 
     if (find_writable(&planner) < 0 ||
-        planner_absolute(&planner, &(struct policy_path){path, BASE_CALLER}, &named) < 0)
+        find_directory(&planner, policy->report, &named, &found) < 0 ||
+        planner_refuse_escape(&planner, named, &found, found.wanted) < 0)
         return -1;
-    place->name = path_name(named);
-    const char *directory = arena_format(arena, "%.*s", (int)(place->name - named), named);
-    if (planner_resolve(&planner, directory, &parent) < 0 ||
-        planner_refuse_escape(&planner, named, &parent, parent.wanted) < 0)
-        return -1;
-    place->directory = parent.wanted;
-    place->exposed = trees_find(&planner.writable, parent.wanted) != NULL;
+    *place = (struct output_place){trees_find(&planner.writable, found.wanted) != NULL,
+                                   found.wanted, path_name(named)};
     if (place->exposed)
         return 0;
     /* The caller's own link may lead into a writable tree, and on from there. */
-    if (planner_resolve(&planner, named, &whole) < 0)
+    if (planner_resolve(&planner, named, &found) < 0)
         return -1;
-    return planner_refuse_escape(&planner, named, &whole, whole.wanted);
+    return planner_refuse_escape(&planner, named, &found, found.wanted);
 }

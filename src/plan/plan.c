@@ -56,10 +56,14 @@ int plan_cwd(struct planner *planner)
 int plan_make(struct plan *plan, const struct policy *policy, const struct host *host,
               struct error *err)
 {
+    /* clang-format off */
     static int (*const STEPS[])(struct planner *) = {
-        plan_workspace, plan_grants, plan_denies, plan_baseline, plan_host,        plan_secrets,
-        plan_skeleton,  plan_home,   plan_order,  plan_cwd,      plan_environment,
+        plan_workspace, plan_grants, plan_denies, plan_report,
+        plan_baseline, plan_host, plan_secrets, plan_kernel_mounts,
+        plan_skeleton, plan_home, plan_missing_denies,
+        plan_order, plan_cwd, plan_environment,
     };
+    /* clang-format on */
     struct planner planner = {plan, &plan->arena, policy, host, .err = err};
 
     plan->policy = policy;

@@ -46,9 +46,10 @@ struct plan {
     const char *cwd;
     const char *home;
     const char *hostname;
+    bool allows_setgid; /* the workspace passes that bit to new directories, and tools copy it */
     struct strings environment;    /* NAME=VALUE, then NULL; holds the credentials */
     struct strings secrets;        /* the credentials' values */
-    struct strings missing_denies; /* denied paths that the command could create */
+    struct strings missing_denies; /* denied paths that would be visible if they appeared */
 };
 
 /* `plan` starts zeroed, and must be released whatever the outcome. `policy` must outlive it. */
@@ -62,7 +63,7 @@ const struct entry *plan_find_mount(const struct plan *plan, const char *path);
 bool entry_is_mount(const struct entry *entry);
 bool entry_shows_host(const struct entry *entry);
 
-/* Where pinfold itself may write a file that the caller named. */
+/* Where the policy's report is to be written. */
 struct output_place {
     bool exposed;          /* commands can write there too, so it may hold anything by then */
     const char *directory; /* clean and free of links */
@@ -71,4 +72,4 @@ struct output_place {
 
 /* Refuses a path that a link in a writable tree leads out of. Works with a broken policy too. */
 int plan_locate_output(struct output_place *place, struct arena *arena, const struct policy *policy,
-                       const struct host *host, const char *path, struct error *err) MUST_CHECK;
+                       const struct host *host, struct error *err) MUST_CHECK;

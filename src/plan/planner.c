@@ -89,12 +89,26 @@ int planner_absolute(struct planner *planner, const struct policy_path *path, co
     return join(planner, planner->plan->workspace, text, absolute);
 }
 
+int planner_add_writable(struct planner *planner, const char *path)
+{
+    if (planner_remember(planner, &planner->writable, path) < 0)
+        return -1;
+    return planner_remember(planner, &planner->write_grants, path);
+}
+
+void planner_settle_writable(struct planner *planner)
+{
+    trees_settle(&planner->writable);
+    trees_sort(&planner->write_grants);
+}
+
 int planner_add_way(struct planner *planner, const struct resolution *found, const char *reason)
 {
     for (size_t i = 0; i < found->hop_count; i++) {
         const struct hop *hop = &found->hops[i];
-        struct entry entry = {hop->target ? ENTRY_LINK : ENTRY_DIRECTORY, hop->path, reason,
-                              .text = hop->target};
+        struct entry entry = {ENTRY_LINK, hop->path, reason, .text = hop->target};
+        if (!hop->target)
+            entry = (struct entry){ENTRY_DIRECTORY, hop->path, .reason = "on the way to a grant"};
         if (!trees_find(&planner->denied, hop->path) && planner_add(planner, entry) < 0)
             return -1;
     }
@@ -134,7 +148,8 @@ const struct hop *planner_find_escape(const struct planner *planner, const struc
 {
     for (size_t i = 0; i < found->hop_count; i++) {
         const struct hop *hop = &found->hops[i];
-        const char *tree = hop->target ? trees_find(&planner->writable, hop->path) : NULL;
+        const char *tree =
+            hop->target ? trees_find_innermost(&planner->write_grants, hop->path) : NULL;
         if (tree && !path_within(end, tree))
             return hop;
     }
@@ -150,7 +165,7 @@ int planner_refuse_escape(struct planner *planner, const char *named,
         return 0;
     error_set(planner->err, E_GRANT_ESCAPES_STAGING,
               "%s leads out of the writable tree %s, through the link %s", named,
-              trees_find(&planner->writable, link->path), link->path);
+              trees_find_innermost(&planner->write_grants, link->path), link->path);
     return fail_hint(planner->err,
                      "a sandboxed command could have planted that link; if you mean %s, name it "
                      "directly",

@@ -22,6 +22,8 @@ struct planner {
     size_t grant_count;
     /* Sets of trees; see trees.h. */
     struct strings writable;
+    /* The same, but only sorted: a link to a parent must not pass for being inside that parent. */
+    struct strings write_grants;
     struct strings shown; /* every bind, writable or not */
     struct strings denied;
 };
@@ -32,6 +34,8 @@ int planner_remember(struct planner *planner, struct strings *list, const char *
 int planner_resolve(struct planner *planner, const char *path, struct resolution *found) MUST_CHECK;
 int planner_absolute(struct planner *planner, const struct policy_path *path,
                      const char **absolute) MUST_CHECK;
+int planner_add_writable(struct planner *planner, const char *path) MUST_CHECK;
+void planner_settle_writable(struct planner *planner);
 /* Recreates the links on the way to a path. */
 int planner_add_way(struct planner *planner, const struct resolution *found,
                     const char *reason) MUST_CHECK;
@@ -53,18 +57,23 @@ bool is_system_directory(const char *path);
 bool is_replaced_inside(const char *path);
 
 /* The steps, in the order in which plan_make takes them. */
-int plan_workspace(struct planner *planner) MUST_CHECK;   /* grants.c */
-int plan_grants(struct planner *planner) MUST_CHECK;      /* grants.c */
-int plan_denies(struct planner *planner) MUST_CHECK;      /* masks.c */
-int plan_baseline(struct planner *planner) MUST_CHECK;    /* system.c */
-int plan_host(struct planner *planner) MUST_CHECK;        /* system.c */
-int plan_secrets(struct planner *planner) MUST_CHECK;     /* secrets.c */
-int plan_skeleton(struct planner *planner) MUST_CHECK;    /* skeleton.c */
-int plan_home(struct planner *planner) MUST_CHECK;        /* skeleton.c */
-int plan_order(struct planner *planner) MUST_CHECK;       /* order.c */
-int plan_cwd(struct planner *planner) MUST_CHECK;         /* plan.c */
-int plan_environment(struct planner *planner) MUST_CHECK; /* environment.c */
+int plan_workspace(struct planner *planner) MUST_CHECK;      /* grants.c */
+int plan_grants(struct planner *planner) MUST_CHECK;         /* grants.c */
+int plan_denies(struct planner *planner) MUST_CHECK;         /* masks.c */
+int plan_report(struct planner *planner) MUST_CHECK;         /* output.c */
+int plan_baseline(struct planner *planner) MUST_CHECK;       /* system.c */
+int plan_host(struct planner *planner) MUST_CHECK;           /* system.c */
+int plan_secrets(struct planner *planner) MUST_CHECK;        /* secrets.c */
+int plan_kernel_mounts(struct planner *planner) MUST_CHECK;  /* secrets.c */
+int plan_skeleton(struct planner *planner) MUST_CHECK;       /* skeleton.c */
+int plan_home(struct planner *planner) MUST_CHECK;           /* skeleton.c */
+int plan_missing_denies(struct planner *planner) MUST_CHECK; /* masks.c */
+int plan_order(struct planner *planner) MUST_CHECK;          /* order.c */
+int plan_cwd(struct planner *planner) MUST_CHECK;            /* plan.c */
+int plan_environment(struct planner *planner) MUST_CHECK;    /* environment.c */
 
+/* masks.c: keeps the links and directories on the way to what was found from being moved. */
+int planner_pin_way(struct planner *planner, const struct resolution *found) MUST_CHECK;
 /* masks.c: hides what was found, and pins the way to it. */
 int planner_add_mask(struct planner *planner, enum entry_kind kind, const struct resolution *found,
                      const char *reason) MUST_CHECK;

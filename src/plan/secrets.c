@@ -1,7 +1,8 @@
-/* The well-known secrets that --read-host masks. docs/policy.md describes this list. */
+/* What is masked unasked: well-known secrets under --read-host, and the kernel's file systems. */
 #include "plan/planner.h"
 
 #include "base/path.h"
+#include "plan/trees.h"
 
 #include <errno.h>
 #include <string.h>
@@ -120,6 +121,43 @@ int plan_secrets(struct planner *planner)
     for (const char *const *name = NAMED_BY; *name; name++) {
         const char *path = host_variable(host, *name);
         if (path && path[0] == '/' && add_secret(planner, path) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* A chroot's /proc shows the host's processes, and gives root the kernel's settings. */
+static int add_kernel_mount(struct planner *planner, const char *path)
+{
+    struct resolution found;
+
+    for (size_t i = 0; i < planner->grant_count; i++)
+        if (path_within(planner->grants[i].found.path, path))
+            return fail(planner->err, E_PATH_NOT_GRANTABLE,
+                        "cannot grant %s: %s is one of the kernel's own file systems",
+                        planner->grants[i].named, path);
+    if (!trees_find(&planner->shown, path))
+        return 0;
+    if (planner_resolve(planner, path, &found) < 0)
+        return -1;
+    if (resolution_is_missing(&found))
+        return 0;
+    return planner_add_mask(planner, ENTRY_MASK, &found, "one of the kernel's own file systems");
+}
+
+int plan_kernel_mounts(struct planner *planner)
+{
+    struct strings paths = {0};
+
+    errno = planner->host->kernel_mounts(planner->host, planner->arena, &paths);
+    if (errno)
+        return fail_setup(planner->err, "cannot read the mount table in /proc");
+    trees_settle(&planner->shown);
+    for (size_t i = 0; i < paths.count; i++) {
+        const char *path = paths.items[i];
+        /* In their usual places, the rules for grants deal with them by name. */
+        if (path[0] == '/' && !path_within(path, "/proc") && !path_within(path, "/sys") &&
+            strcmp(path, "/dev") != 0 && add_kernel_mount(planner, path) < 0)
             return -1;
     }
     return 0;

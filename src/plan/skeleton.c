@@ -49,7 +49,6 @@ int plan_skeleton(struct planner *planner)
     for (size_t i = 0; i < COUNT_OF(DEVICE_PATHS); i++)
         if (add_device(planner, DEVICE_PATHS[i]) < 0)
             return -1;
-    trees_settle(&planner->shown);
     /* Programs expect the host name to resolve, and the host's own file does not know ours. */
     planner->plan->hostname = trees_find(&planner->shown, "/etc/hosts") ? "localhost" : "pinfold";
     return 0;

@@ -1,6 +1,7 @@
 #include "plan/trees.h"
 
 #include "base/path.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 
@@ -9,13 +10,32 @@ static int compare_trees(const void *left, const void *right)
     return path_compare(*(const char *const *)left, *(const char *const *)right);
 }
 
+void trees_sort(struct strings *trees)
+{
+    if (trees->count > 0)
+        qsort(trees->items, trees->count, sizeof(*trees->items), compare_trees);
+}
+
+const char *trees_find_innermost(const struct strings *trees, const char *path)
+{
+    char ancestor[PATH_MAX] = "";
+    const char *key = ancestor;
+
+    text_append(ancestor, sizeof(ancestor), "%s", path);
+    for (; trees->count > 0 && ancestor[1]; path_cut_name(ancestor)) {
+        const char **found =
+            bsearch(&key, trees->items, trees->count, sizeof(*trees->items), compare_trees);
+        if (found)
+            return *found;
+    }
+    return NULL;
+}
+
 void trees_settle(struct strings *trees)
 {
     size_t kept = 0;
 
-    if (trees->count == 0)
-        return;
-    qsort(trees->items, trees->count, sizeof(*trees->items), compare_trees);
+    trees_sort(trees);
     for (size_t i = 0; i < trees->count; i++)
         if (kept == 0 || !path_within(trees->items[i], trees->items[kept - 1]))
             trees->items[kept++] = trees->items[i];

@@ -6,5 +6,11 @@
 /* Sorts the paths and drops each that lies within another. Call it before trees_find. */
 void trees_settle(struct strings *trees);
 
+/* Only sorts, for trees_find_innermost. */
+void trees_sort(struct strings *trees);
+
+/* Of the sorted trees that `path` is within, the deepest; or NULL. */
+const char *trees_find_innermost(const struct strings *trees, const char *path);
+
 /* The tree that `path` is within, or NULL. */
 const char *trees_find(const struct strings *trees, const char *path);

@@ -62,6 +62,7 @@ struct policy {
     struct strings pass_env;
     struct strings credentials;
     struct descriptors keep_fds;
+    const char *report; /* where the result will go: the command must not move that place */
 
     bool children;
     bool as_pid_1;

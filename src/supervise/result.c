@@ -1,7 +1,6 @@
 #include "supervise/result.h"
 
 #include "base/text.h"
-#include "confine/controls.h"
 
 static const char *const STATUS_NAMES[] = {
     [STATUS_OK] = "ok",           [STATUS_NONZERO] = "nonzero",     [STATUS_SIGNALED] = "signaled",
@@ -20,6 +19,14 @@ void result_fail(struct result *result)
                                                            : EXIT_NOT_STARTED;
 }
 
+void result_fail_afterwards(struct result *result, const struct error *err)
+{
+    if (result->error.code == E_NONE)
+        result->error = *err;
+    if (result->status == STATUS_OK)
+        result_fail(result);
+}
+
 static int add_shortfall(json_t *list, const char *control, const char *reason)
 {
     return json_array_append_new(
@@ -32,7 +39,7 @@ static int add_controls(const struct result *result, json_t *enforced, json_t *n
 
     for (enum control control = 0; control < CONTROL_COUNT; control++) {
         const char *name = control_name(control);
-        const char *shortfall = control_shortfall(control, plan->policy, result->landlock_abi);
+        const char *shortfall = result->shortfalls[control];
         if (!control_is_wanted(control, plan->policy))
             continue;
         if ((shortfall ? add_shortfall(not_enforced, name, shortfall)
@@ -41,7 +48,7 @@ static int add_controls(const struct result *result, json_t *enforced, json_t *n
     }
     for (size_t i = 0; i < plan->missing_denies.count; i++) {
         char reason[ERROR_TEXT_SIZE] = "";
-        text_append(reason, sizeof(reason), "%s did not exist, so the command could create it",
+        text_append(reason, sizeof(reason), "%s did not exist, so it is not masked if it appears",
                     plan->missing_denies.items[i]);
         if (add_shortfall(not_enforced, "deny", reason) < 0)
             return -1;

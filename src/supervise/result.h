@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "plan/plan.h"
+#include "confine/controls.h"
 #include "supervise/capture.h"
 
 #define EXIT_TIMEOUT 124
@@ -37,12 +37,15 @@ struct result {
     bool truncated;
     struct usage usage;
     const struct plan *enforced; /* the plan that was in force; NULL if it never came to that */
-    int landlock_abi;
+    const char *shortfalls[CONTROL_COUNT];
     struct error error; /* its code is E_NONE if there is none */
 };
 
 /* Sets the status and exit code that go with `result->error`. */
 void result_fail(struct result *result);
+
+/* For a failure to deliver what a run made. It hides no other outcome, but it is no success. */
+void result_fail_afterwards(struct result *result, const struct error *err);
 
 /* NULL when memory runs out. */
 json_t *result_to_json(const struct result *result, bool with_streams) MUST_CHECK;

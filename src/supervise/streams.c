@@ -116,6 +116,8 @@ static void pass_on(struct streams *streams, struct stream *stream)
     if (done >= 0) {
         stream->start += (size_t)done;
     } else if (errno != EINTR && errno != EAGAIN) {
+        if (errno != EPIPE && errno != ECONNRESET)
+            streams->failure = errno;
         /* The command now meets a broken pipe, much as it would have without us. */
         fd_close(&stream->source);
         stream->start = stream->end;

@@ -26,7 +26,8 @@ struct streams {
     uint64_t limit;
     uint64_t count;
     bool over_limit;
-    bool lost; /* some output could not be passed on */
+    bool lost;   /* some output could not be passed on */
+    int failure; /* the errno behind that, unless the reader had simply left */
 };
 
 /*

@@ -5,7 +5,7 @@
 #include "confine/channel.h"
 #include "confine/diagnose.h"
 #include "confine/landlock.h"
-#include "supervise/cancel.h"
+#include "supervise/signals.h"
 #include "supervise/streams.h"
 
 #include <errno.h>
@@ -24,7 +24,7 @@ struct run {
     struct result *result;
     struct sandbox sandbox;
     struct streams streams;
-    int cancel;
+    int signals;
 
     /* Each step of ending a run is due at a time, and is taken once. */
     double timeout_at;
@@ -36,6 +36,7 @@ struct run {
 
     bool started;
     bool exited;
+    bool timed_out_inside;
     int wait_status; /* the command's if it `exited`, else init's */
     bool tree_is_gone;
 };
@@ -47,6 +48,8 @@ static void hear_sandbox(struct run *run)
     while (channel_receive(run->sandbox.channel, &message) > 0) {
         if (message.type == MESSAGE_STARTING) {
             run->started = true;
+        } else if (message.type == MESSAGE_TIMED_OUT) {
+            run->timed_out_inside = true;
         } else if (message.type == MESSAGE_EXITED) {
             run->exited = true;
             run->wait_status = message.value;
@@ -84,16 +87,31 @@ static void end_run(struct run *run, enum status why, bool with_grace)
 }
 
 /* A second signal skips the grace time. */
-static void take_cancellation(struct run *run)
+static void cancel(struct run *run, int number)
 {
-    int number = cancel_take(run->cancel);
     bool is_first = run->result->status != STATUS_CANCELLED;
 
-    if (number == 0)
-        return;
     if (is_first)
         run->result->signal = number;
     end_run(run, STATUS_CANCELLED, is_first);
+}
+
+/* The tree has a session of its own, so the terminal's Ctrl-Z reaches only us. */
+static void suspend(struct run *run)
+{
+    tell_init(run, MESSAGE_SUSPEND);
+    signals_stop_self();
+    tell_init(run, MESSAGE_RESUME);
+}
+
+static void take_signals(struct run *run)
+{
+    for (int number; (number = signals_take(run->signals));) {
+        if (number == SIGTSTP)
+            suspend(run);
+        else
+            cancel(run, number);
+    }
 }
 
 static void take_due_steps(struct run *run)
@@ -150,14 +168,14 @@ static int watch(struct run *run)
 {
     while (!run->tree_is_gone || !(streams_are_done(&run->streams) || run->out_of_patience)) {
         struct pollfd events[2 + STREAM_COUNT] = {
-            {run->cancel, POLLIN, 0},
+            {run->signals, POLLIN, 0},
             {run->tree_is_gone ? -1 : run->sandbox.pidfd, POLLIN, 0},
         };
         streams_want(&run->streams, &events[2]);
         if (poll(events, COUNT_OF(events), time_to_next_step(run)) < 0 && errno != EINTR)
             return -1;
         if (events[0].revents)
-            take_cancellation(run);
+            take_signals(run);
         if (events[1].revents)
             reap_init(run);
         streams_serve(&run->streams, &events[2], run->tree_is_gone);
@@ -219,8 +237,16 @@ static void follow(struct run *run)
             reap_init(run);
     }
     hear_sandbox(run);
-    take_cancellation(run);
+    if (run->timed_out_inside)
+        end_run(run, STATUS_TIMEOUT, true);
+    take_signals(run);
     conclude(run);
+    if (run->streams.failure) {
+        struct error err;
+        errno = run->streams.failure;
+        error_set_errno(&err, E_REPORT_FAILED, "cannot pass on the command's output");
+        result_fail_afterwards(result, &err);
+    }
     result->enforced = run->started ? run->launch->plan : NULL;
     result->truncated =
         run->streams.over_limit || run->streams.lost || !streams_are_done(&run->streams);
@@ -240,8 +266,10 @@ static int start(struct run *run, struct launch *launch, bool capture)
     for (size_t i = 0; i < COUNT_OF(result->output) && capture; i++)
         if (capture_init(&result->output[i], &launch->plan->secrets) < 0)
             return fail_memory(err);
-    result->landlock_abi = launch->landlock_abi = landlock_query_abi();
-    if ((run->cancel = cancel_watch(err)) < 0 || launch_start(launch, &run->sandbox, err) < 0)
+    launch->landlock_abi = landlock_query_abi();
+    for (enum control control = 0; control < CONTROL_COUNT; control++)
+        result->shortfalls[control] = control_shortfall(control, launch);
+    if ((run->signals = signals_watch(err)) < 0 || launch_start(launch, &run->sandbox, err) < 0)
         return -1;
 
     streams_handed_over(&run->streams);
@@ -254,7 +282,7 @@ static int start(struct run *run, struct launch *launch, bool capture)
 
 void supervise(struct launch *launch, bool capture, struct result *result)
 {
-    struct run run = {launch, result, .cancel = -1, NEVER, NEVER, NEVER};
+    struct run run = {launch, result, .signals = -1, NEVER, NEVER, NEVER};
     double started_at = clock_ms();
 
     if (start(&run, launch, capture) < 0) {
@@ -269,5 +297,5 @@ void supervise(struct launch *launch, bool capture, struct result *result)
     }
     result->usage.wall_ms = clock_ms() - started_at;
     streams_release(&run.streams);
-    cancel_unwatch(&run.cancel);
+    signals_unwatch(&run.signals);
 }

@@ -60,6 +60,13 @@ static int list(const struct host *host, const char *path, struct arena *arena,
     return 0;
 }
 
+static int kernel_mounts(const struct host *host, struct arena *arena, struct strings *paths)
+{
+    const char *extra = ((const struct world *)host)->kernel_mount;
+
+    return strings_add(paths, arena, extra ? extra : "/proc") < 0 ? ENOMEM : 0;
+}
+
 static void add_file(struct world *world, const char *path, mode_t mode, const char *target)
 {
     struct fake_file *file = find(world, path);
@@ -123,8 +130,9 @@ struct world *world_new_bare(void)
 
     forget_plan(&world);
     arena_release(&world.arena);
-    world = (struct world){.host = {inspect, read_link, list, .cwd = "/home/me/app", .user = "me",
-                                    .account_home = "/home/me", .environment = world.environment}};
+    world = (struct world){.host = {inspect, read_link, list, kernel_mounts, 1000, 1000,
+                                    .cwd = "/home/me/app", .user = "me", .account_home = "/home/me",
+                                    .environment = world.environment}};
     add_file(&world, "/", S_IFDIR | 0755, NULL);
     world_add(&world, "/dev/shm/ /proc/ /run/ /tmp/ /etc/ /home/me/app/");
     for (size_t i = 0; i < COUNT_OF(DEVICES); i++)

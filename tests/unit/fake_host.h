@@ -9,6 +9,7 @@ struct world {
     struct fake_file *files;
     size_t file_count;
     char *environment[16];
+    const char *kernel_mount; /* where a second /proc is mounted, or NULL */
 
     struct policy policy;
     struct plan plan;

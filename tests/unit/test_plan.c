@@ -108,6 +108,8 @@ TEST(a_link_in_a_writable_tree_cannot_lead_a_grant_out_of_it)
     assert_refused(world, "write=/opt/via", E_GRANT_ESCAPES_STAGING);
     assert_refused(world, "read=in/../../sibling", E_GRANT_ESCAPES_STAGING);
     assert_refused(world, "write=. workspace=out", E_GRANT_ESCAPES_STAGING);
+    world_add(world, "/home/me/app/up->..");
+    assert_refused(world, "write=up", E_GRANT_ESCAPES_STAGING);
     assert_planned(world, "read=in read=../sibling");
     assert_planned(world, "scratch read=out");
 }
@@ -158,6 +160,17 @@ TEST(a_deny_may_not_contain_a_grant)
     assert_refused(world, "deny=.", E_DENY_HIDES_GRANT);
     assert_refused(world, "deny=~", E_DENY_HIDES_GRANT);
     assert_refused(world, "deny=a read=a/b", E_DENY_HIDES_GRANT);
+}
+
+TEST(a_kernel_file_system_inside_a_grant_is_masked)
+{
+    struct world *world = world_new();
+
+    world_add(world, "/home/me/app/chroot/proc/sys/");
+    world->kernel_mount = "/home/me/app/chroot/proc";
+    assert_planned(world, "");
+    assert_access(world, "/home/me/app/chroot/proc/sys", "masked");
+    assert_refused(world, "write=chroot/proc/sys", E_PATH_NOT_GRANTABLE);
 }
 
 TEST(the_working_directory_must_be_granted)
@@ -262,6 +275,7 @@ int main(void)
         cmocka_unit_test(a_deny_is_masked_and_the_way_to_it_pinned),
         cmocka_unit_test(a_deny_that_cannot_be_mounted_over_is_not_ignored),
         cmocka_unit_test(a_deny_may_not_contain_a_grant),
+        cmocka_unit_test(a_kernel_file_system_inside_a_grant_is_masked),
         cmocka_unit_test(the_working_directory_must_be_granted),
         cmocka_unit_test(read_host_masks_secrets_and_keeps_run_and_tmp_private),
         cmocka_unit_test(an_unusable_home_is_replaced),

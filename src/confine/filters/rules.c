@@ -106,10 +106,13 @@ static const struct rule BAD_ARGUMENTS[] = {
     {"ioctl", REFUSE, {IS(1, BTRFS_SNAPSHOT)}},
     {"ioctl", REFUSE, {IS(1, BTRFS_SNAPSHOT_V2)}},
     {"ioctl", REFUSE, {IS(1, BCACHEFS_SNAPSHOT)}},
-    /* nosuid holds only inside: on the host, such a file would lend out the caller's identity. */
-    REFUSE_MODE_BIT(S_ISUID),
-    REFUSE_MODE_BIT(S_ISGID),
     {NULL, 0, ALWAYS},
+};
+
+/* nosuid holds only inside: on the host, such a file would lend out the caller's identity. */
+static const struct rule SETUID_FILES[] = {REFUSE_MODE_BIT(S_ISUID), {NULL, 0, ALWAYS}};
+static const struct rule SETID_FILES[] = {
+    REFUSE_MODE_BIT(S_ISUID), REFUSE_MODE_BIT(S_ISGID), {NULL, 0, ALWAYS},
 };
 
 #define ALLOW_INTERNET(family, icmp)                                                               \
@@ -139,12 +142,17 @@ static const struct rule NEW_PROCESSES[] = {
     {NULL, 0, ALWAYS},
 };
 
-static const struct stage SANDBOX[] = {
-    {NULL, UNKNOWN, KNOWN_CALLS},
-    {NULL, ALLOW, BAD_ARGUMENTS},
-    {"socket", SCMP_ACT_ERRNO(EAFNOSUPPORT), SOCKETS},
-    {"socketpair", SCMP_ACT_ERRNO(EAFNOSUPPORT), SOCKET_PAIRS},
-    {NULL, 0, NULL},
+#define COMMON_STAGES                                                                              \
+    {NULL, UNKNOWN, KNOWN_CALLS},                                                                  \
+    {NULL, ALLOW, BAD_ARGUMENTS},                                                                  \
+    {"socket", SCMP_ACT_ERRNO(EAFNOSUPPORT), SOCKETS},                                             \
+    {"socketpair", SCMP_ACT_ERRNO(EAFNOSUPPORT), SOCKET_PAIRS}
+
+static const struct stage SANDBOX[] = {COMMON_STAGES, {NULL, ALLOW, SETID_FILES}, {NULL, 0, NULL}};
+
+/* A filter cannot tell a directory, where the setgid bit is harmless, from a file. */
+static const struct stage SANDBOX_WITH_SETGID[] = {
+    COMMON_STAGES, {NULL, ALLOW, SETUID_FILES}, {NULL, 0, NULL},
 };
 
 /* Goes on top of SANDBOX, which has dealt with clone3. */
@@ -166,6 +174,7 @@ static const struct stage INIT[] = {
 
 const struct filter FILTERS[] = {
     {"SANDBOX", SANDBOX},
+    {"SANDBOX_WITH_SETGID", SANDBOX_WITH_SETGID},
     {"NO_CHILDREN", NO_CHILDREN},
     {"INIT", INIT},
     {NULL, NULL},

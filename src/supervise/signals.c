@@ -1,4 +1,4 @@
-#include "supervise/cancel.h"
+#include "supervise/signals.h"
 
 #include "base/io.h"
 
@@ -14,13 +14,14 @@ static int find_signals(sigset_t *set)
     sigaddset(set, SIGINT);
     sigaddset(set, SIGTERM);
     sigaddset(set, SIGQUIT);
+    sigaddset(set, SIGTSTP);
     if (sigaction(SIGHUP, NULL, &hangup) < 0)
         return -1;
     /* A caller who ignores it, as nohup does, wants the run to outlive the terminal. */
     return hangup.sa_handler == SIG_IGN ? 0 : sigaddset(set, SIGHUP);
 }
 
-int cancel_watch(struct error *err)
+int signals_watch(struct error *err)
 {
     sigset_t set;
     int fd = -1;
@@ -33,14 +34,25 @@ int cancel_watch(struct error *err)
     return fd;
 }
 
-int cancel_take(int fd)
+int signals_take(int fd)
 {
     struct signalfd_siginfo info;
 
     return read(fd, &info, sizeof(info)) == sizeof(info) ? (int)info.ssi_signo : 0;
 }
 
-void cancel_unwatch(int *fd)
+void signals_stop_self(void)
+{
+    sigset_t stop;
+
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    (void)raise(SIGTSTP);
+    sigprocmask(SIG_UNBLOCK, &stop, NULL);
+    sigprocmask(SIG_BLOCK, &stop, NULL);
+}
+
+void signals_unwatch(int *fd)
 {
     sigset_t set;
 
