@@ -45,6 +45,7 @@ install_man('man/pinfold.1')
 if get_option('tests')
   subdir('tests/unit')
   executable('attempt', 'tests/e2e/helpers/attempt.c',
+    'tests/e2e/helpers/describe.c', 'tests/e2e/helpers/inject.c',
     dependencies: dependency('threads'),
     override_options: ['b_pie=false', 'b_sanitize=none'],
     link_args: '-static',

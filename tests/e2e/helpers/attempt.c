@@ -4,6 +4,8 @@
  *   attempt NAME [ARG...]                    print "ok" or the name of the errno
  *   attempt --failing CALL ERRNO COMMAND...  run COMMAND on a "host" where CALL does nothing
  *                                            and gives ERRNO (a number; 0 feigns success)
+ *   attempt --inject ...                     make one call of one process fail: see inject.c
+ *   attempt --describe PATH...               show these paths from inside: see describe.c
  *
  * Each attempt is harmless when it succeeds: it acts on what its arguments name, on this process
  * alone, or on nothing at all.
@@ -11,6 +13,8 @@
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
+
+#include "inject.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -382,6 +386,12 @@ int main(int argc, char **argv)
     /* Some attempts end in SIGSYS. */
     (void)setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
 
+    if (argc > 5 && strcmp(argv[1], "--inject") == 0) {
+        return inject_main(&argv[2]);
+    }
+    if (argc > 2 && strcmp(argv[1], "--describe") == 0) {
+        return describe_main(&argv[2]);
+    }
     const struct call *call = argc > 2 ? find_call(argv[2]) : NULL;
     if (call != NULL && argc > 4 && strcmp(argv[1], "--failing") == 0) {
         return exec_with_failing_call(call, number(argv[3]), &argv[4]);

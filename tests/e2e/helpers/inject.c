@@ -1,0 +1,278 @@
+/*
+ * attempt --inject PROCESS CALL N PROGRAM [ARG...]
+ *
+ * Runs PROGRAM under ptrace. The N-th call with the number CALL in PROCESS is skipped: the kernel
+ * never runs it, and the caller sees EIO. PROGRAM is the process "1", its second child is "1.2",
+ * and so on. With "list" for PROCESS, nothing fails and every call is reported.
+ *
+ * Exits as PROGRAM does. Reports go to stderr, each after "inject: ":
+ *
+ *   call PROCESS NUMBER NAME ARG2  a call was entered; NAME is "-" for most
+ *   failed PROCESS                 the call was made to fail
+ *   executed PROCESS               a descendant became another program
+ *   left PROCESS                   it outlived PROGRAM; it is killed when the tracer exits
+ */
+#include "inject.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define NAMED(call) [SYS_##call] = #call
+#define SYSCALL_STOP (SIGTRAP | 0x80)
+
+/* The calls that the tests have a rule for. Variants share a name, to hide the architecture. */
+static const char *const NAMES[] = {
+    NAMED(brk),         NAMED(clock_gettime), NAMED(clone),    NAMED(close),
+    NAMED(epoll_pwait), NAMED(execve),        NAMED(fcntl),    NAMED(fstat),
+    NAMED(getcwd),      NAMED(getegid),       NAMED(geteuid),  NAMED(getgid),
+    NAMED(getpid),      NAMED(gettid),        NAMED(getuid),   NAMED(lseek),
+    NAMED(madvise),     NAMED(mmap),          NAMED(mprotect), NAMED(munmap),
+    NAMED(pivot_root),  NAMED(seccomp),       NAMED(sendto),   NAMED(sigaltstack),
+    NAMED(umask),       NAMED(wait4),         NAMED(waitid),   [SYS_ppoll] = "poll",
+#ifdef __x86_64__
+    NAMED(poll),        NAMED(epoll_wait),
+#endif
+};
+
+struct process {
+    pid_t pid;     /* 0 once it has ended */
+    char name[32]; /* empty until its parent has reported the fork */
+    unsigned children;
+};
+
+struct tracer {
+    bool lists;
+    const char *victim;
+    unsigned long call;
+    unsigned long countdown;
+    bool skipping;
+    struct process processes[32];
+    size_t count;
+};
+
+static void require(bool holds, const char *what)
+{
+    if (!holds) {
+        perror(what);
+        _exit(2);
+    }
+}
+
+static void report(const char *what, const struct process *process)
+{
+    (void)fprintf(stderr, "inject: %s %s\n", what, process->name);
+}
+
+/* A tracee can be killed at any moment, and waitpid will tell. */
+static bool trace(int request, pid_t pid, unsigned long address, unsigned long data)
+{
+    long result = syscall(SYS_ptrace, request, pid, address, data);
+
+    require(result >= 0 || errno == ESRCH, "ptrace");
+    return result >= 0;
+}
+
+#if defined(__x86_64__)
+static void skip_call(pid_t pid)
+{
+    trace(PTRACE_POKEUSER, pid, offsetof(struct user_regs_struct, orig_rax), -1UL);
+}
+
+static void set_result(pid_t pid, long result)
+{
+    trace(PTRACE_POKEUSER, pid, offsetof(struct user_regs_struct, rax), (unsigned long)result);
+}
+#elif defined(__aarch64__)
+static void skip_call(pid_t pid)
+{
+    int none = -1;
+    struct iovec vector = {&none, sizeof(none)};
+
+    trace(PTRACE_SETREGSET, pid, NT_ARM_SYSTEM_CALL, (unsigned long)&vector);
+}
+
+static void set_result(pid_t pid, long result)
+{
+    struct user_regs_struct registers;
+    struct iovec vector = {&registers, sizeof(registers)};
+
+    if (trace(PTRACE_GETREGSET, pid, NT_PRSTATUS, (unsigned long)&vector)) {
+        registers.regs[0] = (unsigned long)result;
+        trace(PTRACE_SETREGSET, pid, NT_PRSTATUS, (unsigned long)&vector);
+    }
+}
+#else
+#error "no way to skip a system call on this architecture"
+#endif
+
+static struct process *find(struct tracer *tracer, pid_t pid)
+{
+    for (size_t i = 0; i < tracer->count; i++)
+        if (tracer->processes[i].pid == pid)
+            return &tracer->processes[i];
+    return NULL;
+}
+
+static struct process *add(struct tracer *tracer, pid_t pid)
+{
+    require(tracer->count < COUNT(tracer->processes), "too many processes");
+    tracer->processes[tracer->count].pid = pid;
+    return &tracer->processes[tracer->count++];
+}
+
+/* Stopping at calls is what costs time, so only the victim does, and only until it is hit. */
+static void resume(const struct tracer *tracer, const struct process *process, int signal)
+{
+    bool pending = tracer->countdown > 0 || tracer->skipping;
+    bool steps = tracer->lists || (pending && strcmp(process->name, tracer->victim) == 0);
+
+    trace(steps ? PTRACE_SYSCALL : PTRACE_CONT, process->pid, 0, (unsigned long)signal);
+}
+
+static const char *name_of(const struct __ptrace_syscall_info *info)
+{
+    if (info->entry.nr == SYS_newfstatat)
+        return info->entry.args[3] & AT_EMPTY_PATH ? "fstat" : "stat";
+    return info->entry.nr < COUNT(NAMES) && NAMES[info->entry.nr] ? NAMES[info->entry.nr] : "-";
+}
+
+static void on_call(struct tracer *tracer, const struct process *process)
+{
+    struct __ptrace_syscall_info info = {0};
+
+    if (tracer->skipping) {
+        /* brk has no error number: it fails by returning less than it was asked for. */
+        set_result(process->pid, tracer->call == SYS_brk ? 0 : -EIO);
+        tracer->skipping = false;
+        report("failed", process);
+        return;
+    }
+    trace(PTRACE_GET_SYSCALL_INFO, process->pid, sizeof(info), (unsigned long)&info);
+    if (info.op != PTRACE_SYSCALL_INFO_ENTRY)
+        return;
+    unsigned long call = info.entry.nr;
+    if (tracer->lists) {
+        (void)fprintf(stderr, "inject: call %s %lu %s %lu\n", process->name, call, name_of(&info),
+                      (unsigned long)info.entry.args[1]);
+    } else if (call == tracer->call && --tracer->countdown == 0) {
+        skip_call(process->pid);
+        tracer->skipping = true;
+    }
+}
+
+/* The child's first stop may come before or after this; without a name it is kept waiting. */
+static void on_fork(struct tracer *tracer, struct process *parent)
+{
+    unsigned long pid = 0;
+    char name[sizeof(parent->name)];
+
+    if (!trace(PTRACE_GETEVENTMSG, parent->pid, 0, (unsigned long)&pid))
+        return;
+    int length = snprintf(name, sizeof(name), "%s.%u", parent->name, ++parent->children);
+    require(length < (int)sizeof(name), "too many generations");
+    struct process *waiting = find(tracer, (pid_t)pid);
+    memcpy((waiting ? waiting : add(tracer, (pid_t)pid))->name, name, sizeof(name));
+    if (waiting)
+        resume(tracer, waiting, 0);
+}
+
+static void on_stop(struct tracer *tracer, struct process *process, int status)
+{
+    int event = status >> 16;
+    bool is_call = WSTOPSIG(status) == SYSCALL_STOP;
+
+    if (is_call)
+        on_call(tracer, process);
+    else if (event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK ||
+             event == PTRACE_EVENT_CLONE)
+        on_fork(tracer, process);
+    else if (event == PTRACE_EVENT_EXEC && process != tracer->processes)
+        report("executed", process);
+    if (process->name[0])
+        resume(tracer, process, is_call || event ? 0 : WSTOPSIG(status));
+}
+
+/* Returns the wait status of the first process. */
+static int follow(struct tracer *tracer)
+{
+    for (;;) {
+        int status;
+        pid_t pid = waitpid(-1, &status, __WALL);
+        require(pid > 0, "waitpid");
+        struct process *process = find(tracer, pid);
+        if (WIFSTOPPED(status))
+            on_stop(tracer, process ? process : add(tracer, pid), status);
+        else if (process == tracer->processes)
+            return status;
+        else if (process)
+            process->pid = 0;
+    }
+}
+
+/* Returns once the program has been executed, and is stopped before its first instruction. */
+static pid_t start(char **command)
+{
+    unsigned long options = PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC |
+                            PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE;
+    int gate[2];
+    int status;
+
+    require(pipe(gate) == 0, "pipe");
+    pid_t pid = fork();
+    require(pid >= 0, "fork");
+    if (pid == 0) {
+        char byte;
+        close(gate[1]);
+        if (read(gate[0], &byte, 1) == 1 && close(gate[0]) == 0)
+            execv(command[0], command);
+        require(false, command[0]);
+    }
+    require(trace(PTRACE_SEIZE, pid, 0, options) && write(gate[1], "", 1) == 1, "seize");
+    require(waitpid(pid, &status, 0) == pid && status >> 16 == PTRACE_EVENT_EXEC, "exec");
+    return pid;
+}
+
+/* Tracer and tracee take turns, and waking another processor for each turn is far slower. */
+static void stay_on_this_processor(void)
+{
+    cpu_set_t set;
+
+    CPU_ZERO(&set);
+    CPU_SET((size_t)sched_getcpu(), &set);
+    (void)sched_setaffinity(0, sizeof(set), &set);
+}
+
+int inject_main(char **args)
+{
+    struct tracer tracer = {
+        .lists = strcmp(args[0], "list") == 0,
+        .victim = args[0],
+        .call = strtoul(args[1], NULL, 10),
+        .countdown = strtoul(args[2], NULL, 10),
+    };
+
+    stay_on_this_processor();
+    struct process *first = add(&tracer, start(&args[3]));
+    first->name[0] = '1';
+    resume(&tracer, first, 0);
+    int status = follow(&tracer);
+    for (size_t i = 1; i < tracer.count; i++)
+        if (tracer.processes[i].pid)
+            report("left", &tracer.processes[i]);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
