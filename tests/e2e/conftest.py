@@ -16,6 +16,7 @@ MARKERS = {
     "unprivileged": ("needs a caller other than root", os.geteuid() != 0),
     "x86_64": ("uses calls that only x86-64 has", platform.machine() == "x86_64"),
     "tools": ("needs programs beyond sh, coreutils and python3", True),
+    "exhaustive": ("makes hundreds of runs, too many for an emulated machine", True),
 }
 
 
