@@ -101,9 +101,11 @@ def test_missing_deny_gets_no_placeholder_and_is_reported(box):
     assert snapshot(box.work) == before
 
 
-def test_missing_deny_that_cannot_be_created_is_not_reported(box):
-    result = box.result("--read", box.outside, "--deny", box.outside / "missing", "true")
-    assert result["status"] == "ok" and "deny" not in unenforced(result)
+def test_missing_deny_is_reported_only_where_the_host_could_make_it_appear(box):
+    deny = ["--deny", box.outside / "missing"]
+    granted, absent = box.result("--read", box.outside, *deny, "true"), box.result(*deny, "true")
+    assert granted["status"] == "ok" and "deny" in unenforced(granted)
+    assert absent["status"] == "ok" and "deny" not in unenforced(absent)
 
 
 def test_deny_holds_behind_a_directory_that_an_earlier_run_locked(box):

@@ -6,7 +6,7 @@ import stat
 
 import pytest
 
-from harness import PATIENCE, bwrap, put, sh, snapshot
+from harness import LANDLOCK_ABI, PATIENCE, bwrap, put, sh, snapshot, unenforced
 from processes import Stepper
 
 CHANGES = [
@@ -185,6 +185,49 @@ def test_mount_that_the_host_makes_during_a_run_does_not_open_a_read_grant(box, 
     assert (backing / "file").read_text() == "x\n"
 
 
+@pytest.mark.tools
+class TestProcInsideTheWorkspace:
+    """As in a chroot. The mount exists only in a namespace of the test's own."""
+
+    @pytest.fixture
+    def via(self, box):
+        put(box.work / "chroot/file")
+        (box.work / "chroot/proc").mkdir()
+        mount = 'mount --rbind /proc chroot/proc && exec "$@"'
+        return ["unshare", "-Urm", "/bin/sh", "-c", mount, "sh"]
+
+    def test_is_masked_and_its_neighbour_is_not(self, box, mode, via):
+        assert box.attempt("read", "chroot/proc/version", flags=mode, via=via) == "EACCES"
+        assert box.attempt("read", "chroot/file", flags=mode, via=via) == "ok"
+        assert box.attempt_unconfined("read", "chroot/proc/version", via=via) == "ok"
+
+    @pytest.mark.parametrize("path", ["chroot/proc", "chroot/proc/sys"])
+    def test_cannot_be_granted(self, box, via, path):
+        assert box.refusal("--read", path, via=via)["code"] == "path_not_grantable"
+
+
+@pytest.mark.parametrize("place, exposed", [("outside", False), ("home/data", True)])
+def test_fifo_in_a_read_grant_is_reported_exactly_if_it_can_be_written(box, landlock, place,
+                                                                       exposed):
+    fifo = put(box.root / place / "file").with_name("fifo")
+    os.mkfifo(fifo)
+    box.cleanup.callback(os.close, os.open(fifo, os.O_RDONLY | os.O_NONBLOCK))
+    result = box.result("--read", fifo.parent, *sh('echo x > "$1"', fifo), via=landlock)
+    exposed = exposed or bool(landlock) or LANDLOCK_ABI < 2
+    assert (result["status"] == "ok", "host_fifos" in unenforced(result)) == (exposed, exposed)
+    assert ("host_fifos" in result["enforced"]) != exposed
+
+
+@pytest.mark.parametrize("flag, name, exposed", [
+    ("--read", ".", True), ("--read", "file", False), ("--write", ".", False),
+])
+def test_under_tmp_only_a_read_tree_is_reported_for_fifos(tmp_box, flag, name, exposed):
+    put(tmp_box.outside / "file")
+    result = tmp_box.result(flag, tmp_box.outside / name, "true")
+    assert result["status"] == "ok"
+    assert ("host_fifos" in unenforced(result)) == (exposed or LANDLOCK_ABI < 2)
+
+
 class TestWorkspace:
     @pytest.mark.parametrize("directory", ["/", "/tmp", "/usr", "/etc", "/usr/bin", "~", "~/.."])
     def test_unsuitable_current_directory_is_no_default(self, box, directory):
@@ -252,6 +295,13 @@ class TestLinks:
     def test_link_planted_by_one_run_cannot_redirect_the_next(self, box, flag, target, named):
         box.output("ln", "-s", target.format(outside=box.outside), "cache")
         assert box.refusal(flag, named)["code"] == "grant_escapes_staging"
+
+    @pytest.mark.parametrize("link, target", [("out", ".."), ("a/out", "../.."), ("out", "{}")])
+    def test_planted_link_to_a_parent_cannot_widen_a_write_grant(self, box, link, target):
+        """The parent would be a writable tree too, and the link does not lead out of that one."""
+        box.output(*sh('mkdir a && ln -s "$1" "$2"', target.format(box.root), link))
+        assert box.refusal("--write", link)["code"] == "grant_escapes_staging"
+        assert box.attempt("write", box.outside / "new", flags=["--write", box.root]) == "ok"
 
     def test_planted_link_is_caught_in_any_writable_tree_and_either_order(self, box):
         (box.outside / "link").symlink_to(box.home)
