@@ -2,10 +2,11 @@
 
 import json
 import os
+import stat
 
 import pytest
 
-from harness import LANDLOCK_ABI, put, sh, token, unenforced
+from harness import LANDLOCK_ABI, put, python, sh, token, unenforced
 
 
 def environment(box, *flags, **options):
@@ -167,3 +168,78 @@ class TestDescriptors:
         box.output(*sh("cat /dev/stdin > /dev/stdout"), stdin=opened(box, source, os.O_RDONLY),
                    stdout=opened(box, sink, os.O_WRONLY))
         assert sink.read_text() == "content"
+
+
+class TestDescriptorAttributes:
+    """Whoever owns a file can change its mode through any descriptor on a writable mount."""
+
+    @staticmethod
+    def is_reported(box, *flags, **options):
+        report = box.root / "report"
+        box.output("--report", report, *flags, "true", **options)
+        result = json.loads(report.read_text())
+        reported = "descriptor_attributes" in unenforced(result)
+        assert ("descriptor_attributes" in result["enforced"]) != reported
+        return reported
+
+    @pytest.mark.parametrize("name", ["null", "zero", "full", "random", "urandom"])
+    def test_stateless_device_is_replaced_by_the_read_only_node(self, box, name):
+        fd = opened(box, f"/dev/{name}", os.O_RDONLY)
+        script = python("""
+import fcntl, os, sys
+for fd in 0, int(sys.argv[1]):
+    access = fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_ACCMODE
+    print(os.fstatvfs(fd).f_flag & os.ST_RDONLY, os.fstat(fd).st_rdev, access)
+""", fd)
+        seen = box.output("--keep-fd", fd, *script, stdin=fd, pass_fds=[fd])
+        assert seen == f"{os.ST_RDONLY} {os.fstat(fd).st_rdev} {os.O_RDONLY}\n" * 2
+        assert not self.is_reported(box, stdin=fd)
+
+    @pytest.mark.root
+    @pytest.mark.parametrize("stream", ["stdin", "stdout", "stderr"])
+    def test_null_device_given_as_a_stream_keeps_its_mode(self, box, stream):
+        """It asks for the mode that the host's node has, which a failure thus cannot change."""
+        host, canary = os.stat("/dev/null"), box.outside / "null"
+        os.mknod(canary, stat.S_IFCHR, host.st_rdev)
+        script = python("""
+import errno, os, sys
+try:
+    os.fchmod(getattr(sys, sys.argv[1]).fileno(), int(sys.argv[2]))
+except OSError as error:
+    sys.exit(error.errno != errno.EROFS)
+sys.exit(3)
+""", stream, stat.S_IMODE(host.st_mode))
+        streams = {stream: opened(box, canary, os.O_RDWR)}
+        assert box.run(*script, **streams).returncode == 0
+        assert canary.stat().st_mode == stat.S_IFCHR
+        assert box.host(*script, **streams).returncode == 3
+        assert canary.stat().st_mode == host.st_mode
+
+    def test_own_file_passed_for_reading_is_reported(self, box):
+        fd = opened(box, put(box.outside / "file"), os.O_RDONLY)
+        assert self.is_reported(box, stdin=fd)
+        assert self.is_reported(box, "--keep-fd", fd, pass_fds=[fd])
+        assert not self.is_reported(box, pass_fds=[fd])
+
+    def test_terminal_is_reported_unless_capture_stands_between(self, box):
+        controller, terminal = os.openpty()
+        for fd in (controller, terminal):
+            box.cleanup.callback(os.close, fd)
+        assert self.is_reported(box, stderr=terminal)
+        assert not self.is_reported(box, "--json", stderr=terminal)
+
+    def test_pipe_output_file_and_unlinked_file_are_not_reported(self, box):
+        file = put(box.outside / "file")
+        assert not self.is_reported(box, input=b"")
+        assert not self.is_reported(box, stdout=opened(box, file, os.O_WRONLY))
+        fd = opened(box, file, os.O_RDONLY)
+        file.unlink()
+        assert not self.is_reported(box, stdin=fd)
+
+    @pytest.mark.root
+    def test_file_of_another_owner_is_safe_and_not_reported(self, box):
+        file = put(box.outside / "file")
+        os.chown(file, 12345, 12345)
+        fd = opened(box, file, os.O_RDONLY)
+        assert box.attempt("chmod", "/proc/self/fd/0", "0600", stdin=fd) == "EPERM"
+        assert not self.is_reported(box, stdin=fd)

@@ -10,7 +10,7 @@ import termios
 
 import pytest
 
-from harness import ATTEMPT, put, python, sh
+from harness import ATTEMPT, put, python, sh, unenforced
 
 CLONE_NEWUSER = 0x10000000
 HIGH_BITS = 1 << 32
@@ -79,6 +79,40 @@ class TestSetIdBits:
         file = put(box.work / "file", "")
         assert box.attempt("fchmodat2", file, stat.S_ISUID | 0o700) in ("EPERM", "ENOSYS")
         assert not file.stat().st_mode & stat.S_ISUID
+
+
+class TestSetgidWorkspace:
+    """Directories inherit the bit there, and tools hand it back with every mode that they set."""
+
+    @pytest.fixture
+    def shared(self, box):
+        box.work.chmod(0o2775)
+        return box
+
+    @pytest.mark.unprivileged
+    def test_copying_and_chmod_work(self, shared):
+        shared.output(*sh("mkdir -p a/b && : > a/b/file && chmod 750 a/b && cp -a a copy"))
+        assert stat.S_IMODE((shared.work / "copy/b").stat().st_mode) == 0o2750
+
+    @pytest.mark.parametrize("bits", [stat.S_ISUID, stat.S_ISUID | stat.S_ISGID], ids=oct)
+    @pytest.mark.parametrize("call", TestSetIdBits.CHANGES + TestSetIdBits.CREATIONS)
+    def test_setuid_stays_refused(self, shared, call, bits):
+        file = shared.work / "file"
+        if call in TestSetIdBits.CHANGES:
+            put(file, "")
+        assert shared.attempt(call, file, bits | 0o700) == "EPERM"
+        assert not file.exists() or not file.stat().st_mode & bits
+
+    @pytest.mark.parametrize("workspace_mode", [0o775, 0o2775], ids=oct)
+    def test_setgid_is_allowed_and_reported_only_there_and_never_for_root(self, box,
+                                                                          workspace_mode):
+        box.work.chmod(workspace_mode)
+        allowed = bool(workspace_mode & stat.S_ISGID) and 0 not in (os.geteuid(), os.getegid())
+        file = put(box.work / "file")
+        result = box.result("chmod", "g+s", file)
+        assert bool(file.stat().st_mode & stat.S_ISGID) == allowed
+        assert ("setid_files" in unenforced(result)) == allowed
+        assert ("setid_files" in result["enforced"]) != allowed
 
 
 class TestSocketFamilies:
