@@ -5,12 +5,14 @@ import os
 import signal
 import threading
 import time
+from pathlib import Path
 from subprocess import PIPE
 
 import pytest
 
 from harness import FOREVER, HERE, PATIENCE, PINFOLD, milliseconds, python, read_line, sh, snapshot
-from processes import Stepper, Watch, children, descendants, no_orphan_survives, wait_until
+from processes import (Stepper, Watch, children, descendants, no_orphan_survives, status_fields,
+                       wait_until)
 
 TREE = python((HERE / "helpers/tree.py").read_text(), FOREVER)
 CANCELLING = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT]
@@ -26,9 +28,10 @@ def default_signals():
 class Run:
     """A run whose command has said "ready", with each of its processes seen alive."""
 
-    def __init__(self, box, *words, preexec_fn=default_signals):
+    def __init__(self, box, *words, preexec_fn=default_signals, **options):
         self.report = box.outside / "report"
-        self.process = box.start("--report", self.report, *words, stdin=PIPE, preexec_fn=preexec_fn)
+        self.process = box.start("--report", self.report, *words, stdin=PIPE, preexec_fn=preexec_fn,
+                                 **options)
         assert read_line(self.process.stdout) == "ready\n"
         self.members = box.cleanup.enter_context(Watch(descendants(self.process.pid)))
         # The tree: init, the leader and three members.
@@ -135,6 +138,39 @@ class TestGrace:
         result = box.result(*pid_mode, *flags, *self.POLITE)
         assert (result["status"], result["exit_code"]) == ("timeout", 124)
         assert result["stdout"] == "ready\ncleaned\n"
+
+
+class TestStopped:
+    @staticmethod
+    def stopped(pids):
+        return {pid for pid in pids
+                if status_fields(Path(f"/proc/{pid}/status").read_text())["State"][0] == "T"}
+
+    @staticmethod
+    def as_a_job():
+        """As a shell starts it: in an orphaned process group, SIGTSTP would be discarded."""
+        os.setpgid(0, 0)
+        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+
+    def test_sigtstp_stops_the_tree_and_sigcont_resumes_it(self, box, pid_mode):
+        run = Run(box, *pid_mode, *TREE, preexec_fn=self.as_a_job, start_new_session=False)
+        all_but_init = {run.process.pid, *run.members.alive()} - set(children(run.process.pid))
+        for _ in range(2):
+            run.process.send_signal(signal.SIGTSTP)
+            wait_until(lambda: self.stopped(all_but_init) == all_but_init)
+            run.process.send_signal(signal.SIGCONT)
+            wait_until(lambda: not self.stopped(all_but_init))
+        run.process.stdin.close()
+        assert run.finish() == ("ok", 0)
+
+    @pytest.mark.parametrize("command", [TREE, TestGrace.POLITE], ids=["stubborn", "exits-0"])
+    def test_stopped_supervisor_does_not_defeat_the_timeout(self, box, pid_mode, command):
+        run = Run(box, *pid_mode, "--timeout", milliseconds(1500), "--grace", "200ms", *command)
+        run.process.send_signal(signal.SIGSTOP)
+        assert run.members.alive(PATIENCE) == []
+        assert self.stopped([run.process.pid])
+        run.process.send_signal(signal.SIGCONT)
+        assert run.finish() == ("timeout", 124)
 
 
 def test_hangup_is_ignored_under_nohup(box):

@@ -74,7 +74,7 @@ class TestReport:
 
     @pytest.mark.parametrize("plant", [
         "echo forged > report", 'ln -s "$1" report', 'ln -s "$1.new" report', "mkfifo report",
-        "ln victim report", "echo forged > report; chmod 0 report",
+        "ln victim report", "echo forged > report; chmod 0 report", "mkdir report",
     ])
     def test_replaces_whatever_the_command_planted(self, box, plant):
         canary, victim = put(box.outside / "canary", "intact"), put(box.work / "victim", "intact")
@@ -85,11 +85,36 @@ class TestReport:
         assert (canary.read_text(), victim.read_text()) == ("intact", "intact")
         assert list(box.outside.iterdir()) == [canary]
 
-    def test_does_not_follow_a_parent_swapped_for_a_link(self, box):
+    def test_parent_cannot_be_swapped_for_a_link(self, box):
         (box.work / "out").mkdir()
-        box.run("--report", "out/report", *sh('mv out away && ln -s "$1" out', box.outside))
-        assert (box.work / "out").is_symlink()
+        swap = sh('mv out away && ln -s "$1" out', box.outside)
+        assert box.run("--report", "out/report", *swap).returncode == 1
+        assert json.loads((box.work / "out/report").read_text())["status"] == "nonzero"
         assert list(box.outside.iterdir()) == []
+        box.output(*swap)
+        assert (box.work / "out").is_symlink()
+
+    @pytest.mark.parametrize("moved", ["a", "a/b", "link"])
+    def test_cannot_be_forged_by_moving_the_way_to_it(self, box, moved):
+        (box.work / "a/b").mkdir(parents=True)
+        (box.work / "link").symlink_to("a")
+        inode = (box.work / moved).lstat().st_ino
+        forge = sh('mv "$1" away; mkdir -p a/b link/b; echo {} > link/b/report; exit 3', moved)
+        assert box.run("--report", "link/b/report", *forge).returncode == 3
+        assert (box.work / moved).lstat().st_ino == inode
+        assert json.loads((box.work / "link/b/report").read_text())["exit_code"] == 3
+
+    @pytest.mark.parametrize("lock", ["555 a/b", "0 a/b", "600 a/b", "0 a"])
+    def test_cannot_be_forged_by_locking_its_directory(self, box, lock):
+        (box.work / "a/b").mkdir(parents=True)
+        forge = sh(f"echo {{}} > a/b/report && chmod {lock} && exit 3")
+        assert box.run("--report", "a/b/report", *forge).returncode == 3
+        (box.work / "a").chmod(0o700)
+        assert json.loads((box.work / "a/b/report").read_text())["exit_code"] == 3
+
+    def test_full_directory_at_its_name_fails_the_run(self, box):
+        result = box.result("--report", "report", *sh("mkdir report && : > report/file"))
+        assert (result["exit_code"], result["error"]["code"]) == (125, "report_failed")
 
     @pytest.mark.parametrize("target, report", [("{}/canary", "link"), ("{}", "link/canary")])
     def test_does_not_follow_a_link_planted_by_an_earlier_run(self, box, target, report):

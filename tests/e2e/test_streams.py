@@ -128,3 +128,11 @@ class TestMaxOutput:
     def test_both_streams_count_together_and_the_limit_itself_is_allowed(self, box, limit, status):
         result = box.result("--max-output", limit, *sh("printf 12345; printf 12345 >&2"))
         assert (result["status"], len(result["stdout"] + result["stderr"])) == (status, limit)
+
+    def test_output_that_cannot_be_passed_on_fails_the_run(self, box):
+        report = box.outside / "report"
+        with open("/dev/full", "wb") as full:
+            done = box.run("--max-output", "1M", "--report", report, "echo", stdout=full)
+        result = json.loads(report.read_text())
+        assert done.returncode == 125 and "[report_failed]" in done.err
+        assert (result["status"], result["truncated"]) == ("error", True)
