@@ -1,0 +1,1 @@
+"""The part of the rig that runs inside a guest."""

@@ -1,0 +1,59 @@
+"""The kernels under test, and where their files are kept."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+PROJECT = Path(__file__).resolve().parents[2]
+CACHE = PROJECT / ".cache" / "kernels"
+
+
+@dataclass(frozen=True)
+class Architecture:
+    debian: str
+    gnu: str
+    qemu_package: str
+    qemu_machine: tuple[str, ...]
+    console: str
+
+    @property
+    def triplet(self) -> str:
+        return f"{self.gnu}-linux-gnu"
+
+
+AMD64 = Architecture("amd64", "x86_64", "qemu-system-x86", ("-cpu", "max"), "ttyS0")
+
+# Emulating the architected pointer authentication is several times slower than QEMU's own kind.
+ARM64 = Architecture(
+    "arm64", "aarch64", "qemu-system-arm", ("-M", "virt", "-cpu", "max,pauth-impdef=on"), "ttyAMA0"
+)
+
+
+@dataclass(frozen=True)
+class Guest:
+    series: str
+    architecture: Architecture
+    kernel_metapackage: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.series}-{self.architecture.debian}"
+
+    @property
+    def system(self) -> Path:
+        """The unpacked packages. The guest mounts their usr/, read-only."""
+        return CACHE / self.name / "system"
+
+    @property
+    def outcome(self) -> Path:
+        """Results and logs: the only host path that the guest can write."""
+        return CACHE / self.name / "outcome"
+
+
+GUESTS = {
+    guest.name: guest
+    for guest in (
+        Guest("6.1", AMD64, "linux-image-amd64"),
+        Guest("6.12", AMD64, "linux-image-6.12-amd64"),
+        Guest("6.1", ARM64, "linux-image-arm64"),
+    )
+}

@@ -1,0 +1,128 @@
+"""Boot each guest kernel once under QEMU, and run the chosen steps in it."""
+
+import argparse
+import fcntl
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import boot
+import payload
+import system
+from guest.steps import STEPS, USERS
+from guests import CACHE, GUESTS, Guest
+from host import RigError, dev_function, say
+
+BOOT_SECONDS = 180
+TIMED_OUT = 124
+
+
+def parse_arguments() -> argparse.Namespace:
+    steps = "".join(f"\n  {name:<24}{step.summary}" for name, step in STEPS.items())
+    parser = argparse.ArgumentParser(
+        prog="./dev test-kernels",
+        description=__doc__,
+        epilog=f"steps:{steps}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "guests", nargs="*", metavar="GUEST", help=f"{', '.join(GUESTS)} (default: all)"
+    )
+    parser.add_argument(
+        "--step", dest="steps", action="append", choices=STEPS, metavar="STEP",
+        help="run this step; may be repeated (default: all)",
+    )
+    parser.add_argument(
+        "-k", dest="keyword", default="", metavar="EXPRESSION",
+        help="narrow the e2e step, as pytest's -k does",
+    )
+    arguments = parser.parse_intermixed_args()
+    for name in arguments.guests:
+        if name not in GUESTS:
+            parser.error(f"no guest '{name}'; there are: {', '.join(GUESTS)}")
+    return arguments
+
+
+def follow(path: Path, writer: subprocess.Popen[bytes]) -> Iterator[str]:
+    """Each whole line that appears in the file until its writer has exited."""
+    seen = 0
+    while True:
+        finished = writer.poll() is not None
+        lines = path.read_text().split("\n")[:-1]
+        yield from lines[seen:]
+        seen = len(lines)
+        if finished:
+            return
+        time.sleep(0.5)
+
+
+def run_qemu(guest: Guest, command: list[str], expected: int) -> list[bool]:
+    """Print results as they arrive. Return for each whether it passed; a missing one has not."""
+    if guest.outcome.exists():
+        shutil.rmtree(guest.outcome)
+    guest.outcome.mkdir(mode=0o700)
+    results = guest.outcome / "results.jsonl"
+    results.touch()
+
+    passes: list[bool] = []
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL) as qemu:
+        try:
+            for result in map(json.loads, follow(results, qemu)):
+                passes.append(result["passed"])
+                print(
+                    f"{'ok' if result['passed'] else 'FAILED':<8}{result['step']:<24}"
+                    f"{result['user']:<14}{result['seconds']:4.0f} s  {result['detail']}",
+                    flush=True,
+                )
+        finally:
+            qemu.terminate()
+    if len(passes) < expected:
+        ending = "timed out" if qemu.returncode == TIMED_OUT else "stopped"
+        print(f"FAILED  the guest {ending} after {len(passes)} of {expected} results")
+    return passes + [False] * (expected - len(passes))
+
+
+def test_guest(guest: Guest, steps: list[str], keyword: str) -> list[bool]:
+    dev_function(
+        "need_packages", *system.HOST_PACKAGES, *boot.HOST_PACKAGES,
+        *payload.host_packages(guest.architecture), guest.architecture.qemu_package,
+    )
+    release = system.prepare(guest)
+    with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+        tree = Path(scratch) / "initramfs"
+        payload.assemble(guest, tree / "project")
+        (tree / "job.json").write_text(json.dumps({"steps": steps, "keyword": keyword}))
+        initramfs = boot.make_initramfs(guest, release, tree)
+        seconds = BOOT_SECONDS + len(USERS) * sum(STEPS[name].seconds for name in steps)
+        print(f"\n== {guest.name}: Linux {release}, logs in {guest.outcome}", flush=True)
+        command = boot.qemu_command(guest, release, initramfs, seconds)
+        return run_qemu(guest, command, expected=len(steps) * len(USERS))
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    if shutil.which("apt-get") is None:
+        raise RigError("the guests are made of Debian 12's packages, and this machine has no apt")
+    CACHE.mkdir(parents=True, exist_ok=True)
+    passes: list[bool] = []
+    with open(CACHE / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for name in arguments.guests or GUESTS:
+            passes += test_guest(GUESTS[name], arguments.steps or list(STEPS), arguments.keyword)
+    print(f"\nkernels: {passes.count(True)} passed, {passes.count(False)} failed")
+    return 0 if all(passes) else 1
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except RigError as error:
+        say(str(error))
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
