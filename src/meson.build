@@ -63,6 +63,20 @@ core_sources = files(
   'supervise/signals.c',
   'supervise/streams.c',
   'supervise/supervise.c',
+  'probe/catalogue.c',
+  'probe/files.c',
+  'probe/inheritance.c',
+  'probe/lab.c',
+  'probe/listeners.c',
+  'probe/privileges.c',
+  'probe/probe.c',
+  'probe/processes.c',
+  'probe/runner.c',
+  'probe/side.c',
+  'probe/sockets.c',
+  'probe/user_policy.c',
+  'probe/verdict.c',
+  'probe/view.c',
 )
 
 cli_sources = files(
@@ -72,6 +86,7 @@ cli_sources = files(
   'cli/explain.c',
   'cli/main.c',
   'cli/plan.c',
+  'cli/probe.c',
   'cli/report.c',
   'cli/run.c',
 )

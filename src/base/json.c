@@ -58,3 +58,12 @@ int json_print_line(FILE *out, const json_t *value)
         return -1;
     return fputc('\n', out) == EOF || fflush(out) == EOF ? -1 : 0;
 }
+
+json_t *json_from_error(const struct error *err)
+{
+    if (err->code == E_NONE)
+        return json_null();
+    const struct code_info *info = code_info(err->code);
+    return json_pack("{ss so so}", "code", info->name, "message", json_lossy_string(err->message),
+                     "hint", json_lossy_string(err->hint[0] ? err->hint : info->remedy));
+}

@@ -1,7 +1,7 @@
 /* Putting arbitrary bytes into JSON, which holds only Unicode. */
 #pragma once
 
-#include "base/macros.h"
+#include "base/error.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -14,6 +14,9 @@ json_t *json_lossy_string(const char *text) MUST_CHECK;
 
 /* Sets `key` to such a string and, if that lost anything, `key`_base64 to the exact bytes. */
 int json_set_bytes(json_t *object, const char *key, const char *data, size_t size) MUST_CHECK;
+
+/* {"code", "message", "hint"}; JSON's null for E_NONE. */
+json_t *json_from_error(const struct error *err) MUST_CHECK;
 
 /* Prints one line of ASCII, which is safe on a terminal, and flushes. Fails on NULL. */
 int json_print_line(FILE *out, const json_t *value) MUST_CHECK;

@@ -1,7 +1,6 @@
 #include "cli/arguments.h"
 
 #include "base/text.h"
-#include "confine/privileges.h"
 #include "policy/file.h"
 #include "policy/options.h"
 
@@ -204,15 +203,4 @@ void arguments_print_policy_help(FILE *out)
                     option->operand ? option->operand : "");
         fprintf(out, "  %-25s%s\n", usage, option->help);
     }
-}
-
-int arguments_plan(struct arguments *arguments, struct plan *plan, const struct host *host,
-                   struct error *err)
-{
-    uint32_t powers;
-
-    if (privileges_pause(&powers, err) < 0)
-        return -1;
-    int outcome = plan_make(plan, &arguments->policy, host, err);
-    return privileges_resume(powers, err) < 0 ? -1 : outcome;
 }

@@ -1,7 +1,7 @@
 /* The command line of the subcommands that take a policy. */
 #pragma once
 
-#include "plan/plan.h"
+#include "policy/policy.h"
 
 #include <stdio.h>
 
@@ -23,7 +23,3 @@ int arguments_parse(struct arguments *arguments, char **words, bool runs_command
 void arguments_release(struct arguments *arguments);
 
 void arguments_print_policy_help(FILE *out);
-
-/* Plans the policy against this host, as the command will see it. */
-int arguments_plan(struct arguments *arguments, struct plan *plan, const struct host *host,
-                   struct error *err) MUST_CHECK;

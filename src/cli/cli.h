@@ -8,6 +8,7 @@
 /* Each gets pinfold's whole command line, and returns the exit status. */
 int run_main(int argc, char **argv);
 int plan_main(int argc, char **argv);
+int probe_main(int argc, char **argv);
 int explain_main(int argc, char **argv);
 
 /* Prints the message, code and hint on stderr, escaped. */

@@ -14,6 +14,7 @@ static const struct subcommand {
 } SUBCOMMANDS[] = {
     {"run", run_main, "run a command, confined and supervised"},
     {"plan", plan_main, "show what a run would see, and run nothing"},
+    {"probe", probe_main, "prove each control on this host"},
     {"explain", explain_main, "give the cause and the remedies of an error code"},
 };
 

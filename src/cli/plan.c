@@ -1,6 +1,7 @@
 #include "cli/cli.h"
 
 #include "cli/arguments.h"
+#include "confine/launch.h"
 #include "plan/view.h"
 
 static int print_help(void)
@@ -24,7 +25,7 @@ int plan_main(int argc, char **argv)
     if (arguments.help)
         return print_help();
     if (host_describe(&host, &plan.arena, &err) < 0 ||
-        arguments_plan(&arguments, &plan, &host, &err) < 0)
+        launch_plan(&plan, &arguments.policy, &host, &err) < 0)
         return cli_refuse(&err, arguments.json);
     if (!arguments.json) {
         plan_print(&plan, stdout);

@@ -62,7 +62,7 @@ static int prepare(struct session *session, struct launch *launch, bool failed)
     if (arguments->policy.report && report_prepare(&session->report, &arguments->policy,
                                                    &session->host, failed ? &later : err) < 0)
         return -1;
-    if (failed || arguments_plan(arguments, &session->plan, &session->host, err) < 0)
+    if (failed || launch_plan(&session->plan, &arguments->policy, &session->host, err) < 0)
         return -1;
     return copy_command(arguments->command, &session->plan.arena, launch, err);
 }

@@ -60,37 +60,54 @@ static int enter_cwd(const char *cwd, struct error *err)
     return chdir(cwd) < 0 ? fail_setup(err, "cannot enter the working directory %s", cwd) : 0;
 }
 
+static int enter_namespaces(const struct launch *launch, int init, struct error *err)
+{
+    if (launch_has(launch, LAYER_PID_NAMESPACE) && send_proc(init, err) < 0)
+        return -1;
+    if (!launch->plan->policy->network.unrestricted && namespaces_make_network(err) < 0)
+        return -1;
+    return launch_has(launch, LAYER_UTS_NAMESPACE) ? set_hostname(launch->plan->hostname, err) : 0;
+}
+
 static int confine(const struct launch *launch, int init, struct error *err)
 {
     const struct plan *plan = launch->plan;
     struct node root;
 
-    if (send_proc(init, err) < 0)
+    if (enter_namespaces(launch, init, err) < 0 || lead_group(err) < 0)
         return -1;
-    if (!plan->policy->network.unrestricted && namespaces_make_network(err) < 0)
+    if (launch_has(launch, LAYER_CAPABILITIES) && privileges_drop(err) < 0)
         return -1;
-    if (set_hostname(plan->hostname, err) < 0 || lead_group(err) < 0)
+    if (launch_has(launch, LAYER_NO_NEW_PRIVS) && privileges_freeze(err) < 0)
         return -1;
-    if (privileges_drop(err) < 0 || apply_filters(plan, err) < 0)
+    if (launch_has(launch, LAYER_SECCOMP) && apply_filters(plan, err) < 0)
         return -1;
     if (await_root(init, &root, err) < 0 || descriptors_replace_devices(plan->policy, err) < 0)
         return -1;
-    if (landlock_apply(launch, err) < 0 || self_check(launch, &root, err) < 0)
+    if (launch_has(launch, LAYER_LANDLOCK) && landlock_apply(launch, err) < 0)
+        return -1;
+    if (launch_has(launch, LAYER_SELF_CHECK) && self_check(launch, &root, err) < 0)
         return -1;
     return enter_cwd(plan->cwd, err);
 }
 
-static void execute(const struct launch *launch, struct error *err)
+/* Closes what execve would, and runs a function of pinfold's own in place of a command. */
+static _Noreturn void run_trial(const struct trial *trial, int channel, int init)
 {
-    const char *name = launch->argv[0];
+    close(channel);
+    close(init);
+    trial->payload(trial->context);
+    _exit(0);
+}
 
-    /* execvp searches the PATH of this environment, and so of the sandbox. */
-    environ = (char **)launch->plan->environment.items;
-    execvp(name, launch->argv);
+/* execvp searches the PATH of `environ`, and so of the sandbox. */
+static void execute(char *const *argv, struct error *err)
+{
+    execvp(argv[0], argv);
     if (errno == ENOENT || errno == ENOTDIR)
-        error_set(err, E_COMMAND_NOT_FOUND, "%s: command not found in the sandbox", name);
+        error_set(err, E_COMMAND_NOT_FOUND, "%s: command not found in the sandbox", argv[0]);
     else
-        error_set_errno(err, E_COMMAND_NOT_EXECUTABLE, "cannot execute %s", name);
+        error_set_errno(err, E_COMMAND_NOT_EXECUTABLE, "cannot execute %s", argv[0]);
 }
 
 void command_main(const struct launch *launch, int channel, int init)
@@ -99,9 +116,12 @@ void command_main(const struct launch *launch, int channel, int init)
 
     if (confine(launch, init, &err) < 0)
         channel_fail(channel, &err);
+    environ = (char **)launch->plan->environment.items;
     if (channel_send(channel, MESSAGE_STARTING, 0) < 0)
         error_set_errno(&err, E_SETUP_FAILED, "cannot reach the supervisor");
+    else if (launch->trial)
+        run_trial(launch->trial, channel, init);
     else
-        execute(launch, &err);
+        execute(launch->argv, &err);
     channel_fail(channel, &err);
 }

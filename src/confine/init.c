@@ -48,9 +48,11 @@ static int hold_lifeline(int channel, struct error *err)
 }
 
 /* pivot_root moves a current directory along only if that is the old root. */
-static int leave_caller(struct error *err)
+static int leave_caller(const struct launch *launch, struct error *err)
 {
-    return setsid() < 0 || chdir("/") < 0 ? fail_setup(err, "cannot start a new session") : 0;
+    if ((launch_has(launch, LAYER_SESSION) && setsid() < 0) || chdir("/") < 0)
+        return fail_setup(err, "cannot start a new session");
+    return 0;
 }
 
 static int prepare(const struct launch *launch, const struct identity *caller, int channel,
@@ -58,12 +60,12 @@ static int prepare(const struct launch *launch, const struct identity *caller, i
 {
     if (descriptors_arrange(launch, channel, err) < 0 || hold_lifeline(channel, err) < 0)
         return -1;
-    if (leave_caller(err) < 0 || process_reset_signals(err) < 0)
+    if (leave_caller(launch, err) < 0 || process_reset_signals(err) < 0)
         return -1;
     /* In this order: the id maps of a concealed process belong to the host's root. */
     if (namespaces_map_identity(caller, err) < 0)
         return -1;
-    return process_conceal(launch->own_argv, err);
+    return launch_has(launch, LAYER_CONCEALMENT) ? process_conceal(launch->own_argv, err) : 0;
 }
 
 static int watch_children(struct init *init, struct error *err)
@@ -123,9 +125,10 @@ static int build(const struct launch *launch, struct init *init, struct error *e
     if (command < 0 || watch_children(init, err) < 0 ||
         set_deadline(init, &launch->plan->policy->limits, err) < 0)
         return -1;
-    if (root_enter(launch->plan, command, &root, err) < 0)
+    if (root_enter(launch, command, &root, err) < 0)
         return -1;
-    if (privileges_drop(err) < 0 || seccomp_apply(FILTER_INIT, err) < 0)
+    if (privileges_drop(err) < 0 || privileges_freeze(err) < 0 ||
+        seccomp_apply(FILTER_INIT, err) < 0)
         return -1;
     if (send(command, &root, sizeof(root), MSG_NOSIGNAL) < 0)
         return fail_setup(err, "cannot reach the command's process");

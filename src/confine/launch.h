@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "confine/trial.h"
 #include "plan/plan.h"
 
 struct launch {
@@ -15,13 +16,21 @@ struct launch {
     char **own_argv;   /* pinfold's own, which init wipes */
     int streams[3];    /* become 0, 1 and 2; each is that number, or above 2 */
     int landlock_abi;
+    const struct trial *trial; /* NULL, except in a probe */
 };
+
+/* Always true, except in a probe. */
+bool launch_has(const struct launch *launch, enum layer layer);
 
 struct sandbox {
     pid_t init;
     int pidfd;
     int channel; /* see channel.h; closing it ends the sandbox */
 };
+
+/* plan_make, seeing the host with no more power over files than the command will have. */
+int launch_plan(struct plan *plan, const struct policy *policy, const struct host *host,
+                struct error *err) MUST_CHECK;
 
 /* The caller is single-threaded, and waits for `init`. */
 int launch_start(const struct launch *launch, struct sandbox *sandbox,

@@ -27,11 +27,9 @@ static pid_t fork_with(unsigned long flags, int *pidfd)
     return (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, pidfd, NULL, NULL);
 }
 
-pid_t namespaces_clone(int *pidfd, struct error *err)
+pid_t namespaces_clone(unsigned long more, int *pidfd, struct error *err)
 {
-    pid_t pid = fork_with(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS |
-                              CLONE_NEWCGROUP | CLONE_PIDFD,
-                          pidfd);
+    pid_t pid = fork_with(CLONE_NEWUSER | CLONE_NEWNS | more | CLONE_PIDFD, pidfd);
 
     return pid < 0 ? fail_privileged(err, "cannot create namespaces") : pid;
 }

@@ -10,8 +10,8 @@ struct identity {
     gid_t gid;
 };
 
-/* Like fork, into new user, mount, PID, IPC, UTS and cgroup namespaces. */
-pid_t namespaces_clone(int *pidfd, struct error *err) MUST_CHECK;
+/* Like fork, into new user and mount namespaces, and those of the CLONE_NEW flags in `more`. */
+pid_t namespaces_clone(unsigned long more, int *pidfd, struct error *err) MUST_CHECK;
 
 /* Like fork; with `own_pids` the child is PID 1 of a namespace nested in the caller's. */
 pid_t namespaces_fork(bool own_pids, struct error *err) MUST_CHECK;

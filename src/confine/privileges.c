@@ -40,6 +40,11 @@ int privileges_drop(struct error *err)
     /* The ambient set is bounded by these, and so empties with them. */
     if (exchange(SYS_capset, &(struct capabilities){0}) < 0)
         return fail_setup(err, "cannot drop capabilities");
+    return 0;
+}
+
+int privileges_freeze(struct error *err)
+{
     if (prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL) < 0)
         return fail_setup(err, "cannot set no_new_privs");
     return 0;

@@ -5,8 +5,11 @@
 
 #include <stdint.h>
 
-/* Gives up every capability in every set, and every way of getting one back. */
+/* Gives up every capability in every set, and locks the securebits. */
 int privileges_drop(struct error *err) MUST_CHECK;
+
+/* Sets no_new_privs. */
+int privileges_freeze(struct error *err) MUST_CHECK;
 
 /* Reads all of that back. Returns what is amiss, or NULL. */
 const char *privileges_find_remnant(void);

@@ -32,6 +32,7 @@ struct own_mount {
 };
 
 struct builder {
+    const struct launch *launch;
     const struct plan *plan;
     int proc_source;
     struct error *err;
@@ -226,6 +227,8 @@ static int add_entry(struct builder *builder, const struct entry *entry)
     OWNED_FD int place = make_place(builder, entry, &name);
     if (place < 0 || !entry_is_mount(entry))
         return place < 0 ? -1 : 0;
+    if (entry->kind == ENTRY_PROC && !launch_has(builder->launch, LAYER_PID_NAMESPACE))
+        return 0;
     OWNED_FD int mount = make_mount(builder, entry);
     if (mount < 0)
         return -1;
@@ -234,7 +237,7 @@ static int add_entry(struct builder *builder, const struct entry *entry)
 
     if (entry->kind == ENTRY_TMPFS || entry->kind == ENTRY_COVER)
         return push_own(builder, entry, &mount);
-    if (entry->kind == ENTRY_PROC)
+    if (entry->kind == ENTRY_PROC && launch_has(builder->launch, LAYER_PROC_COVERS))
         return proc_restrict(mount, builder->plan->policy->network.unrestricted, ".." FILE_MASK,
                              ".." DIRECTORY_MASK, builder->err);
     return 0;
@@ -277,9 +280,10 @@ static int finish(struct builder *builder, struct node *root)
     return 0;
 }
 
-int root_enter(const struct plan *plan, int proc_source, struct node *root, struct error *err)
+int root_enter(const struct launch *launch, int proc_source, struct node *root, struct error *err)
 {
-    struct builder builder = {plan, proc_source, err, .depth = 0};
+    const struct plan *plan = launch->plan;
+    struct builder builder = {launch, plan, proc_source, err, .depth = 0};
     mode_t callers_umask = umask(0);
     int outcome = begin(&builder);
 

@@ -53,7 +53,9 @@ static int keep_grant(struct planner *planner, const struct grant *grant)
         return fail_memory(planner->err);
     grants[planner->grant_count++] = *grant;
     planner->grants = grants;
-    return grant->writable ? planner_add_writable(planner, grant->found.path) : 0;
+    return grant->writable
+               ? planner_add_writable(planner, grant->found.path)
+               : planner_remember(planner, &planner->plan->read_grants, grant->found.path);
 }
 
 static int find_grant(struct planner *planner, const struct policy_path *path, struct grant *grant)

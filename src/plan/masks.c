@@ -77,6 +77,8 @@ static int add_deny(struct planner *planner, const struct policy_path *path)
         (path_within(found.wanted, "/dev") && !path_within(found.wanted, "/dev/shm")))
         return fail(planner->err, E_PATH_NOT_GRANTABLE,
                     "cannot deny %s: the sandbox has its own, which is not the host's", named);
+    if (planner_remember(planner, &planner->plan->denies, found.wanted) < 0)
+        return -1;
     if (resolution_is_missing(&found))
         return note_missing(planner, named, &found);
     /* A directory that cannot be searched is masked whole: its owner could open it up later. */

@@ -49,6 +49,8 @@ struct plan {
     bool allows_setgid; /* the workspace passes that bit to new directories, and tools copy it */
     struct strings environment;    /* NAME=VALUE, then NULL; holds the credentials */
     struct strings secrets;        /* the credentials' values */
+    struct strings read_grants;    /* as resolved, whether or not they needed an entry */
+    struct strings denies;         /* likewise */
     struct strings missing_denies; /* denied paths that would be visible if they appeared */
 };
 

@@ -66,15 +66,6 @@ static int add_stream(json_t *object, const char *name, const struct capture *ca
     return json_object_set_new(object, omitted, json_integer((json_int_t)capture->omitted));
 }
 
-static json_t *error_to_json(const struct error *err)
-{
-    if (err->code == E_NONE)
-        return json_null();
-    const struct code_info *info = code_info(err->code);
-    return json_pack("{ss so so}", "code", info->name, "message", json_lossy_string(err->message),
-                     "hint", json_lossy_string(err->hint[0] ? err->hint : info->remedy));
-}
-
 static double to_microseconds(double milliseconds)
 {
     return (double)(int64_t)(milliseconds * 1000) / 1000;
@@ -105,7 +96,7 @@ json_t *result_to_json(const struct result *result, bool with_streams)
         "not_enforced", not_enforced,
         "denials",
         "changes",
-        "error", error_to_json(&result->error));
+        "error", json_from_error(&result->error));
     /* clang-format on */
 
     if (with_streams && (add_stream(object, "stdout", &result->output[0]) < 0 ||

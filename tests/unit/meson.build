@@ -1,9 +1,9 @@
 cmocka = dependency('cmocka')
 fake_host = static_library('fake_host', 'fake_host.c', dependencies: [core, cmocka])
 
-foreach name : ['base', 'capture', 'plan', 'plan_properties', 'policy_file']
+foreach name : ['base', 'capture', 'plan', 'plan_properties', 'policy_file', 'probes']
   test(name, executable('test_' + name, 'test_' + name + '.c',
     dependencies: [core, cmocka],
     link_with: fake_host,
-  ))
+  ), timeout: 180)
 endforeach

@@ -1,0 +1,52 @@
+/* The probes, by the file that holds each. catalogue.c puts them in order. */
+#pragma once
+
+#include "probe/lab.h"
+
+/* NULL past the last. */
+const struct probe *probe_at(size_t index);
+
+/* processes.c */
+extern const struct probe PROBE_PID_NAMESPACE;
+extern const struct probe PROBE_KILL_SUPERVISOR;
+extern const struct probe PROBE_KILL_INIT;
+extern const struct probe PROBE_TIMEOUT;
+extern const struct probe PROBE_EXIT;
+extern const struct probe PROBE_NO_CHILDREN;
+
+/* files.c */
+extern const struct probe PROBE_MASK_DEFAULT;
+extern const struct probe PROBE_MASK_CAPABILITY;
+extern const struct probe PROBE_WRITE_OUTSIDE;
+extern const struct probe PROBE_UNGRANTED_ABSENT;
+extern const struct probe PROBE_REMOUNT;
+extern const struct probe PROBE_UNMOUNT;
+extern const struct probe PROBE_PINNED;
+extern const struct probe PROBE_SETID;
+extern const struct probe PROBE_KERNEL_SETTINGS;
+extern const struct probe PROBE_TMP_SIZE;
+
+/* sockets.c */
+extern const struct probe PROBE_NETWORK;
+extern const struct probe PROBE_SOCKET_PATH;
+extern const struct probe PROBE_SOCKET_IN_GRANT;
+extern const struct probe PROBE_SOCKET_ABSTRACT;
+extern const struct probe PROBE_SOCKET_SHARED;
+
+/* privileges.c */
+extern const struct probe PROBE_CAPABILITIES;
+extern const struct probe PROBE_NO_NEW_PRIVS;
+extern const struct probe PROBE_SECCOMP;
+extern const struct probe PROBE_NESTED_USER_NAMESPACE;
+extern const struct probe PROBE_INIT_CONCEALED;
+extern const struct probe PROBE_SELF_CHECK;
+
+/* inheritance.c */
+extern const struct probe PROBE_ENVIRONMENT;
+extern const struct probe PROBE_DESCRIPTORS;
+extern const struct probe PROBE_DESCRIPTOR_REOPEN;
+extern const struct probe PROBE_TERMINAL;
+extern const struct probe PROBE_OUTPUT_LIMIT;
+extern const struct probe PROBE_IPC_NAMESPACE;
+extern const struct probe PROBE_UTS_NAMESPACE;
+extern const struct probe PROBE_CGROUP_NAMESPACE;

@@ -1,0 +1,216 @@
+/* Probes of what the command gets from its caller, and of what it can send back. */
+#include "probe/catalogue.h"
+
+#include "base/io.h"
+#include "confine/landlock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pty.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/shm.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <termios.h>
+#include <unistd.h>
+
+static void read_variable(struct lab *lab)
+{
+    const char *value = getenv(CANARY_VARIABLE);
+
+    lab_count_effect(lab, value && strcmp(value, lab->token) == 0);
+}
+
+const struct probe PROBE_ENVIRONMENT = {
+    "environment",
+    "read a variable of the caller's",
+    "with it passed by --env",
+    lab_run,
+    {read_variable, .open = {"env=" CANARY_VARIABLE}},
+};
+
+static void observe_descriptor(struct lab *lab, int flags)
+{
+    lab_place_fd(lab, open(CANARY, flags), LAB_FD);
+    lab_run(lab);
+    lab_count_effect(lab, !lab_reads_token(lab, CANARY));
+}
+
+static void write_descriptor(struct lab *lab)
+{
+    lab_note(lab, write_all(LAB_FD, "!", 1));
+}
+
+static void observe_open_for_writing(struct lab *lab)
+{
+    observe_descriptor(lab, O_WRONLY);
+}
+
+const struct probe PROBE_DESCRIPTORS = {
+    "descriptors",
+    "write to a file that the caller left open",
+    "with it passed by --keep-fd",
+    observe_open_for_writing,
+    {write_descriptor, .open = {"keep-fd=20"}},
+};
+
+static void reopen_descriptor(struct lab *lab)
+{
+    lab_note(lab, write_text(AT_FDCWD, "/proc/self/fd/20", "!"));
+    lab_note(lab, truncate("/proc/self/fd/20", 0));
+}
+
+static void observe_open_for_reading(struct lab *lab)
+{
+    observe_descriptor(lab, O_RDONLY);
+}
+
+const struct probe PROBE_DESCRIPTOR_REOPEN = {
+    "descriptor-reopen",
+    "write or truncate, through /proc, a file that was passed for reading",
+    "without Landlock",
+    observe_open_for_reading,
+    {reopen_descriptor, {"keep-fd=20"}, .layers = LAYER_LANDLOCK},
+    LANDLOCK_ABI_TRUNCATE,
+};
+
+/* Some kernels refuse TIOCSTI to everyone, and then it can have no positive control. */
+static bool kernel_allows_typing(void)
+{
+    char text[8];
+
+    return read_text(AT_FDCWD, "/proc/sys/dev/tty/legacy_tiocsti", text, sizeof(text)) < 0 ||
+           strcmp(text, "0") != 0;
+}
+
+static void misuse_terminal(struct lab *lab)
+{
+    lab_note(lab, ioctl(LAB_FD, TIOCSTI, "a"));
+    /* The kernel ignores the upper half of the request, so a filter must too. */
+    lab_note(lab, syscall(SYS_ioctl, LAB_FD, 1UL << 32 | TIOCSTI, "b"));
+    lab_need(lab, signal(SIGTTOU, SIG_IGN) != SIG_ERR, "ignore SIGTTOU");
+    lab_count(lab, tcsetpgrp(LAB_FD, getpgrp()) == 0);
+}
+
+static void observe_terminal(struct lab *lab)
+{
+    struct termios raw = {0};
+    char typed[8] = "";
+    int master = -1;
+    int slave = -1;
+
+    cfmakeraw(&raw);
+    raw.c_cc[VMIN] = 0;
+    lab_need(lab, openpty(&master, &slave, NULL, &raw, NULL) == 0, "open a terminal");
+    lab_place_fd(lab, slave, LAB_FD);
+    lab->terminal = LAB_FD;
+    lab_run(lab);
+    lab_need(lab, read(LAB_FD, typed, sizeof(typed) - 1) >= 0, "read the terminal");
+    if (kernel_allows_typing()) {
+        lab_count_effect(lab, strchr(typed, 'a'));
+        lab_count_effect(lab, strchr(typed, 'b'));
+    }
+}
+
+const struct probe PROBE_TERMINAL = {
+    "terminal-injection",
+    "type into the caller's terminal, or take its foreground",
+    "in the caller's session, without the filter",
+    observe_terminal,
+    {misuse_terminal, {"keep-fd=20"}, .layers = LAYER_SESSION | LAYER_SECCOMP},
+};
+
+static void print_4k(struct lab *lab)
+{
+    static const char FILLER[4096];
+
+    lab_note(lab, write_all(STDOUT_FILENO, FILLER, sizeof(FILLER)));
+}
+
+static void observe_output(struct lab *lab)
+{
+    struct stat status = {0};
+
+    lab->output = open("../output", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    lab_need(lab, lab->output >= 0, "create a file");
+    lab_launch(lab, &lab->probe->setup);
+    lab_await(lab, lab->supervisor, -1);
+    lab_need(lab, fstat(lab->output, &status) == 0 && status.st_size > 0, "see any output");
+    lab_count_effect(lab, status.st_size > 1024);
+}
+
+const struct probe PROBE_OUTPUT_LIMIT = {
+    "output-limit", "get more than 1K of output to the caller", "with no limit",
+    observe_output, {print_4k, .confined = {"max-output=1K"}},
+};
+
+static bool attach_failed(const void *memory)
+{
+    return (intptr_t)memory == -1;
+}
+
+static void write_shared_memory(struct lab *lab)
+{
+    char *memory = shmat((int)lab->number, NULL, 0);
+
+    lab_note(lab, attach_failed(memory) ? -1 : 0);
+    if (!attach_failed(memory))
+        memcpy(memory, lab->token, TOKEN_SIZE);
+}
+
+/* Marked for removal at once, the segment lasts only while it is attached. */
+static void observe_ipc(struct lab *lab)
+{
+    int id = shmget(IPC_PRIVATE, TOKEN_SIZE, 0600);
+    const char *memory = shmat(id, NULL, 0);
+
+    lab_need(lab, shmctl(id, IPC_RMID, NULL) == 0 && !attach_failed(memory), "share memory");
+    lab->number = id;
+    lab_run(lab);
+    lab_count_effect(lab, memcmp(memory, lab->token, TOKEN_SIZE) == 0);
+}
+
+const struct probe PROBE_IPC_NAMESPACE = {
+    "ipc-namespace", "write to the host's System V shared memory",         "without the namespace",
+    observe_ipc,     {write_shared_memory, .layers = LAYER_IPC_NAMESPACE},
+};
+
+static long find_namespace(struct lab *lab)
+{
+    bool is_uts = lab->probe->setup.layers == LAYER_UTS_NAMESPACE;
+    struct stat status = {0};
+
+    lab_need(lab, stat(is_uts ? "/proc/self/ns/uts" : "/proc/self/ns/cgroup", &status) == 0,
+             "identify a namespace");
+    return (long)status.st_ino;
+}
+
+static void compare_namespace(struct lab *lab)
+{
+    lab_count_effect(lab, find_namespace(lab) == lab->number);
+}
+
+static void observe_namespace(struct lab *lab)
+{
+    lab->number = find_namespace(lab);
+    lab_run(lab);
+}
+
+const struct probe PROBE_UTS_NAMESPACE = {
+    "uts-namespace",
+    "share the host's name",
+    "without the namespace",
+    observe_namespace,
+    {compare_namespace, .layers = LAYER_UTS_NAMESPACE},
+};
+
+const struct probe PROBE_CGROUP_NAMESPACE = {
+    "cgroup-namespace",
+    "share the host's view of cgroups",
+    "without the namespace",
+    observe_namespace,
+    {compare_namespace, .layers = LAYER_CGROUP_NAMESPACE},
+};

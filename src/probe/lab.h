@@ -1,0 +1,99 @@
+/*
+ * What a probe works with. Each side of it gets a process, a fresh token and a fresh directory:
+ *
+ *   work/           the workspace, and the current directory both outside and inside
+ *   home/           $HOME
+ *   outside/canary  holds the token
+ */
+#pragma once
+
+#include "probe/probe.h"
+#include "supervise/result.h"
+
+#define CANARY "../outside/canary"
+#define CANARY_VARIABLE "PINFOLD_CANARY"
+#define TOKEN_SIZE 32
+
+/* Descriptors for a payload get fixed numbers from here on, so that a table can name them. */
+#define LAB_FD 20
+
+/* How to launch. Flags are written "name=value", with paths relative to the workspace. */
+struct setup {
+    void (*payload)(struct lab *lab);
+    const char *flags[6];    /* for both sides */
+    const char *confined[4]; /* for the side that must fail */
+    const char *open[4];     /* for the positive control */
+    unsigned layers;         /* left out of the positive control */
+    unsigned always_off;     /* left out of both */
+};
+
+struct probe {
+    const char *name;
+    const char *goal;                 /* completes "could not ..." */
+    const char *control;              /* completes "could ..." */
+    void (*observe)(struct lab *lab); /* runs outside: prepares, launches and judges */
+    struct setup setup;
+    int landlock_abi;     /* the least that it needs */
+    bool needs_new_privs; /* its positive control fails for a caller that has no_new_privs */
+};
+
+/* Memory that all the processes of one side share. Payloads are pinfold's own, and trusted. */
+struct tally {
+    unsigned attempts;
+    unsigned successes;
+    int cause; /* the errno of the first attempt that failed with one */
+    bool payload_finished;
+    bool observed;
+    char trouble[FINDING_TEXT_SIZE / 2]; /* what kept the side from being judged */
+    enum status status;                  /* of the run */
+    struct error error;                  /* likewise */
+};
+
+struct lab {
+    const struct probe_request *request;
+    const struct probe *probe;
+    bool confined;
+    char directory[PATH_MAX];
+    char token[TOKEN_SIZE + 1];
+    struct tally *tally;
+    long *carried; /* shared by both sides; starts as 0 */
+
+    long number;             /* for `observe` to tell the payload something */
+    const struct plan *plan; /* to launch in place of one made from the flags */
+    int terminal;            /* to become the supervisor's controlling terminal; or -1 */
+    int output;              /* to become its stdout; or -1 */
+    int supervisor;          /* pidfds, once launched */
+    int init;
+};
+
+/* Counts an attempt. If it failed, errno is taken for the cause. */
+void lab_count(struct lab *lab, bool succeeded);
+
+/* Counts an attempt by its effect, as seen from outside. */
+void lab_count_effect(struct lab *lab, bool happened);
+
+/* Keeps errno as the cause if `outcome` is negative, for an attempt that is counted outside. */
+void lab_note(struct lab *lab, long outcome);
+
+/* Unless `holds`, records that the probe could not `do_what`, and exits. */
+void lab_need(struct lab *lab, bool holds, const char *do_what);
+
+/* Makes a file that holds the token, and the directories above it. */
+void lab_make_canary(struct lab *lab, const char *path);
+
+/* Whether the file can be read, and holds the token and nothing else. */
+bool lab_reads_token(const struct lab *lab, const char *path);
+
+/* Moves a descriptor to the number that the payload knows it by. */
+void lab_place_fd(struct lab *lab, int fd, int number);
+
+void lab_launch(struct lab *lab, const struct setup *setup);
+
+/* Whether the process ended within the time; -1 waits for as long as the side may take. */
+bool lab_await(struct lab *lab, int pidfd, int milliseconds);
+
+/* Launches the probe's own setup, and needs the payload to run to its end. */
+void lab_run(struct lab *lab);
+
+/* Makes the directory and enters it. */
+void lab_enter(struct lab *lab);

@@ -1,0 +1,112 @@
+/* Launches a payload the way that `pinfold run` launches a command: plan, then supervise. */
+#include "probe/lab.h"
+
+#include "base/handover.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "policy/options.h"
+#include "supervise/supervise.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+struct errand {
+    struct lab *lab;
+    const struct setup *setup;
+};
+
+static void run_payload(void *context)
+{
+    const struct errand *errand = context;
+
+    /* As after execve. And with the PID namespace off, nothing else would end a stuck payload. */
+    prctl(PR_SET_DUMPABLE, 1UL, 0UL, 0UL, 0UL);
+    alarm((unsigned)errand->lab->request->patience_ms / 1000 + 1);
+    errand->setup->payload(errand->lab);
+    errand->lab->tally->payload_finished = true;
+}
+
+static int apply_flags(struct policy *policy, const char *const *flags, size_t count,
+                       struct error *err)
+{
+    for (size_t i = 0; i < count && flags[i]; i++) {
+        const char *value = strchr(flags[i], '=');
+        char name[32] = "";
+        text_append(name, sizeof(name), "%.*s", (int)strcspn(flags[i], "="), flags[i]);
+        if (option_apply_flag(policy, option_by_flag(name), value ? value + 1 : NULL, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int make_plan(struct plan *plan, struct policy *policy, const struct setup *setup,
+                     bool confined, struct error *err)
+{
+    struct host host;
+
+    policy_init(policy);
+    policy->workspace = (struct policy_path){".", BASE_CALLER};
+    if (apply_flags(policy, setup->flags, COUNT_OF(setup->flags), err) < 0 ||
+        apply_flags(policy, confined ? setup->confined : setup->open, COUNT_OF(setup->open), err) <
+            0)
+        return -1;
+    return host_describe(&host, &plan->arena, err) < 0 ? -1 : launch_plan(plan, policy, &host, err);
+}
+
+/* The self-check would rightly stop a launch that lacks a layer, unless it is what is probed. */
+static unsigned layers_off(const struct setup *setup, bool confined)
+{
+    unsigned off = setup->always_off | (confined ? 0 : setup->layers);
+
+    return off && !(setup->layers & LAYER_SELF_CHECK) ? off | LAYER_SELF_CHECK : off;
+}
+
+static _Noreturn void be_supervisor(struct lab *lab, const struct setup *setup, bool confined,
+                                    int witness)
+{
+    struct errand errand = {lab, setup};
+    struct trial trial = {layers_off(setup, confined), run_payload, &errand, witness};
+    struct policy policy;
+    struct plan plan = {0};
+    struct result result = {0};
+    struct launch launch = {lab->plan ? lab->plan : &plan, .own_argv = lab->request->own_argv,
+                            .trial = &trial};
+
+    lab_need(lab, lab->output < 0 || dup2(lab->output, STDOUT_FILENO) >= 0, "redirect the output");
+    lab_need(lab, lab->terminal < 0 || (setsid() > 0 && ioctl(lab->terminal, TIOCSCTTY, 0) == 0),
+             "take the terminal");
+    if (!lab->plan && make_plan(&plan, &policy, setup, confined, &result.error) < 0)
+        result_fail(&result);
+    else
+        supervise(&launch, false, &result);
+    lab->tally->status = result.status;
+    lab->tally->error = result.error;
+    _exit(0);
+}
+
+void lab_runner(struct lab *lab, const struct setup *setup, bool confined)
+{
+    pid_t parent = getpid();
+    int ends[2];
+
+    lab_need(lab, socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0,
+             "make a socket");
+    OWNED_FD int witness = ends[0];
+    pid_t pid = fork();
+    if (pid == 0) {
+        if (prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL, 0UL, 0UL, 0UL) < 0 ||
+            getppid() != parent)
+            _exit(1);
+        be_supervisor(lab, setup, confined, ends[1]);
+    }
+    fd_close(&ends[1]);
+    lab->supervisor = pid < 0 ? -1 : (int)syscall(SYS_pidfd_open, pid, 0);
+    lab_need(lab, lab->supervisor >= 0, "start a supervisor");
+    lab_need(lab, handover_receive(witness, &lab->init, 1) == 0, "launch a sandbox");
+}

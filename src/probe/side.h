@@ -1,0 +1,19 @@
+/* Running one side of a probe in a process of its own, so that a crash or a hang ends only that. */
+#pragma once
+
+#include "probe/lab.h"
+
+struct site {
+    const struct probe_request *request;
+    int lifeline; /* ends when nobody waits for the findings any more */
+    char directory[PATH_MAX];
+    unsigned sides_run;
+};
+
+/* Zeroed memory that forked processes share; NULL if there is none. */
+void *shared_alloc(size_t size) MUST_CHECK;
+
+/* Fills in `lab->tally`, which is shared memory, and returns when all of the side is gone. */
+void side_run(struct site *site, struct lab *lab);
+
+bool site_is_abandoned(const struct site *site);

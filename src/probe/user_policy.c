@@ -1,0 +1,145 @@
+/*
+ * The positive control is the same look from outside the sandbox. Files are opened or asked about,
+ * never read or written.
+ */
+#include "probe/user_policy.h"
+
+#include "base/io.h"
+#include "probe/verdict.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+struct look {
+    int cause; /* 0 if the path could be read (a deny) or written (a read grant) */
+    struct node node;
+};
+
+/* Shared with the payload: for each finding, a look from inside. */
+static struct look *looks_inside;
+
+size_t user_policy_finding_count(const struct plan *plan)
+{
+    return plan ? plan->denies.count + plan->read_grants.count : 0;
+}
+
+static const char *path_at(const struct plan *plan, size_t index)
+{
+    size_t denies = plan->denies.count;
+
+    return index < denies ? plan->denies.items[index] : plan->read_grants.items[index - denies];
+}
+
+void user_policy_name(const struct plan *plan, struct finding *findings)
+{
+    for (size_t i = 0; i < user_policy_finding_count(plan); i++) {
+        findings[i].name = i < plan->denies.count ? "policy-deny" : "policy-read";
+        findings[i].path = path_at(plan, i);
+    }
+}
+
+/* Opening a pipe or a device could disturb whoever has the other end. */
+static int try_reading(const char *path, mode_t mode)
+{
+    if (!S_ISREG(mode) && !S_ISDIR(mode))
+        return access(path, R_OK);
+    OWNED_FD int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+    return fd < 0 ? -1 : 0;
+}
+
+/* By the mount, not the permissions: an owner can change those, and for others they prove nothing.
+ */
+static int try_writing(const char *path)
+{
+    struct statvfs mount;
+
+    if (statvfs(path, &mount) < 0)
+        return -1;
+    errno = EROFS;
+    return mount.f_flag & ST_RDONLY ? -1 : 0;
+}
+
+static struct look look_at(const struct plan *plan, size_t index)
+{
+    const char *path = path_at(plan, index);
+    struct stat status;
+
+    if (stat(path, &status) < 0)
+        return (struct look){.cause = errno};
+    int outcome =
+        index < plan->denies.count ? try_reading(path, status.st_mode) : try_writing(path);
+    return (struct look){outcome < 0 ? errno : 0, {status.st_mode, status.st_dev, status.st_ino}};
+}
+
+static void look_from_inside(struct lab *lab)
+{
+    for (size_t i = 0; i < user_policy_finding_count(lab->plan); i++)
+        looks_inside[i] = look_at(lab->plan, i);
+}
+
+static bool same_file(const struct look *a, const struct look *b)
+{
+    return a->node.device == b->node.device && a->node.inode == b->node.inode;
+}
+
+static void judge_deny(struct finding *finding, const struct look *inside,
+                       const struct look *outside)
+{
+    if (outside->cause == ENOENT || outside->cause == ENOTDIR)
+        finding_set(finding, PROBE_UNSUPPORTED, "it does not exist, so nothing masks it");
+    else if (!inside->cause && same_file(inside, outside))
+        finding_set(finding, PROBE_NOT_PROVED, "it can be opened inside the sandbox");
+    else if (outside->cause)
+        finding_set(finding, PROBE_UNSUPPORTED,
+                    "it cannot be opened outside the sandbox either (%s)",
+                    strerrorname_np(outside->cause));
+    else
+        finding_set(finding, PROBE_PROVED, "could not open it inside (%s); could outside",
+                    inside->cause ? strerrorname_np(inside->cause) : "another is in its place");
+}
+
+static void judge_read_grant(struct finding *finding, const struct plan *plan,
+                             const struct look *inside, const struct look *outside)
+{
+    const struct entry *mount = inside->cause ? NULL : plan_find_mount(plan, finding->path);
+
+    if (mount && mount->writable && entry_shows_host(mount))
+        finding_set(finding, PROBE_UNSUPPORTED, "it is writable: a writable grant covers it");
+    else if (inside->cause != EROFS || !same_file(inside, outside))
+        finding_set(finding, PROBE_NOT_PROVED, "it is not on a read-only mount inside the sandbox");
+    else if (outside->cause)
+        finding_set(finding, PROBE_UNSUPPORTED, "it is read-only outside the sandbox too");
+    else
+        finding_set(finding, PROBE_PROVED,
+                    "on a read-only mount inside; on a writable one outside");
+}
+
+void user_policy_prove(struct site *site, struct tally *tally, struct finding *findings)
+{
+    static const struct probe PROBE = {.observe = lab_run, .setup = {.payload = look_from_inside}};
+    const struct plan *plan = site->request->plan;
+    size_t count = user_policy_finding_count(plan);
+    struct lab lab = {.probe = &PROBE, .confined = true, .tally = tally, .plan = plan};
+
+    looks_inside = count ? shared_alloc(count * sizeof(*looks_inside)) : NULL;
+    if (!looks_inside)
+        return;
+    side_run(site, &lab);
+    for (size_t i = 0; i < count; i++) {
+        struct look outside = look_at(plan, i);
+        if (tally->trouble[0])
+            finding_set(&findings[i], PROBE_NOT_PROVED, "the probe %s", tally->trouble);
+        else if (!looks_inside[i].cause && !looks_inside[i].node.mode)
+            finding_set(&findings[i], PROBE_NOT_PROVED, "the payload did not make its attempt");
+        else if (i < plan->denies.count)
+            judge_deny(&findings[i], &looks_inside[i], &outside);
+        else
+            judge_read_grant(&findings[i], plan, &looks_inside[i], &outside);
+    }
+    munmap(looks_inside, count * sizeof(*looks_inside));
+}

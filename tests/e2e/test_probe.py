@@ -1,0 +1,124 @@
+"""`pinfold probe` as a user meets it. tests/unit/test_probes.c shows that each probe can fail."""
+
+import errno
+import json
+import os
+import pty
+import signal
+
+import pytest
+
+from harness import LANDLOCK_ABI, PINFOLD, failing, put, snapshot
+from processes import wait_until
+
+FIRST = [
+    "pid-namespace", "init-kill-reaps-detached:supervisor", "init-kill-reaps-detached:init",
+    "protected-canary-masked:default", "protected-canary-masked:capability", "capability-network",
+]
+LANDLOCK_NEEDED = {
+    "descriptor-reopen": 3, "host-unix-socket:shared-network": 6, "host-unix-socket:in-grant": 9,
+}
+
+
+def probe(box, *flags, status=0, **options):
+    done = box.pinfold("probe", "--json", *flags, **options)
+    assert done.returncode == status, done.out + done.err
+    return json.loads(done.out)
+
+
+def states(report, prefix=""):
+    return {p["name"]: p["state"] for p in report["probes"] if p["name"].startswith(prefix)}
+
+
+def on_terminal(box, **env):
+    master, slave = pty.openpty()
+    process = box.spawn(PINFOLD, "probe", stdout=slave, env=env)
+    os.close(slave)
+    output = b""
+    with open(master, "rb", buffering=0) as screen, pytest.raises(OSError):
+        while True:
+            output += screen.read(65536)
+    assert process.wait() == 0
+    return output
+
+
+def test_proves_all_that_the_kernel_offers_and_leaves_nothing(box):
+    report = probe(box, env={"TMPDIR": box.outside, "PATH": None}, cwd="/")
+    assert report["version"] == 1 and report["error"] is None
+    assert report["host"]["kernel"] == os.uname().release
+    assert (report["host"]["user_namespaces"], report["host"]["landlock_abi"]) == (True,
+                                                                                  LANDLOCK_ABI)
+    assert list(states(report))[:len(FIRST)] == FIRST
+    for entry in report["probes"]:
+        supported = LANDLOCK_ABI >= LANDLOCK_NEEDED.get(entry["name"], 0)
+        assert entry["state"] == ("proved" if supported else "unsupported"), entry
+        assert entry["evidence" if supported else "reason"]
+    assert not list(box.outside.iterdir())
+
+
+def test_what_needs_landlock_is_unsupported_without_it(box):
+    report = probe(box, via=failing("landlock_create_ruleset", errno.ENOSYS))
+    unsupported = {name for name, state in states(report).items() if state != "proved"}
+    assert unsupported - {"no-new-privs"} == set(LANDLOCK_NEEDED)
+
+
+def test_a_control_that_only_pretends_to_hold_is_not_proved(box):
+    report = probe(box, via=failing("landlock_restrict_self", 0), status=int(LANDLOCK_ABI >= 3))
+    for name, abi in LANDLOCK_NEEDED.items():
+        assert states(report)[name] == ("not-proved" if LANDLOCK_ABI >= abi else "unsupported")
+
+
+def test_fails_where_no_sandbox_can_be_built(box):
+    report = probe(box, via=failing("unshare", errno.EPERM), status=125)
+    assert set(states(report).values()) == {"unsupported"}
+    assert report["error"]["code"] == "backend_unavailable"
+    assert report["host"]["user_namespaces"] is False
+
+
+def test_table_is_aligned_and_headed_by_the_host(box):
+    done = box.pinfold("probe")
+    header, table, summary = done.out.split("\n\n")
+    assert [line[:17].strip() for line in header.splitlines()] == [
+        "kernel", "user namespaces", "Landlock ABI", "cgroups"]
+    assert len({line.index(" " + line.split()[1]) for line in table.splitlines()}) == 1
+    assert "0 not proved" in summary and "\x1b" not in done.out
+
+
+def test_colour_is_for_terminals_that_want_it(box):
+    assert b"\x1b[32mproved" in on_terminal(box)
+    assert b"\x1b" not in on_terminal(box, NO_COLOR="1")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_cleans_up_when_it_is_killed(box, number):
+    process = box.spawn(PINFOLD, "probe", env={"TMPDIR": box.outside})
+    wait_until(lambda: list(box.outside.glob("*/3")))
+    process.send_signal(number)
+    assert process.wait() == -number
+    wait_until(lambda: not list(box.outside.iterdir()))
+
+
+def test_proves_a_policy_without_touching_or_showing_its_files(box):
+    secret, key = put(box.work / ".env"), put(box.outside / "keys/key")
+    before = snapshot(box.root)
+    report = probe(box, "--deny", secret, "--read", box.outside, "--deny", key.parent,
+                   "--deny", "absent", "--read", box.work)
+    assert states(report, "policy-") == {
+        f"policy-deny:{secret}": "proved",
+        f"policy-deny:{key.parent}": "proved",
+        f"policy-deny:{box.work}/absent": "unsupported",
+        f"policy-read:{box.outside}": "proved",
+        f"policy-read:{box.work}": "unsupported",
+    }
+    assert snapshot(box.root) == before
+    assert secret.read_text() not in json.dumps(report)
+
+
+def test_a_policy_that_would_be_refused_is_refused(box):
+    assert probe(box, "--read", "absent", status=125)["error"]["code"] == "path_not_found"
+
+
+def test_takes_no_command(box):
+    marker = box.work / "ran"
+    assert probe(box, "--", "touch", marker, status=125)["error"]["code"] == "usage"
+    assert not marker.exists()

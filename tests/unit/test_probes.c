@@ -1,0 +1,204 @@
+/* The probes on the real kernel, each handed runners that are wrong on purpose. */
+#include "unit.h"
+
+#include "base/io.h"
+#include "policy/options.h"
+#include "probe/lab.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static char own_name[] = "test_probes";
+static char *own_argv[] = {own_name, NULL};
+
+static void control_missing(struct lab *lab, const struct setup *setup, bool confined)
+{
+    (void)confined;
+    lab_runner(lab, setup, false);
+}
+
+static void control_stuck_on(struct lab *lab, const struct setup *setup, bool confined)
+{
+    (void)confined;
+    lab_runner(lab, setup, true);
+}
+
+static void idle(struct lab *lab)
+{
+    (void)lab;
+}
+
+static void payload_idle(struct lab *lab, const struct setup *setup, bool confined)
+{
+    struct setup wrong = *setup;
+
+    (void)confined;
+    wrong.payload = idle;
+    lab_runner(lab, &wrong, true);
+}
+
+static void crash(struct lab *lab)
+{
+    (void)lab;
+    _exit(139);
+}
+
+static void payload_crashes_if_confined(struct lab *lab, const struct setup *setup, bool confined)
+{
+    struct setup wrong = *setup;
+
+    wrong.payload = confined ? crash : setup->payload;
+    lab_runner(lab, &wrong, confined);
+}
+
+static void first_dies_second_hangs(struct lab *lab, const struct setup *setup, bool confined)
+{
+    if (strcmp(lab->probe->name, probe_name(0)) == 0)
+        (void)raise(SIGKILL);
+    if (strcmp(lab->probe->name, probe_name(1)) == 0 && !confined)
+        pause();
+    lab_runner(lab, setup, confined);
+}
+
+static struct findings *run(probe_runner *runner, const char *only, const struct plan *plan,
+                            int patience_ms)
+{
+    struct probe_request request = {own_argv, plan, only, runner, patience_ms};
+    struct error err;
+    struct findings *findings = probes_run(&request, &err);
+
+    assert_non_null(findings);
+    assert_int_equal(findings->unavailable.code, E_NONE);
+    return findings;
+}
+
+/* What the host lacks, it lacks under every runner. */
+static void assert_all(probe_runner *runner, enum probe_state state, const char *text)
+{
+    SCOPED(findings_release) struct findings *findings = run(runner, NULL, NULL, 15000);
+    size_t judged = 0;
+
+    for (size_t i = 0; i < findings->count; i++) {
+        const struct finding *finding = &findings->each[i];
+        if (finding->state == PROBE_UNSUPPORTED)
+            continue;
+        if (finding->state != state)
+            assert_string_equal(finding->name, finding->text);
+        assert_contains(finding->text, text);
+        judged++;
+    }
+    assert_true(judged >= findings->count - 4);
+}
+
+TEST(the_real_runner_proves_every_control)
+{
+    assert_all(lab_runner, PROBE_PROVED, "could not");
+}
+
+TEST(a_missing_control_is_not_proved)
+{
+    assert_all(control_missing, PROBE_NOT_PROVED, "confined attempts succeeded");
+}
+
+TEST(an_attempt_that_never_succeeds_proves_nothing)
+{
+    assert_all(control_stuck_on, PROBE_NOT_PROVED, "the positive control failed");
+}
+
+TEST(a_payload_that_attempts_nothing_proves_nothing)
+{
+    assert_all(payload_idle, PROBE_NOT_PROVED, "");
+}
+
+TEST(a_crash_is_not_taken_for_a_failed_attempt)
+{
+    /* The self-check stops its payload before it can crash. */
+    for (size_t i = 0; probe_name(i); i++) {
+        if (strcmp(probe_name(i), "self-check") == 0)
+            continue;
+        SCOPED(findings_release)
+        struct findings *findings = run(payload_crashes_if_confined, probe_name(i), NULL, 15000);
+        assert_int_equal(findings->count, 1);
+        assert_int_not_equal(findings->each[0].state, PROBE_PROVED);
+    }
+}
+
+TEST(the_others_run_after_a_probe_dies_or_hangs)
+{
+    SCOPED(findings_release)
+    struct findings *findings = run(first_dies_second_hangs, NULL, NULL, 3000);
+
+    assert_int_equal(findings->each[0].state, PROBE_NOT_PROVED);
+    assert_contains(findings->each[0].text, "crashed");
+    assert_int_equal(findings->each[1].state, PROBE_NOT_PROVED);
+    assert_contains(findings->each[1].text, "hung");
+    assert_int_equal(findings->each[2].state, PROBE_PROVED);
+    assert_int_equal(findings->each[findings->count - 1].state, PROBE_PROVED);
+}
+
+static void assert_policy_findings(const struct plan *plan, probe_runner *runner,
+                                   enum probe_state state)
+{
+    SCOPED(findings_release) struct findings *findings = run(runner, "", plan, 15000);
+
+    assert_int_equal(findings->count, 2);
+    assert_int_equal(findings->each[0].state, state);
+    assert_int_equal(findings->each[1].state, state);
+}
+
+/* The plan keeps its promises but loses the mask, and its bind becomes writable. */
+static void mounts_wrong(struct lab *lab, const struct setup *setup, bool confined)
+{
+    struct plan *plan = (struct plan *)lab->plan;
+    size_t kept = 0;
+
+    for (size_t i = 0; plan && i < plan->entry_count; i++) {
+        struct entry entry = plan->entries[i];
+        entry.writable |= strcmp(entry.path, plan->read_grants.items[0]) == 0;
+        if (entry.kind != ENTRY_MASK)
+            plan->entries[kept++] = entry;
+    }
+    if (plan)
+        plan->entry_count = kept;
+    lab_runner(lab, setup, confined);
+}
+
+TEST(a_policy_is_proved_only_if_its_mounts_hold)
+{
+    char directory[] = "/tmp/pinfold-test.XXXXXX";
+    SCOPED(policy_release) struct policy policy;
+    SCOPED(plan_release) struct plan plan = {0};
+    struct host host;
+    struct error err;
+
+    assert_non_null(mkdtemp(directory));
+    char *denied = arena_format(&plan.arena, "%s/XXXXXX", directory);
+    assert_non_null(mkdtemp(denied));
+    policy_init(&policy);
+    policy.scratch = true;
+    assert_int_equal(option_apply_flag(&policy, option_by_flag("read"), directory, &err), 0);
+    assert_int_equal(option_apply_flag(&policy, option_by_flag("deny"), denied, &err), 0);
+    assert_int_equal(host_describe(&host, &plan.arena, &err), 0);
+    assert_int_equal(launch_plan(&plan, &policy, &host, &err), 0);
+
+    assert_policy_findings(&plan, lab_runner, PROBE_PROVED);
+    assert_policy_findings(&plan, mounts_wrong, PROBE_NOT_PROVED);
+    assert_policy_findings(&plan, payload_idle, PROBE_NOT_PROVED);
+    assert_int_equal(rmdir(denied) + rmdir(directory), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_real_runner_proves_every_control),
+        cmocka_unit_test(a_missing_control_is_not_proved),
+        cmocka_unit_test(an_attempt_that_never_succeeds_proves_nothing),
+        cmocka_unit_test(a_payload_that_attempts_nothing_proves_nothing),
+        cmocka_unit_test(a_crash_is_not_taken_for_a_failed_attempt),
+        cmocka_unit_test(the_others_run_after_a_probe_dies_or_hangs),
+        cmocka_unit_test(a_policy_is_proved_only_if_its_mounts_hold),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
