@@ -27,7 +27,7 @@ def main() -> int:
         figures = (medians[name], percentile(times, 90), percentile(times, 99))
         print(f"{name:<14}" + "".join(f"{figure:8.2f}" for figure in figures))
     ratio = medians["pinfold"] / medians["bubblewrap"]
-    print(f"{'ratio':<14}{ratio:8.2f}")
+    print(f"{'ratio':<14}{ratio:8.3f}")
     return verdict(f"median at most {TARGET_RATIO} of bubblewrap's", ratio <= TARGET_RATIO)
 
 
