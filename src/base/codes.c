@@ -69,7 +69,8 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
     [E_PATH_NOT_GRANTABLE] = {
         .name = "path_not_grantable",
         .meaning = "The path is one that the sandbox provides itself or must keep out.",
-        .trigger = "Granting /proc, /dev, a device, all of /run, or /sys for writing; denying "
+        .trigger = "Granting /proc, /dev, a device, all of /run, /sys for writing, or one of the "
+                   "kernel's file systems where it is mounted elsewhere; denying "
                    "something in the sandbox's own /proc or /dev.",
         .where = "Policies carried over from tools in which /proc and /dev must be asked for.",
         .remedy = "Drop the path: every sandbox has its own /proc and a minimal /dev. Under "

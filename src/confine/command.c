@@ -32,6 +32,15 @@ static int send_proc(int init, struct error *err)
     return handover_send(init, &proc, 1) < 0 ? fail_setup(err, "cannot reach init") : 0;
 }
 
+static int send_network(int init, struct error *err)
+{
+    OWNED_FD int network = namespaces_make_network(err);
+
+    if (network < 0)
+        return -1;
+    return handover_send(init, &network, 1) < 0 ? fail_setup(err, "cannot reach init") : 0;
+}
+
 /* Init speaks when this process has been moved into the new root, and init has no privilege left.
  */
 static int await_root(int init, struct node *root, struct error *err)
@@ -64,7 +73,7 @@ static int enter_namespaces(const struct launch *launch, int init, struct error 
 {
     if (launch_has(launch, LAYER_PID_NAMESPACE) && send_proc(init, err) < 0)
         return -1;
-    if (!launch->plan->policy->network.unrestricted && namespaces_make_network(err) < 0)
+    if (!launch->plan->policy->network.unrestricted && send_network(init, err) < 0)
         return -1;
     return launch_has(launch, LAYER_UTS_NAMESPACE) ? set_hostname(launch->plan->hostname, err) : 0;
 }

@@ -3,8 +3,10 @@
 #include "base/io.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -94,6 +96,13 @@ int descriptors_replace_devices(const struct policy *policy, struct error *err)
     return 0;
 }
 
+static bool is_anonymous_pipe(int fd)
+{
+    struct statfs system;
+
+    return fstatfs(fd, &system) == 0 && system.f_type == PIPEFS_MAGIC;
+}
+
 bool descriptors_expose_attributes(const struct launch *launch)
 {
     const struct policy *policy = launch->plan->policy;
@@ -105,8 +114,11 @@ bool descriptors_expose_attributes(const struct launch *launch)
             return true;
         if (status.st_uid != geteuid() || status.st_nlink == 0 || own_device(&status))
             continue;
-        if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode) ||
-            (S_ISREG(status.st_mode) && (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY))
+        if (S_ISFIFO(status.st_mode) && !is_anonymous_pipe(fd))
+            return true;
+        int flags = S_ISREG(status.st_mode) ? fcntl(fd, F_GETFL) : O_RDWR;
+        if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode) || flags < 0 ||
+            (flags & O_ACCMODE) == O_RDONLY)
             return true;
     }
     return false;

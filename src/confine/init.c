@@ -5,6 +5,7 @@
  */
 #include "confine/init.h"
 
+#include "base/handover.h"
 #include "base/io.h"
 #include "confine/channel.h"
 #include "confine/command.h"
@@ -16,6 +17,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -117,6 +119,16 @@ static int start_command(const struct launch *launch, struct init *init, struct 
     return ends[0];
 }
 
+/* Were init to stay in the host's, /proc/1/net would show that to the command. */
+static int join_network(int command, struct error *err)
+{
+    OWNED_FD int network = -1;
+
+    if (handover_receive(command, &network, 1) < 0 || setns(network, CLONE_NEWNET) < 0)
+        return fail_setup(err, "cannot enter the network namespace");
+    return 0;
+}
+
 static int build(const struct launch *launch, struct init *init, struct error *err)
 {
     int command = start_command(launch, init, err);
@@ -126,6 +138,8 @@ static int build(const struct launch *launch, struct init *init, struct error *e
         set_deadline(init, &launch->plan->policy->limits, err) < 0)
         return -1;
     if (root_enter(launch, command, &root, err) < 0)
+        return -1;
+    if (!launch->plan->policy->network.unrestricted && join_network(command, err) < 0)
         return -1;
     if (privileges_drop(err) < 0 || privileges_freeze(err) < 0 ||
         seccomp_apply(FILTER_INIT, err) < 0)

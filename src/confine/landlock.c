@@ -33,7 +33,10 @@ int landlock_query_abi(void)
 {
     long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
 
-    return abi < 0 ? 0 : (int)abi;
+    /* Not built in, switched off, or hidden by a container's filter. */
+    if (abi < 0 && (errno == ENOSYS || errno == EOPNOTSUPP || errno == EPERM))
+        return 0;
+    return (int)abi;
 }
 
 static int allow(const struct ruleset *ruleset, int fd, uint64_t access)

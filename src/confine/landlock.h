@@ -15,7 +15,7 @@ enum {
     LANDLOCK_ABI_UNIX_PATHS = 9,
 };
 
-/* The kernel's version; 0 if it has none, or it is switched off. */
+/* The kernel's version; 0 if it has none, or it is switched off; -1 if asking failed. */
 int landlock_query_abi(void);
 
 /* Applies what `launch->landlock_abi` has to offer. Call it in the new root. */

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/sockios.h>
 #include <net/if.h>
 #include <sched.h>
 #include <signal.h>
@@ -67,5 +68,7 @@ int namespaces_make_network(struct error *err)
     OWNED_FD int handle = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (handle < 0 || ioctl(handle, SIOCSIFFLAGS, &request) < 0)
         return fail_privileged(err, "cannot bring up the loopback interface");
-    return 0;
+    /* Not through /proc, which init is replacing at this moment. */
+    int network = ioctl(handle, SIOCGSKNS);
+    return network < 0 ? fail_privileged(err, "cannot open the network namespace") : network;
 }

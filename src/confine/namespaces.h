@@ -19,7 +19,7 @@ pid_t namespaces_fork(bool own_pids, struct error *err) MUST_CHECK;
 /* Maps the caller's ids, and no others, to themselves. */
 int namespaces_map_identity(const struct identity *caller, struct error *err) MUST_CHECK;
 
-/* Moves into a new network namespace with its loopback up. */
+/* Moves into a new network namespace with its loopback up, and returns a descriptor for it. */
 int namespaces_make_network(struct error *err) MUST_CHECK;
 
 /* Like fail_setup, for a step that a host may forbid: if it did, the backend is unavailable. */

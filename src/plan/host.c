@@ -98,7 +98,7 @@ static int find_account(struct host *host, struct arena *arena)
         return errno == ENOENT || errno == EACCES ? 0 : -1;
     while ((entry = fgetpwent(file)) && entry->pw_uid != uid)
         continue;
-    bool failed = ferror(file);
+    bool failed = !entry && (ferror(file) || !feof(file));
     if (entry) {
         host->user = arena_copy(arena, entry->pw_name);
         host->account_home = arena_copy(arena, entry->pw_dir);
@@ -114,7 +114,10 @@ int host_describe(struct host *host, struct arena *arena, struct error *err)
 
     *host = (struct host){
         inspect, read_link, list, kernel_mounts, geteuid(), getegid(), .environment = environ};
-    if (getcwd(cwd, sizeof(cwd)) && !(host->cwd = arena_copy(arena, cwd)))
+    bool has_cwd = getcwd(cwd, sizeof(cwd));
+    if (!has_cwd && errno != ENOENT && errno != ERANGE && errno != ENAMETOOLONG)
+        return fail_setup(err, "cannot find the current directory");
+    if (has_cwd && !(host->cwd = arena_copy(arena, cwd)))
         return fail_memory(err);
     return find_account(host, arena) < 0 ? fail_setup(err, "cannot read /etc/passwd") : 0;
 }

@@ -29,7 +29,10 @@ static int pin_ancestors(struct planner *planner, const char *path)
             return fail_memory(planner->err);
         errno = planner->host->inspect(planner->host, ancestor, &node);
         if (errno)
-            return fail_errno(planner->err, E_PATH_CHANGED, "cannot look at %s again", ancestor);
+            return fail_errno(planner->err,
+                              errno == ENOENT || errno == ENOTDIR ? E_PATH_CHANGED
+                                                                  : E_PATH_INACCESSIBLE,
+                              "cannot look at %s again", ancestor);
         if (add_pin(planner, ancestor, &node) < 0)
             return -1;
     }

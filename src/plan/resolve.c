@@ -100,6 +100,13 @@ static int step(struct walk *walk, const char *name, size_t length)
     return step_down(walk, name, length);
 }
 
+/* Any other error says nothing about the path, so no caller may take it for an answer. */
+static bool describes_path(int cause)
+{
+    return cause == ENOENT || cause == ENOTDIR || cause == EACCES || cause == EPERM ||
+           cause == ELOOP || cause == ENAMETOOLONG || cause == ENOTCONN || cause == ESTALE;
+}
+
 int resolve(const struct host *host, struct arena *arena, const char *path,
             struct resolution *result, struct error *err)
 {
@@ -115,6 +122,9 @@ int resolve(const struct host *host, struct arena *arena, const char *path,
     result->path = arena_copy(arena, walk.here);
     if (result->cause == ENOMEM || !result->path)
         return fail_memory(err);
+    if (result->cause && !describes_path(result->cause))
+        return fail(err, E_PATH_INACCESSIBLE, "cannot look up %s: %s", path,
+                    strerror(result->cause));
     result->wanted = result->path;
     if (result->cause) {
         char *wanted = arena_format(arena, "%s/%s", walk.here, name);

@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "plan/trees.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -36,7 +37,10 @@ static int add_device(struct planner *planner, const char *path)
 {
     struct entry entry = {ENTRY_DEVICE, path, DEVICES, .writable = true};
 
-    if (planner->host->inspect(planner->host, path, &entry.node) || !S_ISCHR(entry.node.mode))
+    errno = planner->host->inspect(planner->host, path, &entry.node);
+    if (errno && errno != ENOENT)
+        return fail_setup(planner->err, "cannot look at %s", path);
+    if (errno || !S_ISCHR(entry.node.mode))
         return fail(planner->err, E_SETUP_FAILED, "the host has no device %s", path);
     return planner_add(planner, entry);
 }

@@ -266,7 +266,8 @@ static int start(struct run *run, struct launch *launch, bool capture)
     for (size_t i = 0; i < COUNT_OF(result->output) && capture; i++)
         if (capture_init(&result->output[i], &launch->plan->secrets) < 0)
             return fail_memory(err);
-    launch->landlock_abi = landlock_query_abi();
+    if ((launch->landlock_abi = landlock_query_abi()) < 0)
+        return fail_setup(err, "cannot ask for Landlock's version");
     for (enum control control = 0; control < CONTROL_COUNT; control++)
         result->shortfalls[control] = control_shortfall(control, launch);
     if ((run->signals = signals_watch(err)) < 0 || launch_start(launch, &run->sandbox, err) < 0)

@@ -124,3 +124,11 @@ print(server.accept()[0].recv(5).decode())
         assert {"host_unix_sockets", "abstract_unix_sockets"} <= unenforced(result)
         assert all(entry["reason"] for entry in result["not_enforced"])
         assert not unenforced(result) & set(result["enforced"])
+
+
+def test_init_does_not_show_the_hosts_sockets(box):
+    name = token()
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind("\0" + name)
+        assert name in box.output("--unrestricted-network", "cat", "/proc/1/net/unix")
+        assert name not in box.output("cat", "/proc/1/net/unix")
