@@ -4,6 +4,7 @@ import argparse
 import fcntl
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -23,7 +24,10 @@ TIMED_OUT = 124
 
 
 def parse_arguments() -> argparse.Namespace:
-    steps = "".join(f"\n  {name:<24}{step.summary}" for name, step in STEPS.items())
+    steps = "".join(
+        f"\n  {name:<24}{step.summary}{'' if step.by_default else ' (only when named)'}"
+        for name, step in STEPS.items()
+    )
     parser = argparse.ArgumentParser(
         prog="./dev test-kernels",
         description=__doc__,
@@ -35,16 +39,17 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument(
         "--step", dest="steps", action="append", choices=STEPS, metavar="STEP",
-        help="run this step; may be repeated (default: all)",
+        help="run this step; may be repeated",
     )
     parser.add_argument(
         "-k", dest="keyword", default="", metavar="EXPRESSION",
-        help="narrow the e2e step, as pytest's -k does",
+        help="narrow the e2e steps, as pytest's -k does",
     )
     arguments = parser.parse_intermixed_args()
     for name in arguments.guests:
         if name not in GUESTS:
             parser.error(f"no guest '{name}'; there are: {', '.join(GUESTS)}")
+    arguments.steps = arguments.steps or [name for name, step in STEPS.items() if step.by_default]
     return arguments
 
 
@@ -113,12 +118,14 @@ def main() -> int:
     with open(CACHE / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         for name in arguments.guests or GUESTS:
-            passes += test_guest(GUESTS[name], arguments.steps or list(STEPS), arguments.keyword)
+            passes += test_guest(GUESTS[name], arguments.steps, arguments.keyword)
     print(f"\nkernels: {passes.count(True)} passed, {passes.count(False)} failed")
     return 0 if all(passes) else 1
 
 
 if __name__ == "__main__":
+    # Unwind, so that QEMU is ended too.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         sys.exit(main())
     except RigError as error:

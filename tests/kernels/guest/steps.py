@@ -1,5 +1,6 @@
 """The table of steps. A step returns a line of detail, or raises StepFailed."""
 
+import json
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,12 +15,36 @@ USERS = {"root": "root", "unprivileged": "tester"}
 # How much longer than on a real machine the tests wait for things.
 SLOWNESS = 5
 
+# The end-to-end tests that lean most on the kernel. The whole suite takes twice as long.
+CORE = [
+    f"tests/e2e/test_{subject}.py"
+    for subject in (
+        "deny", "endings", "failed_setup", "grants", "network", "privilege", "read_host", "root",
+        "system_calls",
+    )
+]
+
 
 @dataclass(frozen=True)
 class Step:
     summary: str
     run: Callable[[Context], str]
     seconds: int = 120
+    by_default: bool = True
+
+
+def probe(context: Context) -> str:
+    done = context.run(PINFOLD, "probe", "--json")
+    probes = json.loads(done.stdout).get("probes", [])
+    others = [
+        f"{each['name']}: {each['state']}: {each['reason']}"
+        for each in probes
+        if each["state"] != "proved"
+    ]
+    detail = "\n    ".join([f"{len(probes) - len(others)} of {len(probes)} proved", *others])
+    if done.returncode != 0 or len(others) == len(probes):
+        raise StepFailed(f"exit {done.returncode}, {detail}")
+    return detail
 
 
 def unit(context: Context) -> str:
@@ -30,9 +55,10 @@ def unit(context: Context) -> str:
     return f"{len(programs)} programs"
 
 
-def end_to_end(context: Context) -> str:
+def end_to_end(context: Context, selection: list[str]) -> str:
     done = context.run(
-        sys.executable, "-B", "-m", "pytest", "tests/e2e", "-m", "not tools", "-k", context.keyword,
+        sys.executable, "-B", "-m", "pytest", *selection,
+        "-m", "not tools and not exhaustive", "-k", context.keyword,
         "-q", "-rfEs", "--durations=10", "-p", "no:cacheprovider",
         environment={
             "PINFOLD_BIN": PINFOLD,
@@ -49,7 +75,16 @@ def end_to_end(context: Context) -> str:
     return detail
 
 
+def core(context: Context) -> str:
+    return end_to_end(context, CORE)
+
+
+def beyond_core(context: Context) -> str:
+    return end_to_end(context, ["tests/e2e", *(f"--ignore={path}" for path in CORE)])
+
+
 STEPS = {
+    "probe": Step("pinfold probe", probe),
     "userns-clone-off": Step(
         "refusal with kernel.unprivileged_userns_clone=0", refusals.userns_clone_off
     ),
@@ -61,6 +96,7 @@ STEPS = {
         "refusal under a seccomp filter like a container's", refusals.container_filter
     ),
     "masked-proc": Step("refusal with parts of /proc mounted over", refusals.masked_proc),
-    "unit": Step("the unit tests", unit, seconds=300),
-    "e2e": Step("the end-to-end suite, without its `tools` tests", end_to_end, seconds=1800),
+    "unit": Step("the unit tests", unit, seconds=900, by_default=False),
+    "e2e": Step("the core end-to-end tests", core, seconds=1800),
+    "e2e-rest": Step("the other end-to-end tests", beyond_core, seconds=1800, by_default=False),
 }
