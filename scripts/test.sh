@@ -6,10 +6,15 @@
 
 NO_TEST_SELECTED=5 # pytest's exit status
 
+# The egress tests' network, and their real clients. Dropbear is the ssh server because installing
+# it starts no daemon.
+EGRESS_PACKAGES=(iproute2 mount openssl ca-certificates curl python3-pip nodejs default-jre-headless
+	openssh-client dropbear-bin)
+
 # A finding ends the process, with a status that no test expects. Reports stay on stderr, where
 # the end-to-end harness looks for them: init could not open a log file from inside the sandbox.
 export ASAN_OPTIONS=exitcode=99:detect_stack_use_after_return=1${ASAN_OPTIONS:+:$ASAN_OPTIONS}
-export UBSAN_OPTIONS=exitcode=99:halt_on_error=1:print_stacktrace=1${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}
+export UBSAN_OPTIONS=exitcode=99:print_stacktrace=1${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}
 
 pytest=("$PYTHON" -B -m pytest -q -n 2 -p no:cacheprovider --rootdir=. -o testpaths=tests/e2e "$@")
 summary=()
@@ -57,10 +62,12 @@ test_build() {
 }
 
 need_packages "${BUILD_PACKAGES[@]}" libcmocka-dev python3-pytest python3-pytest-xdist \
-	bubblewrap strace git util-linux
+	bubblewrap strace git util-linux "${EGRESS_PACKAGES[@]}"
 cd "$ROOT" || exit
 build_with_tests
-build build-sanitize all -Dtests=true -Dwerror=true -Dstatic=false -Db_sanitize=address,undefined
+# UBSan reads its options only at the first finding, when init has long wiped its environment.
+build build-sanitize all -Dtests=true -Dwerror=true -Dstatic=false -Db_sanitize=address,undefined \
+	-Dc_args=-fno-sanitize-recover=all
 ((EUID != 0)) || make_public_copy build/pinfold build/attempt build-sanitize/pinfold
 
 test_build build
