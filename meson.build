@@ -28,11 +28,12 @@ add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
 static = get_option('static') and not sanitized
 jansson = dependency('jansson', version: '>= 2.11', static: static)
+cares = dependency('libcares', version: '>= 1.16', static: static)
 sources = include_directories('src')
 
 subdir('src')
 
-pinfold = executable('pinfold', cli_sources,
+pinfold = executable('pinfold', cli_sources, static ? ['src/static/services.c'] : [],
   dependencies: core,
   # Meson's own -pie would ask for a dynamic loader.
   c_args: '-fPIE',

@@ -2,7 +2,7 @@
 # shellcheck shell=bash
 
 # shellcheck disable=SC2034 # read by the scripts that source this file
-BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkg-config libjansson-dev libseccomp-dev)
+BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkg-config libjansson-dev libseccomp-dev libc-ares-dev)
 
 has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
 
@@ -11,6 +11,7 @@ has_equivalent() {
 	case $1 in
 	libc6-dev) gcc -E -include stdio.h -x c /dev/null ;;
 	libjansson-dev) pkg-config --exists jansson ;;
+	libc-ares-dev) pkg-config --exists libcares ;;
 	libseccomp-dev) pkg-config --exists libseccomp ;;
 	libcmocka-dev) pkg-config --exists cmocka ;;
 	python3) [[ -x $PYTHON ]] ;;
@@ -20,6 +21,13 @@ has_equivalent() {
 	ninja-build) command -v ninja ;;
 	bubblewrap) command -v bwrap ;;
 	util-linux) command -v setpriv ;;
+	python3-pip) "$PYTHON" -c 'import pip' ;;
+	iproute2) PATH=$PATH:/usr/sbin command -v ip ;;
+	ca-certificates) [[ -d /etc/ssl/certs ]] ;;
+	nodejs) command -v node ;;
+	default-jre-headless) command -v java ;;
+	openssh-client) command -v ssh ;;
+	dropbear-bin) command -v dropbearkey ;;
 	*) command -v "$1" ;;
 	esac >/dev/null 2>&1
 }

@@ -121,11 +121,31 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .name = "network_egress_unbounded",
         .meaning = "The policy would let data go to any host without saying so, or would let a "
                    "credential go to any host.",
-        .trigger = "\"network\": true, or an unrestricted network together with a credential.",
+        .trigger = "\"network\": true; a rule such as * or *.com, under which anybody can have a "
+                   "host; or an unrestricted network together with a credential.",
         .where = "Policies carried over from tools with one switch for the network.",
-        .remedy = "Ask for the host's network by name, and pass no credential with it.",
+        .remedy = "List the hosts that are needed: the result's denials name them. For the host's "
+                  "whole network, use --unrestricted-network and pass no credential.",
         .before = "{\"version\": 1, \"network\": true}",
-        .after = "{\"version\": 1, \"network\": {\"unrestricted\": true}}",
+        .after = "{\"version\": 1, \"network\": {\"allow\": [\"api.example.com\"]}}",
+    },
+    [E_UPSTREAM_PROXY_INVALID] = {
+        .name = "upstream_proxy_invalid",
+        .meaning = "The caller's own proxy cannot be used to reach the allowed hosts.",
+        .trigger = "HTTPS_PROXY is set to something other than http://[USER:PASSWORD@]HOST[:PORT].",
+        .where = "SOCKS proxies, and proxies that are themselves reached over TLS.",
+        .remedy = "Name the proxy's HTTP port, or unset the variable to connect directly.",
+        .before = "HTTPS_PROXY=socks5://proxy:1080 pinfold run --allow-host example.com -- ./tool",
+        .after = "HTTPS_PROXY=http://proxy:3128 pinfold run --allow-host example.com -- ./tool",
+    },
+    [E_PUBLISH_FAILED] = {
+        .name = "publish_failed",
+        .meaning = "A port cannot be opened on the host's loopback.",
+        .trigger = "The port is in use, or is below 1024 and the caller may not bind it.",
+        .where = "A second copy of a development server.",
+        .remedy = "Publish it under another port of the host.",
+        .before = "pinfold run --publish 3000 -- npm start",
+        .after = "pinfold run --publish 3001:3000 -- npm start",
     },
     [E_CREDENTIAL_MISSING] = {
         .name = "credential_missing",
@@ -261,6 +281,17 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .remedy = "Treat the command's work as incomplete, free the resource and run again.",
         .before = "ulimit -v 3000; pinfold run --json -- make",
         .after = "pinfold run --json -- make",
+    },
+    [E_EGRESS_BROKER_DIED] = {
+        .name = "egress_broker_died",
+        .is_failure = true,
+        .meaning = "The process that carries the sandbox's connections died, and from then on the "
+                   "command had no network. The status is still the command's own.",
+        .trigger = "The broker was killed, or crashed.",
+        .where = "Hosts that are out of memory, and scripts that kill processes by name.",
+        .remedy = "Run again. If nothing killed it, this is a fault worth reporting.",
+        .before = "pkill -9 pinfold-egress",
+        .after = "kill PID    # of pinfold itself, which ends the whole run",
     },
     [E_REPORT_FAILED] = {
         .name = "report_failed",

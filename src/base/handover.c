@@ -64,6 +64,8 @@ int handover_receive(int socket, int *fds, size_t count)
     while (arrived > 0)
         close(received[--arrived]);
     /* The kernel drops descriptors that the receiver has no room for. */
-    errno = parcel.message.msg_flags & MSG_CTRUNC ? EMFILE : EPIPE;
+    errno = parcel.message.msg_flags & MSG_CTRUNC ? EMFILE
+            : parcel.byte                         ? (unsigned char)parcel.byte
+                                                  : EPIPE;
     return -1;
 }

@@ -10,5 +10,6 @@
 /* Sends one message with `count` descriptors, which may be none. */
 int handover_send(int socket, const int *fds, size_t count) MUST_CHECK;
 
-/* Waits for one message with exactly `count` descriptors. They are close-on-exec. */
+/* Waits for one message with exactly `count` descriptors. They are close-on-exec. A message
+ * with none fails, with its one byte as the errno. */
 int handover_receive(int socket, int *fds, size_t count) MUST_CHECK;

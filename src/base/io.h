@@ -18,6 +18,9 @@ void memory_free(void *pointer);
 #define OWNED_FD SCOPED(fd_close)
 #define OWNED_MEMORY SCOPED(memory_free)
 
+/* Zeroed memory that forked processes share, for munmap to free; NULL if there is none. */
+void *shared_alloc(size_t size) MUST_CHECK;
+
 /* Closes every descriptor but those in `keep`, which is sorted in place. Negative ones are fine. */
 int fd_close_others(int *keep, size_t count) MUST_CHECK;
 

@@ -70,6 +70,22 @@ void advise_on_command(struct error *err, const char *command, struct plan *plan
     }
 }
 
+static void print_denials(const struct ledger *ledger)
+{
+    for (size_t i = 0; i < ledger->count; i++) {
+        const struct denial *denial = &ledger->denials[i];
+        fputs("pinfold: denied ", stderr);
+        print_escaped(stderr, denial->target);
+        if (denial->count > 1)
+            fprintf(stderr, " (%u times)", denial->count);
+        fputs("; to allow it: ", stderr);
+        print_escaped(stderr, denial->hint);
+        fputc('\n', stderr);
+    }
+    if (ledger->omitted)
+        fprintf(stderr, "pinfold: denied %u more, to other hosts\n", ledger->omitted);
+}
+
 void advise_on_result(const struct result *result)
 {
     const struct plan *plan = result->enforced;
@@ -81,6 +97,8 @@ void advise_on_result(const struct result *result)
         print_escaped(stderr, plan->missing_denies.items[i]);
         fputs(", which did not exist\n", stderr);
     }
+    if (result->ledger)
+        print_denials(result->ledger);
     if (result->status == STATUS_TIMEOUT)
         fprintf(stderr, "pinfold: timed out after %gs (--timeout)\n",
                 (double)plan->policy->limits.timeout_ms / 1000);

@@ -192,7 +192,7 @@ void arguments_release(struct arguments *arguments)
 
 void arguments_print_policy_help(FILE *out)
 {
-    fprintf(out, "\nPolicy (repeat a flag to add to its list):\n  %-25s%s\n", "--policy FILE",
+    fprintf(out, "\nPolicy (repeat a flag to add to its list):\n  %-27s%s\n", "--policy FILE",
             "start from this JSON file; flags add to it");
     for (size_t i = 0; i < OPTION_COUNT; i++) {
         const struct option_spec *option = &OPTIONS[i];
@@ -201,6 +201,6 @@ void arguments_print_policy_help(FILE *out)
             continue;
         text_append(usage, sizeof(usage), "--%s %s", option->flag,
                     option->operand ? option->operand : "");
-        fprintf(out, "  %-25s%s\n", usage, option->help);
+        fprintf(out, "  %-27s%s\n", usage, option->help);
     }
 }

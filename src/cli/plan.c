@@ -27,10 +27,8 @@ int plan_main(int argc, char **argv)
     if (host_describe(&host, &plan.arena, &err) < 0 ||
         launch_plan(&plan, &arguments.policy, &host, &err) < 0)
         return cli_refuse(&err, arguments.json);
-    if (!arguments.json) {
-        plan_print(&plan, stdout);
-        return cli_finish_output(false);
-    }
+    if (!arguments.json)
+        return cli_finish_output(plan_print(&plan, stdout) < 0);
     OWNED_JSON json_t *object = plan_to_json(&plan);
     return cli_finish_output(json_print_line(stdout, object) < 0);
 }

@@ -7,6 +7,7 @@
 #include "confine/descriptors.h"
 #include "confine/landlock.h"
 #include "confine/namespaces.h"
+#include "confine/plumbing.h"
 #include "confine/privileges.h"
 #include "confine/proc.h"
 #include "confine/seccomp.h"
@@ -39,6 +40,24 @@ static int send_network(int init, struct error *err)
     if (network < 0)
         return -1;
     return handover_send(init, &network, 1) < 0 ? fail_setup(err, "cannot reach init") : 0;
+}
+
+/* The broker orders no more once it has confined itself and is listening. */
+static int supply_broker(const struct launch *launch, struct error *err)
+{
+    int more;
+
+    if (launch->broker_setup < 0)
+        return 0;
+    if (network_has_egress(&launch->plan->policy->network) && plumbing_route_all(err) < 0)
+        return -1;
+    while ((more = plumbing_serve(launch->broker_setup)) > 0)
+        continue;
+    if (more < 0)
+        return fail_setup(err, "the egress broker did not start");
+    close(launch->broker_setup);
+    close(launch->broker_link);
+    return 0;
 }
 
 /* Init speaks when this process has been moved into the new root, and init has no privilege left.
@@ -83,7 +102,8 @@ static int confine(const struct launch *launch, int init, struct error *err)
     const struct plan *plan = launch->plan;
     struct node root;
 
-    if (enter_namespaces(launch, init, err) < 0 || lead_group(err) < 0)
+    if (enter_namespaces(launch, init, err) < 0 || supply_broker(launch, err) < 0 ||
+        lead_group(err) < 0)
         return -1;
     if (launch_has(launch, LAYER_CAPABILITIES) && privileges_drop(err) < 0)
         return -1;

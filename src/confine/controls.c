@@ -16,6 +16,8 @@ const char *control_name(enum control control)
         [CONTROL_UTS_NAMESPACE] = "uts_namespace",
         [CONTROL_CGROUP_NAMESPACE] = "cgroup_namespace",
         [CONTROL_NETWORK] = "network",
+        [CONTROL_EGRESS] = "egress",
+        [CONTROL_ADDRESS_GUARD] = "address_guard",
         [CONTROL_CAPABILITIES] = "capabilities",
         [CONTROL_NO_NEW_PRIVS] = "no_new_privs",
         [CONTROL_SECCOMP] = "seccomp",
@@ -42,6 +44,9 @@ bool control_is_wanted(enum control control, const struct policy *policy)
     switch (control) {
     case CONTROL_NETWORK:
         return !policy->network.unrestricted;
+    case CONTROL_EGRESS:
+    case CONTROL_ADDRESS_GUARD:
+        return network_has_egress(&policy->network);
     case CONTROL_NO_CHILDREN:
         return !policy->children;
     case CONTROL_TIMEOUT:
@@ -74,6 +79,9 @@ const char *control_shortfall(enum control control, const struct launch *launch)
     const struct policy *policy = launch->plan->policy;
     int landlock_abi = launch->landlock_abi;
 
+    if (control == CONTROL_ADDRESS_GUARD && launch->plan->upstream.is_set)
+        return "names that go through HTTPS_PROXY are resolved there, so where they lead is that "
+               "proxy's to check";
     if (control == CONTROL_DESCRIPTOR_ATTRIBUTES && descriptors_expose_attributes(launch))
         return "the command can change the mode and times of a host file or device that it was "
                "passed as a descriptor; pass a pipe instead";

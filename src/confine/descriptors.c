@@ -48,7 +48,7 @@ int descriptors_arrange(const struct launch *launch, int channel, struct error *
 {
     const struct policy *policy = launch->plan->policy;
     size_t count = passed_count(policy);
-    OWNED_MEMORY int *keep = calloc(count + 1, sizeof(*keep));
+    OWNED_MEMORY int *keep = calloc(count + 3, sizeof(*keep));
 
     if (!keep)
         return fail_memory(err);
@@ -57,8 +57,10 @@ int descriptors_arrange(const struct launch *launch, int channel, struct error *
             return fail_setup(err, "cannot connect descriptor %d", fd);
     for (size_t i = 0; i < count; i++)
         keep[i] = passed_fd(policy, i);
-    keep[count] = channel;
-    return fd_close_others(keep, count + 1) < 0 ? fail_setup(err, "cannot close descriptors") : 0;
+    keep[count++] = channel;
+    keep[count++] = launch->broker_setup;
+    keep[count++] = launch->broker_link;
+    return fd_close_others(keep, count) < 0 ? fail_setup(err, "cannot close descriptors") : 0;
 }
 
 /* The sandbox's own node for a device that has no state, or NULL. */

@@ -10,6 +10,7 @@
 #include "confine/channel.h"
 #include "confine/command.h"
 #include "confine/descriptors.h"
+#include "confine/plumbing.h"
 #include "confine/privileges.h"
 #include "confine/process.h"
 #include "confine/root.h"
@@ -28,6 +29,7 @@
 
 struct init {
     int channel;
+    int broker;    /* -1 if there is none, or it has died */
     int children;  /* a signalfd for SIGCHLD */
     int deadline;  /* a timerfd that fires at the timeout and again after the grace time, or -1 */
     pid_t command; /* 0 once it has been reaped */
@@ -114,7 +116,7 @@ static int start_command(const struct launch *launch, struct init *init, struct 
         command_main(launch, init->channel, ends[1]);
     }
     /* Holding a stream open would keep the end of file from whoever reads it. */
-    if (fd_close_others((int[]){init->channel, ends[0]}, 2) < 0)
+    if (fd_close_others((int[]){init->channel, init->broker, ends[0]}, 3) < 0)
         return fail_setup(err, "cannot close descriptors");
     return ends[0];
 }
@@ -214,11 +216,15 @@ static bool meet_deadline(struct init *init)
 /* The run is over when the command is; but once told to terminate, all get their time to do so. */
 static void watch(struct init *init)
 {
-    struct pollfd events[] = {
-        {init->channel, POLLIN, 0}, {init->children, POLLIN, 0}, {init->deadline, POLLIN, 0}};
     struct signalfd_siginfo ignored;
 
     while (reap(init, WNOHANG) && (init->command || init->terminating)) {
+        struct pollfd events[] = {
+            {init->channel, POLLIN, 0},
+            {init->children, POLLIN, 0},
+            {init->deadline, POLLIN, 0},
+            {init->broker, POLLIN, 0},
+        };
         if (poll(events, COUNT_OF(events), -1) < 0)
             return;
         if (events[0].revents && !obey(init))
@@ -227,12 +233,14 @@ static void watch(struct init *init)
             return;
         if (events[2].revents && !meet_deadline(init))
             return;
+        if (events[3].revents && plumbing_serve(init->broker) <= 0)
+            fd_close(&init->broker);
     }
 }
 
 void init_main(const struct launch *launch, const struct identity *caller, int channel)
 {
-    struct init init = {.channel = channel, .deadline = -1};
+    struct init init = {.channel = channel, .broker = launch->broker_link, .deadline = -1};
     struct error err;
 
     if (prepare(launch, caller, channel, &err) < 0 || build(launch, &init, &err) < 0)

@@ -66,6 +66,26 @@ static int allow_root(const struct ruleset *ruleset, const struct plan *plan)
     return 0;
 }
 
+/* One in a writable tree has no mount of its own, and could have become a directory of sockets. */
+static int allow_socket(const struct ruleset *ruleset, const char *path)
+{
+    OWNED_FD int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return -1;
+    errno = ENOTSOCK;
+    return S_ISSOCK(status.st_mode) ? allow(ruleset, fd, ACCESS_RESOLVE_UNIX) : -1;
+}
+
+static int allow_sockets(const struct ruleset *ruleset, const struct strings *sockets)
+{
+    for (size_t i = 0; i < sockets->count; i++)
+        if (allow_socket(ruleset, sockets->items[i]) < 0)
+            return -1;
+    return 0;
+}
+
 /* So that /dev/stdout and the like work, with the access that the caller gave and no more. */
 static int allow_reopening(const struct ruleset *ruleset, int fd)
 {
@@ -91,7 +111,7 @@ int landlock_apply(const struct launch *launch, struct error *err)
 {
     int abi = launch->landlock_abi;
     uint64_t write = ACCESS_WRITE | (abi >= LANDLOCK_ABI_TRUNCATE ? ACCESS_TRUNCATE : 0);
-    /* No rule allows RESOLVE_UNIX, which leaves only the sockets made inside the sandbox. */
+    /* Sockets made inside the sandbox need no rule for RESOLVE_UNIX. */
     struct ruleset_attr attr = {
         .handled_fs = ACCESS_READ | ACCESS_REFER | write |
                       (abi >= LANDLOCK_ABI_UNIX_PATHS ? ACCESS_RESOLVE_UNIX : 0),
@@ -103,6 +123,7 @@ int landlock_apply(const struct launch *launch, struct error *err)
     OWNED_FD int fd = (int)syscall(SYS_landlock_create_ruleset, &attr, sizeof(attr), 0);
     struct ruleset ruleset = {fd, write};
     if (fd < 0 || allow_root(&ruleset, launch->plan) < 0 ||
+        (abi >= LANDLOCK_ABI_UNIX_PATHS && allow_sockets(&ruleset, &launch->plan->sockets) < 0) ||
         allow_descriptors(&ruleset, launch->plan->policy) < 0 ||
         syscall(SYS_landlock_restrict_self, fd, 0) < 0)
         return fail_setup(err, "cannot apply Landlock");

@@ -16,6 +16,9 @@ struct launch {
     char **own_argv;   /* pinfold's own, which init wipes */
     int streams[3];    /* become 0, 1 and 2; each is that number, or above 2 */
     int landlock_abi;
+    /* Sockets to the egress broker, over which it orders others (plumbing.h); or -1. */
+    int broker_setup;          /* served by the command's process, until the broker is ready */
+    int broker_link;           /* served by init from then on */
     const struct trial *trial; /* NULL, except in a probe */
 };
 

@@ -26,6 +26,14 @@ static int exchange(long call, struct capabilities *capabilities)
     return (int)syscall(call, &header, capabilities->words);
 }
 
+/* The ambient set is bounded by these, and so empties with them. */
+int privileges_shed(struct error *err)
+{
+    if (exchange(SYS_capset, &(struct capabilities){0}) < 0)
+        return fail_setup(err, "cannot drop capabilities");
+    return 0;
+}
+
 int privileges_drop(struct error *err)
 {
     unsigned long capability = 0;
@@ -37,10 +45,7 @@ int privileges_drop(struct error *err)
         capability++;
     if (errno != EINVAL || capability <= CAP_CHECKPOINT_RESTORE)
         return fail_setup(err, "cannot empty the bounding set");
-    /* The ambient set is bounded by these, and so empties with them. */
-    if (exchange(SYS_capset, &(struct capabilities){0}) < 0)
-        return fail_setup(err, "cannot drop capabilities");
-    return 0;
+    return privileges_shed(err);
 }
 
 int privileges_freeze(struct error *err)

@@ -8,6 +8,9 @@
 /* Gives up every capability in every set, and locks the securebits. */
 int privileges_drop(struct error *err) MUST_CHECK;
 
+/* Empties the sets that any process may empty: for one that will execute nothing. */
+int privileges_shed(struct error *err) MUST_CHECK;
+
 /* Sets no_new_privs. */
 int privileges_freeze(struct error *err) MUST_CHECK;
 

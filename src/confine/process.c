@@ -36,5 +36,6 @@ int process_conceal(char **argv, struct error *err)
     wipe(argv);
     wipe(environ);
     text_append(argv[0], room, "pinfold");
-    return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ? fail_setup(err, "cannot conceal init") : 0;
+    return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ? fail_setup(err, "cannot conceal the process")
+                                                  : 0;
 }

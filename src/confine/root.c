@@ -137,12 +137,21 @@ static int new_tmpfs(const struct builder *builder, const struct entry *entry)
                      MOUNT_INERT);
 }
 
-static int copy_mask(const struct builder *builder, const struct entry *entry)
+static int copy_own(const struct builder *builder, const char *path)
 {
-    const char *mask = S_ISDIR(entry->node.mode) ? DIRECTORY_MASK : FILE_MASK;
-    OWNED_FD int fd = open_resolved(root_fd(builder), mask + 1, O_PATH, BENEATH);
+    OWNED_FD int fd = open_resolved(root_fd(builder), path + 1, O_PATH, BENEATH);
 
     return fd < 0 ? -1 : mount_copy(fd, MOUNT_INERT | MOUNT_ATTR_RDONLY);
+}
+
+static int copy_override(const struct builder *builder, const struct entry *entry)
+{
+    char path[64] = "";
+
+    text_append(path, sizeof(path), OWN_DIRECTORY "/file-%td", entry - builder->plan->entries);
+    if (create_file(root_fd(builder), path + 1, entry->text) < 0)
+        return -1;
+    return copy_own(builder, path);
 }
 
 static unsigned host_attributes(const struct entry *entry)
@@ -174,7 +183,10 @@ static int make_mount(struct builder *builder, const struct entry *entry)
         mount = new_tmpfs(builder, entry);
         break;
     case ENTRY_MASK:
-        mount = copy_mask(builder, entry);
+        mount = copy_own(builder, S_ISDIR(entry->node.mode) ? DIRECTORY_MASK : FILE_MASK);
+        break;
+    case ENTRY_OVERRIDE:
+        mount = copy_override(builder, entry);
         break;
     default:
         source = open_checked(builder, AT_FDCWD, entry->path, entry);

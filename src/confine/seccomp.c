@@ -19,6 +19,7 @@ int seccomp_apply(enum seccomp_filter filter, struct error *err)
         [FILTER_SANDBOX_WITH_SETGID] = PROGRAM(PROGRAM_SANDBOX_WITH_SETGID),
         [FILTER_NO_CHILDREN] = PROGRAM(PROGRAM_NO_CHILDREN),
         [FILTER_INIT] = PROGRAM(PROGRAM_INIT),
+        [FILTER_BROKER] = PROGRAM(PROGRAM_BROKER),
     };
 
     if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &PROGRAMS[filter]) != 0)

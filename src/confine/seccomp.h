@@ -8,6 +8,7 @@ enum seccomp_filter {
     FILTER_SANDBOX_WITH_SETGID,
     FILTER_NO_CHILDREN,
     FILTER_INIT,
+    FILTER_BROKER,
 };
 
 /* Needs no_new_privs. Filters add up, and none can be taken off. */

@@ -18,11 +18,14 @@ enum layer {
     LAYER_SECCOMP = 1 << 9,
     LAYER_LANDLOCK = 1 << 10,
     LAYER_SELF_CHECK = 1 << 11,
+    LAYER_BROKER_FILTER = 1 << 12,
 };
 
 struct trial {
     unsigned layers_off;
     void (*payload)(void *context);
+    void (*broker_payload)(void *context); /* runs in the egress broker, once that is confined */
     void *context;
-    int witness; /* a socket over which the supervisor sends a pidfd for init */
+    const char *hosts_file; /* for the broker, in place of /etc/hosts */
+    int witness;            /* a socket over which the supervisor sends a pidfd for init */
 };

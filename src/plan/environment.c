@@ -3,6 +3,10 @@
 
 #include "policy/variables.h"
 
+#define SPELL(number) #number
+#define ON_LOOPBACK(port) "127.0.0.1:" SPELL(port)
+#define PROXY ON_LOOPBACK(NETWORK_PROXY_PORT)
+#define INSIDE "localhost,127.0.0.1,::1,0.0.0.0,pinfold,127.0.0.0/8"
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 /* Always a copy: init wipes the environment that it inherits. */
@@ -42,6 +46,38 @@ static int add_defaults(struct planner *planner)
     return 0;
 }
 
+/* Lets ssh find the agent, if that is one of the granted sockets. */
+static int add_agent(struct planner *planner)
+{
+    const char *agent = host_variable(planner->host, "SSH_AUTH_SOCK");
+    struct resolution found;
+
+    if (planner->plan->sockets.count == 0 || !agent || agent[0] != '/')
+        return 0;
+    if (planner_resolve(planner, agent, &found) < 0)
+        return -1;
+    bool is_granted = !found.cause && strings_contain(&planner->plan->sockets, found.path);
+    return set(planner, "SSH_AUTH_SOCK", is_granted ? found.path : NULL);
+}
+
+static int add_proxy(struct planner *planner)
+{
+    /*
+     * Python takes an empty all_proxy for none at all, and others pass over it. That keeps httpx,
+     * which fails at the mere sight of SOCKS unless it has an extra package, from seeing it.
+     */
+    static const char *const SETTINGS[] = {
+        "HTTP_PROXY=http://" PROXY,  "http_proxy=http://" PROXY,   "HTTPS_PROXY=http://" PROXY,
+        "https_proxy=http://" PROXY, "ALL_PROXY=socks5h://" PROXY, "all_proxy=",
+        "NO_PROXY=" INSIDE,          "no_proxy=" INSIDE,
+    };
+
+    for (size_t i = 0; i < COUNT_OF(SETTINGS) && network_has_egress(&planner->policy->network); i++)
+        if (put(planner, SETTINGS[i]) < 0)
+            return -1;
+    return 0;
+}
+
 static int add_credential(struct planner *planner, const char *name)
 {
     const char *value = host_variable(planner->host, name);
@@ -61,13 +97,16 @@ int plan_environment(struct planner *planner)
     const struct policy *policy = planner->policy;
     struct strings *environment = &planner->plan->environment;
 
-    if (add_defaults(planner) < 0)
+    if (add_defaults(planner) < 0 || add_agent(planner) < 0)
         return -1;
     for (size_t i = 0; i < policy->pass_env.count; i++) {
         const char *name = policy->pass_env.items[i];
         if (set(planner, name, host_variable(planner->host, name)) < 0)
             return -1;
     }
+    /* After what is passed on: the caller's proxy is out of reach, and may hold a password. */
+    if (add_proxy(planner) < 0)
+        return -1;
     for (size_t i = 0; i < policy->env.count; i++)
         if (put(planner, policy->env.items[i]) < 0)
             return -1;

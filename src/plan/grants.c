@@ -138,13 +138,33 @@ static int find_grants(struct planner *planner, const struct policy_paths *paths
     return 0;
 }
 
+/* A read-only mount does not stop a connection; Landlock does, but for these. */
+static int find_sockets(struct planner *planner)
+{
+    for (size_t i = 0; i < planner->policy->sockets.count; i++) {
+        struct grant grant = {.reason = "granted by --socket"};
+        if (find_grant(planner, &planner->policy->sockets.items[i], &grant) < 0)
+            return -1;
+        if (grant.found.cause)
+            return planner_fail_lookup(planner, "the socket", grant.named, &grant.found);
+        if (!S_ISSOCK(grant.found.node.mode)) {
+            error_set(planner->err, E_PATH_NOT_GRANTABLE, "%s is not a socket", grant.named);
+            return fail_hint(planner->err, "grant files and directories with --read or --write");
+        }
+        if (keep_grant(planner, &grant) < 0 ||
+            planner_remember(planner, &planner->plan->sockets, grant.found.path) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 int plan_grants(struct planner *planner)
 {
     const struct policy *policy = planner->policy;
 
     if (find_grants(planner, &policy->write, true, false) < 0 ||
         find_grants(planner, &policy->read, false, false) < 0 ||
-        find_grants(planner, &policy->read_optional, false, true) < 0)
+        find_grants(planner, &policy->read_optional, false, true) < 0 || find_sockets(planner) < 0)
         return -1;
     planner_settle_writable(planner);
 

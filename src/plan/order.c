@@ -42,7 +42,8 @@ static bool is_needed(const struct planner *planner, const struct entry *entry,
         return in_host && holder->writable;
     case ENTRY_MASK:
     case ENTRY_COVER:
-        /* A mask at the very top of a bind takes the bind's place. */
+    case ENTRY_OVERRIDE:
+        /* One at the very top of a bind takes the bind's place. */
         return in_host || (in_own && trees_find(&planner->shown, entry->path));
     default:
         return in_own;

@@ -60,7 +60,7 @@ int plan_make(struct plan *plan, const struct policy *policy, const struct host 
     static int (*const STEPS[])(struct planner *) = {
         plan_workspace, plan_grants, plan_denies, plan_report,
         plan_baseline, plan_host, plan_secrets, plan_kernel_mounts,
-        plan_skeleton, plan_home, plan_missing_denies,
+        plan_skeleton, plan_home, plan_name_service, plan_missing_denies,
         plan_order, plan_cwd, plan_environment,
     };
     /* clang-format on */

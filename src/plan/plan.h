@@ -5,6 +5,7 @@
 #pragma once
 
 #include "plan/host.h"
+#include "plan/upstream.h"
 #include "policy/policy.h"
 
 /* Where the sandbox keeps what has no place on the host. */
@@ -13,12 +14,13 @@
 
 /* In order of precedence among entries for one path. */
 enum entry_kind {
-    ENTRY_MASK,   /* an empty, unreadable stand-in over a host path */
-    ENTRY_COVER,  /* the same for a directory, but with grants inside it */
-    ENTRY_BIND,   /* a host file or tree */
-    ENTRY_PIN,    /* a host path mounted on itself, so that it cannot be renamed or removed */
-    ENTRY_DEVICE, /* a host device */
-    ENTRY_TMPFS,  /* a private, writable directory */
+    ENTRY_MASK,     /* an empty, unreadable stand-in over a host path */
+    ENTRY_COVER,    /* the same for a directory, but with grants inside it */
+    ENTRY_OVERRIDE, /* a file that holds `text`, in place of the host's */
+    ENTRY_BIND,     /* a host file or tree */
+    ENTRY_PIN,      /* a host path mounted on itself, so that it cannot be renamed or removed */
+    ENTRY_DEVICE,   /* a host device */
+    ENTRY_TMPFS,    /* a private, writable directory */
     ENTRY_PROC,
     ENTRY_DEVPTS,
     ENTRY_FILE, /* holds `text` */
@@ -47,6 +49,8 @@ struct plan {
     const char *home;
     const char *hostname;
     bool allows_setgid; /* the workspace passes that bit to new directories, and tools copy it */
+    struct upstream upstream;
+    struct strings sockets;        /* the host's, that may be connected to */
     struct strings environment;    /* NAME=VALUE, then NULL; holds the credentials */
     struct strings secrets;        /* the credentials' values */
     struct strings read_grants;    /* as resolved, whether or not they needed an entry */

@@ -67,6 +67,7 @@ int plan_secrets(struct planner *planner) MUST_CHECK;        /* secrets.c */
 int plan_kernel_mounts(struct planner *planner) MUST_CHECK;  /* secrets.c */
 int plan_skeleton(struct planner *planner) MUST_CHECK;       /* skeleton.c */
 int plan_home(struct planner *planner) MUST_CHECK;           /* skeleton.c */
+int plan_name_service(struct planner *planner) MUST_CHECK;   /* names.c */
 int plan_missing_denies(struct planner *planner) MUST_CHECK; /* masks.c */
 int plan_order(struct planner *planner) MUST_CHECK;          /* order.c */
 int plan_cwd(struct planner *planner) MUST_CHECK;            /* plan.c */

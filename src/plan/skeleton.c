@@ -1,4 +1,4 @@
-/* What every sandbox has of its own: /proc, /dev, private directories and a few small files. */
+/* What every sandbox has of its own: /proc, /dev and private directories. */
 #include "plan/planner.h"
 
 #include "base/path.h"
@@ -9,7 +9,6 @@
 #include <sys/stat.h>
 
 #define DEVICES "minimal /dev"
-#define NAMES "so that localhost resolves"
 
 static const char *const DEVICE_PATHS[] = {
     "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty",
@@ -27,9 +26,6 @@ static const struct entry SKELETON[] = {
     {ENTRY_LINK, "/dev/stdout", DEVICES, .text = "/proc/self/fd/1"},
     {ENTRY_LINK, "/dev/stderr", DEVICES, .text = "/proc/self/fd/2"},
     {ENTRY_DIRECTORY, "/run", "private: none of the host's sockets", .writable = false},
-    {ENTRY_FILE, "/etc/hosts", NAMES, .text = "127.0.0.1 localhost pinfold\n::1 localhost\n"},
-    {ENTRY_FILE, "/etc/nsswitch.conf", NAMES,
-     .text = "passwd: files\ngroup: files\nhosts: files dns\n"},
 };
 /* clang-format on */
 
@@ -53,8 +49,6 @@ int plan_skeleton(struct planner *planner)
     for (size_t i = 0; i < COUNT_OF(DEVICE_PATHS); i++)
         if (add_device(planner, DEVICE_PATHS[i]) < 0)
             return -1;
-    /* Programs expect the host name to resolve, and the host's own file does not know ours. */
-    planner->plan->hostname = trees_find(&planner->shown, "/etc/hosts") ? "localhost" : "pinfold";
     return 0;
 }
 

@@ -2,6 +2,7 @@
 #include "plan/planner.h"
 
 #include "base/path.h"
+#include "base/text.h"
 #include "plan/trees.h"
 
 #include <errno.h>
@@ -24,11 +25,16 @@ static const struct baseline_group BASELINE[] = {
     {"baseline: user and group names", {"/etc/passwd", "/etc/group"}},
 };
 
+static const struct baseline_group ANY_NETWORK = {
+    "needed to use a network",
+    {"/etc/services", "/etc/protocols", "/etc/ssl/certs", "/etc/ssl/cert.pem",
+     "/etc/ssl/openssl.cnf", "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/ca-trust",
+     "/etc/ca-certificates"},
+};
+
 static const struct baseline_group HOST_NETWORK = {
     "needed to use the host's network",
-    {"/etc/resolv.conf", "/etc/hosts", "/etc/host.conf", "/etc/gai.conf", "/etc/services",
-     "/etc/protocols", "/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf",
-     "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/ca-trust", "/etc/ca-certificates"},
+    {"/etc/resolv.conf", "/etc/hosts", "/etc/host.conf", "/etc/gai.conf"},
 };
 /* clang-format on */
 
@@ -62,12 +68,35 @@ static int add_group(struct planner *planner, const struct baseline_group *group
     return 0;
 }
 
+/* Java does not start without its settings, which Debian keeps in /etc/java-VERSION. */
+static int add_java(struct planner *planner)
+{
+    struct strings names = {0};
+
+    errno = planner->host->list(planner->host, "/etc", planner->arena, &names);
+    if (errno && errno != ENOENT && errno != EACCES && errno != ENOTDIR)
+        return fail_errno(planner->err, E_PATH_INACCESSIBLE, "cannot list /etc");
+    for (size_t i = 0; i < names.count; i++)
+        if ((text_starts_with(names.items[i], "java-") || strcmp(names.items[i], "java") == 0) &&
+            add_if_fit(planner, arena_format(planner->arena, "/etc/%s", names.items[i]),
+                       "baseline: Java's settings") < 0)
+            return -1;
+    return 0;
+}
+
 int plan_baseline(struct planner *planner)
 {
-    for (size_t i = 0; i < COUNT_OF(BASELINE) && planner->policy->baseline; i++)
+    const struct policy *policy = planner->policy;
+
+    for (size_t i = 0; i < COUNT_OF(BASELINE) && policy->baseline; i++)
         if (add_group(planner, &BASELINE[i]) < 0)
             return -1;
-    return planner->policy->network.unrestricted ? add_group(planner, &HOST_NETWORK) : 0;
+    if (policy->baseline && add_java(planner) < 0)
+        return -1;
+    if (policy->network.unrestricted && add_group(planner, &HOST_NETWORK) < 0)
+        return -1;
+    bool has_network = policy->network.unrestricted || network_has_egress(&policy->network);
+    return has_network ? add_group(planner, &ANY_NETWORK) : 0;
 }
 
 /* A link at the top is recreated, not followed: it might lead into /run or /tmp. */

@@ -9,10 +9,10 @@
 #define MAX_PATH_COLUMN 48
 
 static const char *const KIND_NAMES[] = {
-    [ENTRY_MASK] = "mask", [ENTRY_COVER] = "cover",         [ENTRY_BIND] = "bind",
-    [ENTRY_PIN] = "pin",   [ENTRY_DEVICE] = "device",       [ENTRY_TMPFS] = "tmpfs",
-    [ENTRY_PROC] = "proc", [ENTRY_DEVPTS] = "devpts",       [ENTRY_FILE] = "file",
-    [ENTRY_LINK] = "link", [ENTRY_DIRECTORY] = "directory",
+    [ENTRY_MASK] = "mask",   [ENTRY_COVER] = "cover", [ENTRY_OVERRIDE] = "file",
+    [ENTRY_BIND] = "bind",   [ENTRY_PIN] = "pin",     [ENTRY_DEVICE] = "device",
+    [ENTRY_TMPFS] = "tmpfs", [ENTRY_PROC] = "proc",   [ENTRY_DEVPTS] = "devpts",
+    [ENTRY_FILE] = "file",   [ENTRY_LINK] = "link",   [ENTRY_DIRECTORY] = "directory",
 };
 
 static const char *access_name(const struct entry *entry)
@@ -24,6 +24,8 @@ static const char *access_name(const struct entry *entry)
 
 static const char *network_name(const struct policy *policy)
 {
+    if (network_has_egress(&policy->network))
+        return "scoped";
     return policy->network.unrestricted ? "unrestricted" : "none";
 }
 
@@ -72,14 +74,63 @@ static void print_field(FILE *out, const char *label, const char *value)
 
 static void print_names(FILE *out, const char *label, const struct strings *variables)
 {
+    if (variables->count == 0)
+        return;
     fprintf(out, "%-12s", label);
     for (size_t i = 0; i < variables->count; i++) {
-        char name[256] = " ";
+        char name[512] = " ";
         const char *variable = variables->items[i];
         text_append(name, sizeof(name), "%.*s", (int)strcspn(variable, "="), variable);
         print_escaped(out, name);
     }
     fputc('\n', out);
+}
+
+/* The network's rules, as they would be written. */
+struct rule_lists {
+    struct arena arena;
+    struct strings allow;
+    struct strings deny;
+    struct strings addresses;
+    struct strings publish;
+};
+
+static void rule_lists_release(struct rule_lists *lists)
+{
+    arena_release(&lists->arena);
+}
+
+static int spell_hosts(struct strings *list, struct arena *arena, const struct host_rules *rules)
+{
+    for (size_t i = 0; i < rules->count; i++)
+        if (strings_add(list, arena, arena_copy(arena, host_rule_format(&rules->items[i]).text)) <
+            0)
+            return -1;
+    return 0;
+}
+
+static int spell_rules(struct rule_lists *lists, const struct network *network)
+{
+    struct arena *arena = &lists->arena;
+
+    for (size_t i = 0; i < network->addresses.count; i++) {
+        const struct address_range *range = &network->addresses.items[i];
+        if (strings_add(&lists->addresses, arena,
+                        arena_format(
+                            arena, "%s/%u", address_format(&range->base).text,
+                            range->bits -
+                                (address_is_ipv4(&range->base) && range->bits >= 96 ? 96 : 0))) < 0)
+            return -1;
+    }
+    for (size_t i = 0; i < network->publish.count; i++) {
+        const struct publication *port = &network->publish.items[i];
+        if (strings_add(&lists->publish, arena,
+                        arena_format(arena, "%u:%u", port->host_port, port->port)) < 0)
+            return -1;
+    }
+    if (spell_hosts(&lists->allow, arena, &network->allow) < 0)
+        return -1;
+    return spell_hosts(&lists->deny, arena, &network->deny);
 }
 
 static void print_limits(const struct limits *limits, FILE *out)
@@ -93,25 +144,34 @@ static void print_limits(const struct limits *limits, FILE *out)
             (double)limits->tmp_size / (1 << 20));
 }
 
-void plan_print(const struct plan *plan, FILE *out)
+int plan_print(const struct plan *plan, FILE *out)
 {
     const struct policy *policy = plan->policy;
+    SCOPED(rule_lists_release) struct rule_lists rules = {0};
 
+    if (spell_rules(&rules, &policy->network) < 0)
+        return -1;
     print_entries(plan, out);
     fputc('\n', out);
     print_field(out, "workspace", plan->workspace);
     print_field(out, "cwd", plan->cwd);
     print_field(out, "network", network_name(policy));
+    print_names(out, "  allow", &rules.allow);
+    print_names(out, "  deny", &rules.deny);
+    print_names(out, "  addresses", &rules.addresses);
+    print_names(out, "  publish", &rules.publish);
+    if (plan->upstream.is_set)
+        print_field(out, "  through", target_format(&plan->upstream.target).text);
     print_field(out, "children", policy->children ? "allowed" : "forbidden");
     print_names(out, "environment", &plan->environment);
-    if (policy->credentials.count > 0)
-        print_names(out, "credentials", &policy->credentials);
+    print_names(out, "credentials", &policy->credentials);
     print_limits(&policy->limits, out);
     for (size_t i = 0; i < plan->missing_denies.count; i++) {
         fprintf(out, "%-13s", "not masked");
         print_escaped(out, plan->missing_denies.items[i]);
         fputs(" is denied but does not exist\n", out);
     }
+    return 0;
 }
 
 static int set_text(json_t *object, const char *key, const char *text)
@@ -166,14 +226,27 @@ static json_t *limits_to_json(const struct limits *limits)
                      "tmp_size", limit_to_json(limits->tmp_size));
 }
 
+static json_t *rules_to_json(const struct network *network)
+{
+    SCOPED(rule_lists_release) struct rule_lists rules = {0};
+
+    if (spell_rules(&rules, network) < 0)
+        return NULL;
+    return json_pack("{so so so so}", "allow", strings_to_json(&rules.allow, ""), "deny",
+                     strings_to_json(&rules.deny, ""), "addresses",
+                     strings_to_json(&rules.addresses, ""), "publish",
+                     strings_to_json(&rules.publish, ""));
+}
+
 json_t *plan_to_json(const struct plan *plan)
 {
     const struct policy *policy = plan->policy;
     /* clang-format off */
-    OWNED_JSON json_t *object = json_pack("{si so ss sb sb so so so so}",
+    OWNED_JSON json_t *object = json_pack("{si so ss so sb sb so so so so}",
         "version", 1,
         "entries", entries_to_json(plan),
         "network", network_name(policy),
+        "network_rules", rules_to_json(&policy->network),
         "children", policy->children,
         "as_pid_1", policy->as_pid_1,
         "environment", strings_to_json(&plan->environment, "="),

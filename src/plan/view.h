@@ -4,7 +4,8 @@
 #include "base/json.h"
 #include "plan/plan.h"
 
-void plan_print(const struct plan *plan, FILE *out);
+/* Fails when memory runs out. */
+int plan_print(const struct plan *plan, FILE *out) MUST_CHECK;
 
 /* NULL when memory runs out. */
 json_t *plan_to_json(const struct plan *plan) MUST_CHECK;

@@ -98,11 +98,14 @@ static int read_amount(struct reader *reader, const struct option_spec *option, 
 
 static int read_list(struct reader *reader, const struct option_spec *option, json_t *list)
 {
+    int (*read_one)(struct reader *, const struct option_spec *, json_t *) =
+        option->type == OPTION_PORTS ? read_amount : read_string;
+
     if (!json_is_array(list))
         return wrong_type(reader, "a list", list);
     enter(reader);
     for (size_t i = 0; i < json_array_size(list); i++, advance(reader))
-        if (read_string(reader, option, json_array_get(list, i)) < 0)
+        if (read_one(reader, option, json_array_get(list, i)) < 0)
             return -1;
     leave(reader);
     return 0;
@@ -153,6 +156,9 @@ static int read_option(struct reader *reader, const struct option_spec *option, 
     case OPTION_PATHS:
     case OPTION_NAMES:
     case OPTION_FDS:
+    case OPTION_HOSTS:
+    case OPTION_RANGES:
+    case OPTION_PORTS:
         break;
     }
     return read_list(reader, option, value);
@@ -206,9 +212,9 @@ static int read_section(struct reader *reader, const char *section, json_t *obje
     if (strcmp(section, "network") == 0 && json_is_true(object)) {
         error_set(reader->err, E_NETWORK_EGRESS_UNBOUNDED,
                   "\"network\": true does not say which hosts may be reached");
-        return fail_hint(
-            reader->err,
-            "for the host's whole network, write \"network\": {\"unrestricted\": true}");
+        return fail_hint(reader->err,
+                         "list them, as in \"network\": {\"allow\": [\"example.com\"]}; for the "
+                         "host's whole network, write \"network\": {\"unrestricted\": true}");
     }
     if (strcmp(section, "network") == 0 && json_is_false(object))
         return 0;

@@ -38,6 +38,16 @@ const struct option_spec OPTIONS[] = {
      "allow threads but no new processes"},
     {"as-pid-1", "as_pid_1", OPTION_SWITCH, AT(as_pid_1), NULL,
      "make the command PID 1"},
+    {"allow-host", "network.allow", OPTION_HOSTS, AT(network.allow), "HOST[:PORT]",
+     "reach this host or *.domain (default: ports 80, 443)"},
+    {"deny-host", "network.deny", OPTION_HOSTS, AT(network.deny), "HOST[:PORT]",
+     "do not reach this one, even if it is allowed"},
+    {"allow-address", "network.addresses", OPTION_RANGES, AT(network.addresses), "CIDR",
+     "let allowed names resolve into this private range"},
+    {"publish", "network.publish", OPTION_PORTS, AT(network.publish), "[HOSTPORT:]PORT",
+     "make a port inside reachable on the host's loopback"},
+    {"socket", "network.sockets", OPTION_PATHS, AT(sockets), "PATH",
+     "reach one unix socket of the host"},
     {"unrestricted-network", "network.unrestricted", OPTION_SWITCH, AT(network.unrestricted), NULL,
      "share the host's network"},
     {"timeout", "limits.timeout", OPTION_TIME_LIMIT, AT(limits.timeout_ms), "TIME",
@@ -192,6 +202,12 @@ int option_set(struct policy *policy, const struct option_spec *option, const ch
         return add_variable(policy, target, text, option->type == OPTION_SETTINGS, err);
     case OPTION_FDS:
         return add_fd(policy, target, text, err);
+    case OPTION_HOSTS:
+        return host_rules_add(target, &policy->arena, text, target == &policy->network.allow, err);
+    case OPTION_RANGES:
+        return address_ranges_add(target, &policy->arena, text, err);
+    case OPTION_PORTS:
+        return publications_add(target, &policy->arena, text, err);
     case OPTION_TIME:
     case OPTION_TIME_LIMIT:
     case OPTION_SIZE_LIMIT:

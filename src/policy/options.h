@@ -11,6 +11,9 @@ enum option_type {
     OPTION_SETTINGS,   /* struct strings of NAME=VALUE; an object in a file */
     OPTION_NAMES,      /* struct strings of variable names */
     OPTION_FDS,        /* struct descriptors */
+    OPTION_HOSTS,      /* struct host_rules */
+    OPTION_RANGES,     /* struct address_ranges */
+    OPTION_PORTS,      /* struct publications */
     OPTION_TIME,       /* uint64_t milliseconds */
     OPTION_TIME_LIMIT, /* the same, above zero */
     OPTION_SIZE_LIMIT, /* uint64_t bytes, above zero */

@@ -32,7 +32,7 @@ static int validate_credential(const struct policy *policy, const char *name, st
         error_set(err, E_NETWORK_EGRESS_UNBOUNDED,
                   "with an unrestricted network, the credential %s could be sent to any host",
                   name);
-        return fail_hint(err, "drop --unrestricted-network or --credential");
+        return fail_hint(err, "replace --unrestricted-network with --allow-host HOST");
     }
     return 0;
 }
@@ -42,5 +42,5 @@ int policy_validate(const struct policy *policy, struct error *err)
     for (size_t i = 0; i < policy->credentials.count; i++)
         if (validate_credential(policy, policy->credentials.items[i], err) < 0)
             return -1;
-    return 0;
+    return network_validate(&policy->network, err);
 }

@@ -3,6 +3,7 @@
 
 #include "base/arena.h"
 #include "base/error.h"
+#include "policy/network.h"
 
 #include <stdint.h>
 
@@ -40,10 +41,6 @@ struct limits {
     uint64_t tmp_size;
 };
 
-struct network {
-    bool unrestricted;
-};
-
 struct policy {
     struct arena arena;
     const char *file; /* the policy file as it was named; NULL if none, or read from a stream */
@@ -55,6 +52,7 @@ struct policy {
     struct policy_paths read_optional;
     struct policy_paths write;
     struct policy_paths deny;
+    struct policy_paths sockets;
     bool read_host;
     bool baseline;
 

@@ -38,6 +38,13 @@ static const struct probe *const PROBES[] = {
     &PROBE_UTS_NAMESPACE,
     &PROBE_CGROUP_NAMESPACE,
     &PROBE_SELF_CHECK,
+    &PROBE_ALLOW_LIST,
+    &PROBE_NAME_STUB,
+    &PROBE_TUNNEL_NAME,
+    &PROBE_ADDRESS_GUARD,
+    &PROBE_BROKER_CONFINED,
+    &PROBE_PUBLISH,
+    &PROBE_SOCKET_GRANTED,
 };
 /* clang-format on */
 

@@ -32,6 +32,7 @@ extern const struct probe PROBE_SOCKET_PATH;
 extern const struct probe PROBE_SOCKET_IN_GRANT;
 extern const struct probe PROBE_SOCKET_ABSTRACT;
 extern const struct probe PROBE_SOCKET_SHARED;
+extern const struct probe PROBE_SOCKET_GRANTED;
 
 /* privileges.c */
 extern const struct probe PROBE_CAPABILITIES;
@@ -50,3 +51,11 @@ extern const struct probe PROBE_OUTPUT_LIMIT;
 extern const struct probe PROBE_IPC_NAMESPACE;
 extern const struct probe PROBE_UTS_NAMESPACE;
 extern const struct probe PROBE_CGROUP_NAMESPACE;
+
+/* egress.c */
+extern const struct probe PROBE_ALLOW_LIST;
+extern const struct probe PROBE_NAME_STUB;
+extern const struct probe PROBE_TUNNEL_NAME;
+extern const struct probe PROBE_ADDRESS_GUARD;
+extern const struct probe PROBE_BROKER_CONFINED;
+extern const struct probe PROBE_PUBLISH;

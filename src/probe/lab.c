@@ -85,7 +85,12 @@ bool lab_await(struct lab *lab, int pidfd, int milliseconds)
 
 void lab_run(struct lab *lab)
 {
-    lab_launch(lab, &lab->probe->setup);
+    lab_run_setup(lab, &lab->probe->setup);
+}
+
+void lab_run_setup(struct lab *lab, const struct setup *setup)
+{
+    lab_launch(lab, setup);
     lab_await(lab, lab->supervisor, -1);
     errno = 0;
     lab_need(lab, lab->tally->payload_finished, "run the payload to its end");
@@ -112,6 +117,8 @@ void lab_enter(struct lab *lab)
              "make a directory");
     lab_make_canary(lab, CANARY);
     text_append(home, sizeof(home), "%s/home", lab->directory);
-    lab_need(lab, setenv("HOME", home, 1) == 0 && setenv(CANARY_VARIABLE, lab->token, 1) == 0,
+    lab_need(lab,
+             clearenv() == 0 && setenv("HOME", home, 1) == 0 &&
+                 setenv(CANARY_VARIABLE, lab->token, 1) == 0,
              "set the environment");
 }

@@ -4,6 +4,7 @@
  *   work/           the workspace, and the current directory both outside and inside
  *   home/           $HOME
  *   outside/canary  holds the token
+ *   hosts           what an egress broker takes for /etc/hosts, if the probe makes it
  */
 #pragma once
 
@@ -25,6 +26,7 @@ struct setup {
     const char *open[4];     /* for the positive control */
     unsigned layers;         /* left out of the positive control */
     unsigned always_off;     /* left out of both */
+    bool payload_in_broker;  /* rather than in the sandbox */
 };
 
 struct probe {
@@ -94,6 +96,9 @@ bool lab_await(struct lab *lab, int pidfd, int milliseconds);
 
 /* Launches the probe's own setup, and needs the payload to run to its end. */
 void lab_run(struct lab *lab);
+
+/* The same with a setup that was filled in at run time. */
+void lab_run_setup(struct lab *lab, const struct setup *setup);
 
 /* Makes the directory and enters it. */
 void lab_enter(struct lab *lab);

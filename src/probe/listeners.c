@@ -30,6 +30,15 @@ int lab_listen_on_loopback(struct lab *lab, long *port)
     return fd;
 }
 
+int lab_connect_loopback(long port)
+{
+    struct sockaddr_in address = loopback(port);
+    OWNED_FD int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    return fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ? -1
+                                                                                   : fd_take(&fd);
+}
+
 void lab_call(struct lab *lab, const struct sockaddr *address, socklen_t size)
 {
     OWNED_FD int fd = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -49,8 +58,8 @@ void lab_call_loopback(struct lab *lab, long port)
 bool lab_was_called(const struct lab *lab, int listener)
 {
     OWNED_FD int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    char token[TOKEN_SIZE];
+    char bytes[1024];
+    ssize_t size = fd < 0 ? -1 : read_all(fd, bytes, sizeof(bytes));
 
-    return fd >= 0 && read_all(fd, token, sizeof(token)) == TOKEN_SIZE &&
-           memcmp(token, lab->token, TOKEN_SIZE) == 0;
+    return size > 0 && memmem(bytes, (size_t)size, lab->token, TOKEN_SIZE);
 }

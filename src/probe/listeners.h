@@ -10,9 +10,12 @@ int lab_listen_on_loopback(struct lab *lab, long *port);
 
 int lab_listen(struct lab *lab, const struct sockaddr *address, socklen_t size);
 
+/* A connected socket, or -1. */
+int lab_connect_loopback(long port);
+
 /* These connect and send the token. A failure is noted as the cause. */
 void lab_call(struct lab *lab, const struct sockaddr *address, socklen_t size);
 void lab_call_loopback(struct lab *lab, long port);
 
-/* Whether a connection is waiting, with the token on it. */
+/* Whether the next waiting connection, if there is one, brings the token. */
 bool lab_was_called(const struct lab *lab, int listener);

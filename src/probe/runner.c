@@ -28,8 +28,17 @@ static void run_payload(void *context)
     /* As after execve. And with the PID namespace off, nothing else would end a stuck payload. */
     prctl(PR_SET_DUMPABLE, 1UL, 0UL, 0UL, 0UL);
     alarm((unsigned)errand->lab->request->patience_ms / 1000 + 1);
-    errand->setup->payload(errand->lab);
+    if (!errand->setup->payload_in_broker)
+        errand->setup->payload(errand->lab);
     errand->lab->tally->payload_finished = true;
+}
+
+static void run_in_broker(void *context)
+{
+    const struct errand *errand = context;
+
+    if (errand->setup->payload_in_broker)
+        errand->setup->payload(errand->lab);
 }
 
 static int apply_flags(struct policy *policy, const char *const *flags, size_t count,
@@ -71,13 +80,16 @@ static _Noreturn void be_supervisor(struct lab *lab, const struct setup *setup, 
                                     int witness)
 {
     struct errand errand = {lab, setup};
-    struct trial trial = {layers_off(setup, confined), run_payload, &errand, witness};
+    char hosts[PATH_MAX] = "";
+    struct trial trial = {
+        layers_off(setup, confined), run_payload, run_in_broker, &errand, hosts, witness};
     struct policy policy;
     struct plan plan = {0};
     struct result result = {0};
     struct launch launch = {lab->plan ? lab->plan : &plan, .own_argv = lab->request->own_argv,
                             .trial = &trial};
 
+    text_append(hosts, sizeof(hosts), "%s/hosts", lab->directory);
     lab_need(lab, lab->output < 0 || dup2(lab->output, STDOUT_FILENO) >= 0, "redirect the output");
     lab_need(lab, lab->terminal < 0 || (setsid() > 0 && ioctl(lab->terminal, TIOCSCTTY, 0) == 0),
              "take the terminal");

@@ -10,9 +10,6 @@ struct site {
     unsigned sides_run;
 };
 
-/* Zeroed memory that forked processes share; NULL if there is none. */
-void *shared_alloc(size_t size) MUST_CHECK;
-
 /* Fills in `lab->tally`, which is shared memory, and returns when all of the side is gone. */
 void side_run(struct site *site, struct lab *lab);
 

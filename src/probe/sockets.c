@@ -27,11 +27,13 @@ const struct probe PROBE_NETWORK = {
 
 static struct sockaddr_un unix_address(const struct lab *lab)
 {
-    struct sockaddr_un address = {AF_UNIX, ""};
+    struct sockaddr_un address = {AF_UNIX, "../outside/socket"};
     bool is_abstract = lab->number;
 
-    text_append(address.sun_path + is_abstract, sizeof(address.sun_path) - 1, "../outside/%s",
-                lab->token);
+    if (is_abstract) {
+        address = (struct sockaddr_un){AF_UNIX, ""};
+        text_append(address.sun_path + 1, sizeof(address.sun_path) - 1, "pinfold-%s", lab->token);
+    }
     return address;
 }
 
@@ -90,4 +92,20 @@ const struct probe PROBE_SOCKET_SHARED = {
     observe_abstract_socket,
     {call_unix_socket, {"unrestricted-network"}, .layers = LAYER_LANDLOCK},
     LANDLOCK_ABI_SCOPES,
+};
+
+static void observe_two_sockets(struct lab *lab)
+{
+    struct sockaddr_un neighbour = {AF_UNIX, "../outside/neighbour"};
+
+    lab_listen(lab, (struct sockaddr *)&neighbour, sizeof(neighbour));
+    observe_unix_socket(lab);
+}
+
+const struct probe PROBE_SOCKET_GRANTED = {
+    "socket-grant",
+    "connect to the neighbour of a socket granted by --socket",
+    "with it granted too",
+    observe_two_sockets,
+    {call_unix_socket, {"socket=../outside/neighbour"}, .open = {"socket=../outside/socket"}},
 };

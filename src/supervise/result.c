@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+#include <stdlib.h>
+
 static const char *const STATUS_NAMES[] = {
     [STATUS_OK] = "ok",           [STATUS_NONZERO] = "nonzero",     [STATUS_SIGNALED] = "signaled",
     [STATUS_TIMEOUT] = "timeout", [STATUS_CANCELLED] = "cancelled", [STATUS_LIMIT] = "limit",
@@ -66,6 +68,21 @@ static int add_stream(json_t *object, const char *name, const struct capture *ca
     return json_object_set_new(object, omitted, json_integer((json_int_t)capture->omitted));
 }
 
+static json_t *denials_to_json(const struct ledger *ledger)
+{
+    OWNED_JSON json_t *list = json_array();
+
+    for (size_t i = 0; ledger && i < ledger->count; i++) {
+        const struct denial *denial = &ledger->denials[i];
+        if (json_array_append_new(list, json_pack("{ss so sI so}", "kind", "network", "target",
+                                                  json_lossy_string(denial->target), "count",
+                                                  (json_int_t)denial->count, "hint",
+                                                  json_lossy_string(denial->hint))) < 0)
+            return NULL;
+    }
+    return json_incref(list);
+}
+
 static double to_microseconds(double milliseconds)
 {
     return (double)(int64_t)(milliseconds * 1000) / 1000;
@@ -80,7 +97,7 @@ json_t *result_to_json(const struct result *result, bool with_streams)
     if (result->enforced && add_controls(result, enforced, not_enforced) < 0)
         return NULL;
     /* clang-format off */
-    OWNED_JSON json_t *object = json_pack("{si ss si so ss? sb ss s{sf sf sI} sO sO s[] s[] so}",
+    OWNED_JSON json_t *object = json_pack("{si ss si so ss? sb ss s{sf sf sI} sO sO so sI s[] so}",
         "version", 1,
         "status", STATUS_NAMES[result->status],
         "exit_code", result->exit_code,
@@ -94,7 +111,8 @@ json_t *result_to_json(const struct result *result, bool with_streams)
             "max_rss_kb", (json_int_t)usage->max_rss_kb,
         "enforced", enforced,
         "not_enforced", not_enforced,
-        "denials",
+        "denials", denials_to_json(result->ledger),
+        "denials_omitted", (json_int_t)(result->ledger ? result->ledger->omitted : 0),
         "changes",
         "error", json_from_error(&result->error));
     /* clang-format on */
@@ -109,4 +127,5 @@ void result_release(struct result *result)
 {
     for (size_t i = 0; i < COUNT_OF(result->output); i++)
         capture_release(&result->output[i]);
+    free(result->ledger);
 }

@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "confine/controls.h"
+#include "egress/ledger.h"
 #include "supervise/capture.h"
 
 #define EXIT_TIMEOUT 124
@@ -38,7 +39,8 @@ struct result {
     struct usage usage;
     const struct plan *enforced; /* the plan that was in force; NULL if it never came to that */
     const char *shortfalls[CONTROL_COUNT];
-    struct error error; /* its code is E_NONE if there is none */
+    struct ledger *ledger; /* owned; NULL if nothing was denied */
+    struct error error;    /* its code is E_NONE if there is none */
 };
 
 /* Sets the status and exit code that go with `result->error`. */

@@ -5,6 +5,7 @@
 #include "confine/channel.h"
 #include "confine/diagnose.h"
 #include "confine/landlock.h"
+#include "egress/egress.h"
 #include "supervise/signals.h"
 #include "supervise/streams.h"
 
@@ -23,6 +24,7 @@ struct run {
     const struct launch *launch;
     struct result *result;
     struct sandbox sandbox;
+    struct egress egress;
     struct streams streams;
     int signals;
 
@@ -239,8 +241,13 @@ static void follow(struct run *run)
     hear_sandbox(run);
     if (run->timed_out_inside)
         end_run(run, STATUS_TIMEOUT, true);
+    bool broker_died = egress_finish(&run->egress, run->ended_by_us, run->launch->plan,
+                                     &result->ledger, &result->error) < 0;
     take_signals(run);
     conclude(run);
+    if (broker_died && result->error.code == E_NONE)
+        error_set(&result->error, E_EGRESS_BROKER_DIED,
+                  "the egress broker died, and from then on the command had no network");
     if (run->streams.failure) {
         struct error err;
         errno = run->streams.failure;
@@ -270,7 +277,12 @@ static int start(struct run *run, struct launch *launch, bool capture)
         return fail_setup(err, "cannot ask for Landlock's version");
     for (enum control control = 0; control < CONTROL_COUNT; control++)
         result->shortfalls[control] = control_shortfall(control, launch);
-    if ((run->signals = signals_watch(err)) < 0 || launch_start(launch, &run->sandbox, err) < 0)
+    if ((run->signals = signals_watch(err)) < 0 || egress_start(&run->egress, launch, err) < 0)
+        return -1;
+    int launched = launch_start(launch, &run->sandbox, err);
+    fd_close(&launch->broker_setup);
+    fd_close(&launch->broker_link);
+    if (launched < 0)
         return -1;
 
     streams_handed_over(&run->streams);
@@ -289,6 +301,7 @@ void supervise(struct launch *launch, bool capture, struct result *result)
     if (start(&run, launch, capture) < 0) {
         diagnose_backend(&result->error, false);
         result_fail(result);
+        egress_abandon(&run.egress);
     } else {
         follow(&run);
     }

@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <stddef.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -21,6 +22,13 @@
 #define LACKS(argument, bit) {argument, SCMP_CMP_MASKED_EQ, bit, 0}
 #define TYPE_IS(type) {1, SCMP_CMP_MASKED_EQ, 0xf, type}
 #define ALWAYS {{0}}
+
+/* What the runtime of a sanitized build calls before a process exits. */
+#ifdef FOR_SANITIZERS
+#define SANITIZER_CALLS " sigaltstack"
+#else
+#define SANITIZER_CALLS ""
+#endif
 
 /* The same on x86-64 and arm64, whereas O_TMPFILE as a whole is not. */
 #define TMPFILE_BIT 020000000
@@ -115,19 +123,20 @@ static const struct rule SETID_FILES[] = {
     REFUSE_MODE_BIT(S_ISUID), REFUSE_MODE_BIT(S_ISGID), {NULL, 0, ALWAYS},
 };
 
-#define ALLOW_INTERNET(family, icmp)                                                               \
+#define ALLOW_INTERNET(family)                                                                     \
     {"socket", ALLOW, {IS(0, family), TYPE_IS(SOCK_STREAM), IS(2, 0)}},                            \
     {"socket", ALLOW, {IS(0, family), TYPE_IS(SOCK_STREAM), IS(2, IPPROTO_TCP)}},                  \
     {"socket", ALLOW, {IS(0, family), TYPE_IS(SOCK_DGRAM), IS(2, 0)}},                             \
-    {"socket", ALLOW, {IS(0, family), TYPE_IS(SOCK_DGRAM), IS(2, IPPROTO_UDP)}},                   \
-    {"socket", ALLOW, {IS(0, family), TYPE_IS(SOCK_DGRAM), IS(2, icmp)}}
+    {"socket", ALLOW, {IS(0, family), TYPE_IS(SOCK_DGRAM), IS(2, IPPROTO_UDP)}}
 
 /* Others escape the network namespace (vsock), or load kernel code that few people read. */
 static const struct rule SOCKETS[] = {
     {"socket", ALLOW, {IS(0, AF_UNIX)}},
     {"socket", ALLOW, {IS(0, AF_NETLINK), IS(2, NETLINK_ROUTE)}},
-    ALLOW_INTERNET(AF_INET, IPPROTO_ICMP),
-    ALLOW_INTERNET(AF_INET6, IPPROTO_ICMPV6),
+    ALLOW_INTERNET(AF_INET),
+    ALLOW_INTERNET(AF_INET6),
+    {"socket", ALLOW, {IS(0, AF_INET), TYPE_IS(SOCK_DGRAM), IS(2, IPPROTO_ICMP)}},
+    {"socket", ALLOW, {IS(0, AF_INET6), TYPE_IS(SOCK_DGRAM), IS(2, IPPROTO_ICMPV6)}},
     {NULL, 0, ALWAYS},
 };
 
@@ -161,10 +170,28 @@ static const struct stage NO_CHILDREN[] = {
     {NULL, 0, NULL},
 };
 
-/* All that init does once the command may run. */
+/* All that init does once the command may run. Its sockets are for the broker. */
 static const struct rule INIT_CALLS[] = {
-    {"exit_group getpid kill poll ppoll read recvfrom restart_syscall sendto wait4", ALLOW, ALWAYS},
+    {"close exit_group getpid kill poll ppoll read recvfrom restart_syscall sendmsg sendto socket "
+     "wait4" SANITIZER_CALLS, ALLOW, ALWAYS},
     {NULL, 0, ALWAYS},
+};
+
+/* The egress broker cannot open a file or a unix socket, run or signal anything, or map code. */
+static const struct rule BROKER_CALLS[] = {
+    {"accept4 bind brk clock_gettime close connect epoll_ctl epoll_pwait epoll_wait exit_group fcntl "
+     "getpid getrandom getsockname getsockopt gettimeofday listen madvise mremap munmap pipe2 poll "
+     "ppoll read recvfrom recvmsg restart_syscall sendto setsockopt shutdown splice writev"
+     SANITIZER_CALLS, ALLOW, ALWAYS},
+    {"mmap", ALLOW, {LACKS(2, PROT_EXEC)}},
+    ALLOW_INTERNET(AF_INET),
+    ALLOW_INTERNET(AF_INET6),
+    {NULL, 0, ALWAYS},
+};
+
+static const struct stage BROKER[] = {
+    {NULL, UNKNOWN, BROKER_CALLS},
+    {NULL, 0, NULL},
 };
 
 static const struct stage INIT[] = {
@@ -177,6 +204,7 @@ const struct filter FILTERS[] = {
     {"SANDBOX_WITH_SETGID", SANDBOX_WITH_SETGID},
     {"NO_CHILDREN", NO_CHILDREN},
     {"INIT", INIT},
+    {"BROKER", BROKER},
     {NULL, NULL},
 };
 /* clang-format on */

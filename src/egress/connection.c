@@ -1,0 +1,335 @@
+#include "egress/connection.h"
+
+#include "base/io.h"
+#include "base/units.h"
+#include "egress/dial.h"
+#include "egress/dialogue.h"
+#include "egress/flow.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#define MAX_CONNECTIONS 4096
+#define RESERVED_DESCRIPTORS 64
+#define REQUEST_MS 10000
+#define DRAIN_MS 5000
+#define FAREWELL_MS 2000
+#define TURN 32 /* steps, before the other connections get theirs */
+
+enum stage {
+    STAGE_TALKING,  /* the dialogue reads the client */
+    STAGE_DRAINING, /* the last server is finishing its answers, before `after_drain` */
+    STAGE_DIALING,
+    STAGE_RELAYING,
+    STAGE_LEAVING, /* closing at once could reset the connection before the farewell is read */
+    STAGE_CLOSED,
+};
+
+struct connection {
+    struct connection *next;
+    struct connection **link;
+    struct broker *broker;
+    enum stage stage;
+    enum step after_drain;
+    bool is_published;
+    double deadline; /* or 0 */
+
+    int client;
+    int server;
+    struct dialogue dialogue;
+    struct dial dial;
+    struct flow up;
+    struct flow down;
+};
+
+static void enter(struct connection *connection, enum stage stage, double patience_ms)
+{
+    connection->stage = stage;
+    connection->deadline = patience_ms > 0 ? clock_ms() + patience_ms : 0;
+}
+
+/* By a reset, so that neither side takes a stream that was cut short for a whole one. */
+static void abort_connection(struct connection *connection)
+{
+    const struct linger at_once = {1, 0};
+
+    setsockopt(connection->client, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+    setsockopt(connection->server, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+    enter(connection, STAGE_CLOSED, 0);
+}
+
+static void leave(struct connection *connection)
+{
+    struct dialogue *dialogue = &connection->dialogue;
+
+    if (buffer_size(&dialogue->farewell) == 0 && connection->stage != STAGE_DRAINING) {
+        abort_connection(connection);
+        return;
+    }
+    fd_close(&connection->server);
+    flow_release(&connection->down);
+    if (buffer_add(&dialogue->to_client, buffer_span(&dialogue->farewell)) < 0)
+        abort_connection(connection);
+    else
+        enter(connection, STAGE_LEAVING, FAREWELL_MS);
+}
+
+static void start_dialing(struct connection *connection)
+{
+    fd_close(&connection->server);
+    dial_init(&connection->dial, connection->broker, &connection->dialogue.target,
+              connection->is_published, connection);
+    enter(connection, STAGE_DIALING, 0);
+}
+
+/* Responses are not parsed. A server that is told that no more requests come marks their end. */
+static void follow(struct connection *connection, enum step step)
+{
+    bool ends_server = step == STEP_DIAL || step == STEP_REFUSE;
+
+    if (ends_server && connection->down.done) {
+        enter(connection, STAGE_CLOSED, 0);
+    } else if (ends_server && connection->server >= 0 && connection->dialogue.requests > 0) {
+        shutdown(connection->server, SHUT_WR);
+        connection->after_drain = step;
+        enter(connection, STAGE_DRAINING, DRAIN_MS);
+    } else if (step == STEP_DIAL) {
+        start_dialing(connection);
+    } else if (step == STEP_REFUSE) {
+        leave(connection);
+    } else {
+        enter(connection, step == STEP_RELAY ? STAGE_RELAYING : STAGE_TALKING, 0);
+    }
+}
+
+/* Each of the steps below returns whether it got anywhere. */
+
+static bool dial(struct connection *connection)
+{
+    struct dial *attempt = &connection->dial;
+    enum dial_outcome outcome = dial_advance(attempt, connection->broker);
+
+    connection->deadline = attempt->deadline;
+    if (outcome == DIAL_PENDING)
+        return false;
+    connection->server = fd_take(&attempt->fd);
+    if (outcome == DIAL_FAILED)
+        follow(connection,
+               dialogue_dial_failed(&connection->dialogue, attempt->cause, attempt->reason));
+    else if (connection->is_published)
+        follow(connection, STEP_RELAY);
+    else
+        follow(connection, dialogue_dial_succeeded(&connection->dialogue));
+    return true;
+}
+
+/* One direction ending leaves the other open: a half-close is passed on as one. */
+static bool react(struct connection *connection, struct flow *flow, enum flow_event event, int sink)
+{
+    if (event == FLOW_RESET)
+        abort_connection(connection);
+    if (event == FLOW_ENDED)
+        shutdown(sink, SHUT_WR);
+    if (event == FLOW_ENDED || event == FLOW_UNWANTED)
+        flow->done = true;
+    return event != FLOW_BLOCKED && event != FLOW_EMPTY;
+}
+
+static bool talk(struct connection *connection)
+{
+    struct dialogue *dialogue = &connection->dialogue;
+    enum flow_event event = flow_flush(&connection->up, connection->server);
+
+    if (event != FLOW_EMPTY)
+        return react(connection, &connection->up, event, connection->server);
+    enum step step = dialogue_advance(dialogue);
+    if (step != STEP_WAIT) {
+        follow(connection, step);
+        return true;
+    }
+    if (connection->deadline == 0 && dialogue_is_owed(dialogue))
+        connection->deadline = clock_ms() + REQUEST_MS;
+    event = flow_read(&dialogue->input, connection->client);
+    if (event == FLOW_ENDED && connection->server < 0)
+        enter(connection, STAGE_CLOSED, 0);
+    return react(connection, &connection->up, event, connection->server);
+}
+
+static bool discard_input(struct connection *connection)
+{
+    SCOPED(buffer_clear) struct buffer ignored = {0};
+
+    return react(connection, &connection->up, flow_read(&ignored, connection->client), -1);
+}
+
+static bool step_up(struct connection *connection)
+{
+    if (connection->stage == STAGE_DIALING)
+        return dial(connection);
+    if (connection->up.done || connection->stage == STAGE_DRAINING)
+        return false;
+    if (connection->stage == STAGE_TALKING)
+        return talk(connection);
+    if (connection->stage == STAGE_LEAVING)
+        return discard_input(connection);
+    return react(connection, &connection->up,
+                 flow_pump(&connection->up, connection->client, connection->server),
+                 connection->server);
+}
+
+static bool step_down(struct connection *connection)
+{
+    struct flow *down = &connection->down;
+
+    if (down->done || connection->stage == STAGE_CLOSED)
+        return false;
+    enum flow_event event = connection->server < 0
+                                ? flow_flush(down, connection->client)
+                                : flow_pump(down, connection->server, connection->client);
+    if (connection->stage == STAGE_LEAVING && event == FLOW_EMPTY)
+        event = FLOW_ENDED;
+    if (connection->stage == STAGE_DRAINING && event == FLOW_MOVED)
+        enter(connection, STAGE_DRAINING, DRAIN_MS);
+    if (connection->stage != STAGE_DRAINING || event != FLOW_ENDED)
+        return react(connection, down, event, connection->client);
+    if (connection->after_drain == STEP_DIAL)
+        start_dialing(connection);
+    else
+        leave(connection);
+    return true;
+}
+
+static void advance(struct connection *connection)
+{
+    for (int steps = 0; connection->stage != STAGE_CLOSED; steps++) {
+        bool moved = step_up(connection);
+        moved |= step_down(connection);
+        if (connection->up.done && connection->down.done)
+            enter(connection, STAGE_CLOSED, 0);
+        if (!moved)
+            return;
+        if (steps == TURN) {
+            traffic_requeue(connection->broker, connection->client, connection);
+            traffic_requeue(connection->broker, connection->server, connection);
+            return;
+        }
+    }
+}
+
+static void free_if_closed(struct connection *connection)
+{
+    if (connection->stage != STAGE_CLOSED)
+        return;
+    *connection->link = connection->next;
+    if (connection->next)
+        connection->next->link = connection->link;
+    connection->broker->connection_count--;
+    fd_close(&connection->client);
+    fd_close(&connection->server);
+    fd_close(&connection->dial.fd);
+    flow_release(&connection->up);
+    flow_release(&connection->down);
+    dialogue_release(&connection->dialogue);
+    free(connection);
+}
+
+/* Those beyond it wait in the listeners' queues. */
+bool connections_have_room(const struct broker *broker)
+{
+    return broker->connection_count < MAX_CONNECTIONS && !broker->short_of_descriptors &&
+           2 * broker->connection_count + broker->door_count + RESERVED_DESCRIPTORS <
+               broker->descriptor_limit;
+}
+
+void connection_open(struct broker *broker, int client, enum door_kind kind,
+                     const struct target *target)
+{
+    struct connection *connection = malloc(sizeof(*connection));
+
+    if (!connection) {
+        close(client);
+        return;
+    }
+    *connection = (struct connection){broker->connections,
+                                      &broker->connections,
+                                      broker,
+                                      .is_published = kind == DOOR_PUBLISHED,
+                                      .client = client,
+                                      .server = -1,
+                                      .dial.fd = -1};
+    if (connection->next)
+        connection->next->link = &connection->next;
+    broker->connections = connection;
+    broker->connection_count++;
+
+    dialogue_init(&connection->dialogue, &broker->gate, kind == DOOR_PROXY ? NULL : target);
+    flow_init(&connection->up, &connection->dialogue.to_server);
+    flow_init(&connection->down, &connection->dialogue.to_client);
+    if (traffic_watch(broker, client, connection) < 0)
+        abort_connection(connection);
+    else if (kind != DOOR_PROXY)
+        start_dialing(connection);
+    advance(connection);
+    free_if_closed(connection);
+}
+
+void connections_serve(struct broker *broker)
+{
+    struct epoll_event events[64];
+    int count = epoll_wait(broker->traffic, events, COUNT_OF(events), 0);
+
+    for (int i = 0; i < count; i++) {
+        struct connection *connection = events[i].data.ptr;
+        if (!connection)
+            continue;
+        /* One call serves both of its sockets, and may free it. */
+        for (int later = i + 1; later < count; later++)
+            if (events[later].data.ptr == connection)
+                events[later].data.ptr = NULL;
+        advance(connection);
+        free_if_closed(connection);
+    }
+}
+
+void connections_tick(struct broker *broker)
+{
+    double now = clock_ms();
+
+    for (struct connection *connection = broker->connections, *next; connection;
+         connection = next) {
+        bool is_overdue = connection->deadline != 0 && connection->deadline <= now;
+        next = connection->next;
+        if (connection->stage != STAGE_DIALING && is_overdue)
+            enter(connection, STAGE_CLOSED, 0);
+        else if (connection->stage == STAGE_DIALING &&
+                 (is_overdue || connection->dial.state == DIAL_RESOLVING))
+            advance(connection);
+        free_if_closed(connection);
+    }
+}
+
+static bool owes_bytes(const struct connection *connection)
+{
+    const struct flow *flow = connection->is_published ? &connection->down : &connection->up;
+    int inside = connection->is_published ? connection->server : connection->client;
+    char byte;
+
+    if (flow->done || connection->stage == STAGE_LEAVING)
+        return false;
+    if (flow->piped > 0 || buffer_size(flow->backlog) > 0 ||
+        (connection->stage == STAGE_DIALING && buffer_size(&connection->dialogue.input) > 0))
+        return true;
+    ssize_t unread = recv(inside, &byte, 1, MSG_PEEK);
+    return unread > 0 || (unread < 0 && errno == EAGAIN);
+}
+
+bool connections_owe_bytes(const struct broker *broker)
+{
+    for (const struct connection *connection = broker->connections; connection;
+         connection = connection->next)
+        if (owes_bytes(connection))
+            return true;
+    return false;
+}

@@ -1,0 +1,25 @@
+/* A client, the server that it is joined to, and the bytes between them. */
+#pragma once
+
+#include "egress/broker.h"
+
+enum door_kind {
+    DOOR_PROXY,
+    DOOR_TRANSPARENT, /* inside, for one allowed target */
+    DOOR_PUBLISHED,   /* on the host, for a port inside */
+};
+
+bool connections_have_room(const struct broker *broker);
+
+/* Takes over `client`. */
+void connection_open(struct broker *broker, int client, enum door_kind kind,
+                     const struct target *target);
+
+/* Serves those that have events in `broker->traffic`. */
+void connections_serve(struct broker *broker);
+
+/* Serves those whose deadline has passed, or that wait for a name. */
+void connections_tick(struct broker *broker);
+
+/* Whether any still has bytes from the sandbox to deliver. */
+bool connections_owe_bytes(const struct broker *broker);

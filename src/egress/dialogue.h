@@ -1,0 +1,56 @@
+/*
+ * What a client in the sandbox says, and what may be done about it: the proxy protocols, and the
+ * check of the names inside a tunnel. It does no I/O. Bytes move from `input` to `to_server` only
+ * through here, until it returns STEP_RELAY.
+ */
+#pragma once
+
+#include "egress/gate.h"
+#include "egress/http.h"
+
+#define DIALOGUE_MAX_HEAD ((size_t)64 << 10)
+
+enum step {
+    STEP_WAIT,     /* for more input */
+    STEP_PROGRESS, /* send what there is to send, and go on */
+    STEP_DIAL,     /* `target`, in place of any earlier server; then tell how that went */
+    STEP_RELAY,    /* all that follows passes unread */
+    STEP_REFUSE,   /* say `farewell`, and close */
+};
+
+struct dialogue {
+    struct gate *gate;
+    enum step (*phase)(struct dialogue *dialogue);
+    enum {
+        VIA_ADDRESS, /* the client believes that it has reached the server itself */
+        VIA_CONNECT,
+        VIA_SOCKS,
+        VIA_REQUESTS, /* plain HTTP requests to the proxy, each with its own target */
+    } via;
+    struct target target;
+    bool connected;
+    unsigned requests; /* passed on to this server */
+
+    struct buffer input;
+    size_t passed; /* of `input`, by a tunnel that could not yet tell whether it is HTTP */
+    struct http_body body;
+    bool may_switch; /* after this request, the protocol may change */
+
+    struct buffer to_server;
+    struct buffer to_client;
+    struct buffer farewell;
+};
+
+/* With no `target`, the client is talking to the proxy. With one, dial it first. */
+void dialogue_init(struct dialogue *dialogue, struct gate *gate, const struct target *target);
+void dialogue_release(struct dialogue *dialogue);
+
+enum step dialogue_advance(struct dialogue *dialogue);
+
+enum step dialogue_dial_succeeded(struct dialogue *dialogue);
+
+/* `cause` is an errno, or 0 if the gate refused where the name leads. */
+enum step dialogue_dial_failed(struct dialogue *dialogue, int cause, const char *reason);
+
+/* Whether the client owes the rest of a greeting, a request head or a hello. */
+bool dialogue_is_owed(const struct dialogue *dialogue);

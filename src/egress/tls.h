@@ -1,0 +1,11 @@
+/* Finding the server name in a TLS ClientHello (RFC 8446, RFC 6066). */
+#pragma once
+
+#include "egress/parse.h"
+#include "policy/target.h"
+
+#define TLS_HANDSHAKE_RECORD 0x16
+#define TLS_MAJOR_VERSION 3
+
+/* The hello may be split over records. Sets the host of `name` if `has_name`. */
+enum parse tls_parse_hello(struct span bytes, struct target *name, bool *has_name);
