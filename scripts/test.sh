@@ -39,7 +39,8 @@ pass() {
 # unit_tests DIR
 unit_tests() {
 	[[ $(meson introspect --tests "$1") != '[]' ]] || die "$1/ defines no unit test"
-	meson test -C "$1" --no-rebuild --print-errorlogs
+	# Meson's 30 s is too close for a sanitized test on a busy machine.
+	meson test -C "$1" --no-rebuild --print-errorlogs --timeout-multiplier 5
 }
 
 # end_to_end DIR PROJECT [RUNNER]

@@ -8,7 +8,8 @@ configure() {
 	if [[ ! -f $dir/build.ninja ]]; then
 		quietly meson setup "$@" "$dir" "$ROOT" || return
 	elif (($#)) && [[ ! -f $stamp || $(<"$stamp") != "$*" ]]; then
-		quietly meson setup --reconfigure "$@" "$dir" "$ROOT" || return
+		# Not --reconfigure, with which Meson 1.0 silently ignores a new c_args.
+		quietly meson setup --wipe "$@" "$dir" "$ROOT" || return
 	else
 		return 0
 	fi
