@@ -1,11 +1,10 @@
 """The cost of a launch: /bin/true under pinfold, and under bubblewrap on an equivalent root."""
 
-import statistics
 import sys
 import tempfile
 
 from support import PINFOLD, bubblewrap, verdict
-from support.timing import percentile, time_in_turn
+from support.timing import compare, time_in_turn
 
 WARM_UP = 30
 RUNS = 500
@@ -21,13 +20,7 @@ def main() -> int:
         }
         samples = time_in_turn(commands, WARM_UP, RUNS)
 
-    medians = {name: statistics.median(times) for name, times in samples.items()}
-    print(f"{f'ms, {RUNS} runs':<14}{'median':>8}{'p90':>8}{'p99':>8}")
-    for name, times in samples.items():
-        figures = (medians[name], percentile(times, 90), percentile(times, 99))
-        print(f"{name:<14}" + "".join(f"{figure:8.2f}" for figure in figures))
-    ratio = medians["pinfold"] / medians["bubblewrap"]
-    print(f"{'ratio':<14}{ratio:8.3f}")
+    ratio = compare(samples, "pinfold", "bubblewrap")
     return verdict(f"median at most {TARGET_RATIO} of bubblewrap's", ratio <= TARGET_RATIO)
 
 

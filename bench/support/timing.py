@@ -3,6 +3,7 @@
 import math
 import os
 import shlex
+import statistics
 import time
 from collections.abc import Mapping, Sequence
 
@@ -41,3 +42,15 @@ def time_in_turn(
 def percentile(samples: Sequence[float], percent: int) -> float:
     """By nearest rank."""
     return sorted(samples)[math.ceil(len(samples) * percent / 100) - 1]
+
+
+def compare(samples: Mapping[str, Sequence[float]], subject: str, baseline: str) -> float:
+    """Print a table of the samples, and return the ratio of two of their medians."""
+    medians = {name: statistics.median(times) for name, times in samples.items()}
+    print(f"{f'ms, {len(samples[subject])} runs':<14}{'median':>8}{'p90':>8}{'p99':>8}")
+    for name, times in samples.items():
+        figures = (medians[name], percentile(times, 90), percentile(times, 99))
+        print(f"{name:<14}" + "".join(f"{figure:8.2f}" for figure in figures))
+    ratio = medians[subject] / medians[baseline]
+    print(f"{'ratio':<14}{ratio:8.3f}")
+    return ratio

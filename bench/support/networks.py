@@ -1,0 +1,1 @@
+../../tests/e2e/networks.py
