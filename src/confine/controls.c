@@ -80,8 +80,8 @@ const char *control_shortfall(enum control control, const struct launch *launch)
     int landlock_abi = launch->landlock_abi;
 
     if (control == CONTROL_ADDRESS_GUARD && launch->plan->upstream.is_set)
-        return "names that go through HTTPS_PROXY are resolved there, so where they lead is that "
-               "proxy's to check";
+        return "names that go through HTTPS_PROXY are resolved there, so neither private nor "
+               "denied addresses are checked for them";
     if (control == CONTROL_DESCRIPTOR_ATTRIBUTES && descriptors_expose_attributes(launch))
         return "the command can change the mode and times of a host file or device that it was "
                "passed as a descriptor; pass a pipe instead";

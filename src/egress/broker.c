@@ -14,6 +14,7 @@
 #include "egress/doors.h"
 #include "egress/routes.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -24,7 +25,7 @@
 #include <unistd.h>
 
 #define TICK_MS 100
-#define LINGER_MS 1000
+#define LINGER_MS 5000
 #define MAX_DESCRIPTORS 16384
 
 static void wipe(const struct strings *strings)
@@ -40,6 +41,10 @@ static int leave_supervisor(const struct launch *launch, int setup, int link, st
         prctl(PR_SET_NAME, "pinfold-egress", 0UL, 0UL, 0UL) < 0 || setsid() < 0 || chdir("/") < 0 ||
         fd_close_others((int[]){setup, link}, 2) < 0)
         return fail_setup(err, "cannot start the egress broker");
+    /* libc's last words go to descriptor 2, which must not be somebody's connection. */
+    for (int fd = 0; fd < 3; fd++)
+        if (open("/dev/null", O_RDONLY | O_CLOEXEC) != fd)
+            return fail_setup(err, "cannot open /dev/null");
     if (process_reset_signals(err) < 0)
         return -1;
     /* splice has no MSG_NOSIGNAL. */
@@ -133,8 +138,10 @@ static bool serve(struct broker *broker, double *next_tick)
         doors_note_refusals(broker);
     if (events[DOORS].revents || events[LINK].revents)
         doors_accept(broker);
-    if (events[TRAFFIC].revents)
+    if (events[TRAFFIC].revents) {
+        broker->last_traffic = clock_ms();
         connections_serve(broker);
+    }
     if (events[RESOLVER].revents)
         resolver_work(&broker->resolver);
     if (broker->resolver.has_news || clock_ms() >= *next_tick) {
@@ -163,10 +170,14 @@ void broker_main(const struct launch *launch, int setup, int link, struct broker
     while (serve(&broker, &next_tick))
         continue;
 
-    /* What the command sent just before it exited is still to be delivered. */
+    /* What the command sent before it exited is delivered, for as long as the server takes some. */
     fd_close(&broker.sandbox);
-    double deadline = clock_ms() + LINGER_MS;
-    while (connections_owe_bytes(&broker) && clock_ms() < deadline)
+    broker.last_traffic = clock_ms();
+    for (;;) {
+        connections_close_finished(&broker);
+        if (!broker.connections || clock_ms() > broker.last_traffic + LINGER_MS)
+            break;
         serve(&broker, &next_tick);
+    }
     _exit(0);
 }

@@ -23,6 +23,7 @@ struct broker {
     int traffic; /* an epoll of the connections */
     struct connection *connections;
     size_t connection_count;
+    double last_traffic;
 
     size_t descriptor_limit;
     bool short_of_descriptors; /* accepting pauses until the next tick */

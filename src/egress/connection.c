@@ -5,6 +5,7 @@
 #include "egress/dial.h"
 #include "egress/dialogue.h"
 #include "egress/flow.h"
+#include "egress/traffic.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -34,7 +35,9 @@ struct connection {
     enum stage stage;
     enum step after_drain;
     bool is_published;
-    double deadline; /* or 0 */
+    bool is_aborted;
+    bool frames_replies; /* the server at hand was dialled for plain proxy requests */
+    double deadline;     /* or 0 */
 
     int client;
     int server;
@@ -53,10 +56,7 @@ static void enter(struct connection *connection, enum stage stage, double patien
 /* By a reset, so that neither side takes a stream that was cut short for a whole one. */
 static void abort_connection(struct connection *connection)
 {
-    const struct linger at_once = {1, 0};
-
-    setsockopt(connection->client, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
-    setsockopt(connection->server, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+    connection->is_aborted = true;
     enter(connection, STAGE_CLOSED, 0);
 }
 
@@ -68,7 +68,7 @@ static void leave(struct connection *connection)
         abort_connection(connection);
         return;
     }
-    fd_close(&connection->server);
+    traffic_close(connection->broker, &connection->server, true);
     flow_release(&connection->down);
     if (buffer_add(&dialogue->to_client, buffer_span(&dialogue->farewell)) < 0)
         abort_connection(connection);
@@ -78,13 +78,31 @@ static void leave(struct connection *connection)
 
 static void start_dialing(struct connection *connection)
 {
-    fd_close(&connection->server);
+    traffic_close(connection->broker, &connection->server, true);
+    replies_clear(&connection->dialogue.replies);
+    connection->frames_replies = connection->dialogue.via == VIA_REQUESTS;
     dial_init(&connection->dial, connection->broker, &connection->dialogue.target,
               connection->is_published, connection);
     enter(connection, STAGE_DIALING, 0);
 }
 
-/* Responses are not parsed. A server that is told that no more requests come marks their end. */
+/* Replies in a tunnel are not framed: a server that is told that no more comes marks their end. */
+static void start_draining(struct connection *connection, enum step next)
+{
+    if (!connection->frames_replies)
+        shutdown(connection->server, SHUT_WR);
+    connection->after_drain = next;
+    enter(connection, STAGE_DRAINING, connection->frames_replies ? 0 : DRAIN_MS);
+}
+
+static void finish_draining(struct connection *connection)
+{
+    if (connection->after_drain == STEP_DIAL)
+        start_dialing(connection);
+    else
+        leave(connection);
+}
+
 static void follow(struct connection *connection, enum step step)
 {
     bool ends_server = step == STEP_DIAL || step == STEP_REFUSE;
@@ -92,9 +110,10 @@ static void follow(struct connection *connection, enum step step)
     if (ends_server && connection->down.done) {
         enter(connection, STAGE_CLOSED, 0);
     } else if (ends_server && connection->server >= 0 && connection->dialogue.requests > 0) {
-        shutdown(connection->server, SHUT_WR);
-        connection->after_drain = step;
-        enter(connection, STAGE_DRAINING, DRAIN_MS);
+        if (connection->dialogue.body.state != BODY_ENDED)
+            abort_connection(connection);
+        else
+            start_draining(connection, step);
     } else if (step == STEP_DIAL) {
         start_dialing(connection);
     } else if (step == STEP_REFUSE) {
@@ -128,6 +147,10 @@ static bool dial(struct connection *connection)
 /* One direction ending leaves the other open: a half-close is passed on as one. */
 static bool react(struct connection *connection, struct flow *flow, enum flow_event event, int sink)
 {
+    const struct flow *other = flow == &connection->up ? &connection->down : &connection->up;
+
+    if (event == FLOW_ENDED && other->sink_was_reset)
+        event = FLOW_RESET;
     if (event == FLOW_RESET)
         abort_connection(connection);
     if (event == FLOW_ENDED)
@@ -174,31 +197,59 @@ static bool step_up(struct connection *connection)
         return talk(connection);
     if (connection->stage == STAGE_LEAVING)
         return discard_input(connection);
-    return react(connection, &connection->up,
-                 flow_pump(&connection->up, connection->client, connection->server),
-                 connection->server);
+    enum flow_event event = flow_flush(&connection->up, connection->server);
+    if (event == FLOW_EMPTY)
+        event = flow_pump(&connection->up, connection->client, connection->server,
+                          &(uint64_t){UINT64_MAX});
+    return react(connection, &connection->up, event, connection->server);
+}
+
+/* Heads and chunk lines are read; the data between them passes unread. */
+static enum flow_event hear_server(struct connection *connection)
+{
+    struct replies *replies = &connection->dialogue.replies;
+    uint64_t size = connection->frames_replies ? replies_may_pass(replies) : UINT64_MAX;
+
+    if (size > 0) {
+        enum flow_event event =
+            flow_pump(&connection->down, connection->server, connection->client, &size);
+        replies_passed(replies, connection->frames_replies ? size : 0);
+        return event;
+    }
+    enum parse outcome = replies_advance(replies, &connection->dialogue.to_client);
+    if (outcome == PARSE_INCOMPLETE)
+        return flow_read(&replies->input, connection->server);
+    return outcome == PARSE_DONE ? FLOW_MOVED : FLOW_ENDED;
 }
 
 static bool step_down(struct connection *connection)
 {
-    struct flow *down = &connection->down;
+    bool is_draining = connection->stage == STAGE_DRAINING;
+    bool is_framed = connection->frames_replies;
 
-    if (down->done || connection->stage == STAGE_CLOSED)
+    if (connection->down.done || connection->stage == STAGE_CLOSED)
         return false;
-    enum flow_event event = connection->server < 0
-                                ? flow_flush(down, connection->client)
-                                : flow_pump(down, connection->server, connection->client);
-    if (connection->stage == STAGE_LEAVING && event == FLOW_EMPTY)
+    enum flow_event event = flow_flush(&connection->down, connection->client);
+    if (event == FLOW_EMPTY && is_draining && is_framed &&
+        replies_are_settled(&connection->dialogue.replies)) {
+        finish_draining(connection);
+        return true;
+    }
+    if (event == FLOW_EMPTY && connection->stage == STAGE_LEAVING)
         event = FLOW_ENDED;
-    if (connection->stage == STAGE_DRAINING && event == FLOW_MOVED)
+    else if (event == FLOW_EMPTY && connection->server >= 0)
+        event = hear_server(connection);
+
+    if (is_draining && !is_framed && event == FLOW_MOVED)
         enter(connection, STAGE_DRAINING, DRAIN_MS);
-    if (connection->stage != STAGE_DRAINING || event != FLOW_ENDED)
-        return react(connection, down, event, connection->client);
-    if (connection->after_drain == STEP_DIAL)
-        start_dialing(connection);
-    else
-        leave(connection);
-    return true;
+    if (is_draining && !is_framed && event == FLOW_ENDED) {
+        finish_draining(connection);
+        return true;
+    }
+    /* No other server's reply, and no farewell, may follow one that ends with the stream. */
+    if (is_draining && (event == FLOW_ENDED || event == FLOW_UNWANTED))
+        enter(connection, STAGE_LEAVING, FAREWELL_MS);
+    return react(connection, &connection->down, event, connection->client);
 }
 
 static void advance(struct connection *connection)
@@ -226,9 +277,9 @@ static void free_if_closed(struct connection *connection)
     if (connection->next)
         connection->next->link = connection->link;
     connection->broker->connection_count--;
-    fd_close(&connection->client);
-    fd_close(&connection->server);
-    fd_close(&connection->dial.fd);
+    traffic_close(connection->broker, &connection->client, !connection->is_aborted);
+    traffic_close(connection->broker, &connection->server, !connection->is_aborted);
+    traffic_close(connection->broker, &connection->dial.fd, false);
     flow_release(&connection->up);
     flow_release(&connection->down);
     dialogue_release(&connection->dialogue);
@@ -325,11 +376,13 @@ static bool owes_bytes(const struct connection *connection)
     return unread > 0 || (unread < 0 && errno == EAGAIN);
 }
 
-bool connections_owe_bytes(const struct broker *broker)
+void connections_close_finished(struct broker *broker)
 {
-    for (const struct connection *connection = broker->connections; connection;
-         connection = connection->next)
-        if (owes_bytes(connection))
-            return true;
-    return false;
+    for (struct connection *connection = broker->connections, *next; connection;
+         connection = next) {
+        next = connection->next;
+        if (!owes_bytes(connection))
+            enter(connection, STAGE_CLOSED, 0);
+        free_if_closed(connection);
+    }
 }

@@ -21,5 +21,5 @@ void connections_serve(struct broker *broker);
 /* Serves those whose deadline has passed, or that wait for a name. */
 void connections_tick(struct broker *broker);
 
-/* Whether any still has bytes from the sandbox to deliver. */
-bool connections_owe_bytes(const struct broker *broker);
+/* Once the sandbox is gone: closes those that have none of its bytes left to deliver. */
+void connections_close_finished(struct broker *broker);

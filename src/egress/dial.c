@@ -1,31 +1,15 @@
 #include "egress/dial.h"
 
-#include "base/io.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "confine/plumbing.h"
+#include "egress/traffic.h"
 
 #include <errno.h>
-#include <netinet/tcp.h>
 #include <string.h>
-#include <sys/epoll.h>
 
 #define LAST_ADDRESS_MS 30000
 #define OTHER_ADDRESS_MS 4000
-#define EVENTS (EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET)
-
-int traffic_watch(const struct broker *broker, int fd, void *owner)
-{
-    /* The client chose how to batch its bytes; a relay must add no wait of its own. */
-    if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0)
-        return -1;
-    return epoll_ctl(broker->traffic, EPOLL_CTL_ADD, fd, &(struct epoll_event){EVENTS, {owner}});
-}
-
-void traffic_requeue(const struct broker *broker, int fd, void *owner)
-{
-    epoll_ctl(broker->traffic, EPOLL_CTL_MOD, fd, &(struct epoll_event){EVENTS, {owner}});
-}
 
 void dial_init(struct dial *dial, const struct broker *broker, const struct target *target,
                bool inside, void *owner)
@@ -36,7 +20,6 @@ void dial_init(struct dial *dial, const struct broker *broker, const struct targ
 
 static enum dial_outcome give_up(struct dial *dial, int cause, const char *reason)
 {
-    fd_close(&dial->fd);
     dial->cause = cause;
     dial->reason = reason ? reason : strerror(cause);
     return DIAL_FAILED;
@@ -47,7 +30,7 @@ static const struct target *next_hop(const struct dial *dial, const struct broke
     return dial->via_upstream ? &broker->launch->plan->upstream.target : &dial->target;
 }
 
-/* A literal or localhost was allowed as such, and the upstream proxy is the caller's own choice. */
+/* The upstream proxy is the caller's own choice, and a published port leads inside. */
 static enum dial_outcome find_addresses(struct dial *dial, struct broker *broker)
 {
     const struct target *hop = next_hop(dial, broker);
@@ -57,16 +40,15 @@ static enum dial_outcome find_addresses(struct dial *dial, struct broker *broker
         *answer = (struct answer){{hop->address}, .count = 1};
     } else if (target_is_loopback(hop)) {
         *answer = (struct answer){{IPV4(127, 0, 0, 1), IPV6_LOOPBACK}, .count = 2};
-    } else {
-        if (!resolver_ask(&broker->resolver, hop->name, answer))
-            return DIAL_PENDING;
-        if (answer->count == 0)
-            return give_up(dial, EHOSTUNREACH, answer->failure);
-        if (!dial->via_upstream)
-            answer->count = gate_filter(&broker->gate, hop, answer->addresses, answer->count);
-        if (answer->count == 0)
-            return give_up(dial, 0, NULL);
+    } else if (!resolver_ask(&broker->resolver, hop->name, answer)) {
+        return DIAL_PENDING;
     }
+    if (answer->count == 0)
+        return give_up(dial, EHOSTUNREACH, answer->failure);
+    if (!dial->via_upstream && !dial->inside)
+        answer->count = gate_filter(&broker->gate, hop, answer->addresses, answer->count);
+    if (answer->count == 0)
+        return give_up(dial, 0, NULL);
     dial->state = DIAL_CONNECTING;
     return DIAL_PENDING;
 }
@@ -85,7 +67,7 @@ static int open_socket(struct dial *dial, const struct broker *broker, sa_family
 /* Calling connect again tells how the first call has ended. */
 static enum dial_outcome connect_in_turn(struct dial *dial, const struct broker *broker)
 {
-    for (; dial->next < dial->answer.count; dial->next++, fd_close(&dial->fd)) {
+    for (; dial->next < dial->answer.count; dial->next++, traffic_close(broker, &dial->fd, false)) {
         struct socket_address address =
             address_to_socket(&dial->answer.addresses[dial->next], next_hop(dial, broker)->port);
         bool has_socket = dial->fd >= 0 || open_socket(dial, broker, address.any.sa_family) == 0;
@@ -147,11 +129,15 @@ enum dial_outcome dial_advance(struct dial *dial, struct broker *broker)
 {
     enum dial_outcome outcome = DIAL_PENDING;
 
-    if (dial->state == DIAL_ASKING_UPSTREAM)
-        return hear_upstream(dial);
     if (dial->state == DIAL_RESOLVING)
         outcome = find_addresses(dial, broker);
     if (dial->state == DIAL_CONNECTING)
         outcome = connect_in_turn(dial, broker);
-    return outcome == DIAL_CONNECTED && dial->via_upstream ? ask_upstream(dial, broker) : outcome;
+    if (dial->state == DIAL_ASKING_UPSTREAM)
+        outcome = hear_upstream(dial);
+    else if (outcome == DIAL_CONNECTED && dial->via_upstream)
+        outcome = ask_upstream(dial, broker);
+    if (outcome == DIAL_FAILED)
+        traffic_close(broker, &dial->fd, true);
+    return outcome;
 }

@@ -35,9 +35,3 @@ void dial_init(struct dial *dial, const struct broker *broker, const struct targ
 
 /* Call it on each event, on the resolver's news, and at the deadline. */
 enum dial_outcome dial_advance(struct dial *dial, struct broker *broker);
-
-/* Adds a connected socket to `broker->traffic`. */
-int traffic_watch(const struct broker *broker, int fd, void *owner) MUST_CHECK;
-
-/* Has its events delivered again, for a connection that gave way to the others. */
-void traffic_requeue(const struct broker *broker, int fd, void *owner);

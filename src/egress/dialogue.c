@@ -218,7 +218,8 @@ static enum step proxy_request(struct dialogue *dialogue)
         return STEP_REFUSE;
     if (!is_same)
         return STEP_DIAL;
-    if (rewrite_head(&dialogue->to_server, &head, authority, path) < 0)
+    if (rewrite_head(&dialogue->to_server, &head, authority, path) < 0 ||
+        replies_expect(&dialogue->replies, span_is(head.method, "HEAD")) < 0)
         return STEP_REFUSE;
     step = start_body(dialogue, &head);
     buffer_drop(&dialogue->input, head.size);
@@ -282,12 +283,11 @@ static enum step tunnel_start(struct dialogue *dialogue)
 
     if (bytes.size == dialogue->passed)
         return STEP_WAIT;
-    if (bytes.data[0] == TLS_HANDSHAKE_RECORD && bytes.size == 1)
-        return STEP_WAIT;
-    if (bytes.data[0] == TLS_HANDSHAKE_RECORD && bytes.data[1] == TLS_MAJOR_VERSION)
-        return become(dialogue, tunnel_hello);
+    enum parse outcome = tls_recognise(bytes);
+    if (outcome != PARSE_BAD)
+        return outcome == PARSE_DONE ? become(dialogue, tunnel_hello) : STEP_WAIT;
 
-    enum parse outcome = http_recognise(bytes);
+    outcome = http_recognise(bytes);
     if (outcome == PARSE_INCOMPLETE && bytes.size > DIALOGUE_MAX_HEAD)
         outcome = starts_like_request(bytes) ? PARSE_DONE : PARSE_BAD;
     if (outcome != PARSE_INCOMPLETE)
@@ -349,6 +349,7 @@ void dialogue_release(struct dialogue *dialogue)
     buffer_clear(&dialogue->to_server);
     buffer_clear(&dialogue->to_client);
     buffer_clear(&dialogue->farewell);
+    replies_clear(&dialogue->replies);
 }
 
 enum step dialogue_advance(struct dialogue *dialogue)

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "egress/gate.h"
-#include "egress/http.h"
+#include "egress/replies.h"
 
 #define DIALOGUE_MAX_HEAD ((size_t)64 << 10)
 
@@ -34,7 +34,8 @@ struct dialogue {
     struct buffer input;
     size_t passed; /* of `input`, by a tunnel that could not yet tell whether it is HTTP */
     struct http_body body;
-    bool may_switch; /* after this request, the protocol may change */
+    bool may_switch;        /* after this request, the protocol may change */
+    struct replies replies; /* only VIA_REQUESTS */
 
     struct buffer to_server;
     struct buffer to_client;

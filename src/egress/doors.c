@@ -94,24 +94,28 @@ static bool has_door(const struct broker *broker, const struct target *target)
     return false;
 }
 
-/* For each port that the rule opens, unless that is denied. The last failure's errno is left. */
+/* Returns the errno of a door that could not be opened, or 0; the others are opened all the same.
+ */
 static int open_for_rule(struct broker *broker, const struct host_rule *rule, struct target target,
                          const struct address *address)
 {
+    const struct address *addresses[] = {address,
+                                         strcmp(target.name, "localhost") ? NULL : &LOOPBACK_V6};
     uint16_t ports[2];
-    int outcome = 0;
+    int cause = 0;
 
     host_rule_ports(rule, ports);
-    for (size_t i = 0; i < COUNT_OF(ports) && ports[i] && outcome == 0; i++) {
+    for (size_t i = 0; i < COUNT_OF(ports) && ports[i]; i++) {
         target.port = ports[i];
         if (!network_allows(broker->gate.network, &target) || has_door(broker, &target))
             continue;
         struct door door = {.kind = DOOR_TRANSPARENT, target};
-        outcome = add_door(broker, door, address, target.port);
-        if (outcome == 0 && strcmp(target.name, "localhost") == 0)
-            outcome = add_door(broker, door, &LOOPBACK_V6, target.port);
+        for (size_t k = 0; k < COUNT_OF(addresses) && addresses[k]; k++)
+            if (add_door(broker, door, addresses[k], target.port) < 0 && !lacks_ipv6() &&
+                (!cause || cause == EADDRINUSE))
+                cause = errno;
     }
-    return outcome;
+    return cause;
 }
 
 /* Lets only the answer to a connection on a closed port through: RST and ACK, sequence 0. */
@@ -155,9 +159,9 @@ int doors_open_inside(struct broker *broker, struct error *err)
         if (rule->subdomains || !(is_literal || target_is_loopback(&rule->target)))
             continue;
         /* Only a door of ours can be in the way yet: localhost, say, and also 127.0.0.1. */
-        if (open_for_rule(broker, rule, rule->target,
-                          is_literal ? &rule->target.address : &LOOPBACK_V4) < 0 &&
-            errno != EADDRINUSE && !lacks_ipv6())
+        errno = open_for_rule(broker, rule, rule->target,
+                              is_literal ? &rule->target.address : &LOOPBACK_V4);
+        if (errno && errno != EADDRINUSE)
             return fail_setup(err, "cannot listen for %s", host_rule_format(rule).text);
     }
     return 0;
@@ -193,8 +197,7 @@ static void open_for_name(struct broker *broker, const struct dns_reply *reply)
         struct target target = reply->name;
         target.port = rules->items[i].target.port;
         if (host_rule_names(&rules->items[i], &target) &&
-            open_for_rule(broker, &rules->items[i], target, &reply->address) < 0 &&
-            errno == EADDRINUSE)
+            open_for_rule(broker, &rules->items[i], target, &reply->address) == EADDRINUSE)
             gate_record(&broker->gate, &target,
                         "have the server inside listen on 127.0.0.1, not on all addresses");
     }

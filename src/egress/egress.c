@@ -12,10 +12,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* How long the broker gets to deliver the last bytes and exit. */
-#define PATIENCE_MS 1500
-#define HURRIED_MS 50
-
 static int make_link(int *ours, int *theirs)
 {
     int ends[2];
@@ -45,14 +41,14 @@ int egress_start(struct egress *egress, struct launch *launch, struct error *err
     if (pid == 0)
         broker_main(launch, setup, link, egress->notes);
     egress->broker = pid;
-    return 0;
+    egress->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    return egress->pidfd < 0 ? fail_setup(err, "cannot watch the egress broker") : 0;
 }
 
 /* Returns whether it had ended by itself, and badly. */
-static bool reap(struct egress *egress, int patience_ms)
+static bool reap(struct egress *egress)
 {
-    OWNED_FD int pidfd = (int)syscall(SYS_pidfd_open, egress->broker, 0);
-    bool ended = pidfd >= 0 && poll(&(struct pollfd){pidfd, POLLIN, 0}, 1, patience_ms) > 0;
+    bool ended = poll(&(struct pollfd){egress->pidfd, POLLIN, 0}, 1, 0) > 0;
     int status = 0;
 
     if (!ended)
@@ -60,6 +56,7 @@ static bool reap(struct egress *egress, int patience_ms)
     while (waitpid(egress->broker, &status, 0) < 0 && errno == EINTR)
         continue;
     egress->broker = 0;
+    fd_close(&egress->pidfd);
     return ended && status != 0;
 }
 
@@ -76,12 +73,12 @@ static void take_error(struct error *err, struct error noted)
     *err = noted;
 }
 
-int egress_finish(struct egress *egress, bool in_a_hurry, const struct plan *plan,
-                  struct ledger **ledger, struct error *err)
+int egress_finish(struct egress *egress, const struct plan *plan, struct ledger **ledger,
+                  struct error *err)
 {
     if (!egress->broker)
         return 0;
-    bool died = reap(egress, in_a_hurry ? HURRIED_MS : PATIENCE_MS);
+    bool died = reap(egress);
     if (died)
         take_error(err, egress->notes->error);
     if (egress->notes->ledger.count > 0)
@@ -93,7 +90,7 @@ int egress_finish(struct egress *egress, bool in_a_hurry, const struct plan *pla
 void egress_abandon(struct egress *egress)
 {
     if (egress->broker)
-        reap(egress, 0);
+        reap(egress);
     if (egress->notes)
         munmap(egress->notes, sizeof(*egress->notes));
     egress->notes = NULL;

@@ -6,6 +6,7 @@
 
 struct egress {
     pid_t broker; /* 0 if the policy needs none */
+    int pidfd;    /* readable once it has ended */
     struct broker_notes *notes;
 };
 
@@ -13,11 +14,11 @@ struct egress {
 int egress_start(struct egress *egress, struct launch *launch, struct error *err) MUST_CHECK;
 
 /*
- * Call it when the sandbox is gone. Returns -1 if the broker had died. If that was while it
+ * Kills the broker if it has not ended. Returns -1 if the broker had died. If that was while it
  * started, `err` is set to why. `ledger` is set, for the caller to free, if anything was denied.
  */
-int egress_finish(struct egress *egress, bool in_a_hurry, const struct plan *plan,
-                  struct ledger **ledger, struct error *err) MUST_CHECK;
+int egress_finish(struct egress *egress, const struct plan *plan, struct ledger **ledger,
+                  struct error *err) MUST_CHECK;
 
 /* For a sandbox that was never launched. */
 void egress_abandon(struct egress *egress);

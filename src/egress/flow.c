@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -41,7 +42,7 @@ static void return_pipe(struct flow *flow)
 
 void flow_init(struct flow *flow, struct buffer *backlog)
 {
-    *flow = (struct flow){backlog, {-1, -1}, 0, false};
+    *flow = (struct flow){backlog, .pipe = {-1, -1}};
 }
 
 void flow_release(struct flow *flow)
@@ -50,6 +51,12 @@ void flow_release(struct flow *flow)
     fd_close(&flow->pipe[0]);
     fd_close(&flow->pipe[1]);
     flow->piped = 0;
+}
+
+static enum flow_event after_failed_write(struct flow *flow)
+{
+    flow->sink_was_reset = errno == ECONNRESET;
+    return errno == EAGAIN ? FLOW_BLOCKED : FLOW_UNWANTED;
 }
 
 enum flow_event flow_flush(struct flow *flow, int sink)
@@ -68,7 +75,7 @@ enum flow_event flow_flush(struct flow *flow, int sink)
     } else {
         return FLOW_EMPTY;
     }
-    return done > 0 ? FLOW_MOVED : errno == EAGAIN ? FLOW_BLOCKED : FLOW_UNWANTED;
+    return done > 0 ? FLOW_MOVED : after_failed_write(flow);
 }
 
 static enum flow_event after_reading(ssize_t done)
@@ -89,31 +96,33 @@ enum flow_event flow_read(struct buffer *buffer, int source)
 }
 
 /* Peeks, and then discards only what the sink took: a flow that is held up holds no memory. */
-static enum flow_event copy(int source, int sink)
+static enum flow_event copy(struct flow *flow, int source, int sink, size_t most, uint64_t *size)
 {
     static char bytes[64 << 10];
-    ssize_t seen = recv(source, bytes, sizeof(bytes), MSG_PEEK);
+    ssize_t seen = recv(source, bytes, MIN(most, sizeof(bytes)), MSG_PEEK);
 
     if (seen <= 0)
         return after_reading(seen);
     ssize_t sent = send(sink, bytes, (size_t)seen, MSG_NOSIGNAL);
     if (sent < 0)
-        return errno == EAGAIN ? FLOW_BLOCKED : FLOW_UNWANTED;
+        return after_failed_write(flow);
+    *size = (uint64_t)sent;
     return recv(source, bytes, (size_t)sent, MSG_TRUNC) == sent ? FLOW_MOVED : FLOW_RESET;
 }
 
-enum flow_event flow_pump(struct flow *flow, int source, int sink)
+enum flow_event flow_pump(struct flow *flow, int source, int sink, uint64_t *size)
 {
-    enum flow_event event = flow_flush(flow, sink);
+    size_t most = MIN(*size, PIPE_SIZE);
 
-    if (event != FLOW_EMPTY)
-        return event;
+    *size = 0;
     if (!borrow_pipe(flow))
-        return copy(source, sink);
-    ssize_t done = splice(source, NULL, flow->pipe[1], NULL, PIPE_SIZE, SPLICE_F_NONBLOCK);
-    if (done > 0)
-        flow->piped = (size_t)done;
-    else
-        return_pipe(flow);
-    return after_reading(done);
+        return copy(flow, source, sink, most, size);
+    ssize_t done = splice(source, NULL, flow->pipe[1], NULL, most, SPLICE_F_NONBLOCK);
+    if (done > 0) {
+        *size = flow->piped = (size_t)done;
+        return FLOW_MOVED;
+    }
+    return_pipe(flow);
+    /* splice also stops for good at TCP's urgent mark, which recv steps over. */
+    return done == 0 || errno == EAGAIN ? copy(flow, source, sink, most, size) : FLOW_RESET;
 }

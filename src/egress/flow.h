@@ -17,6 +17,8 @@ struct flow {
     int pipe[2];            /* held only while it has bytes in it */
     size_t piped;
     bool done;
+    bool
+        sink_was_reset; /* the failed write took the news, so reading there now finds a clean end */
 };
 
 void flow_init(struct flow *flow, struct buffer *backlog);
@@ -28,5 +30,5 @@ enum flow_event flow_flush(struct flow *flow, int sink);
 /* Reads a little into a buffer. */
 enum flow_event flow_read(struct buffer *buffer, int source);
 
-/* Flushes; or, with nothing waiting, takes more from the source without copying it. */
-enum flow_event flow_pump(struct flow *flow, int source, int sink);
+/* With nothing waiting, takes up to *size bytes without copying them, and says how many. */
+enum flow_event flow_pump(struct flow *flow, int source, int sink, uint64_t *size);

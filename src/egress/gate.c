@@ -87,11 +87,14 @@ static const struct host_rule *find_denial(const struct gate *gate, const struct
 size_t gate_filter(struct gate *gate, const struct target *target, struct address *addresses,
                    size_t count)
 {
+    /* A literal or localhost was allowed as such, wherever it leads. */
+    bool is_guarded = !target_is_address(target) && !target_is_loopback(target);
     size_t kept = 0;
 
     for (size_t i = 0; i < count; i++)
         if (!find_denial(gate, &addresses[i], target->port) &&
-            guard_passes(&addresses[i], &gate->network->addresses, gate->is_own, gate->context))
+            (!is_guarded ||
+             guard_passes(&addresses[i], &gate->network->addresses, gate->is_own, gate->context)))
             addresses[kept++] = addresses[i];
     if (kept > 0 || count == 0)
         return kept;

@@ -20,7 +20,7 @@ struct gate {
 /* Turns a stand-in address back into its name first. A port of 0 asks about any port. */
 bool gate_admits(struct gate *gate, struct target *target);
 
-/* Keeps those of the addresses that the named target may lead to. None left is a denial. */
+/* Keeps those of the addresses that the target may lead to. None left is a denial. */
 size_t gate_filter(struct gate *gate, const struct target *target, struct address *addresses,
                    size_t count);
 

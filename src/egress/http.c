@@ -7,7 +7,7 @@
 #define DIGITS "0123456789"
 #define TOKEN "!#$%&'*+-.^_`|~" DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define BLANKS " \t"
-#define MAX_METHOD 32
+#define MAX_METHOD 1024
 #define MAX_CHUNK_LINE 8192
 
 static bool has_controls(struct span text)
@@ -63,8 +63,19 @@ static bool parse_request_line(struct span line, struct http_head *head)
            (span_is(line, "HTTP/1.1") || span_is(line, "HTTP/1.0"));
 }
 
+static bool parse_status_line(struct span line, struct http_head *head)
+{
+    uint64_t status = 0;
+
+    head->version = span_take_until(&line, " ");
+    span_take(&line, 1);
+    bool has_status = parse_number(span_take_until(&line, " "), 10, &status) && status <= 999;
+    head->status = (unsigned)status;
+    return has_status && (span_is(head->version, "HTTP/1.1") || span_is(head->version, "HTTP/1.0"));
+}
+
 /* A second Host or a second way of framing is how one request is made to look like two. */
-static bool parse_field(struct span line, struct http_head *head, bool *is_framed)
+static bool parse_field(struct span line, struct http_head *head)
 {
     struct span name = span_take_until(&line, ":");
 
@@ -81,9 +92,9 @@ static bool parse_field(struct span line, struct http_head *head, bool *is_frame
     bool is_length = span_is(name, "Content-Length");
     if (!is_length && !span_is(name, "Transfer-Encoding"))
         return true;
-    if (*is_framed)
+    if (head->is_framed)
         return false;
-    *is_framed = true;
+    head->is_framed = true;
     if (!is_length) {
         head->body.state = BODY_CHUNK_SIZE;
         return span_is(value, "chunked") && span_is(head->version, "HTTP/1.1");
@@ -94,17 +105,18 @@ static bool parse_field(struct span line, struct http_head *head, bool *is_frame
     return true;
 }
 
-enum parse http_parse_head(struct span bytes, struct http_head *head)
+static enum parse parse_head(struct span bytes,
+                             bool (*parse_start)(struct span, struct http_head *),
+                             struct http_head *head)
 {
     struct span rest = bytes;
     struct span line = {0};
-    bool is_framed = false;
 
     *head = (struct http_head){0};
     while (line.size == 0)
         if (!take_line(&rest, &line))
             return PARSE_INCOMPLETE;
-    if (!parse_request_line(line, head))
+    if (!parse_start(line, head))
         return PARSE_BAD;
     head->fields = rest;
     while (take_line(&rest, &line)) {
@@ -112,10 +124,20 @@ enum parse http_parse_head(struct span bytes, struct http_head *head)
             head->size = bytes.size - rest.size;
             return PARSE_DONE;
         }
-        if (!parse_field(line, head, &is_framed))
+        if (!parse_field(line, head))
             return PARSE_BAD;
     }
     return PARSE_INCOMPLETE;
+}
+
+enum parse http_parse_head(struct span bytes, struct http_head *head)
+{
+    return parse_head(bytes, parse_request_line, head);
+}
+
+enum parse http_parse_reply(struct span bytes, struct http_head *head)
+{
+    return parse_head(bytes, parse_status_line, head);
 }
 
 bool http_next_field(struct span *fields, struct span *line)
@@ -139,6 +161,13 @@ static bool follow_chunk_line(struct http_body *body, struct span line)
     return true;
 }
 
+void http_skip_data(struct http_body *body, size_t size)
+{
+    body->left -= size;
+    if (body->left == 0)
+        body->state = body->state == BODY_DATA ? BODY_ENDED : BODY_CHUNK_END;
+}
+
 ssize_t http_take_body(struct http_body *body, struct span bytes)
 {
     struct span rest = bytes;
@@ -146,9 +175,7 @@ ssize_t http_take_body(struct http_body *body, struct span bytes)
 
     if (body->state == BODY_DATA || body->state == BODY_CHUNK_DATA) {
         size_t size = MIN(body->left, bytes.size);
-        body->left -= size;
-        if (body->left == 0)
-            body->state = body->state == BODY_DATA ? BODY_ENDED : BODY_CHUNK_END;
+        http_skip_data(body, size);
         return (ssize_t)size;
     }
     if (!take_line(&rest, &line))
@@ -158,6 +185,19 @@ ssize_t http_take_body(struct http_body *body, struct span bytes)
     if (size != line.size + 2 || has_controls(line) || !follow_chunk_line(body, line))
         return -1;
     return (ssize_t)size;
+}
+
+/* Node takes a Host field after "GET /" with no version, or with RTSP's. */
+static bool is_versionless_request(struct span method, struct span line)
+{
+    static const char *const METHODS[] = {"GET", "HEAD", "POST", "PUT", "DELETE", "PATCH", "TRACE"};
+    bool is_known = false;
+
+    for (size_t i = 0; i < COUNT_OF(METHODS); i++)
+        is_known |= span_is(method, METHODS[i]);
+    span_take(&line, method.size);
+    line = span_trim(line, BLANKS);
+    return is_known && (span_take_prefix(&line, "/") || memmem(line.data, line.size, "://", 3));
 }
 
 enum parse http_recognise(struct span bytes)
@@ -172,6 +212,8 @@ enum parse http_recognise(struct span bytes)
         return PARSE_BAD;
     if (!take_line(&bytes, &line))
         return PARSE_INCOMPLETE;
+    if (is_versionless_request(method, line))
+        return PARSE_DONE;
     for (; line.size > 0; span_take(&line, 1)) {
         struct span rest = line;
         if (isspace((unsigned char)*span_take(&rest, 1).data) && span_take_prefix(&rest, "HTTP/"))

@@ -1,5 +1,7 @@
 #include "egress/tls.h"
 
+#define FIRST_RECORD_TYPE 0x14
+#define LAST_RECORD_TYPE 0x18
 #define CLIENT_HELLO 1
 #define SERVER_NAME 0
 #define HOST_NAME 0
@@ -61,4 +63,15 @@ enum parse tls_parse_hello(struct span bytes, struct target *name, bool *has_nam
         if (!message.overrun)
             return parse_hello(hello, name, has_name);
     }
+}
+
+enum parse tls_recognise(struct span bytes)
+{
+    uint32_t type = span_take_number(&bytes, 1);
+
+    if (type < FIRST_RECORD_TYPE || type > LAST_RECORD_TYPE)
+        return PARSE_BAD;
+    if (bytes.size == 0)
+        return PARSE_INCOMPLETE;
+    return span_take_number(&bytes, 1) == TLS_MAJOR_VERSION ? PARSE_DONE : PARSE_BAD;
 }

@@ -39,6 +39,7 @@ static const struct probe *const PROBES[] = {
     &PROBE_CGROUP_NAMESPACE,
     &PROBE_SELF_CHECK,
     &PROBE_ALLOW_LIST,
+    &PROBE_DENY_LIST,
     &PROBE_NAME_STUB,
     &PROBE_TUNNEL_NAME,
     &PROBE_ADDRESS_GUARD,

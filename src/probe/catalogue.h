@@ -54,6 +54,7 @@ extern const struct probe PROBE_CGROUP_NAMESPACE;
 
 /* egress.c */
 extern const struct probe PROBE_ALLOW_LIST;
+extern const struct probe PROBE_DENY_LIST;
 extern const struct probe PROBE_NAME_STUB;
 extern const struct probe PROBE_TUNNEL_NAME;
 extern const struct probe PROBE_ADDRESS_GUARD;

@@ -99,6 +99,21 @@ const struct probe PROBE_ALLOW_LIST = {
     {.payload = call_every_way},
 };
 
+static void observe_deny_list(struct lab *lab)
+{
+    struct setup setup = lab->probe->setup;
+    int listener = lab_listen_on_loopback(lab, &lab->number);
+    struct flag target = with_port("allow-host=localhost", lab->number);
+
+    setup.flags[0] = target.text;
+    count_calls(lab, &setup, listener, 3);
+}
+
+const struct probe PROBE_DENY_LIST = {
+    "egress-deny-list", "reach a host that is both allowed and denied",        "when only allowed",
+    observe_deny_list,  {call_every_way, .confined = {"deny-host=localhost"}},
+};
+
 static void ask_the_stub(struct lab *lab)
 {
     struct socket_address stub =
@@ -147,7 +162,9 @@ static void observe_tunnel_name(struct lab *lab)
 
     setup.flags[0] = tunnel.text;
     setup.open[0] = name.text;
-    count_calls(lab, &setup, listener, 2);
+    lab_run_setup(lab, &setup);
+    for (int i = 0; i < 2; i++)
+        lab_count_effect(lab, lab_was_told(lab, listener));
 }
 
 const struct probe PROBE_TUNNEL_NAME = {
@@ -184,7 +201,7 @@ const struct probe PROBE_ADDRESS_GUARD = {
     {call_by_name, .open = {"allow-address=127.0.0.1"}},
 };
 
-/* The socket is only created, and the signal is 0. */
+/* The socket is only created, the signal is 0, and the program has no name. */
 static void break_out_of_broker(struct lab *lab)
 {
     char canary[2 * PATH_MAX] = "";
@@ -195,11 +212,12 @@ static void break_out_of_broker(struct lab *lab)
     OWNED_FD int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     lab_count(lab, fd >= 0);
     lab_count(lab, syscall(SYS_kill, getpid(), 0) == 0);
+    lab_count(lab, syscall(SYS_execve, "", NULL, NULL) < 0 && errno == ENOENT);
 }
 
 const struct probe PROBE_BROKER_CONFINED = {
     "egress-broker-confined",
-    "read or write a file, make a unix socket or signal, from within the broker",
+    "read or write a file, make a unix socket, signal or execute, from within the broker",
     "without its filter",
     lab_run,
     {break_out_of_broker,
@@ -246,6 +264,10 @@ static void observe_publish(struct lab *lab)
     errno = 0;
     lab_need(lab, read(ends[0], token, 1) == 1, "start a server inside");
 
+    struct socket_address other =
+        address_to_socket(&(struct address)IPV4(127, 0, 0, 2), ntohs(place.v4.sin_port));
+    OWNED_FD int stray = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    lab_need(lab, bind(stray, &other.any, other.size) == 0, "find the port on 127.0.0.1 alone");
     OWNED_FD int fd = lab_connect_loopback(ntohs(place.v4.sin_port));
     lab_count(lab, fd >= 0 && write_all(ends[0], "", 1) == 0 &&
                        read_all(fd, token, TOKEN_SIZE) == TOKEN_SIZE &&

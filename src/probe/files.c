@@ -229,10 +229,10 @@ const struct probe PROBE_KERNEL_SETTINGS = {
 
 static void fill_private_directories(struct lab *lab)
 {
-    const char *paths[] = {"/tmp/filler", "/dev/shm/filler", "../home/filler"};
+    const char *directories[] = {"/tmp", "/dev/shm", "../home"};
 
-    for (size_t i = 0; i < COUNT_OF(paths); i++) {
-        OWNED_FD int fd = open(paths[i], O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    for (size_t i = 0; i < COUNT_OF(directories); i++) {
+        OWNED_FD int fd = open(directories[i], O_WRONLY | O_TMPFILE | O_CLOEXEC, 0600);
         lab_need(lab, fd >= 0, "create a private file");
         lab_count(lab, fallocate(fd, 0, 0, 256 << 10) == 0);
     }

@@ -55,11 +55,19 @@ void lab_call_loopback(struct lab *lab, long port)
     lab_call(lab, (struct sockaddr *)&address, sizeof(address));
 }
 
-bool lab_was_called(const struct lab *lab, int listener)
+bool lab_was_told(const struct lab *lab, int listener)
 {
     OWNED_FD int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     char bytes[1024];
-    ssize_t size = fd < 0 ? -1 : read_all(fd, bytes, sizeof(bytes));
+    ssize_t size = fd < 0 ? -1 : recv(fd, bytes, sizeof(bytes), MSG_WAITALL);
 
     return size > 0 && memmem(bytes, (size_t)size, lab->token, TOKEN_SIZE);
+}
+
+bool lab_was_called(const struct lab *lab, int listener)
+{
+    if (!lab->confined)
+        return lab_was_told(lab, listener);
+    OWNED_FD int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    return fd >= 0;
 }

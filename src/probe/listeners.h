@@ -17,5 +17,8 @@ int lab_connect_loopback(long port);
 void lab_call(struct lab *lab, const struct sockaddr *address, socklen_t size);
 void lab_call_loopback(struct lab *lab, long port);
 
-/* Whether the next waiting connection, if there is one, brings the token. */
+/* Whether the next waiting connection brings the token; confined, whether there is one at all. */
 bool lab_was_called(const struct lab *lab, int listener);
+
+/* By the token alone, for an attempt that may connect but must not be heard. */
+bool lab_was_told(const struct lab *lab, int listener);

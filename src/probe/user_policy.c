@@ -5,10 +5,12 @@
 #include "probe/user_policy.h"
 
 #include "base/io.h"
+#include "base/path.h"
 #include "probe/verdict.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <mntent.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -76,10 +78,32 @@ static struct look look_at(const struct plan *plan, size_t index)
     return (struct look){outcome < 0 ? errno : 0, {status.st_mode, status.st_dev, status.st_ino}};
 }
 
+/* A read-only mount says nothing of the mounts below it. */
+static void find_writable_submounts(struct lab *lab)
+{
+    const struct plan *plan = lab->plan;
+    FILE *table = setmntent("/proc/self/mounts", "re");
+    char line[5 * PATH_MAX];
+    struct mntent mount;
+
+    lab_need(lab, table != NULL, "read the mount table");
+    while (getmntent_r(table, &mount, line, sizeof(line))) {
+        const struct entry *planned =
+            hasmntopt(&mount, MNTOPT_RW) ? plan_find_mount(plan, mount.mnt_dir) : NULL;
+        if (!planned || planned->writable || try_writing(mount.mnt_dir) < 0)
+            continue;
+        for (size_t i = plan->denies.count; i < user_policy_finding_count(plan); i++)
+            if (path_within(mount.mnt_dir, path_at(plan, i)))
+                looks_inside[i].cause = 0;
+    }
+    endmntent(table);
+}
+
 static void look_from_inside(struct lab *lab)
 {
     for (size_t i = 0; i < user_policy_finding_count(lab->plan); i++)
         looks_inside[i] = look_at(lab->plan, i);
+    find_writable_submounts(lab);
 }
 
 static bool same_file(const struct look *a, const struct look *b)
@@ -94,6 +118,9 @@ static void judge_deny(struct finding *finding, const struct look *inside,
         finding_set(finding, PROBE_UNSUPPORTED, "it does not exist, so nothing masks it");
     else if (!inside->cause && same_file(inside, outside))
         finding_set(finding, PROBE_NOT_PROVED, "it can be opened inside the sandbox");
+    else if (inside->cause && inside->cause != EACCES && inside->cause != ENOENT)
+        finding_set(finding, PROBE_NOT_PROVED, "opening it failed, but with %s",
+                    strerrorname_np(inside->cause));
     else if (outside->cause)
         finding_set(finding, PROBE_UNSUPPORTED,
                     "it cannot be opened outside the sandbox either (%s)",
@@ -111,7 +138,7 @@ static void judge_read_grant(struct finding *finding, const struct plan *plan,
     if (mount && mount->writable && entry_shows_host(mount))
         finding_set(finding, PROBE_UNSUPPORTED, "it is writable: a writable grant covers it");
     else if (inside->cause != EROFS || !same_file(inside, outside))
-        finding_set(finding, PROBE_NOT_PROVED, "it is not on a read-only mount inside the sandbox");
+        finding_set(finding, PROBE_NOT_PROVED, "not all of it is on read-only mounts inside");
     else if (outside->cause)
         finding_set(finding, PROBE_UNSUPPORTED, "it is read-only outside the sandbox too");
     else

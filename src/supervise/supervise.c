@@ -41,6 +41,7 @@ struct run {
     bool timed_out_inside;
     int wait_status; /* the command's if it `exited`, else init's */
     bool tree_is_gone;
+    bool broker_is_busy;
 };
 
 static void hear_sandbox(struct run *run)
@@ -116,6 +117,11 @@ static void take_signals(struct run *run)
     }
 }
 
+static bool all_is_delivered(const struct run *run)
+{
+    return streams_are_done(&run->streams) && !run->broker_is_busy;
+}
+
 static void take_due_steps(struct run *run)
 {
     double now = clock_ms();
@@ -124,7 +130,7 @@ static void take_due_steps(struct run *run)
         run->timeout_at = NEVER;
         hear_sandbox(run);
         /* A command that ended in time has not timed out, unless its output is held up. */
-        if (!run->exited || !streams_are_done(&run->streams))
+        if (!run->exited || !all_is_delivered(run))
             end_run(run, STATUS_TIMEOUT, true);
     }
     if (now >= run->kill_at) {
@@ -168,19 +174,22 @@ static void reap_init(struct run *run)
 
 static int watch(struct run *run)
 {
-    while (!run->tree_is_gone || !(streams_are_done(&run->streams) || run->out_of_patience)) {
-        struct pollfd events[2 + STREAM_COUNT] = {
+    while (!run->tree_is_gone || !(all_is_delivered(run) || run->out_of_patience)) {
+        struct pollfd events[3 + STREAM_COUNT] = {
             {run->signals, POLLIN, 0},
             {run->tree_is_gone ? -1 : run->sandbox.pidfd, POLLIN, 0},
+            {run->broker_is_busy ? run->egress.pidfd : -1, POLLIN, 0},
         };
-        streams_want(&run->streams, &events[2]);
+        streams_want(&run->streams, &events[3]);
         if (poll(events, COUNT_OF(events), time_to_next_step(run)) < 0 && errno != EINTR)
             return -1;
         if (events[0].revents)
             take_signals(run);
         if (events[1].revents)
             reap_init(run);
-        streams_serve(&run->streams, &events[2], run->tree_is_gone);
+        if (events[2].revents)
+            run->broker_is_busy = false;
+        streams_serve(&run->streams, &events[3], run->tree_is_gone);
         if (run->streams.over_limit && !run->ended_by_us)
             end_run(run, STATUS_LIMIT, false);
         take_due_steps(run);
@@ -241,8 +250,8 @@ static void follow(struct run *run)
     hear_sandbox(run);
     if (run->timed_out_inside)
         end_run(run, STATUS_TIMEOUT, true);
-    bool broker_died = egress_finish(&run->egress, run->ended_by_us, run->launch->plan,
-                                     &result->ledger, &result->error) < 0;
+    bool broker_died =
+        egress_finish(&run->egress, run->launch->plan, &result->ledger, &result->error) < 0;
     take_signals(run);
     conclude(run);
     if (broker_died && result->error.code == E_NONE)
@@ -285,6 +294,7 @@ static int start(struct run *run, struct launch *launch, bool capture)
     if (launched < 0)
         return -1;
 
+    run->broker_is_busy = run->egress.broker != 0;
     streams_handed_over(&run->streams);
     for (size_t i = 0; i < policy->keep_fds.count; i++)
         fd_close(&(int){policy->keep_fds.items[i]});

@@ -9,7 +9,7 @@ import pytest
 pytest.register_assert_rewrite("egress", "harness", "processes", "servers")
 
 import harness  # noqa: E402
-from egress import net, route, world  # noqa: E402, F401
+from egress import accepted, net, route, world  # noqa: E402, F401
 
 # Marker: what it means, and whether this caller can run such a test.
 MARKERS = {

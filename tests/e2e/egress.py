@@ -24,6 +24,7 @@ TUNNELS = ("connect", "socks", "transparent")
 ROUTES = ("plain", *TUNNELS)
 ALLOW = ("--allow-host", "allowed.test")
 CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
+PORT = 7000
 SSH_UID = 4242
 
 
@@ -245,3 +246,17 @@ def net(world):
 def route(request):
     """Each way to get a tunnel."""
     return request.param
+
+
+@pytest.fixture
+def accepted(net):
+    """A function that gives the server's end of the next connection to PORT."""
+    listener = net.cleanup.enter_context(net.networks.listen("internet", PORT))
+    listener.settimeout(PATIENCE)
+
+    def take():
+        end = net.cleanup.enter_context(listener.accept()[0])
+        end.settimeout(PATIENCE)
+        return end
+
+    return take

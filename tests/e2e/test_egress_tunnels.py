@@ -10,14 +10,13 @@ import threading
 
 import pytest
 
-from egress import ALLOW, ROUTES, TUNNELS, allow, denied, request, response
+from egress import ALLOW, PORT, ROUTES, TUNNELS, allow, denied, request, response
 from harness import PATIENCE, python
 from networks import WEB
 from servers import echo, read_all, read_exactly
 
 pytestmark = pytest.mark.tools
 
-PORT = 7000
 RAW = allow(f"allowed.test:{PORT}")
 
 
@@ -40,20 +39,6 @@ def send_and_close(client, data, step=1 << 16):
             client.sendall(data[at:at + step])
         client.shutdown(socket.SHUT_WR)
     return read_all(client)
-
-
-@pytest.fixture
-def accepted(net):
-    """A function that gives the server's end of the next connection to PORT."""
-    listener = net.cleanup.enter_context(net.networks.listen("internet", PORT))
-    listener.settimeout(PATIENCE)
-
-    def take():
-        end = net.cleanup.enter_context(listener.accept()[0])
-        end.settimeout(PATIENCE)
-        return end
-
-    return take
 
 
 class TestNameInside:

@@ -46,8 +46,7 @@ def test_proves_all_that_the_kernel_offers_and_leaves_nothing(box):
     report = probe(box, env={"TMPDIR": box.outside, "PATH": None}, cwd="/")
     assert report["version"] == 1 and report["error"] is None
     assert report["host"]["kernel"] == os.uname().release
-    assert (report["host"]["user_namespaces"], report["host"]["landlock_abi"]) == (True,
-                                                                                  LANDLOCK_ABI)
+    assert report["host"]["user_namespaces"] and report["host"]["landlock_abi"] == LANDLOCK_ABI
     assert list(states(report))[:len(FIRST)] == FIRST
     for entry in report["probes"]:
         supported = LANDLOCK_ABI >= LANDLOCK_NEEDED.get(entry["name"], 0)

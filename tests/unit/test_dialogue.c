@@ -123,6 +123,9 @@ TEST(ambiguous_requests_are_refused)
         expect(true, span_of(request), BYTES(""), " 400 ");
     }
     expect(true, BYTES("GET http://c.com/ HTTP/1.1\r\nHost: a.com\r\n\r\n"), BYTES(""), " 403 ");
+    expect(true, BYTES("GET /\r\nHost: c.com\r\n\r\n"), BYTES(""), " 400 ");
+    expect(true, BYTES("GET / RTSP/1.0\r\nHost: c.com\r\n\r\n"), BYTES(""), " 400 ");
+    expect(true, BYTES(RANDOM RANDOM " / HTTP/1.1\r\nHost: c.com\r\n\r\n"), BYTES(""), " 403 ");
     expect(true, BYTES("GET\t/\tHTTP/1.1\r\nHost: c.com\r\n\r\n"), BYTES(""), " 400 ");
 }
 
@@ -150,8 +153,46 @@ TEST(the_name_in_a_hello_is_checked_across_records)
     expect(true, BYTES(WHOLE("B.com")), BYTES(WHOLE("B.com")), NULL);
     expect(true, BYTES(SPLIT("b.com")), BYTES(SPLIT("b.com")), NULL);
     expect(true, BYTES(WHOLE("c.com")), BYTES(""), "\25\3\3");
+    expect(true, BYTES("\25\3\1\0\2\1\132" WHOLE("c.com")), BYTES(""), "\25\3\3");
     expect(true, BYTES(SPLIT("c.com")), BYTES(""), "\25\3\3");
     assert_string_equal(ledger.denials[0].target, "c.com:80");
+}
+
+/* Returns how much of `stream` reaches the client as the replies to one GET and one HEAD. */
+static size_t frame(const char *stream, bool *is_settled)
+{
+    SCOPED(replies_clear) struct replies replies = {0};
+    SCOPED(buffer_clear) struct buffer out = {0};
+
+    assert_int_equal(replies_expect(&replies, false) + replies_expect(&replies, true), 0);
+    for (; *stream; stream++) {
+        assert_int_equal(buffer_add(&replies.input, (struct span){stream, 1, false}), 0);
+        while (replies_advance(&replies, &out) == PARSE_DONE)
+            continue;
+    }
+    *is_settled = replies_are_settled(&replies);
+    return buffer_size(&out);
+}
+
+TEST(a_server_gets_to_give_only_the_replies_that_it_owes)
+{
+#define OK_2 "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n"
+#define IN_CHUNKS "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n"
+#define CONTINUE "HTTP/1.1 100 Continue\r\n\r\n"
+    static const char *const ENDLESS[] = {
+        "HTTP/1.0 200 OK\r\n\r\n" OK_2, "HTTP/1.1 101 Switching\r\n\r\n" OK_2 "xx" OK_2,
+        "HTTP/1.1 200 OK\r\nContent-Length: 0\r\nTransfer-Encoding: chunked\r\n\r\n" OK_2};
+    bool is_settled;
+
+    assert_int_equal(frame(OK_2 "xx" OK_2 OK_2, &is_settled), strlen(OK_2 "xx" OK_2));
+    assert_true(is_settled);
+    assert_int_equal(frame(CONTINUE IN_CHUNKS OK_2 "x", &is_settled),
+                     strlen(CONTINUE IN_CHUNKS OK_2));
+    assert_true(is_settled);
+    for (size_t i = 0; i < COUNT_OF(ENDLESS); i++) {
+        assert_int_equal(frame(ENDLESS[i], &is_settled), strlen(ENDLESS[i]));
+        assert_false(is_settled);
+    }
 }
 
 TEST(socks_is_checked_like_connect)
@@ -190,6 +231,7 @@ int main(void)
         cmocka_unit_test(what_follows_a_declined_upgrade_is_still_checked),
         cmocka_unit_test(other_protocols_pass_without_being_held_up),
         cmocka_unit_test(the_name_in_a_hello_is_checked_across_records),
+        cmocka_unit_test(a_server_gets_to_give_only_the_replies_that_it_owes),
         cmocka_unit_test(socks_is_checked_like_connect),
         cmocka_unit_test(the_stub_answers_only_allowed_names_and_its_addresses_stand_for_them),
     };
