@@ -25,6 +25,9 @@ add_project_arguments('-D_GNU_SOURCE', '-DPINFOLD_VERSION="@0@"'.format(meson.pr
   cc.get_supported_arguments(hardening + warnings), language: 'c')
 add_project_arguments('-D_GNU_SOURCE', language: 'c', native: true)
 add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
 
 static = get_option('static') and not sanitized
 jansson = dependency('jansson', version: '>= 2.11', static: static)
@@ -51,4 +54,7 @@ if get_option('tests')
     override_options: ['b_pie=false', 'b_sanitize=none'],
     link_args: '-static',
   )
+endif
+if get_option('fuzz') or get_option('tests')
+  subdir('fuzz')
 endif

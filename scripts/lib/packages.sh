@@ -14,6 +14,7 @@ has_equivalent() {
 	libc-ares-dev) pkg-config --exists libcares ;;
 	libseccomp-dev) pkg-config --exists libseccomp ;;
 	libcmocka-dev) pkg-config --exists cmocka ;;
+	libclang-rt-dev) compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*" ;;
 	python3) [[ -x $PYTHON ]] ;;
 	python3-pytest) "$PYTHON" -c 'import pytest' ;;
 	python3-pytest-xdist) "$PYTHON" -c 'import xdist' ;;

@@ -1,0 +1,16 @@
+targets = ['base64', 'dialogue', 'dns', 'hosts', 'http_body', 'http_head', 'policy', 'punycode',
+           'rules', 'socks', 'tls', 'units', 'upstream']
+
+# Without libFuzzer they are only compiled, which keeps them building and lets clang-tidy see them.
+shared = static_library('fuzz', 'fuzz.c', dependencies: core)
+foreach name : targets
+  if get_option('fuzz')
+    executable(name, name + '.c',
+      dependencies: core,
+      link_whole: shared,
+      link_args: '-fsanitize=fuzzer',
+    )
+  else
+    static_library(name, name + '.c', dependencies: core)
+  endif
+endforeach
