@@ -1,5 +1,6 @@
 """The manual keeps up with the program."""
 
+import json
 import re
 
 import pytest
@@ -23,9 +24,17 @@ def test_page_names_every_flag(box, page):
 
 
 def test_result_page_names_every_key_and_control(box):
-    result = box.result("--no-children", "--timeout", "1h", "--max-output", "1M", "true")
+    result = box.result("--no-children", "--timeout", "1h", "--max-output", "1M",
+                        "--allow-host", "unused.invalid", "true")
     names = {*result, *result["enforced"], *unenforced(result), *box.plan()}
     assert names - set(re.findall(r"`(\w+)`", text_of("docs/result.md"))) == set()
+
+
+def test_probes_page_names_every_probe_in_order(box):
+    report = json.loads(box.pinfold("probe", "--json").out)
+    names = [probe["name"] for probe in report["probes"]]
+    table = text_of("docs/probes.md").split("## The probes\n\n")[1].split("\n\n")[0]
+    assert re.findall(r"^\| `(\S+)`", table, re.M) == names
 
 
 def test_errors_page_is_current(box):

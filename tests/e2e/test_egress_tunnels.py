@@ -11,7 +11,7 @@ import threading
 import pytest
 
 from egress import ALLOW, PORT, ROUTES, TUNNELS, allow, denied, request, response
-from harness import PATIENCE, python
+from harness import python
 from networks import WEB
 from servers import echo, read_all, read_exactly
 
