@@ -12,6 +12,8 @@ filter_programs = custom_target('filter_programs.h',
   capture: true,
 )
 
+subdir('cgroup')
+
 core_sources = files(
   'base/address.c',
   'base/arena.c',
@@ -33,6 +35,7 @@ core_sources = files(
   'policy/source.c',
   'policy/target.c',
   'policy/variables.c',
+  'plan/account.c',
   'plan/environment.c',
   'plan/grants.c',
   'plan/host.c',
@@ -64,6 +67,7 @@ core_sources = files(
   'confine/privileges.c',
   'confine/proc.c',
   'confine/process.c',
+  'confine/resources.c',
   'confine/root.c',
   'confine/seccomp.c',
   'confine/self_check.c',
@@ -120,7 +124,7 @@ cli_sources = files(
 )
 
 core = declare_dependency(
-  link_with: static_library('core', core_sources, filter_programs, dependencies: [jansson, cares]),
+  link_with: static_library('core', core_sources, cgroup_sources, filter_programs, dependencies: [jansson, cares]),
   include_directories: sources,
   dependencies: [jansson, cares],
 )

@@ -187,11 +187,24 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
     [E_LIMIT_UNENFORCEABLE] = {
         .name = "limit_unenforceable",
         .meaning = "The policy asks for a limit that this host cannot enforce.",
-        .trigger = "Reserved: every limit of this version is enforced on every supported host.",
-        .where = "Hosts that delegate no cgroup to the user.",
-        .remedy = "Run where a cgroup is delegated, or drop the limit.",
-        .before = "pinfold run ...",
-        .after = "systemd-run --user --scope -p Delegate=yes pinfold run ...",
+        .trigger = "--memory, --cpus, or --pids for root, where pinfold can make no cgroup with "
+                   "that controller.",
+        .where = "Containers with a read-only /sys/fs/cgroup, logins without a systemd user "
+                 "session, and ordinary users on cgroup v1.",
+        .remedy = "Run pinfold in a cgroup that is delegated to its user, or drop the limit.",
+        .before = "pinfold run --memory 1G -- make",
+        .after = "sudo systemd-run --uid $USER --same-dir --pty -p Delegate=yes pinfold run "
+                 "--memory 1G -- make",
+    },
+    [E_USER_REFUSED] = {
+        .name = "user_refused",
+        .meaning = "The command cannot be run as the identity that --user names.",
+        .trigger = "The caller is not root and names another identity than its own, or the name is "
+                   "not in /etc/passwd or /etc/group.",
+        .where = "A policy written for a CI runner that is root, used on a workstation.",
+        .remedy = "Drop --user, run pinfold as root, or give the ids as numbers.",
+        .before = "pinfold run --user 1001 -- make",
+        .after = "sudo pinfold run --user 1001 -- make",
     },
     [E_BACKEND_UNAVAILABLE] = {
         .name = "backend_unavailable",

@@ -81,6 +81,13 @@ int parse_size(const char *text, uint64_t *bytes)
     return parse_scaled(text, SIZES, MAX_SIZE, bytes);
 }
 
+int parse_cores(const char *text, uint64_t *thousandths)
+{
+    static const struct unit CORES[] = {{"", 1000}, {NULL, 0}};
+
+    return parse_scaled(text, CORES, 65536000, thousandths) < 0 || *thousandths < 10 ? -1 : 0;
+}
+
 int parse_whole(const char *text, uint64_t max, uint64_t *value)
 {
     size_t length = strspn(text, DIGITS);

@@ -11,6 +11,9 @@ int parse_duration(const char *text, uint64_t *milliseconds) MUST_CHECK;
 /* "64K", "512MiB", "1.5G", "1T" (all powers of 1024), or bare bytes; at most 1024T. */
 int parse_size(const char *text, uint64_t *bytes) MUST_CHECK;
 
+/* "0.5" or "2", from 0.01, which is the least that the kernel can give, to 65536. */
+int parse_cores(const char *text, uint64_t *thousandths) MUST_CHECK;
+
 /* Decimal digits alone. */
 int parse_whole(const char *text, uint64_t max, uint64_t *value) MUST_CHECK;
 

@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "plan/resolve.h"
+#include "policy/options.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -86,6 +87,14 @@ static void print_denials(const struct ledger *ledger)
         fprintf(stderr, "pinfold: denied %u more, to other hosts\n", ledger->omitted);
 }
 
+static const char *limit_flag(const char *limit)
+{
+    char key[32] = "";
+
+    text_append(key, sizeof(key), "limits.%s", limit);
+    return option_by_key(key)->flag;
+}
+
 void advise_on_result(const struct result *result)
 {
     const struct plan *plan = result->enforced;
@@ -103,5 +112,6 @@ void advise_on_result(const struct result *result)
         fprintf(stderr, "pinfold: timed out after %gs (--timeout)\n",
                 (double)plan->policy->limits.timeout_ms / 1000);
     if (result->status == STATUS_LIMIT)
-        fputs("pinfold: the command printed too much, and was killed (--max-output)\n", stderr);
+        fprintf(stderr, "pinfold: the command was ended at its limit (--%s)\n",
+                limit_flag(result->limit));
 }

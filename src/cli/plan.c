@@ -24,7 +24,7 @@ int plan_main(int argc, char **argv)
         return cli_refuse(&err, arguments.json);
     if (arguments.help)
         return print_help();
-    if (host_describe(&host, &plan.arena, &err) < 0 ||
+    if (host_describe(&host, arguments.policy.user, &plan.arena, &err) < 0 ||
         launch_plan(&plan, &arguments.policy, &host, &err) < 0)
         return cli_refuse(&err, arguments.json);
     if (!arguments.json)

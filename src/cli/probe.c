@@ -57,7 +57,7 @@ int probe_main(int argc, char **argv)
         return print_help();
     if (arguments.has_policy) {
         if (descriptors_check(&arguments.policy, &err) < 0 ||
-            host_describe(&host, &plan.arena, &err) < 0 ||
+            host_describe(&host, arguments.policy.user, &plan.arena, &err) < 0 ||
             launch_plan(&plan, &arguments.policy, &host, &err) < 0)
             return cli_refuse(&err, arguments.json);
         request.plan = &plan;

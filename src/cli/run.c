@@ -57,8 +57,9 @@ static int prepare(struct session *session, struct launch *launch, bool failed)
 
     /* Before pinfold opens anything, or a descriptor of its own could pass for the caller's. */
     failed = failed || descriptors_check(&arguments->policy, err) < 0;
-    if (host_describe(&session->host, &session->plan.arena, failed ? &later : err) < 0)
-        return -1;
+    if (host_describe(&session->host, arguments->policy.user, &session->plan.arena,
+                      failed ? &later : err) < 0)
+        failed = true;
     if (arguments->policy.report && report_prepare(&session->report, &arguments->policy,
                                                    &session->host, failed ? &later : err) < 0)
         return -1;

@@ -14,6 +14,7 @@ enum message_type {
     MESSAGE_EXITED,    /* `value` is the command's wait status */
     MESSAGE_TIMED_OUT, /* init met the deadline first, as it does if the supervisor is stopped */
     /* from the supervisor */
+    MESSAGE_MAPPED, /* with --user: init may take on that identity */
     MESSAGE_SUSPEND,
     MESSAGE_RESUME,
     MESSAGE_TERMINATE,

@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "confine/descriptors.h"
 #include "confine/landlock.h"
+#include "confine/resources.h"
 
 #include <sys/stat.h>
 
@@ -33,6 +34,10 @@ const char *control_name(enum control control)
         [CONTROL_NO_CHILDREN] = "no_children",
         [CONTROL_TIMEOUT] = "timeout",
         [CONTROL_OUTPUT] = "output",
+        [CONTROL_MEMORY] = "memory",
+        [CONTROL_PIDS] = "pids",
+        [CONTROL_CPUS] = "cpus",
+        [CONTROL_FILE_SIZE] = "file_size",
         [CONTROL_SELF_CHECK] = "self_check",
     };
 
@@ -53,6 +58,12 @@ bool control_is_wanted(enum control control, const struct policy *policy)
         return policy->limits.timeout_ms > 0;
     case CONTROL_OUTPUT:
         return policy->limits.output > 0;
+    case CONTROL_MEMORY:
+        return policy->limits.memory > 0;
+    case CONTROL_CPUS:
+        return policy->limits.millicpus > 0;
+    case CONTROL_FILE_SIZE:
+        return policy->limits.file_size > 0;
     default:
         return true;
     }
@@ -79,6 +90,8 @@ const char *control_shortfall(enum control control, const struct launch *launch)
     const struct policy *policy = launch->plan->policy;
     int landlock_abi = launch->landlock_abi;
 
+    if (control == CONTROL_PIDS && !policy->limits.pids && !resources_cap_by_default(launch->plan))
+        return "before Linux 6.14, only a cgroup caps root's processes; use --pids or --user";
     if (control == CONTROL_ADDRESS_GUARD && launch->plan->upstream.is_set)
         return "names that go through HTTPS_PROXY are resolved there, so neither private nor "
                "denied addresses are checked for them";

@@ -48,7 +48,7 @@ int descriptors_arrange(const struct launch *launch, int channel, struct error *
 {
     const struct policy *policy = launch->plan->policy;
     size_t count = passed_count(policy);
-    OWNED_MEMORY int *keep = calloc(count + 3, sizeof(*keep));
+    OWNED_MEMORY int *keep = calloc(count + 3 + CGROUP_MAX_DOORS, sizeof(*keep));
 
     if (!keep)
         return fail_memory(err);
@@ -60,6 +60,8 @@ int descriptors_arrange(const struct launch *launch, int channel, struct error *
     keep[count++] = channel;
     keep[count++] = launch->broker_setup;
     keep[count++] = launch->broker_link;
+    for (size_t i = 0; i < CGROUP_MAX_DOORS; i++)
+        keep[count++] = launch->cgroup_doors[i];
     return fd_close_others(keep, count) < 0 ? fail_setup(err, "cannot close descriptors") : 0;
 }
 
@@ -114,7 +116,8 @@ bool descriptors_expose_attributes(const struct launch *launch)
         struct stat status;
         if (fstat(fd, &status) < 0)
             return true;
-        if (status.st_uid != geteuid() || status.st_nlink == 0 || own_device(&status))
+        if (status.st_uid != launch->plan->identity.uid || status.st_nlink == 0 ||
+            own_device(&status))
             continue;
         if (S_ISFIFO(status.st_mode) && !is_anonymous_pipe(fd))
             return true;

@@ -11,7 +11,8 @@ int passed_fd(const struct policy *policy, size_t index);
 /* Refuses one that is not open, or that would be a way out. */
 int descriptors_check(const struct policy *policy, struct error *err) MUST_CHECK;
 
-/* In init: puts the streams in place, and closes all that is not passed, except our own sockets. */
+/* In init: puts the streams in place, and closes all that is not passed, except those that set-up
+ * needs. */
 int descriptors_arrange(const struct launch *launch, int channel, struct error *err) MUST_CHECK;
 
 /* In the new root: swaps the host's /dev/null and its like, which root could chmod, for ours. */

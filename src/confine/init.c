@@ -10,6 +10,7 @@
 #include "confine/channel.h"
 #include "confine/command.h"
 #include "confine/descriptors.h"
+#include "confine/namespaces.h"
 #include "confine/plumbing.h"
 #include "confine/privileges.h"
 #include "confine/process.h"
@@ -59,15 +60,28 @@ static int leave_caller(const struct launch *launch, struct error *err)
     return 0;
 }
 
-static int prepare(const struct launch *launch, const struct identity *caller, int channel,
-                   struct error *err)
+/* Root is not mapped, so the kernel sees no reason to take the capabilities at this change. */
+static int take_identity(const struct plan *plan, int channel, struct error *err)
 {
-    if (descriptors_arrange(launch, channel, err) < 0 || hold_lifeline(channel, err) < 0)
+    struct identity id = plan->identity;
+    struct message message;
+
+    if (!plan->is_other_user)
+        return namespaces_map_identity(0, id, err);
+    if (poll(&(struct pollfd){channel, POLLIN, 0}, 1, -1) < 0 ||
+        channel_receive(channel, &message) <= 0 || message.type != MESSAGE_MAPPED ||
+        setresgid(id.gid, id.gid, id.gid) < 0 || setresuid(id.uid, id.uid, id.uid) < 0)
+        return fail_setup(err, "cannot become %s", plan->policy->user);
+    return 0;
+}
+
+/* A change of identity clears the parent-death signal, and a concealed process cannot map ids. */
+static int prepare(const struct launch *launch, int channel, struct error *err)
+{
+    if (descriptors_arrange(launch, channel, err) < 0 ||
+        take_identity(launch->plan, channel, err) < 0 || hold_lifeline(channel, err) < 0)
         return -1;
     if (leave_caller(launch, err) < 0 || process_reset_signals(err) < 0)
-        return -1;
-    /* In this order: the id maps of a concealed process belong to the host's root. */
-    if (namespaces_map_identity(caller, err) < 0)
         return -1;
     return launch_has(launch, LAYER_CONCEALMENT) ? process_conceal(launch->own_argv, err) : 0;
 }
@@ -238,12 +252,12 @@ static void watch(struct init *init)
     }
 }
 
-void init_main(const struct launch *launch, const struct identity *caller, int channel)
+void init_main(const struct launch *launch, int channel)
 {
     struct init init = {.channel = channel, .broker = launch->broker_link, .deadline = -1};
     struct error err;
 
-    if (prepare(launch, caller, channel, &err) < 0 || build(launch, &init, &err) < 0)
+    if (prepare(launch, channel, &err) < 0 || build(launch, &init, &err) < 0)
         channel_fail(channel, &err);
     watch(&init);
     signal_tree(SIGKILL);

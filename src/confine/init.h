@@ -1,7 +1,6 @@
 #pragma once
 
 #include "confine/launch.h"
-#include "confine/namespaces.h"
 
 /* The life of PID 1, from the moment that its namespaces were made. */
-_Noreturn void init_main(const struct launch *launch, const struct identity *caller, int channel);
+_Noreturn void init_main(const struct launch *launch, int channel);

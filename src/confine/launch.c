@@ -2,17 +2,46 @@
 
 #include "base/handover.h"
 #include "base/io.h"
+#include "confine/channel.h"
 #include "confine/init.h"
 #include "confine/namespaces.h"
 #include "confine/privileges.h"
 
+#include <errno.h>
+#include <grp.h>
 #include <sched.h>
+#include <signal.h>
+#include <sys/fsuid.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 bool launch_has(const struct launch *launch, enum layer layer)
 {
     return !launch->trial || !(launch->trial->layers_off & layer);
+}
+
+/* Neither call reports failure, except by still giving the old id the second time. */
+static int access_files_as(struct identity identity)
+{
+    setfsgid(identity.gid);
+    setfsuid(identity.uid);
+    errno = EPERM;
+    return (gid_t)setfsgid((gid_t)-1) == identity.gid && (uid_t)setfsuid((uid_t)-1) == identity.uid
+               ? 0
+               : -1;
+}
+
+static int plan_as_other_user(struct plan *plan, const struct policy *policy,
+                              const struct host *host, struct error *err)
+{
+    /* For good: the sandbox inherits the lack of them. */
+    if (setgroups(0, NULL) < 0 || access_files_as(host->identity) < 0)
+        return fail_errno(err, E_USER_REFUSED, "cannot act as %s", policy->user);
+    int outcome = plan_make(plan, policy, host, err);
+    if (access_files_as((struct identity){geteuid(), getegid()}) < 0)
+        return fail_setup(err, "cannot act as root again");
+    return outcome;
 }
 
 int launch_plan(struct plan *plan, const struct policy *policy, const struct host *host,
@@ -22,7 +51,8 @@ int launch_plan(struct plan *plan, const struct policy *policy, const struct hos
 
     if (privileges_pause(&powers, err) < 0)
         return -1;
-    int outcome = plan_make(plan, policy, host, err);
+    int outcome = host->is_other_user ? plan_as_other_user(plan, policy, host, err)
+                                      : plan_make(plan, policy, host, err);
     return privileges_resume(powers, err) < 0 ? -1 : outcome;
 }
 
@@ -34,9 +64,23 @@ static unsigned long optional_namespaces(const struct launch *launch)
            (launch_has(launch, LAYER_CGROUP_NAMESPACE) ? CLONE_NEWCGROUP : 0UL);
 }
 
+/* Init can map only the ids that it has; any other takes root's word from outside. */
+static int introduce(const struct launch *launch, const struct sandbox *sandbox, int channel,
+                     struct error *err)
+{
+    if (launch->plan->is_other_user) {
+        if (namespaces_map_identity(sandbox->init, launch->plan->identity, err) < 0)
+            return -1;
+        if (channel_send(channel, MESSAGE_MAPPED, 0) < 0)
+            return fail_setup(err, "cannot reach init");
+    }
+    if (launch->trial && handover_send(launch->trial->witness, &sandbox->pidfd, 1) < 0)
+        return fail_setup(err, "cannot reach the probe");
+    return 0;
+}
+
 int launch_start(const struct launch *launch, struct sandbox *sandbox, struct error *err)
 {
-    struct identity caller = {geteuid(), getegid()};
     int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -49,10 +93,14 @@ int launch_start(const struct launch *launch, struct sandbox *sandbox, struct er
         return -1;
     if (sandbox->init == 0) {
         fd_close(&outer);
-        init_main(launch, &caller, inner);
+        init_main(launch, inner);
     }
-    if (launch->trial && handover_send(launch->trial->witness, &sandbox->pidfd, 1) < 0)
-        return fail_setup(err, "cannot reach the probe");
+    if (introduce(launch, sandbox, outer, err) < 0) {
+        kill(sandbox->init, SIGKILL);
+        waitpid(sandbox->init, NULL, 0);
+        fd_close(&sandbox->pidfd);
+        return -1;
+    }
     sandbox->channel = fd_take(&outer);
     return 0;
 }

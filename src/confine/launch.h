@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "cgroup/cgroup.h"
 #include "confine/trial.h"
 #include "plan/plan.h"
 
@@ -17,8 +18,9 @@ struct launch {
     int streams[3];    /* become 0, 1 and 2; each is that number, or above 2 */
     int landlock_abi;
     /* Sockets to the egress broker, over which it orders others (plumbing.h); or -1. */
-    int broker_setup;          /* served by the command's process, until the broker is ready */
-    int broker_link;           /* served by init from then on */
+    int broker_setup; /* served by the command's process, until the broker is ready */
+    int broker_link;  /* served by init from then on */
+    int cgroup_doors[CGROUP_MAX_DOORS];
     const struct trial *trial; /* NULL, except in a probe */
 };
 

@@ -42,20 +42,30 @@ pid_t namespaces_fork(bool own_pids, struct error *err)
     return pid < 0 ? fail_privileged(err, "cannot create the command's process") : pid;
 }
 
-static int map_id(const char *file, unsigned id)
+static int write_setting(pid_t pid, const char *name, const char *text)
+{
+    char path[64] = "";
+
+    if (pid)
+        text_append(path, sizeof(path), "/proc/%d/%s", pid, name);
+    else
+        text_append(path, sizeof(path), "/proc/self/%s", name);
+    return write_text(AT_FDCWD, path, text);
+}
+
+static int map_id(pid_t pid, const char *name, unsigned id)
 {
     char line[64] = "";
 
     text_append(line, sizeof(line), "%u %u 1\n", id, id);
-    return write_text(AT_FDCWD, file, line);
+    return write_setting(pid, name, line);
 }
 
-int namespaces_map_identity(const struct identity *caller, struct error *err)
+int namespaces_map_identity(pid_t pid, struct identity identity, struct error *err)
 {
-    if (write_text(AT_FDCWD, "/proc/self/setgroups", "deny") < 0 ||
-        map_id("/proc/self/uid_map", caller->uid) < 0 ||
-        map_id("/proc/self/gid_map", caller->gid) < 0)
-        return fail_privileged(err, "cannot map the user's ids in /proc/self");
+    if (write_setting(pid, "setgroups", "deny") < 0 || map_id(pid, "uid_map", identity.uid) < 0 ||
+        map_id(pid, "gid_map", identity.gid) < 0)
+        return fail_privileged(err, "cannot map the user's ids in /proc");
     return 0;
 }
 

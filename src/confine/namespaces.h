@@ -1,14 +1,9 @@
 /* Making the namespaces, and giving them their first settings. */
 #pragma once
 
-#include "base/error.h"
+#include "plan/host.h"
 
 #include <sys/types.h>
-
-struct identity {
-    uid_t uid;
-    gid_t gid;
-};
 
 /* Like fork, into new user and mount namespaces, and those of the CLONE_NEW flags in `more`. */
 pid_t namespaces_clone(unsigned long more, int *pidfd, struct error *err) MUST_CHECK;
@@ -16,8 +11,8 @@ pid_t namespaces_clone(unsigned long more, int *pidfd, struct error *err) MUST_C
 /* Like fork; with `own_pids` the child is PID 1 of a namespace nested in the caller's. */
 pid_t namespaces_fork(bool own_pids, struct error *err) MUST_CHECK;
 
-/* Maps the caller's ids, and no others, to themselves. */
-int namespaces_map_identity(const struct identity *caller, struct error *err) MUST_CHECK;
+/* Maps these ids, and no others, to themselves, for the process `pid` or, with 0, this one. */
+int namespaces_map_identity(pid_t pid, struct identity identity, struct error *err) MUST_CHECK;
 
 /* Moves into a new network namespace with its loopback up, and returns a descriptor for it. */
 int namespaces_make_network(struct error *err) MUST_CHECK;

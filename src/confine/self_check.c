@@ -59,10 +59,12 @@ static int check_filters(const struct policy *policy, struct error *err)
     return 0;
 }
 
-static int check_privileges(struct error *err)
+static int check_privileges(const struct plan *plan, struct error *err)
 {
     const char *remnant = privileges_find_remnant();
 
+    if (geteuid() != plan->identity.uid || getegid() != plan->identity.gid)
+        return fail_check(err, "the identity is not the one asked for");
     return remnant ? fail_check(err, "%s", remnant) : 0;
 }
 
@@ -73,7 +75,7 @@ static int check_workspace(const char *workspace, struct error *err)
     error_set_errno(err, E_SELF_CHECK_FAILED, "self-check: the workspace %s is not writable",
                     workspace);
     return fail_hint(err, "%sto only read it, use --scratch --read %s --cwd %s",
-                     err->cause == EACCES ? "run pinfold as its owner; or, " : "",
+                     err->cause == EACCES ? "run as its owner (--user, for root); or, " : "",
                      shell_quote(workspace).text, shell_quote(workspace).text);
 }
 
@@ -81,7 +83,7 @@ int self_check(const struct launch *launch, const struct node *root, struct erro
 {
     const struct plan *plan = launch->plan;
 
-    if (check_privileges(err) < 0 || check_filters(plan->policy, err) < 0 ||
+    if (check_privileges(plan, err) < 0 || check_filters(plan->policy, err) < 0 ||
         check_root(root, err) < 0 || check_entries(plan, err) < 0)
         return -1;
     return check_workspace(plan->workspace, err);

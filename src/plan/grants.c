@@ -109,8 +109,9 @@ int plan_workspace(struct planner *planner)
     if (!policy->workspace.text && check_default_workspace(planner, grant.found.path) < 0)
         return -1;
     planner->plan->workspace = grant.found.path;
-    planner->plan->allows_setgid =
-        (grant.found.node.mode & S_ISGID) && planner->host->uid != 0 && planner->host->gid != 0;
+    planner->plan->allows_setgid = (grant.found.node.mode & S_ISGID) &&
+                                   planner->host->identity.uid != 0 &&
+                                   planner->host->identity.gid != 0;
     return keep_grant(planner, &grant);
 }
 

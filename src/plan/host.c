@@ -1,14 +1,16 @@
 #include "plan/host.h"
 
 #include "base/io.h"
+#include "plan/account.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <mntent.h>
-#include <pwd.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 const char *host_variable(const struct host *host, const char *name)
@@ -87,37 +89,32 @@ static int kernel_mounts(const struct host *host, struct arena *arena, struct st
     return cause;
 }
 
-/* Reads the file itself: going through NSS would load libraries on every launch. */
-static int find_account(struct host *host, struct arena *arena)
+/* Before Linux 6.14 there is one pid_max, the host's, and root's write to it would succeed. */
+static bool has_own_pid_max(void)
 {
-    FILE *file = fopen("/etc/passwd", "re");
-    uid_t uid = geteuid();
-    struct passwd *entry = NULL;
+    struct utsname kernel = {0};
+    char *rest;
 
-    if (!file)
-        return errno == ENOENT || errno == EACCES ? 0 : -1;
-    while ((entry = fgetpwent(file)) && entry->pw_uid != uid)
-        continue;
-    bool failed = !entry && (ferror(file) || !feof(file));
-    if (entry) {
-        host->user = arena_copy(arena, entry->pw_name);
-        host->account_home = arena_copy(arena, entry->pw_dir);
-        failed = !host->user || !host->account_home;
-    }
-    (void)fclose(file);
-    return failed ? -1 : 0;
+    uname(&kernel);
+    unsigned long major = strtoul(kernel.release, &rest, 10);
+    return major > 6 || (major == 6 && *rest == '.' && strtoul(rest + 1, NULL, 10) >= 14);
 }
 
-int host_describe(struct host *host, struct arena *arena, struct error *err)
+int host_describe(struct host *host, const char *user, struct arena *arena, struct error *err)
 {
     char cwd[PATH_MAX];
 
-    *host = (struct host){
-        inspect, read_link, list, kernel_mounts, geteuid(), getegid(), .environment = environ};
-    bool has_cwd = getcwd(cwd, sizeof(cwd));
-    if (!has_cwd && errno != ENOENT && errno != ERANGE && errno != ENAMETOOLONG)
+    *host = (struct host){inspect,
+                          read_link,
+                          list,
+                          kernel_mounts,
+                          .environment = environ,
+                          .kernel_has_pid_max = has_own_pid_max()};
+    if (getcwd(cwd, sizeof(cwd))) {
+        if (!(host->cwd = arena_copy(arena, cwd)))
+            return fail_memory(err);
+    } else if (errno != ENOENT && errno != ERANGE && errno != ENAMETOOLONG) {
         return fail_setup(err, "cannot find the current directory");
-    if (has_cwd && !(host->cwd = arena_copy(arena, cwd)))
-        return fail_memory(err);
-    return find_account(host, arena) < 0 ? fail_setup(err, "cannot read /etc/passwd") : 0;
+    }
+    return account_find(host, user, arena, err);
 }

@@ -13,6 +13,11 @@ struct node {
     ino_t inode;
 };
 
+struct identity {
+    uid_t uid;
+    gid_t gid;
+};
+
 struct host {
     /* Each returns 0 or an errno, and does not follow a link in the last component. */
     int (*inspect)(const struct host *host, const char *path, struct node *node);
@@ -22,8 +27,9 @@ struct host {
     /* Appends where proc, sysfs and their like are mounted. */
     int (*kernel_mounts)(const struct host *host, struct arena *arena, struct strings *paths);
 
-    uid_t uid;
-    gid_t gid;
+    struct identity identity; /* the command's */
+    bool is_other_user;       /* than the caller, whose HOME and USER then say nothing */
+    bool kernel_has_pid_max;  /* for each PID namespace */
     const char *cwd;          /* NULL if it was removed */
     const char *user;         /* from the password file; NULL if not there */
     const char *account_home; /* likewise */
@@ -33,5 +39,7 @@ struct host {
 /* The variable's value in the caller's environment, or NULL. */
 const char *host_variable(const struct host *host, const char *name);
 
-/* Describes this machine and process. The strings live in `arena`. */
-int host_describe(struct host *host, struct arena *arena, struct error *err) MUST_CHECK;
+/* Describes this machine, for the policy's `user` or else the caller. The strings live in `arena`.
+ */
+int host_describe(struct host *host, const char *user, struct arena *arena,
+                  struct error *err) MUST_CHECK;

@@ -67,6 +67,9 @@ int plan_make(struct plan *plan, const struct policy *policy, const struct host 
     struct planner planner = {plan, &plan->arena, policy, host, .err = err};
 
     plan->policy = policy;
+    plan->identity = host->identity;
+    plan->is_other_user = host->is_other_user;
+    plan->kernel_has_pid_max = host->kernel_has_pid_max;
     if (policy_validate(policy, err) < 0)
         return -1;
     for (size_t i = 0; i < COUNT_OF(STEPS); i++)

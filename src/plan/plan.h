@@ -48,6 +48,9 @@ struct plan {
     const char *cwd;
     const char *home;
     const char *hostname;
+    struct identity identity;
+    bool is_other_user;      /* than the caller */
+    bool kernel_has_pid_max; /* for each PID namespace */
     bool allows_setgid; /* the workspace passes that bit to new directories, and tools copy it */
     struct upstream upstream;
     struct strings sockets;        /* the host's, that may be connected to */

@@ -36,7 +36,7 @@ const char *planner_home(const struct planner *planner)
 {
     const char *home = host_variable(planner->host, "HOME");
 
-    if (!home || home[0] != '/')
+    if (!home || home[0] != '/' || planner->host->is_other_user)
         home = planner->host->account_home;
     return home && home[0] == '/' ? home : NULL;
 }

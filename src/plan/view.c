@@ -140,6 +140,14 @@ static void print_limits(const struct limits *limits, FILE *out)
         fprintf(out, "timeout %gs, ", (double)limits->timeout_ms / 1000);
     if (limits->output)
         fprintf(out, "output %" PRIu64 " bytes, ", limits->output);
+    if (limits->memory)
+        fprintf(out, "memory %g MiB, ", (double)limits->memory / (1 << 20));
+    if (limits->pids)
+        fprintf(out, "%" PRIu64 " processes, ", limits->pids);
+    if (limits->millicpus)
+        fprintf(out, "%g cores, ", (double)limits->millicpus / 1000);
+    if (limits->file_size)
+        fprintf(out, "files of %" PRIu64 " bytes, ", limits->file_size);
     fprintf(out, "grace %gs, each tmpfs %g MiB\n", (double)limits->grace_ms / 1000,
             (double)limits->tmp_size / (1 << 20));
 }
@@ -221,9 +229,17 @@ static json_t *limit_to_json(uint64_t limit)
 
 static json_t *limits_to_json(const struct limits *limits)
 {
-    return json_pack("{so sI so so}", "timeout_ms", limit_to_json(limits->timeout_ms), "grace_ms",
-                     (json_int_t)limits->grace_ms, "output", limit_to_json(limits->output),
-                     "tmp_size", limit_to_json(limits->tmp_size));
+    /* clang-format off */
+    return json_pack("{so sI so so so so so so}",
+        "timeout_ms", limit_to_json(limits->timeout_ms),
+        "grace_ms", (json_int_t)limits->grace_ms,
+        "output", limit_to_json(limits->output),
+        "tmp_size", limit_to_json(limits->tmp_size),
+        "memory", limit_to_json(limits->memory),
+        "pids", limit_to_json(limits->pids),
+        "cpus", limits->millicpus ? json_real((double)limits->millicpus / 1000) : json_null(),
+        "file_size", limit_to_json(limits->file_size));
+    /* clang-format on */
 }
 
 static json_t *rules_to_json(const struct network *network)

@@ -152,6 +152,9 @@ static int read_option(struct reader *reader, const struct option_spec *option, 
     case OPTION_TIME:
     case OPTION_TIME_LIMIT:
     case OPTION_SIZE_LIMIT:
+    case OPTION_COUNT_LIMIT:
+    case OPTION_CPU_LIMIT:
+    case OPTION_USER:
         return read_amount(reader, option, value);
     case OPTION_PATHS:
     case OPTION_NAMES:

@@ -38,6 +38,8 @@ const struct option_spec OPTIONS[] = {
      "allow threads but no new processes"},
     {"as-pid-1", "as_pid_1", OPTION_SWITCH, AT(as_pid_1), NULL,
      "make the command PID 1"},
+    {"user", "user", OPTION_USER, AT(user), "UID[:GID]",
+     "run as this identity of the host (root only)"},
     {"allow-host", "network.allow", OPTION_HOSTS, AT(network.allow), "HOST[:PORT]",
      "reach this host or *.domain (default: ports 80, 443)"},
     {"deny-host", "network.deny", OPTION_HOSTS, AT(network.deny), "HOST[:PORT]",
@@ -56,6 +58,14 @@ const struct option_spec OPTIONS[] = {
      "time between SIGTERM and SIGKILL (default: 1s)"},
     {"max-output", "limits.output", OPTION_SIZE_LIMIT, AT(limits.output), "SIZE",
      "end the run if it prints more than this (64K, 2G)"},
+    {"memory", "limits.memory", OPTION_SIZE_LIMIT, AT(limits.memory), "SIZE",
+     "end the run if the whole tree needs more than this"},
+    {"pids", "limits.pids", OPTION_COUNT_LIMIT, AT(limits.pids), "N",
+     "processes and threads at once (default: 4096)"},
+    {"cpus", "limits.cpus", OPTION_CPU_LIMIT, AT(limits.millicpus), "N",
+     "processor time, in cores (0.5, 2)"},
+    {"max-file-size", "limits.file_size", OPTION_SIZE_LIMIT, AT(limits.file_size), "SIZE",
+     "how far into a file the command may write"},
     {"tmp-size", "limits.tmp_size", OPTION_SIZE_LIMIT, AT(limits.tmp_size), "SIZE",
      "size of each private directory (default: 1G)"},
 };
@@ -170,21 +180,46 @@ static int add_fd(struct policy *policy, struct descriptors *list, const char *t
     return 0;
 }
 
+static int parse_count(const char *text, uint64_t *count)
+{
+    return parse_whole(text, 4000000, count);
+}
+
 static int set_amount(uint64_t *amount, enum option_type type, const char *text, struct error *err)
 {
-    if (type == OPTION_SIZE_LIMIT && parse_size(text, amount) < 0) {
-        error_set(err, E_POLICY_INVALID, "\"%s\" is not a size", text);
-        return fail_hint(err, "write 64K, 512M, 2G or a number of bytes, up to 1024T");
-    }
-    if (type != OPTION_SIZE_LIMIT && parse_duration(text, amount) < 0) {
-        error_set(err, E_POLICY_INVALID, "\"%s\" is not a duration", text);
-        return fail_hint(err, "write 500ms, 30s, 5m, 2h or a number of seconds, up to a year");
+    static const struct amount {
+        int (*parse)(const char *text, uint64_t *amount);
+        const char *noun;
+        const char *hint;
+    } DURATION = {parse_duration, "a duration",
+                  "500ms, 30s, 5m, 2h or a number of seconds, up to a year"},
+      SIZE = {parse_size, "a size", "64K, 512M, 2G or a number of bytes, up to 1024T"},
+      COUNT = {parse_count, "a count", "a whole number, up to 4000000"},
+      CORES = {parse_cores, "a number of cores", "a number from 0.01 to 65536, such as 0.5 or 2"};
+    const struct amount *kind = type == OPTION_SIZE_LIMIT    ? &SIZE
+                                : type == OPTION_COUNT_LIMIT ? &COUNT
+                                : type == OPTION_CPU_LIMIT   ? &CORES
+                                                             : &DURATION;
+
+    if (kind->parse(text, amount) < 0) {
+        error_set(err, E_POLICY_INVALID, "\"%s\" is not %s", text, kind->noun);
+        return fail_hint(err, "write %s", kind->hint);
     }
     if (type != OPTION_TIME && *amount == 0) {
         error_set(err, E_POLICY_INVALID, "a limit must be above zero");
         return fail_hint(err, "leave the setting out to get the default");
     }
     return 0;
+}
+
+static int set_user(struct policy *policy, const char *text, struct error *err)
+{
+    const char *group = strchr(text, ':');
+
+    if (text[0] == '\0' || group == text || (group && (group[1] == '\0' || strchr(group + 1, ':'))))
+        return fail(err, E_POLICY_INVALID, "\"%s\" is not UID or UID:GID", text);
+    policy->user = arena_copy(&policy->arena, text);
+    return policy->user ? 0 : fail_memory(err);
 }
 
 int option_set(struct policy *policy, const struct option_spec *option, const char *text,
@@ -211,7 +246,11 @@ int option_set(struct policy *policy, const struct option_spec *option, const ch
     case OPTION_TIME:
     case OPTION_TIME_LIMIT:
     case OPTION_SIZE_LIMIT:
+    case OPTION_COUNT_LIMIT:
+    case OPTION_CPU_LIMIT:
         return set_amount(target, option->type, text, err);
+    case OPTION_USER:
+        return set_user(policy, text, err);
     case OPTION_SWITCH:
     case OPTION_SWITCH_OFF:
         break;

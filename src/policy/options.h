@@ -4,19 +4,22 @@
 #include "policy/policy.h"
 
 enum option_type {
-    OPTION_SWITCH,     /* bool; the flag makes it true */
-    OPTION_SWITCH_OFF, /* bool; the flag makes it false */
-    OPTION_PATH,       /* struct policy_path */
-    OPTION_PATHS,      /* struct policy_paths */
-    OPTION_SETTINGS,   /* struct strings of NAME=VALUE; an object in a file */
-    OPTION_NAMES,      /* struct strings of variable names */
-    OPTION_FDS,        /* struct descriptors */
-    OPTION_HOSTS,      /* struct host_rules */
-    OPTION_RANGES,     /* struct address_ranges */
-    OPTION_PORTS,      /* struct publications */
-    OPTION_TIME,       /* uint64_t milliseconds */
-    OPTION_TIME_LIMIT, /* the same, above zero */
-    OPTION_SIZE_LIMIT, /* uint64_t bytes, above zero */
+    OPTION_SWITCH,      /* bool; the flag makes it true */
+    OPTION_SWITCH_OFF,  /* bool; the flag makes it false */
+    OPTION_PATH,        /* struct policy_path */
+    OPTION_PATHS,       /* struct policy_paths */
+    OPTION_SETTINGS,    /* struct strings of NAME=VALUE; an object in a file */
+    OPTION_NAMES,       /* struct strings of variable names */
+    OPTION_FDS,         /* struct descriptors */
+    OPTION_HOSTS,       /* struct host_rules */
+    OPTION_RANGES,      /* struct address_ranges */
+    OPTION_PORTS,       /* struct publications */
+    OPTION_TIME,        /* uint64_t milliseconds */
+    OPTION_TIME_LIMIT,  /* the same, above zero */
+    OPTION_COUNT_LIMIT, /* uint64_t, above zero */
+    OPTION_CPU_LIMIT,   /* uint64_t thousandths, above zero */
+    OPTION_USER,        /* const char * */
+    OPTION_SIZE_LIMIT,  /* uint64_t bytes, above zero */
 };
 
 struct option_spec {

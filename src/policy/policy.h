@@ -39,6 +39,10 @@ struct limits {
     uint64_t grace_ms;
     uint64_t output;
     uint64_t tmp_size;
+    uint64_t memory;
+    uint64_t pids;
+    uint64_t millicpus;
+    uint64_t file_size;
 };
 
 struct policy {
@@ -64,6 +68,7 @@ struct policy {
 
     bool children;
     bool as_pid_1;
+    const char *user; /* USER[:GROUP], by number or name; or NULL */
     struct network network;
     struct limits limits;
 };

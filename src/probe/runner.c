@@ -65,7 +65,9 @@ static int make_plan(struct plan *plan, struct policy *policy, const struct setu
         apply_flags(policy, confined ? setup->confined : setup->open, COUNT_OF(setup->open), err) <
             0)
         return -1;
-    return host_describe(&host, &plan->arena, err) < 0 ? -1 : launch_plan(plan, policy, &host, err);
+    return host_describe(&host, policy->user, &plan->arena, err) < 0
+               ? -1
+               : launch_plan(plan, policy, &host, err);
 }
 
 /* The self-check would rightly stop a launch that lacks a layer, unless it is what is probed. */

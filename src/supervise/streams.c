@@ -71,6 +71,14 @@ int streams_open(struct streams *streams, struct capture *captures, uint64_t lim
     return 0;
 }
 
+int streams_give_to(struct streams *streams, uid_t owner)
+{
+    for (int i = 0; i < STREAM_COUNT; i++)
+        if (streams->each[i].inner >= 0 && fchown(streams->each[i].inner, owner, (gid_t)-1) < 0)
+            return -1;
+    return 0;
+}
+
 void streams_handed_over(struct streams *streams)
 {
     for (int i = 0; i < STREAM_COUNT; i++)

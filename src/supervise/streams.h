@@ -8,6 +8,7 @@
 #include "supervise/capture.h"
 
 #include <poll.h>
+#include <sys/types.h>
 
 #define STREAM_COUNT 2
 
@@ -36,6 +37,9 @@ struct streams {
  */
 int streams_open(struct streams *streams, struct capture *captures, uint64_t limit, int inner[3],
                  struct error *err) MUST_CHECK;
+
+/* /dev/stdout can be opened only by the pipe's owner. */
+int streams_give_to(struct streams *streams, uid_t owner) MUST_CHECK;
 
 /* Closes the command's ends, once the sandbox has them. */
 void streams_handed_over(struct streams *streams);

@@ -5,6 +5,7 @@
 #include "confine/channel.h"
 #include "confine/diagnose.h"
 #include "confine/landlock.h"
+#include "confine/resources.h"
 #include "egress/egress.h"
 #include "supervise/signals.h"
 #include "supervise/streams.h"
@@ -25,6 +26,7 @@ struct run {
     struct result *result;
     struct sandbox sandbox;
     struct egress egress;
+    struct cgroup *cgroup; /* or NULL */
     struct streams streams;
     int signals;
 
@@ -35,6 +37,7 @@ struct run {
     bool ended_by_us; /* result->status says why */
     bool in_a_hurry;  /* timed out or cancelled: a stalled reader is not waited for */
     bool out_of_patience;
+    const char *limit;
 
     bool started;
     bool exited;
@@ -87,6 +90,14 @@ static void end_run(struct run *run, enum status why, bool with_grace)
     run->ended_by_us = true;
     run->in_a_hurry |= why != STATUS_LIMIT;
     run->kill_at = MIN(run->kill_at, clock_ms() + grace);
+}
+
+static void meet_limit(struct run *run, const char *limit)
+{
+    if (run->ended_by_us)
+        return;
+    run->limit = limit;
+    end_run(run, STATUS_LIMIT, false);
 }
 
 /* A second signal skips the grace time. */
@@ -175,12 +186,13 @@ static void reap_init(struct run *run)
 static int watch(struct run *run)
 {
     while (!run->tree_is_gone || !(all_is_delivered(run) || run->out_of_patience)) {
-        struct pollfd events[3 + STREAM_COUNT] = {
+        struct pollfd events[4 + STREAM_COUNT] = {
             {run->signals, POLLIN, 0},
             {run->tree_is_gone ? -1 : run->sandbox.pidfd, POLLIN, 0},
             {run->broker_is_busy ? run->egress.pidfd : -1, POLLIN, 0},
+            run->cgroup ? cgroup_want(run->cgroup) : (struct pollfd){.fd = -1},
         };
-        streams_want(&run->streams, &events[3]);
+        streams_want(&run->streams, &events[4]);
         if (poll(events, COUNT_OF(events), time_to_next_step(run)) < 0 && errno != EINTR)
             return -1;
         if (events[0].revents)
@@ -189,9 +201,12 @@ static int watch(struct run *run)
             reap_init(run);
         if (events[2].revents)
             run->broker_is_busy = false;
-        streams_serve(&run->streams, &events[3], run->tree_is_gone);
-        if (run->streams.over_limit && !run->ended_by_us)
-            end_run(run, STATUS_LIMIT, false);
+        streams_serve(&run->streams, &events[4], run->tree_is_gone);
+        if (run->streams.over_limit)
+            meet_limit(run, "output");
+        if (run->cgroup && (events[1].revents || events[3].revents) &&
+            cgroup_ran_out_of_memory(run->cgroup))
+            meet_limit(run, "memory");
         take_due_steps(run);
     }
     return 0;
@@ -202,7 +217,7 @@ static void conclude_ended(struct run *run)
     struct result *result = run->result;
 
     if (result->status == STATUS_LIMIT) {
-        result->limit = "output";
+        result->limit = run->limit;
         result->signal = SIGKILL;
     }
     if (result->status == STATUS_TIMEOUT && WIFSIGNALED(run->wait_status))
@@ -231,6 +246,10 @@ static void conclude(struct run *run)
         result->status = STATUS_SIGNALED;
         result->signal = WTERMSIG(run->wait_status);
         result->exit_code = EXIT_SIGNAL_BASE + result->signal;
+        if (result->signal == SIGXFSZ && run->launch->plan->policy->limits.file_size) {
+            result->status = STATUS_LIMIT;
+            result->limit = "file_size";
+        }
     } else {
         result->exit_code = WEXITSTATUS(run->wait_status);
         result->status = result->exit_code ? STATUS_NONZERO : STATUS_OK;
@@ -270,6 +289,20 @@ static void follow(struct run *run)
     fd_close(&run->sandbox.channel);
 }
 
+static int make_cgroup(struct run *run, struct launch *launch, struct error *err)
+{
+    struct cgroup_limits limits = resources_for_cgroup(launch->plan);
+
+    for (size_t i = 0; i < CGROUP_MAX_DOORS; i++)
+        launch->cgroup_doors[i] = -1;
+    if (!limits.memory && !limits.pids && !limits.millicpus)
+        return 0;
+    if (!(run->cgroup = cgroup_create(&limits, err)))
+        return -1;
+    cgroup_get_doors(run->cgroup, launch->cgroup_doors);
+    return 0;
+}
+
 static int start(struct run *run, struct launch *launch, bool capture)
 {
     const struct policy *policy = launch->plan->policy;
@@ -279,6 +312,9 @@ static int start(struct run *run, struct launch *launch, bool capture)
     if (streams_open(&run->streams, capture ? result->output : NULL, policy->limits.output,
                      launch->streams, err) < 0)
         return -1;
+    if (launch->plan->is_other_user &&
+        streams_give_to(&run->streams, launch->plan->identity.uid) < 0)
+        return fail_setup(err, "cannot give the output's pipes to %s", policy->user);
     for (size_t i = 0; i < COUNT_OF(result->output) && capture; i++)
         if (capture_init(&result->output[i], &launch->plan->secrets) < 0)
             return fail_memory(err);
@@ -286,7 +322,8 @@ static int start(struct run *run, struct launch *launch, bool capture)
         return fail_setup(err, "cannot ask for Landlock's version");
     for (enum control control = 0; control < CONTROL_COUNT; control++)
         result->shortfalls[control] = control_shortfall(control, launch);
-    if ((run->signals = signals_watch(err)) < 0 || egress_start(&run->egress, launch, err) < 0)
+    if ((run->signals = signals_watch(err)) < 0 || make_cgroup(run, launch, err) < 0 ||
+        egress_start(&run->egress, launch, err) < 0)
         return -1;
     int launched = launch_start(launch, &run->sandbox, err);
     fd_close(&launch->broker_setup);
@@ -321,5 +358,6 @@ void supervise(struct launch *launch, bool capture, struct result *result)
     }
     result->usage.wall_ms = clock_ms() - started_at;
     streams_release(&run.streams);
+    cgroup_remove(run.cgroup);
     signals_unwatch(&run.signals);
 }

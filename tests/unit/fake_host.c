@@ -130,8 +130,14 @@ struct world *world_new_bare(void)
 
     forget_plan(&world);
     arena_release(&world.arena);
-    world = (struct world){.host = {inspect, read_link, list, kernel_mounts, 1000, 1000,
-                                    .cwd = "/home/me/app", .user = "me", .account_home = "/home/me",
+    world = (struct world){.host = {inspect,
+                                    read_link,
+                                    list,
+                                    kernel_mounts,
+                                    {1000, 1000},
+                                    .cwd = "/home/me/app",
+                                    .user = "me",
+                                    .account_home = "/home/me",
                                     .environment = world.environment}};
     add_file(&world, "/", S_IFDIR | 0755, NULL);
     world_add(&world, "/dev/shm/ /proc/ /run/ /tmp/ /etc/ /home/me/app/");

@@ -179,7 +179,7 @@ TEST(a_policy_is_proved_only_if_its_mounts_hold)
     policy.scratch = true;
     assert_int_equal(option_apply_flag(&policy, option_by_flag("read"), directory, &err), 0);
     assert_int_equal(option_apply_flag(&policy, option_by_flag("deny"), denied, &err), 0);
-    assert_int_equal(host_describe(&host, &plan.arena, &err), 0);
+    assert_int_equal(host_describe(&host, NULL, &plan.arena, &err), 0);
     assert_int_equal(launch_plan(&plan, &policy, &host, &err), 0);
 
     assert_policy_findings(&plan, lab_runner, PROBE_PROVED);

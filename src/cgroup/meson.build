@@ -1,0 +1,1 @@
+cgroup_sources = files('cgroup.c')
