@@ -12,6 +12,7 @@ enum message_type {
     MESSAGE_FAILED,    /* with `error` */
     MESSAGE_STARTING,  /* the self-check passed; the command is about to be executed */
     MESSAGE_EXITED,    /* `value` is the command's wait status */
+    MESSAGE_STOPPED,   /* on a terminal only; `value` is the signal, or 0 when it goes on again */
     MESSAGE_TIMED_OUT, /* init met the deadline first, as it does if the supervisor is stopped */
     /* from the supervisor */
     MESSAGE_MAPPED, /* with --user: init may take on that identity */

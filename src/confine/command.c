@@ -106,7 +106,7 @@ static int confine(const struct launch *launch, int init, struct error *err)
     if (enter_namespaces(launch, init, err) < 0 || supply_broker(launch, err) < 0 ||
         lead_group(err) < 0)
         return -1;
-    if (resources_apply(launch, err) < 0)
+    if (pty_take_foreground(&launch->pty, err) < 0 || resources_apply(launch, err) < 0)
         return -1;
     if (launch_has(launch, LAYER_CAPABILITIES) && privileges_drop(err) < 0)
         return -1;

@@ -48,7 +48,7 @@ int descriptors_arrange(const struct launch *launch, int channel, struct error *
 {
     const struct policy *policy = launch->plan->policy;
     size_t count = passed_count(policy);
-    OWNED_MEMORY int *keep = calloc(count + 3 + CGROUP_MAX_DOORS, sizeof(*keep));
+    OWNED_MEMORY int *keep = calloc(count + 4 + CGROUP_MAX_DOORS, sizeof(*keep));
 
     if (!keep)
         return fail_memory(err);
@@ -58,6 +58,7 @@ int descriptors_arrange(const struct launch *launch, int channel, struct error *
     for (size_t i = 0; i < count; i++)
         keep[i] = passed_fd(policy, i);
     keep[count++] = channel;
+    keep[count++] = launch->pty.socket;
     keep[count++] = launch->broker_setup;
     keep[count++] = launch->broker_link;
     for (size_t i = 0; i < CGROUP_MAX_DOORS; i++)
@@ -114,6 +115,8 @@ bool descriptors_expose_attributes(const struct launch *launch)
     for (size_t i = 0; i < passed_count(policy); i++) {
         int fd = i < 3 ? launch->streams[i] : passed_fd(policy, i);
         struct stat status;
+        if (i < 3 && launch->pty.replaces[i])
+            continue;
         if (fstat(fd, &status) < 0)
             return true;
         if (status.st_uid != launch->plan->identity.uid || status.st_nlink == 0 ||

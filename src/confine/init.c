@@ -31,9 +31,11 @@
 struct init {
     int channel;
     int broker;    /* -1 if there is none, or it has died */
+    int devpts;    /* made early for a terminal; else -1 */
     int children;  /* a signalfd for SIGCHLD */
     int deadline;  /* a timerfd that fires at the timeout and again after the grace time, or -1 */
     pid_t command; /* 0 once it has been reaped */
+    bool reports_stops;
     bool terminating;
     bool timed_out;
 };
@@ -115,6 +117,16 @@ static int set_deadline(struct init *init, const struct limits *limits, struct e
     return 0;
 }
 
+static int open_terminal(const struct launch *launch, struct init *init, struct error *err)
+{
+    if (launch->pty.socket < 0)
+        return 0;
+    if ((init->devpts = pty_new_mount()) < 0)
+        return fail_privileged(err, "cannot mount /dev/pts");
+    init->reports_stops = true;
+    return pty_open(&launch->pty, init->devpts, err);
+}
+
 /* Returns a socket to the new process. */
 static int start_command(const struct launch *launch, struct init *init, struct error *err)
 {
@@ -127,10 +139,11 @@ static int start_command(const struct launch *launch, struct init *init, struct 
         return -1;
     if (init->command == 0) {
         close(ends[0]);
+        fd_close(&init->devpts);
         command_main(launch, init->channel, ends[1]);
     }
     /* Holding a stream open would keep the end of file from whoever reads it. */
-    if (fd_close_others((int[]){init->channel, init->broker, ends[0]}, 3) < 0)
+    if (fd_close_others((int[]){init->channel, init->broker, init->devpts, ends[0]}, 4) < 0)
         return fail_setup(err, "cannot close descriptors");
     return ends[0];
 }
@@ -147,13 +160,13 @@ static int join_network(int command, struct error *err)
 
 static int build(const struct launch *launch, struct init *init, struct error *err)
 {
-    int command = start_command(launch, init, err);
+    int command = open_terminal(launch, init, err) < 0 ? -1 : start_command(launch, init, err);
     struct node root = {0};
 
     if (command < 0 || watch_children(init, err) < 0 ||
         set_deadline(init, &launch->plan->policy->limits, err) < 0)
         return -1;
-    if (root_enter(launch, command, &root, err) < 0)
+    if (root_enter(launch, (struct root_parts){command, init->devpts}, &root, err) < 0)
         return -1;
     if (!launch->plan->policy->network.unrestricted && join_network(command, err) < 0)
         return -1;
@@ -172,6 +185,27 @@ static void signal_tree(int number)
         _exit(125);
 }
 
+/* A unix socket counts as writable only while most of its buffer is free. */
+static bool has_room(int channel)
+{
+    return poll(&(struct pollfd){channel, POLLOUT, 0}, 1, 0) > 0;
+}
+
+/* A supervisor that is slow to listen may miss a stop, but not the exit. */
+static void report(struct init *init, int status)
+{
+    if (WIFSTOPPED(status) || WIFCONTINUED(status)) {
+        if (init->reports_stops && has_room(init->channel) &&
+            channel_send(init->channel, MESSAGE_STOPPED,
+                         WIFSTOPPED(status) ? WSTOPSIG(status) : 0) < 0)
+            _exit(125);
+        return;
+    }
+    init->command = 0;
+    if (channel_send(init->channel, MESSAGE_EXITED, status) < 0)
+        _exit(125);
+}
+
 /* Returns whether any process is left. Reaping, unlike exiting, adds up their resource use. */
 static bool reap(struct init *init, int flags)
 {
@@ -179,11 +213,8 @@ static bool reap(struct init *init, int flags)
     pid_t pid;
 
     while ((pid = waitpid(-1, &status, flags | __WALL)) > 0) {
-        if (pid != init->command || WIFSTOPPED(status))
-            continue;
-        init->command = 0;
-        if (channel_send(init->channel, MESSAGE_EXITED, status) < 0)
-            _exit(125);
+        if (pid == init->command)
+            report(init, status);
     }
     return pid == 0;
 }
@@ -232,7 +263,7 @@ static void watch(struct init *init)
 {
     struct signalfd_siginfo ignored;
 
-    while (reap(init, WNOHANG) && (init->command || init->terminating)) {
+    while (reap(init, WNOHANG | WUNTRACED | WCONTINUED) && (init->command || init->terminating)) {
         struct pollfd events[] = {
             {init->channel, POLLIN, 0},
             {init->children, POLLIN, 0},
@@ -254,7 +285,8 @@ static void watch(struct init *init)
 
 void init_main(const struct launch *launch, int channel)
 {
-    struct init init = {.channel = channel, .broker = launch->broker_link, .deadline = -1};
+    struct init init = {
+        .channel = channel, .broker = launch->broker_link, .devpts = -1, .deadline = -1};
     struct error err;
 
     if (prepare(launch, channel, &err) < 0 || build(launch, &init, &err) < 0)

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "cgroup/cgroup.h"
+#include "confine/pty.h"
 #include "confine/trial.h"
 #include "plan/plan.h"
 
@@ -16,6 +17,7 @@ struct launch {
     char *const *argv; /* a copy: it must not point into `own_argv` */
     char **own_argv;   /* pinfold's own, which init wipes */
     int streams[3];    /* become 0, 1 and 2; each is that number, or above 2 */
+    struct pty_request pty;
     int landlock_abi;
     /* Sockets to the egress broker, over which it orders others (plumbing.h); or -1. */
     int broker_setup; /* served by the command's process, until the broker is ready */

@@ -34,7 +34,7 @@ struct own_mount {
 struct builder {
     const struct launch *launch;
     const struct plan *plan;
-    int proc_source;
+    struct root_parts parts;
     struct error *err;
     struct own_mount own[16]; /* the root, then those that enclose the current entry */
     size_t depth;
@@ -170,13 +170,11 @@ static int make_mount(struct builder *builder, const struct entry *entry)
 
     switch (entry->kind) {
     case ENTRY_PROC:
-        if (handover_receive(builder->proc_source, &mount, 1) < 0)
+        if (handover_receive(builder->parts.proc_source, &mount, 1) < 0)
             mount = -1;
         break;
     case ENTRY_DEVPTS:
-        mount = mount_new("devpts",
-                          (const char *[]){"ptmxmode", "0666", "mode", "0600", "max", "256", NULL},
-                          MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+        mount = builder->parts.devpts >= 0 ? builder->parts.devpts : pty_new_mount();
         break;
     case ENTRY_TMPFS:
     case ENTRY_COVER:
@@ -292,10 +290,11 @@ static int finish(struct builder *builder, struct node *root)
     return 0;
 }
 
-int root_enter(const struct launch *launch, int proc_source, struct node *root, struct error *err)
+int root_enter(const struct launch *launch, struct root_parts parts, struct node *root,
+               struct error *err)
 {
     const struct plan *plan = launch->plan;
-    struct builder builder = {launch, plan, proc_source, err, .depth = 0};
+    struct builder builder = {launch, plan, parts, err, .depth = 0};
     mode_t callers_umask = umask(0);
     int outcome = begin(&builder);
 

@@ -3,9 +3,13 @@
 
 #include "confine/launch.h"
 
-/*
- * Moves the whole namespace into the new root, and detaches the host's. The mount for /proc arrives
- * over the socket `proc_source`. `root` is set to the new root's identity.
- */
-int root_enter(const struct launch *launch, int proc_source, struct node *root,
+/* The mounts that are not the builder's own to make. */
+struct root_parts {
+    int proc_source; /* a socket over which the mount for /proc arrives */
+    int devpts;
+};
+
+/* Moves the whole namespace into the new root, detaches the host's, and gives the new one's
+ * identity. */
+int root_enter(const struct launch *launch, struct root_parts parts, struct node *root,
                struct error *err) MUST_CHECK;

@@ -111,6 +111,9 @@ static int leave_caller(void)
 {
     OWNED_FD int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 
+    /* The probes' supervisors must not take up the user's terminal. */
+    if (isatty(STDERR_FILENO) && dup2(null, STDERR_FILENO) < 0)
+        return -1;
     if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 || setsid() < 0)
         return -1;
     return prctl(PR_SET_CHILD_SUBREAPER, 1UL, 0UL, 0UL, 0UL);

@@ -8,17 +8,23 @@
 
 static int find_signals(sigset_t *set)
 {
-    struct sigaction hangup;
+    static const int ALWAYS[] = {SIGINT, SIGTERM, SIGQUIT, SIGTSTP, SIGWINCH};
+    /* The others that would end pinfold without letting it restore the terminal. */
+    static const int UNLESS_IGNORED[] = {SIGHUP,  SIGUSR1,   SIGUSR2, SIGABRT,
+                                         SIGXCPU, SIGVTALRM, SIGPROF, SIGPWR};
 
     sigemptyset(set);
-    sigaddset(set, SIGINT);
-    sigaddset(set, SIGTERM);
-    sigaddset(set, SIGQUIT);
-    sigaddset(set, SIGTSTP);
-    if (sigaction(SIGHUP, NULL, &hangup) < 0)
-        return -1;
-    /* A caller who ignores it, as nohup does, wants the run to outlive the terminal. */
-    return hangup.sa_handler == SIG_IGN ? 0 : sigaddset(set, SIGHUP);
+    for (size_t i = 0; i < COUNT_OF(ALWAYS); i++)
+        sigaddset(set, ALWAYS[i]);
+    for (size_t i = 0; i < COUNT_OF(UNLESS_IGNORED); i++) {
+        struct sigaction action;
+        if (sigaction(UNLESS_IGNORED[i], NULL, &action) < 0)
+            return -1;
+        /* A caller who ignores SIGHUP, as nohup does, wants the run to outlive the terminal. */
+        if (action.sa_handler != SIG_IGN)
+            sigaddset(set, UNLESS_IGNORED[i]);
+    }
+    return 0;
 }
 
 int signals_watch(struct error *err)
@@ -34,20 +40,25 @@ int signals_watch(struct error *err)
     return fd;
 }
 
-int signals_take(int fd)
+int signals_take(int fd, bool *by_key)
 {
     struct signalfd_siginfo info;
 
-    return read(fd, &info, sizeof(info)) == sizeof(info) ? (int)info.ssi_signo : 0;
+    if (read(fd, &info, sizeof(info)) != sizeof(info))
+        return 0;
+    int number = (int)info.ssi_signo;
+    *by_key =
+        info.ssi_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT || number == SIGTSTP);
+    return number;
 }
 
-void signals_stop_self(void)
+void signals_stop(bool whole_job)
 {
     sigset_t stop;
 
     sigemptyset(&stop);
     sigaddset(&stop, SIGTSTP);
-    (void)raise(SIGTSTP);
+    kill(whole_job ? 0 : getpid(), SIGTSTP);
     sigprocmask(SIG_UNBLOCK, &stop, NULL);
     sigprocmask(SIG_BLOCK, &stop, NULL);
 }

@@ -7,10 +7,10 @@
 int signals_watch(struct error *err) MUST_CHECK;
 
 /* The number of a signal that has come, or 0. */
-int signals_take(int fd);
+int signals_take(int fd, bool *by_key);
 
-/* Stops as SIGTSTP would have made it, and returns when continued. */
-void signals_stop_self(void);
+/* Stops pinfold, or its process group as Ctrl-Z would, and returns when continued. */
+void signals_stop(bool whole_job);
 
 /* Lets them end pinfold again. */
 void signals_unwatch(int *fd);

@@ -1,13 +1,12 @@
 #include "supervise/streams.h"
 
 #include "base/io.h"
+#include "supervise/briefly.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <sys/time.h>
 #include <unistd.h>
 
 #define BUFFER_SIZE ((size_t)64 << 10)
@@ -33,49 +32,36 @@ static bool outputs_are_one_file(void)
            out.st_dev == err.st_dev && out.st_ino == err.st_ino;
 }
 
-static void do_nothing(int number)
+static int open_pipes(struct streams *streams, bool captures, struct launch *launch)
 {
-    (void)number;
-}
-
-static int allow_interruption(void)
-{
-    sigset_t alarm;
-
-    sigemptyset(&alarm);
-    sigaddset(&alarm, SIGALRM);
-    if (sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing}, NULL) < 0)
-        return -1;
-    return sigprocmask(SIG_UNBLOCK, &alarm, NULL);
-}
-
-int streams_open(struct streams *streams, struct capture *captures, uint64_t limit, int inner[3],
-                 struct error *err)
-{
-    *streams = (struct streams){.limit = limit};
-    for (int i = 0; i < STREAM_COUNT; i++)
-        streams->each[i] =
-            (struct stream){-1, -1, i + 1, .capture = captures ? &captures[i] : NULL};
-    for (int fd = 0; fd < 3; fd++)
-        inner[fd] = fd;
-    if (!captures && !limit)
-        return 0;
-
     /* Two pipes into one file would lose the order of the lines. */
     bool shared = !captures && outputs_are_one_file();
-    if (open_pipe(&streams->each[0]) < 0 || (!shared && open_pipe(&streams->each[1]) < 0) ||
-        (!captures && allow_interruption() < 0))
-        return fail_setup(err, "cannot make pipes for the output");
-    inner[1] = streams->each[0].inner;
-    inner[2] = streams->each[shared ? 0 : 1].inner;
-    return 0;
+
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        struct stream *stream = &streams->each[shared ? 0 : i];
+        if (launch->pty.replaces[i + 1])
+            continue;
+        if (stream->inner < 0 && open_pipe(stream) < 0)
+            return -1;
+        /* Only a pipe's owner can open it as /dev/stdout. */
+        if (launch->plan->is_other_user &&
+            fchown(stream->inner, launch->plan->identity.uid, (gid_t)-1) < 0)
+            return -1;
+        launch->streams[i + 1] = stream->inner;
+    }
+    return captures ? 0 : briefly_prepare();
 }
 
-int streams_give_to(struct streams *streams, uid_t owner)
+int streams_open(struct streams *streams, struct capture *captures, struct launch *launch,
+                 struct error *err)
 {
-    for (int i = 0; i < STREAM_COUNT; i++)
-        if (streams->each[i].inner >= 0 && fchown(streams->each[i].inner, owner, (gid_t)-1) < 0)
-            return -1;
+    streams->limit = launch->plan->policy->limits.output;
+    for (int i = 0; i < STREAM_COUNT && captures; i++)
+        streams->each[i].capture = &captures[i];
+    for (int fd = 0; fd < 3; fd++)
+        launch->streams[fd] = fd;
+    if ((captures || streams->limit) && open_pipes(streams, captures, launch) < 0)
+        return fail_setup(err, "cannot make pipes for the output");
     return 0;
 }
 
@@ -99,27 +85,10 @@ void streams_want(const struct streams *streams, struct pollfd events[STREAM_COU
     }
 }
 
-/*
- * The sink is shared with the caller, so it cannot be made non-blocking, and poll promises room
- * for only a little. A timer cuts short a write that a stalled reader would hold up.
- */
-static ssize_t write_briefly(int fd, const char *data, size_t size)
-{
-    const struct timeval tick = {.tv_usec = 20000};
-
-    if (setitimer(ITIMER_REAL, &(struct itimerval){tick, tick}, NULL) < 0)
-        return -1;
-    ssize_t done = write(fd, data, size);
-    int cause = errno;
-    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
-    errno = cause;
-    return done;
-}
-
 static void pass_on(struct streams *streams, struct stream *stream)
 {
     ssize_t done =
-        write_briefly(stream->sink, stream->buffer + stream->start, stream->end - stream->start);
+        briefly_write(stream->sink, stream->buffer + stream->start, stream->end - stream->start);
 
     if (done >= 0) {
         stream->start += (size_t)done;
@@ -133,6 +102,16 @@ static void pass_on(struct streams *streams, struct stream *stream)
     }
 }
 
+size_t streams_count(struct streams *streams, size_t size)
+{
+    if (streams->limit && size > streams->limit - streams->count) {
+        size = streams->limit - streams->count;
+        streams->over_limit = true;
+    }
+    streams->count += size;
+    return size;
+}
+
 static void take_in(struct streams *streams, struct stream *stream, bool draining)
 {
     ssize_t done = read(stream->source, stream->buffer, BUFFER_SIZE);
@@ -144,12 +123,7 @@ static void take_in(struct streams *streams, struct stream *stream, bool drainin
         fd_close(&stream->source);
         return;
     }
-    size_t size = (size_t)done;
-    if (streams->limit && size > streams->limit - streams->count) {
-        size = streams->limit - streams->count;
-        streams->over_limit = true;
-    }
-    streams->count += size;
+    size_t size = streams_count(streams, (size_t)done);
     if (stream->capture) {
         capture_add(stream->capture, stream->buffer, size);
     } else {

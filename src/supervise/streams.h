@@ -4,11 +4,10 @@
  */
 #pragma once
 
-#include "base/error.h"
+#include "confine/launch.h"
 #include "supervise/capture.h"
 
 #include <poll.h>
-#include <sys/types.h>
 
 #define STREAM_COUNT 2
 
@@ -31,15 +30,18 @@ struct streams {
     int failure; /* the errno behind that, unless the reader had simply left */
 };
 
-/*
- * `captures` is NULL, or one for each stream. Sets what is to become the command's 0, 1 and 2.
- * Release the streams whatever the outcome.
+#define STREAMS_NONE                                                                               \
+    {                                                                                              \
+        .each = { {-1, -1, .sink = 1}, {-1, -1, .sink = 2} }                                       \
+    }
+
+/* `captures` is NULL, or one for each stream. Sets `launch->streams`; its terminal is known by now.
  */
-int streams_open(struct streams *streams, struct capture *captures, uint64_t limit, int inner[3],
+int streams_open(struct streams *streams, struct capture *captures, struct launch *launch,
                  struct error *err) MUST_CHECK;
 
-/* /dev/stdout can be opened only by the pipe's owner. */
-int streams_give_to(struct streams *streams, uid_t owner) MUST_CHECK;
+/* Counts output, and returns how much of it is within the limit. */
+size_t streams_count(struct streams *streams, size_t size);
 
 /* Closes the command's ends, once the sandbox has them. */
 void streams_handed_over(struct streams *streams);

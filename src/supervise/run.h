@@ -1,0 +1,44 @@
+/* The state of one run. Private to src/supervise. */
+#pragma once
+
+#include "egress/egress.h"
+#include "supervise/result.h"
+#include "supervise/terminal.h"
+
+#include <math.h>
+
+#define NEVER HUGE_VAL
+
+struct run {
+    const struct launch *launch;
+    struct result *result;
+    struct sandbox sandbox;
+    struct egress egress;
+    struct cgroup *cgroup; /* or NULL */
+    struct streams streams;
+    struct terminal terminal;
+    int signals;
+
+    /* Each step of ending a run is due at a time, and is taken once. */
+    double timeout_at;
+    double kill_at;
+    double force_at;
+    bool ended_by_us; /* result->status says why */
+    bool in_a_hurry;  /* timed out or cancelled: a stalled reader is not waited for */
+    bool out_of_patience;
+    const char *limit;
+
+    bool started;
+    bool exited;
+    int wait_status; /* the command's if it `exited`, else init's */
+    int stopped_by;  /* the signal that holds the command, on a terminal; or 0 */
+    bool channel_has_ended;
+    bool tree_is_gone;
+    bool broker_is_busy;
+};
+
+/* watch.c: returns when the tree is gone, and its output delivered or given up on. */
+void run_watch(struct run *run);
+
+/* conclude.c: fills in the result. */
+void run_conclude(struct run *run);

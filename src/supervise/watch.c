@@ -1,0 +1,239 @@
+/* The supervisor's loop: what it waits for, and the steps by which it ends a run. */
+#include "supervise/run.h"
+
+#include "base/units.h"
+#include "confine/channel.h"
+#include "supervise/signals.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+/* How long init gets to kill and reap the tree, and a reader to take the last output. */
+#define LAST_CHANCE_MS 250
+
+/* Init is our child and has not been waited for, so its number is still its own. */
+static void force_end(struct run *run)
+{
+    if (!run->tree_is_gone)
+        kill(run->sandbox.init, SIGKILL);
+}
+
+static void tell_init(struct run *run, enum message_type order)
+{
+    if (!run->tree_is_gone && channel_send(run->sandbox.channel, order, 0) < 0 && errno != EPIPE)
+        force_end(run);
+}
+
+static void end_run(struct run *run, enum status why, bool with_grace)
+{
+    double grace = with_grace ? (double)run->launch->plan->policy->limits.grace_ms : 0;
+
+    if (!run->ended_by_us && with_grace)
+        tell_init(run, MESSAGE_TERMINATE);
+    /* The first cause stands, except that a cancelled run is always reported as one. */
+    if (!run->ended_by_us || why == STATUS_CANCELLED)
+        run->result->status = why;
+    run->ended_by_us = true;
+    run->in_a_hurry |= why != STATUS_LIMIT;
+    run->kill_at = MIN(run->kill_at, clock_ms() + grace);
+}
+
+static void meet_limit(struct run *run, const char *limit)
+{
+    if (run->ended_by_us)
+        return;
+    run->limit = limit;
+    end_run(run, STATUS_LIMIT, false);
+}
+
+/* A second signal skips the grace time. */
+static void cancel(struct run *run, int number)
+{
+    bool is_first = run->result->status != STATUS_CANCELLED;
+
+    if (is_first)
+        run->result->signal = number;
+    end_run(run, STATUS_CANCELLED, is_first);
+}
+
+static void hear_sandbox(struct run *run)
+{
+    struct message message;
+    int received;
+
+    while ((received = channel_receive(run->sandbox.channel, &message)) > 0) {
+        if (message.type == MESSAGE_STARTING) {
+            run->started = true;
+        } else if (message.type == MESSAGE_STOPPED) {
+            run->stopped_by = message.value;
+        } else if (message.type == MESSAGE_TIMED_OUT) {
+            end_run(run, STATUS_TIMEOUT, true);
+        } else if (message.type == MESSAGE_EXITED) {
+            run->exited = true;
+            run->wait_status = message.value;
+        } else if (message.type == MESSAGE_FAILED && run->result->error.code == E_NONE) {
+            run->result->error = message.error;
+        }
+    }
+    run->channel_has_ended = received < 0;
+}
+
+static void resume(struct run *run)
+{
+    run->stopped_by = 0;
+    tell_init(run, MESSAGE_RESUME);
+}
+
+/* The tree has a session of its own, so the caller's job control reaches only us. */
+static void suspend(struct run *run, bool whole_job)
+{
+    tell_init(run, MESSAGE_SUSPEND);
+    terminal_yield(&run->terminal, &run->streams);
+    signals_stop(whole_job);
+    resume(run);
+}
+
+/* Only the user's own key stops the caller's job: a command must not get to do so by itself. */
+static void follow_stop(struct run *run)
+{
+    if (run->stopped_by && run->terminal.suspend_was_typed && !run->ended_by_us)
+        suspend(run, true);
+    else if (run->stopped_by == SIGTSTP)
+        resume(run);
+}
+
+static void take_signals(struct run *run)
+{
+    bool by_key;
+
+    for (int number; (number = signals_take(run->signals, &by_key));) {
+        if (number == SIGWINCH)
+            terminal_resize(&run->terminal);
+        else if (by_key && terminal_forward(&run->terminal, number))
+            continue;
+        else if (number == SIGTSTP)
+            suspend(run, false);
+        else
+            cancel(run, number);
+    }
+}
+
+static bool all_is_delivered(const struct run *run)
+{
+    return streams_are_done(&run->streams) && terminal_is_done(&run->terminal) &&
+           !run->broker_is_busy;
+}
+
+static void take_due_steps(struct run *run)
+{
+    double now = clock_ms();
+
+    if (now >= run->timeout_at) {
+        run->timeout_at = NEVER;
+        hear_sandbox(run);
+        /* A command that ended in time has not timed out, unless its output is held up. */
+        if (!run->exited || !all_is_delivered(run))
+            end_run(run, STATUS_TIMEOUT, true);
+    }
+    if (now >= run->kill_at) {
+        run->kill_at = NEVER;
+        run->force_at = MIN(run->force_at, now + LAST_CHANCE_MS);
+        tell_init(run, MESSAGE_KILL);
+    }
+    if (now >= run->force_at) {
+        run->force_at = NEVER;
+        run->out_of_patience = run->in_a_hurry;
+        force_end(run);
+    }
+}
+
+static int time_to_next_step(const struct run *run, double latest)
+{
+    double left = MIN(MIN(latest, run->timeout_at), MIN(run->kill_at, run->force_at)) - clock_ms();
+
+    return left <= 0 ? 0 : (int)MIN(left + 1, 3600e3);
+}
+
+static double to_ms(struct timeval time)
+{
+    return (double)time.tv_sec * 1e3 + (double)time.tv_usec / 1e3;
+}
+
+/* The kernel lets PID 1 be waited for only when its namespace is empty. */
+static void reap_init(struct run *run)
+{
+    struct rusage usage = {0};
+    int status = 0;
+
+    while (wait4(run->sandbox.init, &status, 0, &usage) < 0 && errno == EINTR)
+        continue;
+    if (!run->exited)
+        run->wait_status = status;
+    run->tree_is_gone = true;
+    run->result->usage.cpu_ms = to_ms(usage.ru_utime) + to_ms(usage.ru_stime);
+    run->result->usage.max_rss_kb = usage.ru_maxrss;
+}
+
+static int wait_and_serve(struct run *run)
+{
+    enum {
+        SIGNALS,
+        INIT,
+        CHANNEL,
+        BROKER,
+        CGROUP,
+        STREAMS,
+        TERMINAL = STREAMS + STREAM_COUNT,
+        COUNT = TERMINAL + TERMINAL_EVENTS
+    };
+    /* Only a stop on a terminal needs an answer; all else that init says can wait for its end. */
+    bool listens = run->terminal.master >= 0 && !run->channel_has_ended;
+    struct pollfd events[COUNT] = {
+        [SIGNALS] = {run->signals, POLLIN, 0},
+        [INIT] = {run->tree_is_gone ? -1 : run->sandbox.pidfd, POLLIN, 0},
+        [CHANNEL] = {listens ? run->sandbox.channel : -1, POLLIN, 0},
+        [BROKER] = {run->broker_is_busy ? run->egress.pidfd : -1, POLLIN, 0},
+        [CGROUP] = run->cgroup ? cgroup_want(run->cgroup) : (struct pollfd){.fd = -1},
+    };
+
+    streams_want(&run->streams, &events[STREAMS]);
+    double latest = terminal_want(&run->terminal, &events[TERMINAL]);
+    if (poll(events, COUNT, time_to_next_step(run, latest)) < 0 && errno != EINTR)
+        return -1;
+    if (events[INIT].revents)
+        reap_init(run);
+    if (events[CHANNEL].revents)
+        hear_sandbox(run);
+    if (events[BROKER].revents)
+        run->broker_is_busy = false;
+    streams_serve(&run->streams, &events[STREAMS], run->tree_is_gone);
+    terminal_serve(&run->terminal, &events[TERMINAL], &run->streams, run->tree_is_gone);
+    if (events[SIGNALS].revents)
+        take_signals(run);
+    if (run->streams.over_limit)
+        meet_limit(run, "output");
+    if (run->cgroup && (events[INIT].revents || events[CGROUP].revents) &&
+        cgroup_ran_out_of_memory(run->cgroup))
+        meet_limit(run, "memory");
+    follow_stop(run);
+    take_due_steps(run);
+    return 0;
+}
+
+void run_watch(struct run *run)
+{
+    while (!run->tree_is_gone || !(all_is_delivered(run) || run->out_of_patience)) {
+        if (wait_and_serve(run) == 0)
+            continue;
+        error_set_errno(&run->result->error, E_SUPERVISION_FAILED, "cannot watch the sandbox");
+        force_end(run);
+        if (!run->tree_is_gone)
+            reap_init(run);
+        break;
+    }
+    hear_sandbox(run);
+    take_signals(run);
+}
