@@ -270,7 +270,7 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .trigger = "It is not on the sandbox's PATH, was not granted, or needs an interpreter or "
                    "loader that was not.",
         .where = "Programs installed under the home directory or /opt.",
-        .remedy = "Grant the program's directory, and name it in full or pass PATH.",
+        .remedy = "Use --toolchains; or grant the program's directory, and name it in full.",
         .before = "pinfold run -- /opt/go/bin/go version",
         .after = "pinfold run --read /opt/go -- /opt/go/bin/go version",
     },

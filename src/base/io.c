@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -123,21 +124,55 @@ int open_resolved(int dir, const char *path, int flags, unsigned resolve)
     return (int)syscall(SYS_openat2, dir, path, &how, sizeof(how));
 }
 
-int list_directory(int dir, struct arena *arena, struct strings *names)
+/* Some file systems do not tell the type. A name that has gone meanwhile gets none. */
+static int find_type(int dir, const char *name, unsigned char told, mode_t *type)
 {
-    _Alignas(struct dirent64) char buffer[8192];
+    struct stat status = {.st_mode = DTTOIF(told)};
+
+    if (told == DT_UNKNOWN && fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0 &&
+        errno != ENOENT)
+        return -1;
+    *type = status.st_mode & S_IFMT;
+    return 0;
+}
+
+int visit_directory(int dir, name_visitor *visit, void *context)
+{
+    _Alignas(struct dirent64) char buffer[32768];
     ssize_t size;
 
     while ((size = getdents64(dir, buffer, sizeof(buffer))) > 0) {
         for (ssize_t at = 0; at < size;) {
             const struct dirent64 *entry = (const void *)(buffer + at);
             const char *name = buffer + at + offsetof(struct dirent64, d_name);
+            mode_t type;
             at += entry->d_reclen;
             if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
                 continue;
-            if (strings_add(names, arena, arena_copy(arena, name)) < 0)
+            if (find_type(dir, name, entry->d_type, &type) < 0 ||
+                (errno = visit(context, name, type)))
                 return -1;
         }
     }
     return size < 0 ? -1 : 0;
+}
+
+struct collector {
+    struct arena *arena;
+    struct strings *names;
+};
+
+static int collect(void *context, const char *name, mode_t type)
+{
+    const struct collector *collector = context;
+
+    (void)type;
+    return strings_add(collector->names, collector->arena, arena_copy(collector->arena, name)) < 0
+               ? ENOMEM
+               : 0;
+}
+
+int list_directory(int dir, struct arena *arena, struct strings *names)
+{
+    return visit_directory(dir, collect, &(struct collector){arena, names});
 }

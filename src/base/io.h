@@ -38,5 +38,11 @@ int write_text(int dir, const char *path, const char *text) MUST_CHECK;
 /* Opens with openat2's RESOLVE_* flags, and always O_CLOEXEC. */
 int open_resolved(int dir, const char *path, int flags, unsigned resolve) MUST_CHECK;
 
-/* Appends the names in an open directory, without "." and "..". */
+/* `type` holds the S_IFMT bits. Returns 0 to go on, or an errno. */
+typedef int name_visitor(void *context, const char *name, mode_t type);
+
+/* Visits the names in an open directory, without "." and "..". */
+int visit_directory(int dir, name_visitor *visit, void *context) MUST_CHECK;
+
+/* Appends them. */
 int list_directory(int dir, struct arena *arena, struct strings *names) MUST_CHECK;

@@ -20,6 +20,15 @@ void text_append(char *text, size_t size, const char *format, ...)
     va_end(args);
 }
 
+void text_blot(char *text, const struct strings *secrets)
+{
+    for (size_t i = 0; i < secrets->count; i++) {
+        size_t length = strlen(secrets->items[i]);
+        for (char *at = text; (at = strcasestr(at, secrets->items[i])); at += length)
+            memset(at, '*', length);
+    }
+}
+
 bool text_starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

@@ -1,7 +1,7 @@
 /* Turning bytes that nobody vouches for into text that is safe to show. */
 #pragma once
 
-#include "base/macros.h"
+#include "base/arena.h"
 
 #include <limits.h>
 #include <stdarg.h>
@@ -13,6 +13,9 @@
 /* Appends to the string in `text`, as much as fits. */
 void text_append(char *text, size_t size, const char *format, ...) PRINTF_LIKE(3, 4);
 void text_append_list(char *text, size_t size, const char *format, va_list args) PRINTF_LIKE(3, 0);
+
+/* Overwrites each of the secrets with stars, whatever its case. */
+void text_blot(char *text, const struct strings *secrets);
 
 bool text_starts_with(const char *text, const char *prefix);
 

@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define MAX_NAMED 20
+
 struct search {
     struct plan *plan;
     const struct host *host;
@@ -60,14 +62,58 @@ void advise_on_command(struct error *err, const char *command, struct plan *plan
         if (!(search.found.node.mode & 0111))
             error_set_hint(err, "make it executable: chmod +x %s", shell_quote(search.named).text);
     } else if (!mount || !entry_shows_host(mount)) {
-        error_set_hint(err, "it exists on the host but is not granted; add --read %s%s",
+        error_set_hint(err, "it exists on the host, as %s, but is not granted; add %s--read %s%s",
+                       search.named, by_path ? "" : "--toolchains, or ",
                        shell_quote(search.named).text, by_path ? "" : " --env PATH");
     } else if (by_path || !plan->policy->baseline) {
         error_set_hint(err, "it is granted, so its interpreter or loader, or a link on the way, is "
                             "missing inside; grant that with --read");
     } else {
-        error_set_hint(err, "on the host it is %s; name it in full, or add --env PATH",
+        error_set_hint(err,
+                       "on the host it is %s; name it in full, or add --toolchains or --env PATH",
                        shell_quote(search.named).text);
+    }
+}
+
+static void warn(struct plan *plan, const char *text)
+{
+    if (strings_add(&plan->warnings, &plan->arena, text) < 0)
+        fputs("pinfold: warning: out of memory, and a warning was lost\n", stderr);
+}
+
+void advise_on_created(struct result *result, struct plan *plan, const struct host *host)
+{
+    struct strings *created = &result->created;
+    struct error err;
+
+    if (plan_find_created(plan, host, created, &err) < 0)
+        warn(plan,
+             arena_format(&plan->arena,
+                          "cannot tell whether the command made files that the host may run: %s",
+                          err.message));
+    for (size_t i = 0; i < created->count; i++) {
+        char *path = arena_copy(&plan->arena, created->items[i]);
+        if (path)
+            text_blot(path, &plan->secrets);
+        created->items[i] = path ? path : "";
+        if (i < MAX_NAMED)
+            warn(plan,
+                 arena_format(
+                     &plan->arena,
+                     "the command created %s, which the host may run or obey; look at it first",
+                     created->items[i]));
+    }
+    if (created->count > MAX_NAMED)
+        warn(plan,
+             arena_format(&plan->arena, "and %zu more such paths", created->count - MAX_NAMED));
+}
+
+void advise_of_warnings(const struct plan *plan)
+{
+    for (size_t i = 0; i < plan->warnings.count; i++) {
+        fputs("pinfold: warning: ", stderr);
+        print_escaped(stderr, plan->warnings.items[i]);
+        fputc('\n', stderr);
     }
 }
 

@@ -107,5 +107,9 @@ int run_main(int argc, char **argv)
     supervise(&launch, session.arguments.json, &session.result);
     if (err->code == E_COMMAND_NOT_FOUND || err->code == E_COMMAND_NOT_EXECUTABLE)
         advise_on_command(err, launch.argv[0], &session.plan, &session.host);
+    if (session.result.enforced) {
+        advise_on_created(&session.result, &session.plan, &session.host);
+        advise_of_warnings(&session.plan);
+    }
     return deliver(&session);
 }

@@ -12,6 +12,7 @@ const char *control_name(enum control control)
     static const char *const NAMES[CONTROL_COUNT] = {
         [CONTROL_USER_NAMESPACE] = "user_namespace",
         [CONTROL_FILESYSTEM] = "filesystem",
+        [CONTROL_PROTECTED_PATHS] = "protected_paths",
         [CONTROL_PID_NAMESPACE] = "pid_namespace",
         [CONTROL_IPC_NAMESPACE] = "ipc_namespace",
         [CONTROL_UTS_NAMESPACE] = "uts_namespace",
@@ -72,13 +73,13 @@ bool control_is_wanted(enum control control, const struct policy *policy)
 /* Landlock's leave to write in a private directory covers all that is mounted below it. */
 static bool reads_below_private(const struct plan *plan)
 {
-    const char *private = NULL;
+    const char *own = NULL;
 
     for (size_t i = 0; i < plan->entry_count; i++) {
         const struct entry *entry = &plan->entries[i];
-        bool is_below = private && path_within(entry->path, private);
+        bool is_below = own && path_within(entry->path, own);
         if (!is_below && entry->kind == ENTRY_TMPFS)
-        private = entry->path;
+            own = entry->path;
         if (is_below && entry->kind == ENTRY_BIND && !entry->writable && !S_ISREG(entry->node.mode))
             return true;
     }
@@ -90,6 +91,9 @@ const char *control_shortfall(enum control control, const struct launch *launch)
     const struct policy *policy = launch->plan->policy;
     int landlock_abi = launch->landlock_abi;
 
+    if (control == CONTROL_PROTECTED_PATHS && launch->plan->watch.is_partial)
+        return "there are too many directories to search; the top of each writable grant is "
+               "covered";
     if (control == CONTROL_PIDS && !policy->limits.pids && !resources_cap_by_default(launch->plan))
         return "before Linux 6.14, only a cgroup caps root's processes; use --pids or --user";
     if (control == CONTROL_ADDRESS_GUARD && launch->plan->upstream.is_set)

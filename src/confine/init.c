@@ -143,7 +143,8 @@ static int start_command(const struct launch *launch, struct init *init, struct 
         command_main(launch, init->channel, ends[1]);
     }
     /* Holding a stream open would keep the end of file from whoever reads it. */
-    if (fd_close_others((int[]){init->channel, init->broker, init->devpts, ends[0]}, 4) < 0)
+    if (fd_close_others((int[]){init->channel, init->broker, init->devpts, ends[0], SANITIZER_FD},
+                        5) < 0)
         return fail_setup(err, "cannot close descriptors");
     return ends[0];
 }

@@ -1,5 +1,7 @@
 #include "egress/ledger.h"
 
+#include "base/text.h"
+
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,11 +30,7 @@ void ledger_record(struct ledger *ledger, const struct denial *denial)
 static void clean(char *text, size_t size, const struct strings *secrets)
 {
     text[size - 1] = '\0';
-    for (size_t i = 0; i < secrets->count; i++) {
-        size_t length = strlen(secrets->items[i]);
-        for (char *at = text; (at = strcasestr(at, secrets->items[i])); at += length)
-            memset(at, '*', length);
-    }
+    text_blot(text, secrets);
 }
 
 struct ledger *ledger_copy(const struct ledger *ledger, const struct strings *secrets)

@@ -7,6 +7,7 @@
 #define ON_LOOPBACK(port) "127.0.0.1:" SPELL(port)
 #define PROXY ON_LOOPBACK(NETWORK_PROXY_PORT)
 #define INSIDE "localhost,127.0.0.1,::1,0.0.0.0,pinfold,127.0.0.0/8"
+#define NIXOS_PATH "/run/current-system/sw/bin"
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 /* Always a copy: init wipes the environment that it inherits. */
@@ -29,16 +30,42 @@ static int set(struct planner *planner, const char *name, const char *value)
     return value ? put(planner, arena_format(planner->arena, "%s=%s", name, value)) : 0;
 }
 
+static int add_search_path(struct planner *planner)
+{
+    const char *path = DEFAULT_PATH;
+    struct resolution found;
+
+    if (planner_resolve(planner, NIXOS_PATH, &found) < 0)
+        return -1;
+    if (!found.cause)
+        path = DEFAULT_PATH ":" NIXOS_PATH;
+    for (size_t i = planner->search_path.count; path && i-- > 0;)
+        path = arena_format(planner->arena, "%s:%s", planner->search_path.items[i], path);
+    return path ? set(planner, "PATH", path) : fail_memory(planner->err);
+}
+
+static int pass_on(struct planner *planner, const struct strings *names)
+{
+    for (size_t i = 0; i < names->count; i++)
+        if (set(planner, names->items[i], host_variable(planner->host, names->items[i])) < 0)
+            return -1;
+    return 0;
+}
+
 static int add_defaults(struct planner *planner)
 {
     const struct plan *plan = planner->plan;
     const struct entry *home = plan_find_mount(plan, plan->home);
 
-    if (set(planner, "PATH", DEFAULT_PATH) < 0 || set(planner, "HOME", plan->home) < 0 ||
-        set(planner, "PWD", plan->cwd) < 0 || set(planner, "USER", planner->host->user) < 0 ||
-        set(planner, "LOGNAME", planner->host->user) < 0)
+    if (add_search_path(planner) < 0 || set(planner, "HOME", plan->home) < 0 ||
+        set(planner, "PWD", plan->cwd) < 0 || set(planner, "USER", planner->user) < 0 ||
+        set(planner, "LOGNAME", planner->user) < 0)
         return -1;
     if (home && !home->writable && set(planner, "XDG_CACHE_HOME", "/tmp/.cache") < 0)
+        return -1;
+    /* As uid 0, tar gives each file its owner from the archive, and here that can only fail. */
+    if (plan->identity.uid == 0 &&
+        set(planner, "TAR_OPTIONS", "--no-same-owner --no-same-permissions") < 0)
         return -1;
     for (char *const *setting = planner->host->environment; *setting; setting++)
         if (variable_is_inherited(*setting) && put(planner, *setting) < 0)
@@ -99,11 +126,8 @@ int plan_environment(struct planner *planner)
 
     if (add_defaults(planner) < 0 || add_agent(planner) < 0)
         return -1;
-    for (size_t i = 0; i < policy->pass_env.count; i++) {
-        const char *name = policy->pass_env.items[i];
-        if (set(planner, name, host_variable(planner->host, name)) < 0)
-            return -1;
-    }
+    if (pass_on(planner, &planner->passed_variables) < 0 || pass_on(planner, &policy->pass_env) < 0)
+        return -1;
     /* After what is passed on: the caller's proxy is out of reach, and may hold a password. */
     if (add_proxy(planner) < 0)
         return -1;

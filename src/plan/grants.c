@@ -3,6 +3,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "plan/trees.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -139,6 +140,14 @@ static int find_grants(struct planner *planner, const struct policy_paths *paths
     return 0;
 }
 
+int planner_grant_found(struct planner *planner, const struct resolution *found, const char *reason)
+{
+    if (keep_grant(planner, &(struct grant){found->path, reason, true, *found}) < 0)
+        return -1;
+    planner_settle_writable(planner);
+    return planner_add_bind(planner, found, true, reason);
+}
+
 /* A read-only mount does not stop a connection; Landlock does, but for these. */
 static int find_sockets(struct planner *planner)
 {
@@ -159,6 +168,34 @@ static int find_sockets(struct planner *planner)
     return 0;
 }
 
+/*
+ * One that goes through a link in a writable tree has stayed in that tree, and so adds nothing. It
+ * is forgotten, or a planted link could aim it at a protected path or a secret, and lift that.
+ */
+static int bind_grants(struct planner *planner)
+{
+    size_t kept = 0;
+
+    planner->write_grants.count = 0;
+    for (size_t i = 0; i < planner->grant_count; i++) {
+        struct grant grant = planner->grants[i];
+        if (planner_crosses_writable_link(planner, &grant.found) &&
+            !(grant.writable && trees_have(&planner->writable, grant.found.path))) {
+            if (planner_add_way(planner, &grant.found, grant.reason) < 0)
+                return -1;
+            continue;
+        }
+        planner->grants[kept++] = grant;
+        if (planner_add_bind(planner, &grant.found, grant.writable, grant.reason) < 0 ||
+            (grant.writable &&
+             planner_remember(planner, &planner->write_grants, grant.found.path) < 0))
+            return -1;
+    }
+    planner->grant_count = kept;
+    trees_sort(&planner->write_grants);
+    return 0;
+}
+
 int plan_grants(struct planner *planner)
 {
     const struct policy *policy = planner->policy;
@@ -168,12 +205,10 @@ int plan_grants(struct planner *planner)
         find_grants(planner, &policy->read_optional, false, true) < 0 || find_sockets(planner) < 0)
         return -1;
     planner_settle_writable(planner);
-
     for (size_t i = 0; i < planner->grant_count; i++) {
         const struct grant *grant = &planner->grants[i];
-        if (planner_refuse_escape(planner, grant->named, &grant->found, grant->found.path) < 0 ||
-            planner_add_bind(planner, &grant->found, grant->writable, grant->reason) < 0)
+        if (planner_refuse_escape(planner, grant->named, &grant->found, grant->found.path) < 0)
             return -1;
     }
-    return 0;
+    return bind_grants(planner);
 }

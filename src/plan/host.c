@@ -47,12 +47,30 @@ static int read_link(const struct host *host, const char *path, char target[PATH
     return 0;
 }
 
-static int list(const struct host *host, const char *path, struct arena *arena,
-                struct strings *names)
+static int list(const struct host *host, const char *path, name_visitor *visit, void *context)
 {
     (void)host;
-    OWNED_FD int dir = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    return dir < 0 || list_directory(dir, arena, names) < 0 ? errno : 0;
+    OWNED_FD int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return dir < 0 || visit_directory(dir, visit, context) < 0 ? errno : 0;
+}
+
+/* A command may have put a pipe there, or may do so at any moment: nothing here waits. */
+static int read_file(const struct host *host, const char *path, struct arena *arena,
+                     const char **text)
+{
+    struct stat status;
+
+    (void)host;
+    if (lstat(path, &status) < 0)
+        return errno;
+    if (!S_ISREG(status.st_mode) || status.st_size > HOST_MAX_FILE)
+        return EINVAL;
+    OWNED_FD int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    char *data = fd < 0 ? NULL : arena_alloc(arena, (size_t)status.st_size + 1, 1);
+    if (!data || read_all(fd, data, (size_t)status.st_size) < 0)
+        return errno;
+    *text = data;
+    return 0;
 }
 
 static bool controls_kernel(const char *type)
@@ -107,6 +125,7 @@ int host_describe(struct host *host, const char *user, struct arena *arena, stru
     *host = (struct host){inspect,
                           read_link,
                           list,
+                          read_file,
                           kernel_mounts,
                           .environment = environ,
                           .kernel_has_pid_max = has_own_pid_max()};

@@ -3,8 +3,11 @@
 
 #include "base/arena.h"
 #include "base/error.h"
+#include "base/io.h"
 
 #include <sys/types.h>
+
+#define HOST_MAX_FILE (4 << 20)
 
 /* A file's type and identity. */
 struct node {
@@ -22,8 +25,10 @@ struct host {
     /* Each returns 0 or an errno, and does not follow a link in the last component. */
     int (*inspect)(const struct host *host, const char *path, struct node *node);
     int (*read_link)(const struct host *host, const char *path, char target[PATH_MAX]);
-    int (*list)(const struct host *host, const char *path, struct arena *arena,
-                struct strings *names);
+    /* This one does follow a link. */
+    int (*list)(const struct host *host, const char *path, name_visitor *visit, void *context);
+    /* A regular file of at most HOST_MAX_FILE; anything else gives EINVAL. */
+    int (*read)(const struct host *host, const char *path, struct arena *arena, const char **text);
     /* Appends where proc, sysfs and their like are mounted. */
     int (*kernel_mounts)(const struct host *host, struct arena *arena, struct strings *paths);
 

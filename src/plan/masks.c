@@ -39,7 +39,7 @@ static int pin_ancestors(struct planner *planner, const char *path)
     return 0;
 }
 
-int planner_pin_way(struct planner *planner, const struct resolution *found)
+int planner_pin_links(struct planner *planner, const struct resolution *found)
 {
     for (size_t i = 0; i < found->hop_count; i++) {
         const struct hop *hop = &found->hops[i];
@@ -48,7 +48,12 @@ int planner_pin_way(struct planner *planner, const struct resolution *found)
         if (add_pin(planner, hop->path, &hop->node) < 0 || pin_ancestors(planner, hop->path) < 0)
             return -1;
     }
-    return pin_ancestors(planner, found->path);
+    return 0;
+}
+
+int planner_pin_way(struct planner *planner, const struct resolution *found)
+{
+    return planner_pin_links(planner, found) < 0 ? -1 : pin_ancestors(planner, found->path);
 }
 
 int planner_add_mask(struct planner *planner, enum entry_kind kind, const struct resolution *found,
@@ -59,46 +64,33 @@ int planner_add_mask(struct planner *planner, enum entry_kind kind, const struct
     return planner_add(planner, (struct entry){kind, found->path, reason, .node = found->node});
 }
 
-/* There is nothing to mount over, and pinfold makes no placeholder in a user's tree. */
-static int note_missing(struct planner *planner, const char *named, const struct resolution *found)
+static int add_deny(struct planner *planner, const char *named, const struct resolution *found)
 {
-    if (strpbrk(found->wanted + strlen(found->path), "*?")) {
-        error_set(planner->err, E_PATH_NOT_FOUND, "the denied path %s does not exist", named);
-        return fail_hint(planner->err, "patterns are not expanded; deny each path");
-    }
-    return planner_remember(planner, &planner->plan->missing_denies, found->wanted);
-}
+    struct plan *plan = planner->plan;
 
-static int add_deny(struct planner *planner, const struct policy_path *path)
-{
-    struct resolution found;
-    const char *named;
-
-    if (planner_absolute(planner, path, &named) < 0 || planner_resolve(planner, named, &found) < 0)
-        return -1;
-    if (path_within(found.wanted, "/proc") || path_within(found.wanted, OWN_DIRECTORY) ||
-        (path_within(found.wanted, "/dev") && !path_within(found.wanted, "/dev/shm")))
+    if (path_within(found->wanted, "/proc") || path_within(found->wanted, OWN_DIRECTORY) ||
+        (path_within(found->wanted, "/dev") && !path_within(found->wanted, "/dev/shm")))
         return fail(planner->err, E_PATH_NOT_GRANTABLE,
                     "cannot deny %s: the sandbox has its own, which is not the host's", named);
-    if (planner_remember(planner, &planner->plan->denies, found.wanted) < 0)
+    if (planner_remember(planner, &plan->denies, found->wanted) < 0)
         return -1;
-    if (resolution_is_missing(&found))
-        return note_missing(planner, named, &found);
+    /* There is nothing to mount over, and pinfold makes no placeholder in a user's tree. */
+    if (resolution_is_missing(found))
+        return planner_remember(planner, &plan->missing_denies, found->wanted);
     /* A directory that cannot be searched is masked whole: its owner could open it up later. */
-    if (found.cause && found.cause != EACCES)
-        return planner_fail_lookup(planner, "the denied path", named, &found);
-    if (planner_remember(planner, &planner->denied, found.path) < 0)
+    if (found->cause && found->cause != EACCES)
+        return planner_fail_lookup(planner, "the denied path", named, found);
+    if (planner_remember(planner, &planner->denied, found->path) < 0)
         return -1;
-    return planner_add_mask(planner, ENTRY_MASK, &found,
-                            found.cause ? "cannot be searched for a denied path"
-                                        : "denied by --deny");
+    return planner_add_mask(planner, ENTRY_MASK, found,
+                            found->cause ? "cannot be searched for a denied path"
+                                         : "denied by --deny");
 }
 
 int plan_denies(struct planner *planner)
 {
-    for (size_t i = 0; i < planner->policy->deny.count; i++)
-        if (add_deny(planner, &planner->policy->deny.items[i]) < 0)
-            return -1;
+    if (planner_each_match(planner, &planner->policy->deny, add_deny) < 0)
+        return -1;
     trees_settle(&planner->denied);
 
     for (size_t i = 0; i < planner->grant_count; i++) {

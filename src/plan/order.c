@@ -38,6 +38,9 @@ static bool is_needed(const struct planner *planner, const struct entry *entry,
     switch (entry->kind) {
     case ENTRY_BIND:
         return in_own || (in_host && entry->writable && !holder->writable);
+    case ENTRY_PROTECT:
+        return (in_host && holder->writable) ||
+               ((in_own || in_host) && trees_have(&planner->write_grants, entry->path));
     case ENTRY_PIN:
         return in_host && holder->writable;
     case ENTRY_MASK:

@@ -12,7 +12,7 @@ bool entry_is_mount(const struct entry *entry)
 
 bool entry_shows_host(const struct entry *entry)
 {
-    return entry->kind == ENTRY_BIND || entry->kind == ENTRY_PIN;
+    return entry->kind == ENTRY_BIND || entry->kind == ENTRY_PIN || entry->kind == ENTRY_PROTECT;
 }
 
 const struct entry *plan_find_mount(const struct plan *plan, const char *path)
@@ -58,10 +58,11 @@ int plan_make(struct plan *plan, const struct policy *policy, const struct host 
 {
     /* clang-format off */
     static int (*const STEPS[])(struct planner *) = {
-        plan_workspace, plan_grants, plan_denies, plan_report,
-        plan_baseline, plan_host, plan_secrets, plan_kernel_mounts,
-        plan_skeleton, plan_home, plan_name_service, plan_missing_denies,
-        plan_order, plan_cwd, plan_environment,
+        plan_workspace, plan_grants, plan_git_directory,
+        plan_denies, plan_protections, plan_report,
+        plan_baseline, plan_host, plan_toolchains, plan_secrets, plan_kernel_mounts,
+        plan_skeleton, plan_home, plan_name_service, plan_account, plan_git_settings,
+        plan_missing_denies, plan_order, plan_cwd, plan_environment,
     };
     /* clang-format on */
     struct planner planner = {plan, &plan->arena, policy, host, .err = err};

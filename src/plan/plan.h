@@ -17,6 +17,7 @@ enum entry_kind {
     ENTRY_MASK,     /* an empty, unreadable stand-in over a host path */
     ENTRY_COVER,    /* the same for a directory, but with grants inside it */
     ENTRY_OVERRIDE, /* a file that holds `text`, in place of the host's */
+    ENTRY_PROTECT,  /* a host path made read-only inside a writable bind */
     ENTRY_BIND,     /* a host file or tree */
     ENTRY_PIN,      /* a host path mounted on itself, so that it cannot be renamed or removed */
     ENTRY_DEVICE,   /* a host device */
@@ -38,6 +39,16 @@ struct entry {
     bool in_host_tree; /* its place lies in a bind: it exists, and nothing may be created there */
 };
 
+/* What it takes to tell, after the run, which protected paths the command has made. */
+struct watch {
+    struct strings writable;
+    struct strings write_grants;
+    struct strings unprotected;
+    struct strings sensitive; /* those that were there */
+    struct strings missing;   /* those that were named, and not there */
+    bool is_partial;          /* the search for them was cut short */
+};
+
 struct plan {
     struct arena arena;
     const struct policy *policy;
@@ -52,6 +63,8 @@ struct plan {
     bool is_other_user;      /* than the caller */
     bool kernel_has_pid_max; /* for each PID namespace */
     bool allows_setgid; /* the workspace passes that bit to new directories, and tools copy it */
+    struct watch watch;
+    struct strings warnings; /* for the user, about a run that goes ahead */
     struct upstream upstream;
     struct strings sockets;        /* the host's, that may be connected to */
     struct strings environment;    /* NAME=VALUE, then NULL; holds the credentials */
@@ -65,6 +78,10 @@ struct plan {
 int plan_make(struct plan *plan, const struct policy *policy, const struct host *host,
               struct error *err) MUST_CHECK;
 void plan_release(struct plan *plan);
+
+/* After the run: appends the paths that would have been protected, had they been there before. */
+int plan_find_created(struct plan *plan, const struct host *host, struct strings *created,
+                      struct error *err) MUST_CHECK;
 
 /* The innermost mount at or above the clean `path`; NULL if it lies in the bare root. */
 const struct entry *plan_find_mount(const struct plan *plan, const char *path);

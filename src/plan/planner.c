@@ -34,11 +34,25 @@ int planner_resolve(struct planner *planner, const char *path, struct resolution
 
 const char *planner_home(const struct planner *planner)
 {
-    const char *home = host_variable(planner->host, "HOME");
+    const char *home = planner_callers_path(planner, "HOME");
 
-    if (!home || home[0] != '/' || planner->host->is_other_user)
-        home = planner->host->account_home;
+    home = home ? home : planner->host->account_home;
     return home && home[0] == '/' ? home : NULL;
+}
+
+const char *planner_callers_path(const struct planner *planner, const char *name)
+{
+    const char *value = planner->host->is_other_user ? NULL : host_variable(planner->host, name);
+
+    return value && value[0] == '/' ? value : NULL;
+}
+
+bool planner_is_granted(const struct planner *planner, const char *path)
+{
+    for (size_t i = 0; i < planner->grant_count; i++)
+        if (path_within(path, planner->grants[i].found.path))
+            return true;
+    return false;
 }
 
 static int join(struct planner *planner, const char *base, const char *rest, const char **path)
@@ -141,6 +155,14 @@ int planner_fail_lookup(struct planner *planner, const char *what, const char *n
     if (found->cause == EACCES)
         error_set_hint(planner->err, "run pinfold as a user who may enter %s", found->path);
     return -1;
+}
+
+bool planner_crosses_writable_link(const struct planner *planner, const struct resolution *found)
+{
+    for (size_t i = 0; i < found->hop_count; i++)
+        if (found->hops[i].target && trees_find(&planner->writable, found->hops[i].path))
+            return true;
+    return false;
 }
 
 const struct hop *planner_find_escape(const struct planner *planner, const struct resolution *found,

@@ -26,7 +26,27 @@ struct planner {
     struct strings write_grants;
     struct strings shown; /* every bind, writable or not */
     struct strings denied;
+
+    /* For the environment. */
+    struct strings search_path;
+    struct strings passed_variables;
+    const char *user;
+    const char *real_home; /* free of links; only with --toolchains */
 };
+
+struct name {
+    const char *name;
+    mode_t type;
+};
+
+struct listing {
+    struct name *items;
+    size_t count;
+    bool is_forbidden;
+};
+
+typedef int match_handler(struct planner *planner, const char *named,
+                          const struct resolution *found);
 
 /* planner.c: what the steps share. */
 int planner_add(struct planner *planner, struct entry entry) MUST_CHECK;
@@ -44,6 +64,7 @@ int planner_add_bind(struct planner *planner, const struct resolution *found, bo
 /* Sets the error for a path that was not found, and returns -1. */
 int planner_fail_lookup(struct planner *planner, const char *what, const char *named,
                         const struct resolution *found);
+bool planner_crosses_writable_link(const struct planner *planner, const struct resolution *found);
 /* The link, if any, that lies in a writable tree while `end` does not. */
 const struct hop *planner_find_escape(const struct planner *planner, const struct resolution *found,
                                       const char *end);
@@ -52,6 +73,29 @@ int planner_refuse_escape(struct planner *planner, const char *named,
 /* The caller's home directory as it is spelt, or NULL if unknown. */
 const char *planner_home(const struct planner *planner);
 
+/* An absolute path in a variable of the caller's, or NULL. */
+const char *planner_callers_path(const struct planner *planner, const char *name);
+/* Whether a grant of the policy's own covers the path. */
+bool planner_is_granted(const struct planner *planner, const char *path);
+
+/* look.c: reading the host. Each takes a NULL path for memory having run out. */
+/* `name` itself if it is absolute. */
+const char *planner_join(struct planner *planner, const char *directory, const char *name);
+/* What is missing or no directory is empty. */
+int planner_list(struct planner *planner, const char *path, struct listing *listing) MUST_CHECK;
+/* `text` is NULL if there is no readable, regular file. */
+int planner_read(struct planner *planner, const char *path, const char **text) MUST_CHECK;
+/* Calls `handle` for each path, or for each match if it is a pattern. */
+int planner_each_match(struct planner *planner, const struct policy_paths *paths,
+                       match_handler *handle) MUST_CHECK;
+
+/* git_directory.c, git_settings.c: where git's files point. `found->path` is NULL for nowhere. */
+int planner_follow_pointer(struct planner *planner, const char *directory, const char *name,
+                           const char *prefix, struct resolution *found) MUST_CHECK;
+int planner_find_checkout(struct planner *planner, const char *directory,
+                          struct resolution *found) MUST_CHECK;
+const char *planner_git_path(struct planner *planner, const char *directory, const char *value);
+
 /* layout.c: where systems keep things. */
 bool is_system_directory(const char *path);
 bool is_replaced_inside(const char *path);
@@ -59,15 +103,20 @@ bool is_replaced_inside(const char *path);
 /* The steps, in the order in which plan_make takes them. */
 int plan_workspace(struct planner *planner) MUST_CHECK;      /* grants.c */
 int plan_grants(struct planner *planner) MUST_CHECK;         /* grants.c */
+int plan_git_directory(struct planner *planner) MUST_CHECK;  /* git_directory.c */
 int plan_denies(struct planner *planner) MUST_CHECK;         /* masks.c */
+int plan_protections(struct planner *planner) MUST_CHECK;    /* protect.c */
 int plan_report(struct planner *planner) MUST_CHECK;         /* output.c */
 int plan_baseline(struct planner *planner) MUST_CHECK;       /* system.c */
 int plan_host(struct planner *planner) MUST_CHECK;           /* system.c */
+int plan_toolchains(struct planner *planner) MUST_CHECK;     /* toolchains.c */
 int plan_secrets(struct planner *planner) MUST_CHECK;        /* secrets.c */
 int plan_kernel_mounts(struct planner *planner) MUST_CHECK;  /* secrets.c */
 int plan_skeleton(struct planner *planner) MUST_CHECK;       /* skeleton.c */
 int plan_home(struct planner *planner) MUST_CHECK;           /* skeleton.c */
 int plan_name_service(struct planner *planner) MUST_CHECK;   /* names.c */
+int plan_account(struct planner *planner) MUST_CHECK;        /* names.c */
+int plan_git_settings(struct planner *planner) MUST_CHECK;   /* git_settings.c */
 int plan_missing_denies(struct planner *planner) MUST_CHECK; /* masks.c */
 int plan_order(struct planner *planner) MUST_CHECK;          /* order.c */
 int plan_cwd(struct planner *planner) MUST_CHECK;            /* plan.c */
@@ -75,6 +124,16 @@ int plan_environment(struct planner *planner) MUST_CHECK;    /* environment.c */
 
 /* masks.c: keeps the links and directories on the way to what was found from being moved. */
 int planner_pin_way(struct planner *planner, const struct resolution *found) MUST_CHECK;
+/* masks.c: the same for the links alone. */
+int planner_pin_links(struct planner *planner, const struct resolution *found) MUST_CHECK;
+/* grants.c: a writable grant that the policy does not name. */
+int planner_grant_found(struct planner *planner, const struct resolution *found,
+                        const char *reason) MUST_CHECK;
+/* secrets.c: masks the path if it exists, unless a grant names it. */
+int planner_add_secret(struct planner *planner, const char *path) MUST_CHECK;
+/* names.c: a file of ours, even where the host's own is visible. */
+int planner_impose(struct planner *planner, const char *path, const char *text,
+                   const char *reason) MUST_CHECK;
 /* masks.c: hides what was found, and pins the way to it. */
 int planner_add_mask(struct planner *planner, enum entry_kind kind, const struct resolution *found,
                      const char *reason) MUST_CHECK;

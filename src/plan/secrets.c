@@ -1,4 +1,5 @@
-/* What is masked unasked: well-known secrets under --read-host, and the kernel's file systems. */
+/* What is masked unasked: well-known secrets, where the host is shown, and the kernel's file
+ * systems. */
 #include "plan/planner.h"
 
 #include "base/path.h"
@@ -65,7 +66,7 @@ static const char *const NAMED_BY[] = {
 /* clang-format on */
 
 /* A grant that names a secret, or something in it, lifts the mask for that path alone. */
-static int add_secret(struct planner *planner, const char *path)
+int planner_add_secret(struct planner *planner, const char *path)
 {
     enum entry_kind kind = ENTRY_MASK;
     struct resolution found;
@@ -93,7 +94,8 @@ static int add_secrets(struct planner *planner, const char *base, const char *mi
     if (!base || base[0] != '/')
         return 0;
     for (; *names; names++)
-        if (add_secret(planner, arena_format(planner->arena, "%s%s/%s", base, middle, *names)) < 0)
+        if (planner_add_secret(planner,
+                               arena_format(planner->arena, "%s%s/%s", base, middle, *names)) < 0)
             return -1;
     return 0;
 }
@@ -109,7 +111,7 @@ int plan_secrets(struct planner *planner)
 {
     const struct host *host = planner->host;
 
-    if (!planner->policy->read_host)
+    if (!planner->policy->read_host && !planner->policy->toolchains)
         return 0;
     /* Under sudo the two homes differ, and the command can read both. */
     if (add_home(planner, host_variable(host, "HOME")) < 0 ||
@@ -120,7 +122,7 @@ int plan_secrets(struct planner *planner)
         return -1;
     for (const char *const *name = NAMED_BY; *name; name++) {
         const char *path = host_variable(host, *name);
-        if (path && path[0] == '/' && add_secret(planner, path) < 0)
+        if (path && path[0] == '/' && planner_add_secret(planner, path) < 0)
             return -1;
     }
     return 0;

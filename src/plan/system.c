@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "plan/trees.h"
 
-#include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -15,21 +14,26 @@ struct baseline_group {
 };
 
 /* clang-format off */
+/* A file in a listed directory is listed too if it may be a link that leads elsewhere. */
 static const struct baseline_group BASELINE[] = {
     {"baseline: programs and libraries",
-     {"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc/alternatives"}},
+     {"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc/alternatives",
+      "/nix/store", "/run/current-system"}},
     {"baseline: the loader",
      {"/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d", "/etc/ld-musl-x86_64.path",
       "/etc/ld-musl-aarch64.path"}},
-    {"baseline: time zone", {"/etc/localtime", "/etc/timezone"}},
+    {"baseline: time zone", {"/etc/localtime", "/etc/timezone", "/etc/zoneinfo"}},
     {"baseline: user and group names", {"/etc/passwd", "/etc/group"}},
+    {"baseline: names of things",
+     {"/etc/services", "/etc/protocols", "/etc/os-release", "/etc/mime.types"}},
 };
 
-static const struct baseline_group ANY_NETWORK = {
-    "needed to use a network",
-    {"/etc/services", "/etc/protocols", "/etc/ssl/certs", "/etc/ssl/cert.pem",
-     "/etc/ssl/openssl.cnf", "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/ca-trust",
-     "/etc/ca-certificates"},
+static const struct baseline_group CERTIFICATES = {
+    "certificates",
+    {"/etc/ssl/certs", "/etc/ssl/certs/ca-certificates.crt", "/etc/ssl/cert.pem",
+     "/etc/ssl/ca-bundle.pem", "/etc/ssl/openssl.cnf", "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem",
+     "/etc/pki/tls/openssl.cnf", "/etc/pki/tls/openssl.d", "/etc/pki/ca-trust/extracted",
+     "/etc/pki/java", "/etc/crypto-policies", "/etc/ca-certificates/extracted"},
 };
 
 static const struct baseline_group HOST_NETWORK = {
@@ -71,16 +75,17 @@ static int add_group(struct planner *planner, const struct baseline_group *group
 /* Java does not start without its settings, which Debian keeps in /etc/java-VERSION. */
 static int add_java(struct planner *planner)
 {
-    struct strings names = {0};
+    struct listing etc;
 
-    errno = planner->host->list(planner->host, "/etc", planner->arena, &names);
-    if (errno && errno != ENOENT && errno != EACCES && errno != ENOTDIR)
-        return fail_errno(planner->err, E_PATH_INACCESSIBLE, "cannot list /etc");
-    for (size_t i = 0; i < names.count; i++)
-        if ((text_starts_with(names.items[i], "java-") || strcmp(names.items[i], "java") == 0) &&
-            add_if_fit(planner, arena_format(planner->arena, "/etc/%s", names.items[i]),
-                       "baseline: Java's settings") < 0)
+    if (planner_list(planner, "/etc", &etc) < 0)
+        return -1;
+    for (size_t i = 0; i < etc.count; i++) {
+        const char *name = etc.items[i].name;
+        if ((text_starts_with(name, "java-") || strcmp(name, "java") == 0) &&
+            add_if_fit(planner, planner_join(planner, "/etc", name), "baseline: Java's settings") <
+                0)
             return -1;
+    }
     return 0;
 }
 
@@ -93,10 +98,10 @@ int plan_baseline(struct planner *planner)
             return -1;
     if (policy->baseline && add_java(planner) < 0)
         return -1;
-    if (policy->network.unrestricted && add_group(planner, &HOST_NETWORK) < 0)
-        return -1;
     bool has_network = policy->network.unrestricted || network_has_egress(&policy->network);
-    return has_network ? add_group(planner, &ANY_NETWORK) : 0;
+    if ((has_network || policy->baseline) && add_group(planner, &CERTIFICATES) < 0)
+        return -1;
+    return policy->network.unrestricted ? add_group(planner, &HOST_NETWORK) : 0;
 }
 
 /* A link at the top is recreated, not followed: it might lead into /run or /tmp. */
@@ -118,15 +123,16 @@ static int add_top_level(struct planner *planner, const char *path)
 int plan_host(struct planner *planner)
 {
     const char *home = planner_home(planner);
-    struct strings names = {0};
+    struct listing top;
 
     if (!planner->policy->read_host)
         return 0;
-    errno = planner->host->list(planner->host, "/", planner->arena, &names);
-    if (errno)
-        return fail_errno(planner->err, E_PATH_INACCESSIBLE, "cannot list / for --read-host");
-    for (size_t i = 0; i < names.count; i++)
-        if (add_top_level(planner, arena_format(planner->arena, "/%s", names.items[i])) < 0)
+    if (planner_list(planner, "/", &top) < 0)
+        return -1;
+    if (top.is_forbidden)
+        return fail(planner->err, E_PATH_INACCESSIBLE, "cannot list / for --read-host");
+    for (size_t i = 0; i < top.count; i++)
+        if (add_top_level(planner, planner_join(planner, "/", top.items[i].name)) < 0)
             return -1;
     /* The home directory is part of the host even if it lies under /tmp or /run. */
     return home ? add_if_fit(planner, home, "--read-host") : 0;

@@ -16,19 +16,29 @@ void trees_sort(struct strings *trees)
         qsort(trees->items, trees->count, sizeof(*trees->items), compare_trees);
 }
 
+static const char *find_exact(const struct strings *trees, const char *path)
+{
+    if (trees->count == 0)
+        return NULL;
+    const char **found =
+        bsearch(&path, trees->items, trees->count, sizeof(*trees->items), compare_trees);
+    return found ? *found : NULL;
+}
+
+bool trees_have(const struct strings *trees, const char *path)
+{
+    return find_exact(trees, path) != NULL;
+}
+
 const char *trees_find_innermost(const struct strings *trees, const char *path)
 {
     char ancestor[PATH_MAX] = "";
-    const char *key = ancestor;
+    const char *found = NULL;
 
     text_append(ancestor, sizeof(ancestor), "%s", path);
-    for (; trees->count > 0 && ancestor[1]; path_cut_name(ancestor)) {
-        const char **found =
-            bsearch(&key, trees->items, trees->count, sizeof(*trees->items), compare_trees);
-        if (found)
-            return *found;
-    }
-    return NULL;
+    for (; !found && ancestor[1]; path_cut_name(ancestor))
+        found = find_exact(trees, ancestor);
+    return found;
 }
 
 void trees_settle(struct strings *trees)

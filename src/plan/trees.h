@@ -9,6 +9,9 @@ void trees_settle(struct strings *trees);
 /* Only sorts, for trees_find_innermost. */
 void trees_sort(struct strings *trees);
 
+/* Whether the sorted list has exactly this path. */
+bool trees_have(const struct strings *trees, const char *path);
+
 /* Of the sorted trees that `path` is within, the deepest; or NULL. */
 const char *trees_find_innermost(const struct strings *trees, const char *path);
 

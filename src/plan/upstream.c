@@ -54,7 +54,7 @@ int upstream_find(struct upstream *upstream, const struct host *host, struct are
     const char *exceptions = either_case(host, "no_proxy", "NO_PROXY");
 
     *upstream = (struct upstream){.is_set = url && *url};
-    if (!upstream->is_set)
+    if (!url || !upstream->is_set)
         return 0;
     struct span rest = span_trim(span_of(url), " \t\r\n");
     if (!span_take_prefix(&rest, "http://") && strstr(url, "://"))

@@ -9,10 +9,11 @@
 #define MAX_PATH_COLUMN 48
 
 static const char *const KIND_NAMES[] = {
-    [ENTRY_MASK] = "mask",   [ENTRY_COVER] = "cover", [ENTRY_OVERRIDE] = "file",
-    [ENTRY_BIND] = "bind",   [ENTRY_PIN] = "pin",     [ENTRY_DEVICE] = "device",
-    [ENTRY_TMPFS] = "tmpfs", [ENTRY_PROC] = "proc",   [ENTRY_DEVPTS] = "devpts",
-    [ENTRY_FILE] = "file",   [ENTRY_LINK] = "link",   [ENTRY_DIRECTORY] = "directory",
+    [ENTRY_MASK] = "mask",           [ENTRY_COVER] = "cover", [ENTRY_OVERRIDE] = "file",
+    [ENTRY_PROTECT] = "protect",     [ENTRY_BIND] = "bind",   [ENTRY_PIN] = "pin",
+    [ENTRY_DEVICE] = "device",       [ENTRY_TMPFS] = "tmpfs", [ENTRY_PROC] = "proc",
+    [ENTRY_DEVPTS] = "devpts",       [ENTRY_FILE] = "file",   [ENTRY_LINK] = "link",
+    [ENTRY_DIRECTORY] = "directory",
 };
 
 static const char *access_name(const struct entry *entry)
@@ -179,6 +180,8 @@ int plan_print(const struct plan *plan, FILE *out)
         print_escaped(out, plan->missing_denies.items[i]);
         fputs(" is denied but does not exist\n", out);
     }
+    for (size_t i = 0; i < plan->warnings.count; i++)
+        print_field(out, "warning", plan->warnings.items[i]);
     return 0;
 }
 
@@ -258,7 +261,7 @@ json_t *plan_to_json(const struct plan *plan)
 {
     const struct policy *policy = plan->policy;
     /* clang-format off */
-    OWNED_JSON json_t *object = json_pack("{si so ss so sb sb so so so so}",
+    OWNED_JSON json_t *object = json_pack("{si so ss so sb sb so so so so so}",
         "version", 1,
         "entries", entries_to_json(plan),
         "network", network_name(policy),
@@ -268,6 +271,7 @@ json_t *plan_to_json(const struct plan *plan)
         "environment", strings_to_json(&plan->environment, "="),
         "credentials", strings_to_json(&policy->credentials, "="),
         "limits", limits_to_json(&policy->limits),
+        "warnings", strings_to_json(&plan->warnings, ""),
         "missing_denies", strings_to_json(&plan->missing_denies, ""));
     /* clang-format on */
 

@@ -76,7 +76,7 @@ static int read_bytes(struct reader *reader, const json_t *value, const char **t
 static int read_string(struct reader *reader, const struct option_spec *option, json_t *value)
 {
     enum path_base base = strcmp(option->key, "workspace") == 0 ? BASE_FILE : BASE_WORKSPACE;
-    const char *text;
+    const char *text = NULL;
 
     if (read_bytes(reader, value, &text) < 0)
         return -1;

@@ -56,7 +56,10 @@ struct policy {
     struct policy_paths read_optional;
     struct policy_paths write;
     struct policy_paths deny;
+    struct policy_paths protect;
+    struct policy_paths unprotect;
     struct policy_paths sockets;
+    bool toolchains;
     bool read_host;
     bool baseline;
 

@@ -245,7 +245,7 @@ static void observe_publish(struct lab *lab)
     struct setup setup = lab->probe->setup;
     char token[TOKEN_SIZE] = "";
     struct flag publish = {""};
-    int ends[2];
+    int ends[2] = {-1, -1};
 
     /* Bound but not listening, this socket holds the port against all but the broker. */
     struct socket_address place = address_to_socket(&(struct address)IPV4(127, 0, 0, 1), 0);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static const char *const STATUS_NAMES[] = {
     [STATUS_OK] = "ok",           [STATUS_NONZERO] = "nonzero",     [STATUS_SIGNALED] = "signaled",
@@ -35,6 +36,19 @@ static int add_shortfall(json_t *list, const char *control, const char *reason)
         list, json_pack("{ss so}", "control", control, "reason", json_lossy_string(reason)));
 }
 
+static int add_missing(json_t *list, const char *control, const struct strings *paths,
+                       const char *state)
+{
+    for (size_t i = 0; i < paths->count; i++) {
+        char reason[ERROR_TEXT_SIZE] = "";
+        text_append(reason, sizeof(reason), "%s did not exist, so it is not %s if it appears",
+                    paths->items[i], state);
+        if (add_shortfall(list, control, reason) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static int add_controls(const struct result *result, json_t *enforced, json_t *not_enforced)
 {
     const struct plan *plan = result->enforced;
@@ -48,14 +62,9 @@ static int add_controls(const struct result *result, json_t *enforced, json_t *n
                        : json_array_append_new(enforced, json_string(name))) < 0)
             return -1;
     }
-    for (size_t i = 0; i < plan->missing_denies.count; i++) {
-        char reason[ERROR_TEXT_SIZE] = "";
-        text_append(reason, sizeof(reason), "%s did not exist, so it is not masked if it appears",
-                    plan->missing_denies.items[i]);
-        if (add_shortfall(not_enforced, "deny", reason) < 0)
-            return -1;
-    }
-    return 0;
+    if (add_missing(not_enforced, "deny", &plan->missing_denies, "masked") < 0)
+        return -1;
+    return add_missing(not_enforced, "protect", &plan->watch.missing, "protected");
 }
 
 static int add_stream(json_t *object, const char *name, const struct capture *capture)
@@ -83,6 +92,29 @@ static json_t *denials_to_json(const struct ledger *ledger)
     return json_incref(list);
 }
 
+static json_t *changes_to_json(const struct strings *created)
+{
+    OWNED_JSON json_t *list = json_array();
+
+    for (size_t i = 0; i < created->count; i++) {
+        json_t *change = json_pack("{ss sb}", "change", "added", "protected", true);
+        if (json_array_append_new(list, change) < 0 ||
+            json_set_bytes(change, "path", created->items[i], strlen(created->items[i])) < 0)
+            return NULL;
+    }
+    return json_incref(list);
+}
+
+static json_t *warnings_to_json(const struct plan *plan)
+{
+    OWNED_JSON json_t *list = json_array();
+
+    for (size_t i = 0; plan && i < plan->warnings.count; i++)
+        if (json_array_append_new(list, json_lossy_string(plan->warnings.items[i])) < 0)
+            return NULL;
+    return json_incref(list);
+}
+
 static double to_microseconds(double milliseconds)
 {
     return (double)(int64_t)(milliseconds * 1000) / 1000;
@@ -97,7 +129,7 @@ json_t *result_to_json(const struct result *result, bool with_streams)
     if (result->enforced && add_controls(result, enforced, not_enforced) < 0)
         return NULL;
     /* clang-format off */
-    OWNED_JSON json_t *object = json_pack("{si ss si so ss? sb ss s{sf sf sI} sO sO so sI s[] so}",
+    OWNED_JSON json_t *object = json_pack("{si ss si so ss? sb ss s{sf sf sI} sO sO so sI so so so}",
         "version", 1,
         "status", STATUS_NAMES[result->status],
         "exit_code", result->exit_code,
@@ -113,7 +145,8 @@ json_t *result_to_json(const struct result *result, bool with_streams)
         "not_enforced", not_enforced,
         "denials", denials_to_json(result->ledger),
         "denials_omitted", (json_int_t)(result->ledger ? result->ledger->omitted : 0),
-        "changes",
+        "changes", changes_to_json(&result->created),
+        "warnings", warnings_to_json(result->enforced),
         "error", json_from_error(&result->error));
     /* clang-format on */
 

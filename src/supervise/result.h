@@ -39,8 +39,9 @@ struct result {
     struct usage usage;
     const struct plan *enforced; /* the plan that was in force; NULL if it never came to that */
     const char *shortfalls[CONTROL_COUNT];
-    struct ledger *ledger; /* owned; NULL if nothing was denied */
-    struct error error;    /* its code is E_NONE if there is none */
+    struct ledger *ledger;  /* owned; NULL if nothing was denied */
+    struct strings created; /* paths that would have been protected; they belong to the plan */
+    struct error error;     /* its code is E_NONE if there is none */
 };
 
 /* Sets the status and exit code that go with `result->error`. */

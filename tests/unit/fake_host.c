@@ -12,7 +12,7 @@
 
 struct fake_file {
     const char *path;
-    const char *target;
+    const char *target; /* or the content */
     mode_t mode;
 };
 
@@ -46,17 +46,30 @@ static int read_link(const struct host *host, const char *path, char target[PATH
     return 0;
 }
 
-static int list(const struct host *host, const char *path, struct arena *arena,
-                struct strings *names)
+static int list(const struct host *host, const char *path, name_visitor *visit, void *context)
 {
     const struct world *world = (const struct world *)host;
+    const struct fake_file *directory = find(world, path);
+    int cause = !directory ? ENOENT : directory->mode == S_IFDIR ? EACCES : 0;
 
-    for (size_t i = 0; i < world->file_count; i++) {
-        const char *file = world->files[i].path;
-        if (strcmp(file, path) != 0 && path_within(file, path) &&
-            !strchr(path_below(file, path), '/'))
-            assert_int_equal(strings_add(names, arena, path_name(file)), 0);
+    for (size_t i = 0; i < world->file_count && !cause; i++) {
+        const struct fake_file *file = &world->files[i];
+        if (file != directory && path_within(file->path, path) &&
+            !strchr(path_below(file->path, path), '/'))
+            cause = visit(context, path_name(file->path), file->mode & S_IFMT);
     }
+    return cause;
+}
+
+static int read_file(const struct host *host, const char *path, struct arena *arena,
+                     const char **text)
+{
+    const struct fake_file *file = find((const struct world *)host, path);
+
+    (void)arena;
+    if (!file || !S_ISREG(file->mode))
+        return file ? EINVAL : ENOENT;
+    *text = file->target ? file->target : "";
     return 0;
 }
 
@@ -104,6 +117,12 @@ void world_add(struct world *world, const char *paths)
         add_path(world, path);
 }
 
+void world_write(struct world *world, const char *path, const char *text)
+{
+    world_add(world, path);
+    find(world, path)->target = text;
+}
+
 void world_set_variable(struct world *world, const char *setting)
 {
     char **slot = world->environment;
@@ -133,6 +152,7 @@ struct world *world_new_bare(void)
     world = (struct world){.host = {inspect,
                                     read_link,
                                     list,
+                                    read_file,
                                     kernel_mounts,
                                     {1000, 1000},
                                     .cwd = "/home/me/app",

@@ -28,6 +28,7 @@ struct world *world_new_bare(void);
  */
 void world_add(struct world *world, const char *paths);
 
+void world_write(struct world *world, const char *path, const char *text);
 void world_set_variable(struct world *world, const char *setting);
 
 /* Plans flags such as "read=/opt scratch" on a fresh policy, and returns the error code. */

@@ -63,6 +63,7 @@ TEST(only_harmless_text_reaches_a_terminal)
     size_t size;
     FILE *out = open_memstream(&text, &size);
 
+    /* NOLINTNEXTLINE(misc-misleading-bidirectional): that is what is tested */
     print_escaped(out, "\xc3\xa9\x1b[2J\n\x7f\xc2\x9b\xe2\x80\xae\xc0\xaf\xed\xa0\x80\xe2\x82");
     assert_int_equal(fclose(out), 0);
     assert_string_equal(text, "\xc3\xa9\\x1b[2J\\x0a\\x7f\\xc2\\x9b\\xe2\\x80\\xae\\xc0\\xaf"

@@ -23,9 +23,9 @@
 #define TYPE_IS(type) {1, SCMP_CMP_MASKED_EQ, 0xf, type}
 #define ALWAYS {{0}}
 
-/* What the runtime of a sanitized build calls before a process exits. */
+/* What the runtime of a sanitized build calls before a process exits, and to report. */
 #ifdef FOR_SANITIZERS
-#define SANITIZER_CALLS " sigaltstack"
+#define SANITIZER_CALLS " sigaltstack write"
 #else
 #define SANITIZER_CALLS ""
 #endif

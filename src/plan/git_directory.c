@@ -1,0 +1,106 @@
+/*
+ * A linked worktree or a submodule keeps its git directory elsewhere, and names it in a .git file.
+ * A command could have written that file, so the directory is granted only if it points back.
+ */
+#include "plan/planner.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "plan/gitconfig.h"
+#include "plan/trees.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+int planner_follow_pointer(struct planner *planner, const char *directory, const char *name,
+                           const char *prefix, struct resolution *found)
+{
+    const char *text;
+
+    *found = (struct resolution){0};
+    if (planner_read(planner, planner_join(planner, directory, name), &text) < 0)
+        return -1;
+    if (!text || !text_starts_with(text, prefix))
+        return 0;
+    text += strlen(prefix);
+    text = arena_format(planner->arena, "%.*s", (int)strcspn(text, "\r\n"), text);
+    return planner_resolve(planner, planner_join(planner, directory, text), found);
+}
+
+/* Through a link that a command could have made, any pointer could be made to fit. */
+static bool leads_to(const struct planner *planner, const struct resolution *found,
+                     const char *path)
+{
+    return found->path && !found->cause && path && !planner_crosses_writable_link(planner, found) &&
+           strcmp(found->path, path) == 0;
+}
+
+/* COMMON/worktrees/NAME, whose "gitdir" names the .git file and whose "commondir" names COMMON. */
+static int check_worktree(struct planner *planner, const char *own, struct resolution *granted)
+{
+    const char *dot_git = planner_join(planner, planner->plan->workspace, ".git");
+    struct resolution back;
+    struct resolution common;
+
+    if (planner_follow_pointer(planner, own, "gitdir", "", &back) < 0 ||
+        planner_follow_pointer(planner, own, "commondir", "", &common) < 0)
+        return -1;
+    if (leads_to(planner, &back, dot_git) && common.path && !common.cause &&
+        path_within(own, common.path) &&
+        text_starts_with(path_below(own, common.path), "worktrees/"))
+        *granted = common;
+    return 0;
+}
+
+int planner_find_checkout(struct planner *planner, const char *directory, struct resolution *found)
+{
+    struct git_setting setting = {0};
+    const char *text;
+
+    *found = (struct resolution){0};
+    if (planner_read(planner, planner_join(planner, directory, "config"), &text) < 0)
+        return -1;
+    for (struct span rest = span_of(text ? text : ""); gitconfig_next(&rest, &setting);)
+        if (git_setting_is(&setting, "core", "worktree") &&
+            planner_resolve(planner, planner_join(planner, directory, setting.value), found) < 0)
+            return -1;
+    return 0;
+}
+
+static int check_submodule(struct planner *planner, const struct resolution *own,
+                           struct resolution *granted)
+{
+    struct resolution back;
+
+    if (planner_find_checkout(planner, own->path, &back) < 0)
+        return -1;
+    if (leads_to(planner, &back, planner->plan->workspace))
+        *granted = *own;
+    return 0;
+}
+
+int plan_git_directory(struct planner *planner)
+{
+    struct resolution own = {0};
+    struct resolution granted = {0};
+
+    if (!planner->policy->scratch &&
+        planner_follow_pointer(planner, planner->plan->workspace, ".git", "gitdir: ", &own) < 0)
+        return -1;
+    if (!own.path || own.cause || !S_ISDIR(own.node.mode) ||
+        trees_find(&planner->writable, own.path))
+        return 0;
+    if (check_worktree(planner, own.path, &granted) < 0 ||
+        (!granted.path && check_submodule(planner, &own, &granted) < 0))
+        return -1;
+    if (granted.path)
+        return planner_add_way(planner, &own, "on the way to the git directory") < 0
+                   ? -1
+                   : planner_grant_found(planner, &granted, "the workspace's git directory");
+    return planner_remember(
+        planner, &planner->plan->warnings,
+        arena_format(planner->arena,
+                     "git will not work: .git names %s, which does not point back to this "
+                     "workspace; if it is yours, add --write %s",
+                     own.path, shell_quote(own.path).text));
+}

@@ -1,0 +1,190 @@
+/*
+ * The part of the user's git configuration that the sandbox gets: who they are, and what decides
+ * the output of `git status`. Helpers, headers and URL rewrites, which hold credentials, stay out.
+ */
+#include "plan/planner.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "plan/gitconfig.h"
+#include "plan/trees.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#define REASON "git: the user's identity, without credentials"
+#define IGNORE_COPY OWN_DIRECTORY "/gitignore"
+#define MAX_INCLUDES 16
+
+/* clang-format off */
+static const char *const SHARED[] = {
+    "user.name", "user.email", "author.name", "author.email", "committer.name", "committer.email",
+    "init.defaultbranch", "safe.directory", "pull.rebase", "merge.conflictstyle",
+    "advice.statushints", "core.autocrlf", "core.eol", "core.safecrlf", "core.filemode",
+    "core.ignorecase", "core.quotepath", "status.branch", "status.relativepaths", "status.renames",
+    "status.short", "status.showstash", "status.showuntrackedfiles", "diff.ignoresubmodules",
+    "filter.lfs.clean", "filter.lfs.smudge", "filter.lfs.process", "filter.lfs.required",
+};
+/* clang-format on */
+
+struct digest {
+    struct planner *planner;
+    struct strings files; /* that were read */
+    const char *ignore_file;
+    char text[16384];
+};
+
+static bool is_shared(const struct git_setting *setting)
+{
+    char name[sizeof(*setting)] = "";
+
+    text_append(name, sizeof(name), "%s.%s%s%s", setting->section, setting->subsection,
+                setting->subsection[0] ? "." : "", setting->key);
+    for (size_t i = 0; i < COUNT_OF(SHARED); i++)
+        if (strcmp(name, SHARED[i]) == 0)
+            return true;
+    return false;
+}
+
+/* Leaves out a setting that does not fit, rather than cut it. */
+static void add_setting(struct digest *digest, const struct git_setting *setting)
+{
+    char line[2 * sizeof(*setting)] = "";
+
+    text_append(line, sizeof(line), setting->subsection[0] ? "[%s \"%s\"]" : "[%s%s]",
+                setting->section, setting->subsection);
+    text_append(line, sizeof(line), "\n\t%s = \"", setting->key);
+    for (const char *next = setting->value; *next; next++)
+        text_append(line, sizeof(line), "%s%c", strchr("\"\\\n", *next) ? "\\" : "",
+                    *next == '\n' ? 'n' : *next);
+    if (strlen(digest->text) + strlen(line) + 256 < sizeof(digest->text))
+        text_append(digest->text, sizeof(digest->text), "%s\"\n", line);
+}
+
+const char *planner_git_path(struct planner *planner, const char *directory, const char *value)
+{
+    const char *home = planner_home(planner);
+
+    return home && text_starts_with(value, "~/") ? planner_join(planner, home, value + 2)
+                                                 : planner_join(planner, directory, value);
+}
+
+static bool is_included(struct planner *planner, const struct git_setting *setting)
+{
+    struct span condition = span_of(setting->subsection);
+
+    if (git_setting_is(setting, "include", "path"))
+        return true;
+    bool folds = span_take_prefix(&condition, "gitdir/i:");
+    if (!git_setting_is(setting, "includeif", "path") ||
+        !(folds || span_take_prefix(&condition, "gitdir:")))
+        return false;
+    const char *start = planner_git_path(planner, "*", condition.data);
+    const char *pattern = start ? arena_format(planner->arena, "%s%s", start,
+                                               start[strlen(start) - 1] == '/' ? "*" : "")
+                                : NULL;
+    const char *dot_git = planner_join(planner, planner->plan->workspace, ".git");
+    return pattern && dot_git && fnmatch(pattern, dot_git, folds ? FNM_CASEFOLD : 0) == 0;
+}
+
+/* A file that a command could have written might name a secret as the list to be copied in. */
+static int read_trusted(struct planner *planner, const char *path, struct resolution *found,
+                        const char **text)
+{
+    *text = NULL;
+    if (planner_resolve(planner, path, found) < 0)
+        return -1;
+    if (found->cause || trees_find(&planner->denied, found->path) ||
+        planner_find_escape(planner, found, found->path))
+        return 0;
+    return planner_read(planner, found->path, text);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_INCLUDES */
+static int digest_file(struct digest *digest, const char *path, bool is_trusted)
+{
+    struct planner *planner = digest->planner;
+    struct git_setting setting = {0};
+    struct resolution found;
+    const char *text;
+
+    if (read_trusted(planner, path, &found, &text) < 0)
+        return -1;
+    if (!text || digest->files.count == MAX_INCLUDES)
+        return 0;
+    const char *directory =
+        arena_format(planner->arena, "%.*s", (int)(path_name(path) - path), path);
+    if (planner_remember(planner, &digest->files, found.path) < 0)
+        return -1;
+    is_trusted = is_trusted && !trees_find(&planner->writable, found.path);
+    for (struct span rest = span_of(text); gitconfig_next(&rest, &setting);) {
+        if (is_shared(&setting))
+            add_setting(digest, &setting);
+        if (is_trusted && git_setting_is(&setting, "core", "excludesfile"))
+            digest->ignore_file =
+                planner_git_path(planner, planner->plan->workspace, setting.value);
+        if (is_trusted && is_included(planner, &setting) &&
+            digest_file(digest, planner_git_path(planner, directory, setting.value), true) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int digest_all(struct digest *digest)
+{
+    struct planner *planner = digest->planner;
+    const char *home = planner_home(planner);
+    const char *config = planner_callers_path(planner, "XDG_CONFIG_HOME");
+    const char *global = planner_callers_path(planner, "GIT_CONFIG_GLOBAL");
+
+    if (digest_file(digest, "/etc/gitconfig", true) < 0)
+        return -1;
+    if (!home)
+        return 0;
+    config = config ? config : planner_join(planner, home, ".config");
+    if (!digest->ignore_file)
+        digest->ignore_file = planner_join(planner, config, "git/ignore");
+    if (global)
+        return digest_file(digest, global, true);
+    if (digest_file(digest, planner_join(planner, config, "git/config"), true) < 0)
+        return -1;
+    return digest_file(digest, planner_join(planner, home, ".gitconfig"), true);
+}
+
+static int copy_ignore_file(struct digest *digest)
+{
+    struct resolution found;
+    const char *text = NULL;
+
+    if (digest->ignore_file &&
+        read_trusted(digest->planner, digest->ignore_file, &found, &text) < 0)
+        return -1;
+    if (!text)
+        return 0;
+    text_append(digest->text, sizeof(digest->text), "[core]\n\texcludesfile = " IGNORE_COPY "\n");
+    return planner_impose(digest->planner, IGNORE_COPY, text, "git: the user's list to ignore");
+}
+
+int plan_git_settings(struct planner *planner)
+{
+    struct digest digest = {planner, .text = ""};
+
+    if (!planner->policy->baseline && !planner->policy->read_host)
+        return 0;
+    if (digest_all(&digest) < 0 || copy_ignore_file(&digest) < 0)
+        return -1;
+    const char *text = arena_copy(planner->arena, digest.text);
+    if (!text)
+        return fail_memory(planner->err);
+    /* As the system's file, so that the home stays empty and `git config --global` works. */
+    if (text[0] && !trees_find(&planner->shown, "/etc/gitconfig") &&
+        planner_impose(planner, "/etc/gitconfig", text, REASON) < 0)
+        return -1;
+    for (size_t i = 0; i < digest.files.count; i++) {
+        const char *file = digest.files.items[i];
+        if (trees_find(&planner->shown, file) && !planner_is_granted(planner, file) &&
+            planner_impose(planner, file, text, REASON) < 0)
+            return -1;
+    }
+    return 0;
+}

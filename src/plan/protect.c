@@ -1,0 +1,135 @@
+/* Paths that stay read-only inside a writable grant, and those that a run made where none was. */
+#include "plan/sensitive.h"
+
+#include "base/path.h"
+#include "plan/trees.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* Where the way is barred, the barring directory stands in. A link's target is protected with it.
+ */
+static int protect(struct planner *planner, const struct resolution *found, const char *reason)
+{
+    if (found->cause && found->cause != EACCES)
+        return found->hop_count > 0 ? planner_pin_links(planner, found) : 0;
+    if (!trees_find(&planner->writable, found->path))
+        return planner_pin_links(planner, found);
+    return planner_add_mask(planner, ENTRY_PROTECT, found, reason);
+}
+
+static int watch(struct planner *planner, const struct resolution *found)
+{
+    if (!resolution_is_missing(found) || !trees_find(&planner->writable, found->wanted))
+        return 0;
+    return planner_remember(planner, &planner->plan->watch.missing, found->wanted);
+}
+
+static int protect_by_name(struct planner *planner, const char *named,
+                           const struct resolution *found)
+{
+    if (found->cause && found->cause != EACCES && !resolution_is_missing(found))
+        return planner_fail_lookup(planner, "the protected path", named, found);
+    if (strcmp(found->wanted, planner->plan->workspace) == 0 ||
+        (path_within(planner->plan->workspace, found->wanted) &&
+         trees_find(&planner->writable, found->wanted))) {
+        error_set(planner->err, E_POLICY_INVALID, "protecting %s would cover the workspace", named);
+        return fail_hint(planner->err, "to only read it, use --scratch with --read and --cwd");
+    }
+    return watch(planner, found) < 0 ? -1 : protect(planner, found, "protected by --protect");
+}
+
+static int unprotect(struct planner *planner, const char *named, const struct resolution *found)
+{
+    (void)named;
+    return planner_remember(planner, &planner->plan->watch.unprotected, found->wanted);
+}
+
+static bool is_lifted(const struct watch *watch, const char *named, const struct resolution *found)
+{
+    return trees_find(&watch->unprotected, named) || trees_find(&watch->unprotected, found->wanted);
+}
+
+static int protect_by_default(struct planner *planner, const char *named, const char *reason)
+{
+    struct resolution found;
+
+    if (planner_resolve(planner, named, &found) < 0)
+        return -1;
+    /* A link to the top of the tree must not make all of it read-only. */
+    if (trees_have(&planner->write_grants, found.path) && found.hop_count > 0 && !found.cause)
+        return planner_pin_links(planner, &found);
+    if (is_lifted(&planner->plan->watch, named, &found))
+        return 0;
+    return watch(planner, &found) < 0 ? -1 : protect(planner, &found, reason);
+}
+
+int plan_protections(struct planner *planner)
+{
+    const struct policy *policy = planner->policy;
+    struct watch *watch = &planner->plan->watch;
+    struct sensitive sensitive;
+    const char *file;
+
+    if (planner_each_match(planner, &policy->unprotect, unprotect) < 0 ||
+        planner_each_match(planner, &policy->protect, protect_by_name) < 0 ||
+        sensitive_find(planner, &sensitive) < 0)
+        return -1;
+    trees_settle(&watch->unprotected);
+    watch->write_grants = planner->write_grants;
+    watch->writable = planner->writable;
+    watch->sensitive = sensitive.paths;
+    watch->is_partial = sensitive.is_partial;
+    for (size_t i = 0; i < sensitive.paths.count; i++)
+        if (protect_by_default(planner, sensitive.paths.items[i], "the host may run or obey it") <
+            0)
+            return -1;
+    if (!policy->file)
+        return 0;
+    if (planner_absolute(planner, &(struct policy_path){policy->file, BASE_CALLER}, &file) < 0)
+        return -1;
+    return protect_by_default(planner, file, "the policy file");
+}
+
+static int add_if_created(struct planner *planner, const char *path, struct strings *created)
+{
+    struct resolution found;
+
+    if (planner_resolve(planner, path, &found) < 0)
+        return -1;
+    bool is_there = !resolution_is_missing(&found) || found.hop_count > 0;
+    const char *name = found.cause == EACCES ? found.path : path;
+    return is_there ? planner_remember(planner, created, name) : 0;
+}
+
+int plan_find_created(struct plan *plan, const struct host *host, struct strings *created,
+                      struct error *err)
+{
+    const struct watch *watch = &plan->watch;
+    struct planner planner = {plan,
+                              &plan->arena,
+                              plan->policy,
+                              host,
+                              err,
+                              .writable = watch->writable,
+                              .write_grants = watch->write_grants};
+    struct sensitive now;
+
+    if (sensitive_find(&planner, &now) < 0)
+        return -1;
+    for (size_t i = 0; i < now.paths.count; i++) {
+        const char *path = now.paths.items[i];
+        if (!trees_have(&watch->sensitive, path) && !trees_find(&watch->unprotected, path) &&
+            add_if_created(&planner, path, created) < 0)
+            return -1;
+    }
+    for (size_t i = 0; i < watch->missing.count; i++)
+        if (add_if_created(&planner, watch->missing.items[i], created) < 0)
+            return -1;
+    trees_settle(created);
+    if (!now.is_partial || watch->is_partial)
+        return 0;
+    return planner_remember(&planner, &plan->warnings,
+                            "the command made too many directories to search them all for files "
+                            "that the host may run");
+}

@@ -1,0 +1,205 @@
+/* --toolchains: what PATH finds outside the baseline, with as much around it as it needs to run. */
+#include "plan/planner.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "plan/trees.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#define REASON "--toolchains"
+
+/* clang-format off */
+/* Version managers, whose shims need all of their directory. */
+static const char *const MANAGERS[] = {
+    ".pyenv", ".rbenv", ".nodenv", ".goenv", ".jenv", ".asdf", ".volta", ".ghcup", ".opam", ".elan",
+    ".linuxbrew", "mise",
+};
+
+/* A directory with one of these is a whole installation: conda, a venv, Go, a JDK, Node. */
+static const char *const MARKS[] = {"conda-meta", "pyvenv.cfg", "pkg/tool", "jmods", "lib/modules",
+                                    "include/node"};
+
+/* Of any other, such as ~/.local or a project with a bin, only these go with the programs. */
+static const char *const PARTS[] = {"lib", "lib64", "libexec", "include"};
+
+static const char *const CREDENTIALS[] = {
+    "etc/npmrc", ".npmrc", ".condarc", "condarc", "condarc.d", "pip.conf", "credentials",
+    "credentials.toml", "conf/settings.xml",
+};
+
+static const char *const HOME_VARIABLES[] = {
+    "PYENV_ROOT", "RBENV_ROOT", "NODENV_ROOT", "ASDF_DIR", "ASDF_DATA_DIR", "VOLTA_HOME",
+    "RUSTUP_HOME", "GOROOT", "JAVA_HOME", "CONDA_PREFIX", "VIRTUAL_ENV", "DOTNET_ROOT", "CUDA_HOME",
+};
+
+static const char *const VERSION_VARIABLES[] = {"PYENV_VERSION", "RBENV_VERSION", "NODENV_VERSION",
+                                                "RUSTUP_TOOLCHAIN"};
+/* clang-format on */
+
+static bool is_directory(const struct resolution *found)
+{
+    return !found->cause && S_ISDIR(found->node.mode);
+}
+
+/* Through a writable tree, a command could have chosen where it leads. */
+static bool is_grantable(const struct planner *planner, const struct resolution *found)
+{
+    const char *path = found->path;
+    const char *home = planner->real_home;
+
+    if (!is_directory(found) || is_system_directory(path) || (home && path_within(home, path)) ||
+        trees_find(&planner->denied, path) || trees_find(&planner->writable, path) ||
+        planner_find_escape(planner, found, path))
+        return false;
+    /* WSL puts Windows' directories on PATH. */
+    return !(text_starts_with(path, "/mnt/") && path[5] && (path[6] == '/' || !path[6]));
+}
+
+static int grant(struct planner *planner, const char *path)
+{
+    struct resolution found;
+
+    if (planner_resolve(planner, path, &found) < 0)
+        return -1;
+    if (!is_grantable(planner, &found))
+        return 0;
+    for (size_t i = 0; i < COUNT_OF(CREDENTIALS); i++)
+        if (planner_add_secret(planner, planner_join(planner, found.path, CREDENTIALS[i])) < 0)
+            return -1;
+    return planner_add_bind(planner, &found, false, REASON);
+}
+
+static bool has(struct planner *planner, const char *directory, const char *name)
+{
+    const char *path = planner_join(planner, directory, name);
+
+    return path && planner->host->inspect(planner->host, path, &(struct node){0}) == 0;
+}
+
+/* The directory that is to be granted whole for the programs in `bin`, or NULL. */
+static const char *find_installation(struct planner *planner, const char *bin, const char *prefix)
+{
+    const char *rest = bin;
+    const char *name;
+    size_t length;
+
+    while ((name = path_next(&rest, &length)))
+        for (size_t i = 0; i < COUNT_OF(MANAGERS); i++)
+            if (strlen(MANAGERS[i]) == length && strncmp(name, MANAGERS[i], length) == 0)
+                return arena_format(planner->arena, "%.*s", (int)(rest - bin), bin);
+    for (size_t i = 0; i < COUNT_OF(MARKS); i++)
+        if (has(planner, prefix, MARKS[i]))
+            return prefix;
+    bool is_packaged = path_within(prefix, "/opt") || strstr(prefix, "/.sdkman/candidates/");
+    return is_packaged && text_starts_with(path_name(bin), "bin") ? prefix : NULL;
+}
+
+static int grant_around(struct planner *planner, const char *bin)
+{
+    char *prefix = arena_copy(planner->arena, bin);
+
+    if (!prefix)
+        return fail_memory(planner->err);
+    path_cut_name(prefix);
+    const char *installation = find_installation(planner, bin, prefix);
+    if (installation && grant(planner, installation) < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT_OF(PARTS) && strcmp(path_name(bin), "bin") == 0; i++)
+        if (grant(planner, planner_join(planner, prefix, PARTS[i])) < 0)
+            return -1;
+    return grant(planner, bin);
+}
+
+/* A program there may be a link into an installation elsewhere, as those of pipx and uv are. */
+static int follow_links(struct planner *planner, const char *bin)
+{
+    struct listing listing;
+
+    if (planner_list(planner, bin, &listing) < 0)
+        return -1;
+    for (size_t i = 0; i < listing.count; i++) {
+        struct resolution found;
+        if (!S_ISLNK(listing.items[i].type))
+            continue;
+        if (planner_resolve(planner, planner_join(planner, bin, listing.items[i].name), &found) < 0)
+            return -1;
+        if (found.cause || !S_ISREG(found.node.mode) || is_system_directory(found.path) ||
+            trees_find(&planner->denied, found.path) ||
+            planner_find_escape(planner, &found, found.path))
+            continue;
+        char *directory = arena_copy(planner->arena, found.path);
+        if (!directory)
+            return fail_memory(planner->err);
+        path_cut_name(directory);
+        if (strcmp(directory, bin) == 0)
+            continue;
+        if (planner_add_bind(planner, &found, false, REASON) < 0 ||
+            (strcmp(path_name(directory), "bin") == 0 && grant_around(planner, directory) < 0))
+            return -1;
+    }
+    return 0;
+}
+
+static int add_directory(struct planner *planner, const char *named)
+{
+    struct resolution found;
+
+    if (planner_resolve(planner, named, &found) < 0)
+        return -1;
+    bool is_outside = is_grantable(planner, &found);
+    if (is_outside &&
+        (grant_around(planner, found.path) < 0 || planner_add_way(planner, &found, REASON) < 0))
+        return -1;
+    if ((is_outside || strcmp(named, "/usr/local/bin") == 0) &&
+        follow_links(planner, found.path) < 0)
+        return -1;
+    /* rustup's programs are proxies for those in its own home. */
+    if (is_outside && has(planner, found.path, "rustup") && planner->real_home) {
+        const char *home = planner_callers_path(planner, "RUSTUP_HOME");
+        if (grant(planner, home ? home : planner_join(planner, planner->real_home, ".rustup")) < 0)
+            return -1;
+    }
+    return is_directory(&found) ? planner_remember(planner, &planner->search_path, named) : 0;
+}
+
+static int pass_variables(struct planner *planner)
+{
+    for (size_t i = 0; i < COUNT_OF(HOME_VARIABLES); i++) {
+        const char *value = planner_callers_path(planner, HOME_VARIABLES[i]);
+        struct resolution found;
+        if (value && planner_resolve(planner, value, &found) < 0)
+            return -1;
+        if (value && is_directory(&found) && trees_find(&planner->shown, found.path) &&
+            planner_remember(planner, &planner->passed_variables, HOME_VARIABLES[i]) < 0)
+            return -1;
+    }
+    for (size_t i = 0; i < COUNT_OF(VERSION_VARIABLES); i++)
+        if (planner_remember(planner, &planner->passed_variables, VERSION_VARIABLES[i]) < 0)
+            return -1;
+    return 0;
+}
+
+int plan_toolchains(struct planner *planner)
+{
+    const char *rest = host_variable(planner->host, "PATH");
+    const char *home = planner_home(planner);
+    struct resolution found;
+
+    if (!planner->policy->toolchains || !rest)
+        return 0;
+    if (home && planner_resolve(planner, home, &found) < 0)
+        return -1;
+    planner->real_home = home ? found.wanted : NULL;
+    while (*rest) {
+        int length = (int)strcspn(rest, ":");
+        const char *named = arena_format(planner->arena, "%.*s", length, rest);
+        if (rest[0] == '/' && (!named || !strings_contain(&planner->search_path, named)) &&
+            add_directory(planner, named) < 0)
+            return -1;
+        rest += length + (rest[length] == ':');
+    }
+    trees_settle(&planner->shown);
+    return pass_variables(planner);
+}
