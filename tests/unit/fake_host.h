@@ -45,3 +45,7 @@ const char *world_access(const struct world *world, const char *path);
 
 /* The variable's value in the plan, or NULL. */
 const char *world_variable(const struct world *world, const char *name);
+
+#define assert_planned(world, flags) assert_int_equal(world_plan(world, flags), E_NONE)
+#define assert_refused(world, flags, code) assert_int_equal(world_plan(world, flags), code)
+#define assert_access(world, path, access) assert_string_equal(world_access(world, path), access)

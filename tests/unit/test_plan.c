@@ -2,10 +2,6 @@
 
 #include "fake_host.h"
 
-#define assert_planned(world, flags) assert_int_equal(world_plan(world, flags), E_NONE)
-#define assert_refused(world, flags, code) assert_int_equal(world_plan(world, flags), code)
-#define assert_access(world, path, access) assert_string_equal(world_access(world, path), access)
-
 static void assert_kind(const struct world *world, const char *path, enum entry_kind kind)
 {
     const struct entry *entry = world_entry(world, path);
