@@ -28,7 +28,7 @@ void cgroup_get_doors(const struct cgroup *cgroup, int doors[CGROUP_MAX_DOORS]);
 /* What to poll for news of a memory kill; its fd is -1 if there is no memory limit. */
 struct pollfd cgroup_want(const struct cgroup *cgroup);
 
-/* Whether the memory limit has had a process killed. Takes the news, so that poll waits again. */
+/* Whether the tree has run out of memory at its limit. Takes the news, so that poll waits again. */
 bool cgroup_ran_out_of_memory(struct cgroup *cgroup);
 
 /* Call it when the tree is gone. Takes NULL too. */
