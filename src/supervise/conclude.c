@@ -26,6 +26,9 @@ static void set_status(struct run *run)
     struct result *result = run->result;
     bool signaled = WIFSIGNALED(run->wait_status);
 
+    /* A limit that kills the command's process during set-up makes init fail, and is the cause. */
+    if (run->limit && !run->started)
+        result->error.code = E_NONE;
     if (result->error.code == E_NONE && !run->ended_by_us) {
         if (!run->started)
             error_set(&result->error, E_SETUP_FAILED, "the sandbox died while it was being built");
