@@ -112,6 +112,7 @@ core_sources = files(
   'probe/files.c',
   'probe/inheritance.c',
   'probe/lab.c',
+  'probe/limits.c',
   'probe/listeners.c',
   'probe/privileges.c',
   'probe/probe.c',

@@ -25,11 +25,11 @@ static int set_hostname(const char *name, struct error *err)
 }
 
 /* A /proc shows the PID namespace of whoever makes it, and with --as-pid-1 that is not init's. */
-static int send_proc(const struct plan *plan, int init, struct error *err)
+static int send_proc(const struct launch *launch, int init, struct error *err)
 {
     OWNED_FD int proc = proc_new(err);
 
-    if (proc < 0 || resources_cap_pids(plan, proc, err) < 0)
+    if (proc < 0 || resources_cap_pids(launch, proc, err) < 0)
         return -1;
     return handover_send(init, &proc, 1) < 0 ? fail_setup(err, "cannot reach init") : 0;
 }
@@ -91,7 +91,7 @@ static int enter_cwd(const char *cwd, struct error *err)
 
 static int enter_namespaces(const struct launch *launch, int init, struct error *err)
 {
-    if (launch_has(launch, LAYER_PID_NAMESPACE) && send_proc(launch->plan, init, err) < 0)
+    if (launch_has(launch, LAYER_PID_NAMESPACE) && send_proc(launch, init, err) < 0)
         return -1;
     if (!launch->plan->policy->network.unrestricted && send_network(init, err) < 0)
         return -1;

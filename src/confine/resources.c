@@ -8,30 +8,33 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 
-/* RLIMIT_NPROC counts a user namespace's processes apart from the rest, but does not bind root. */
-static bool is_bound_by_rlimit(const struct plan *plan)
+bool resources_are_bound_by_rlimit(const struct plan *plan)
 {
-    return plan->identity.uid != 0;
+    return plan->identity.uid != 0 && !plan->is_kernel_root;
 }
 
 struct cgroup_limits resources_for_cgroup(const struct plan *plan)
 {
     const struct limits *limits = &plan->policy->limits;
 
-    return (struct cgroup_limits){limits->memory, is_bound_by_rlimit(plan) ? 0 : limits->pids,
-                                  limits->millicpus};
+    return (struct cgroup_limits){
+        limits->memory, resources_are_bound_by_rlimit(plan) ? 0 : limits->pids, limits->millicpus};
 }
 
 bool resources_cap_by_default(const struct plan *plan)
 {
-    return is_bound_by_rlimit(plan) || plan->kernel_has_pid_max;
+    return resources_are_bound_by_rlimit(plan) || plan->kernel_has_pid_max;
 }
 
-int resources_cap_pids(const struct plan *plan, int proc, struct error *err)
+int resources_cap_pids(const struct launch *launch, int proc, struct error *err)
 {
+    const struct plan *plan = launch->plan;
     char cap[16] = "";
 
-    if (plan->policy->limits.pids || is_bound_by_rlimit(plan) || !plan->kernel_has_pid_max)
+    if (!launch_has(launch, LAYER_PROCESS_CAP))
+        return 0;
+    if (plan->policy->limits.pids || resources_are_bound_by_rlimit(plan) ||
+        !plan->kernel_has_pid_max)
         return 0;
     text_append(cap, sizeof(cap), "%d", DEFAULT_PROCESS_CAP);
     if (write_text(proc, "sys/kernel/pid_max", cap) < 0)
@@ -48,6 +51,17 @@ static int lower(__rlimit_resource_t resource, rlim_t most)
         return -1;
     return setrlimit(resource,
                      &(struct rlimit){MIN(limit.rlim_cur, most), MIN(limit.rlim_max, most)});
+}
+
+/* A cgroup's CPU quota does not bind the real-time policies. */
+static int forgo_real_time(void)
+{
+    int policy = sched_getscheduler(0) & ~SCHED_RESET_ON_FORK;
+
+    if ((policy == SCHED_FIFO || policy == SCHED_RR) &&
+        sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0}) < 0)
+        return -1;
+    return lower(RLIMIT_RTPRIO, 0);
 }
 
 /* Init stays outside, so that it is neither counted nor killed. */
@@ -69,9 +83,11 @@ static int join_cgroup(const struct launch *launch, struct error *err)
 int resources_apply(const struct launch *launch, struct error *err)
 {
     const struct limits *limits = &launch->plan->policy->limits;
-
     /* Init is counted too. */
-    if (lower(RLIMIT_NPROC, limits->pids ? limits->pids + 1 : DEFAULT_PROCESS_CAP) < 0 ||
+    rlim_t processes = limits->pids ? limits->pids + 1 : DEFAULT_PROCESS_CAP;
+
+    if ((launch_has(launch, LAYER_PROCESS_CAP) && lower(RLIMIT_NPROC, processes) < 0) ||
+        (limits->millicpus && forgo_real_time() < 0) ||
         (limits->file_size && lower(RLIMIT_FSIZE, limits->file_size) < 0))
         return fail_setup(err, "cannot set resource limits");
     return join_cgroup(launch, err);

@@ -19,6 +19,7 @@ enum layer {
     LAYER_LANDLOCK = 1 << 10,
     LAYER_SELF_CHECK = 1 << 11,
     LAYER_BROKER_FILTER = 1 << 12,
+    LAYER_PROCESS_CAP = 1 << 13,
 };
 
 struct trial {

@@ -34,6 +34,7 @@ struct host {
 
     struct identity identity; /* the command's */
     bool is_other_user;       /* than the caller, whose HOME and USER then say nothing */
+    bool is_kernel_root;      /* whatever number a user namespace gives the identity */
     bool kernel_has_pid_max;  /* for each PID namespace */
     const char *cwd;          /* NULL if it was removed */
     const char *user;         /* from the password file; NULL if not there */

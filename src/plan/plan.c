@@ -70,6 +70,7 @@ int plan_make(struct plan *plan, const struct policy *policy, const struct host 
     plan->policy = policy;
     plan->identity = host->identity;
     plan->is_other_user = host->is_other_user;
+    plan->is_kernel_root = host->is_kernel_root;
     plan->kernel_has_pid_max = host->kernel_has_pid_max;
     if (policy_validate(policy, err) < 0)
         return -1;

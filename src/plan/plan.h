@@ -61,6 +61,7 @@ struct plan {
     const char *hostname;
     struct identity identity;
     bool is_other_user;      /* than the caller */
+    bool is_kernel_root;     /* whatever number a user namespace gives the identity */
     bool kernel_has_pid_max; /* for each PID namespace */
     bool allows_setgid; /* the workspace passes that bit to new directories, and tools copy it */
     struct watch watch;

@@ -46,6 +46,12 @@ static const struct probe *const PROBES[] = {
     &PROBE_BROKER_CONFINED,
     &PROBE_PUBLISH,
     &PROBE_SOCKET_GRANTED,
+    &PROBE_MEMORY,
+    &PROBE_PIDS,
+    &PROBE_CPUS,
+    &PROBE_PROCESS_CAP,
+    &PROBE_USER,
+    &PROBE_FILE_SIZE,
 };
 /* clang-format on */
 

@@ -60,3 +60,11 @@ extern const struct probe PROBE_TUNNEL_NAME;
 extern const struct probe PROBE_ADDRESS_GUARD;
 extern const struct probe PROBE_BROKER_CONFINED;
 extern const struct probe PROBE_PUBLISH;
+
+/* limits.c */
+extern const struct probe PROBE_MEMORY;
+extern const struct probe PROBE_PIDS;
+extern const struct probe PROBE_CPUS;
+extern const struct probe PROBE_PROCESS_CAP;
+extern const struct probe PROBE_USER;
+extern const struct probe PROBE_FILE_SIZE;

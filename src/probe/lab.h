@@ -37,6 +37,7 @@ struct probe {
     struct setup setup;
     int landlock_abi;     /* the least that it needs */
     bool needs_new_privs; /* its positive control fails for a caller that has no_new_privs */
+    int (*check_host)(struct error *why); /* fails if the probe cannot be made here; or NULL */
 };
 
 /* Memory that all the processes of one side share. Payloads are pinfold's own, and trusted. */

@@ -34,6 +34,7 @@ static void run_probe(struct site *site, struct notebook *notebook, const struct
 {
     struct lab lab = {.probe = probe, .carried = &notebook->carried};
     int landlock_abi = landlock_query_abi();
+    struct error why;
 
     if (landlock_abi < probe->landlock_abi) {
         finding_set(finding, PROBE_UNSUPPORTED, "it needs Landlock ABI %d, and this host has %d",
@@ -42,6 +43,10 @@ static void run_probe(struct site *site, struct notebook *notebook, const struct
     }
     if (probe->needs_new_privs && prctl(PR_GET_NO_NEW_PRIVS, 0UL, 0UL, 0UL, 0UL) == 1) {
         finding_set(finding, PROBE_UNSUPPORTED, "pinfold's caller has no_new_privs already");
+        return;
+    }
+    if (probe->check_host && probe->check_host(&why) < 0) {
+        finding_set(finding, PROBE_UNSUPPORTED, "%s", why.message);
         return;
     }
     notebook->carried = 0;

@@ -60,11 +60,12 @@ static int make_plan(struct plan *plan, struct policy *policy, const struct setu
     struct host host;
 
     policy_init(policy);
-    policy->workspace = (struct policy_path){".", BASE_CALLER};
     if (apply_flags(policy, setup->flags, COUNT_OF(setup->flags), err) < 0 ||
         apply_flags(policy, confined ? setup->confined : setup->open, COUNT_OF(setup->open), err) <
             0)
         return -1;
+    if (!policy->scratch)
+        policy->workspace = (struct policy_path){".", BASE_CALLER};
     return host_describe(&host, policy->user, &plan->arena, err) < 0
                ? -1
                : launch_plan(plan, policy, &host, err);
