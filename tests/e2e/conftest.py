@@ -6,8 +6,9 @@ import platform
 
 import pytest
 
-pytest.register_assert_rewrite("egress", "harness", "processes", "servers")
+pytest.register_assert_rewrite("cgroups", "egress", "harness", "processes", "servers")
 
+import cgroups  # noqa: E402
 import harness  # noqa: E402
 from egress import accepted, net, route, world  # noqa: E402, F401
 
@@ -16,6 +17,7 @@ MARKERS = {
     "root": ("needs a root caller", os.geteuid() == 0),
     "unprivileged": ("needs a caller other than root", os.geteuid() != 0),
     "x86_64": ("uses calls that only x86-64 has", platform.machine() == "x86_64"),
+    "cgroup_v1": ("makes cgroups of its own on v1", cgroups.can_nest_v1()),
     "tools": ("needs programs beyond sh, coreutils and python3", True),
     "exhaustive": ("makes hundreds of runs, too many for an emulated machine", True),
 }

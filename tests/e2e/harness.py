@@ -29,6 +29,8 @@ PATIENCE = 20 * SLOWNESS
 # Seconds that mean "until killed", yet bound what a broken pinfold leaves running.
 FOREVER = int(3 * PATIENCE)
 
+KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+
 LIBC = ctypes.CDLL(None, use_errno=True)
 SYS_LANDLOCK_CREATE_RULESET = 444
 LANDLOCK_ABI = max(0, LIBC.syscall(SYS_LANDLOCK_CREATE_RULESET, None, ctypes.c_size_t(0), 1))

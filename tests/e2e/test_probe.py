@@ -4,11 +4,13 @@ import errno
 import json
 import os
 import pty
+import resource
 import signal
 
 import pytest
 
-from harness import LANDLOCK_ABI, PINFOLD, failing, put, snapshot
+from cgroups import can_limit
+from harness import KERNEL, LANDLOCK_ABI, PINFOLD, failing, put, snapshot
 from processes import wait_until
 
 FIRST = [
@@ -18,6 +20,18 @@ FIRST = [
 LANDLOCK_NEEDED = {
     "descriptor-reopen": 3, "host-unix-socket:shared-network": 6, "host-unix-socket:in-grant": 9,
 }
+
+
+def limits_lacking():
+    """The probes of limits that this caller cannot make."""
+    is_root = os.geteuid() == 0
+    most = resource.getrlimit(resource.RLIMIT_NPROC)[1]
+    offered = {
+        **{f"{name}-limit": can_limit(name) for name in ("memory", "pids", "cpu")},
+        "default-process-cap": KERNEL >= (6, 14) if is_root else not 0 <= most <= 4096,
+        "user": is_root,
+    }
+    return {name for name, is_offered in offered.items() if not is_offered}
 
 
 def probe(box, *flags, status=0, **options):
@@ -46,10 +60,12 @@ def test_proves_all_that_the_kernel_offers_and_leaves_nothing(box):
     report = probe(box, env={"TMPDIR": box.outside, "PATH": None}, cwd="/")
     assert report["version"] == 1 and report["error"] is None
     assert report["host"]["kernel"] == os.uname().release
-    assert report["host"]["user_namespaces"] and report["host"]["landlock_abi"] == LANDLOCK_ABI
+    assert report["host"]["user_namespaces"] is True
+    assert report["host"]["landlock_abi"] == LANDLOCK_ABI
     assert list(states(report))[:len(FIRST)] == FIRST
     for entry in report["probes"]:
         supported = LANDLOCK_ABI >= LANDLOCK_NEEDED.get(entry["name"], 0)
+        supported &= entry["name"] not in limits_lacking()
         assert entry["state"] == ("proved" if supported else "unsupported"), entry
         assert entry["evidence" if supported else "reason"]
     assert not list(box.outside.iterdir())
@@ -58,7 +74,7 @@ def test_proves_all_that_the_kernel_offers_and_leaves_nothing(box):
 def test_what_needs_landlock_is_unsupported_without_it(box):
     report = probe(box, via=failing("landlock_create_ruleset", errno.ENOSYS))
     unsupported = {name for name, state in states(report).items() if state != "proved"}
-    assert unsupported - {"no-new-privs"} == set(LANDLOCK_NEEDED)
+    assert unsupported - {"no-new-privs"} == set(LANDLOCK_NEEDED) | limits_lacking()
 
 
 def test_a_control_that_only_pretends_to_hold_is_not_proved(box):

@@ -1,7 +1,11 @@
 cmocka = dependency('cmocka')
 fake_host = static_library('fake_host', 'fake_host.c', dependencies: [core, cmocka])
 
-foreach name : ['base', 'capture', 'dialogue', 'layouts', 'network_rules', 'plan', 'plan_properties', 'policy_file', 'probes']
+names = [
+  'base', 'capture', 'cgroup', 'dialogue', 'layouts', 'network_rules', 'plan', 'plan_properties',
+  'policy_file', 'probes',
+]
+foreach name : names
   test(name, executable('test_' + name, 'test_' + name + '.c',
     dependencies: [core, cmocka],
     link_with: fake_host,

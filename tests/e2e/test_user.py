@@ -1,0 +1,110 @@
+"""--user: root runs the command as another identity of the host."""
+
+import os
+import pwd
+from pathlib import Path
+
+import pytest
+
+from cgroups import is_refused
+from harness import FOREVER, put, python, read_line, sh
+from processes import descendants, no_orphan_survives, status_fields
+
+UID, GID = 54400, 54401
+OTHER = ("--user", f"{UID}:{GID}")
+
+
+@pytest.fixture
+def lent(box):
+    """A box that the other user can enter, with a workspace that it owns."""
+    for directory in (box.root, box.outside):
+        directory.chmod(0o755)
+    os.chown(box.work, UID, GID)
+    return box
+
+
+@pytest.mark.root
+def test_the_host_sees_that_identity_and_no_group_of_roots(lent, pid_mode):
+    process = lent.start(*OTHER, *pid_mode, *sh(f": > made; echo ready; exec sleep {FOREVER}"),
+                         extra_groups=[0, 54402])
+    assert read_line(process.stdout) == "ready\n"
+    init, command = descendants(process.pid)
+    for pid in (init, command):
+        status = status_fields(Path(f"/proc/{pid}/status").read_text())
+        assert (status["Uid"].split(), status["Gid"].split()) == ([str(UID)] * 4, [str(GID)] * 4)
+        assert status["Groups"] == ""
+    made = (lent.work / "made").stat()
+    assert (made.st_uid, made.st_gid) == (UID, GID)
+
+
+@pytest.mark.root
+def test_a_granted_file_of_roots_stays_unreadable(lent):
+    secret = put(lent.outside / "secret")
+    secret.chmod(0o640)
+    read = ("--scratch", "--read", lent.outside, "cat", secret)
+    assert lent.output(*read) == secret.read_text()
+    done = lent.run(*OTHER, *read, extra_groups=[0])
+    assert done.returncode == 1 and "Permission denied" in done.err
+
+
+@pytest.mark.root
+def test_a_grant_that_the_user_cannot_reach_is_refused(lent):
+    hidden = put(lent.outside / "private/file")
+    hidden.parent.chmod(0o700)
+    assert lent.refusal(*OTHER, "--read", hidden)["code"] == "path_inaccessible"
+
+
+@pytest.mark.root
+def test_a_name_brings_its_group_and_a_bare_number_is_both(lent):
+    account = next(entry for entry in pwd.getpwall() if entry.pw_uid != 0)
+    ids = ("--scratch", *sh("echo $(id -u) $(id -g)"))
+    assert lent.output("--user", account.pw_name, *ids) == f"{account.pw_uid} {account.pw_gid}\n"
+    assert lent.output("--user", UID, *ids) == f"{UID} {UID}\n"
+
+
+@pytest.mark.root
+def test_private_directories_and_captured_streams_are_the_users(lent):
+    result = lent.result(*OTHER, *sh(': > /tmp/a && : > "$HOME/a" && echo out > /dev/stdout'))
+    assert (result["status"], result["stdout"]) == ("ok", "out\n")
+
+
+@pytest.mark.root
+def test_the_tree_dies_with_pinfold(lent):
+    with no_orphan_survives():
+        process = lent.start(*OTHER, *sh(f"echo ready; sleep {FOREVER}"))
+        assert read_line(process.stdout) == "ready\n"
+        process.kill()
+        process.wait()
+
+
+@pytest.mark.root
+def test_pids_binds_the_user(lent):
+    fork = python("import os; os.fork()")
+    assert "BlockingIOError" in lent.result(*OTHER, "--pids", "1", *fork)["stderr"]
+    assert lent.result(*OTHER, "--pids", "2", *fork)["status"] == "ok"
+
+
+@pytest.mark.root
+def test_roots_cgroup_limits_the_user(lent):
+    if is_refused(lent, "memory"):
+        return
+    assert lent.result(*OTHER, "--memory", "32M", *python("b'x' * 2**26"))["limit"] == "memory"
+
+
+@pytest.mark.unprivileged
+@pytest.mark.parametrize("user", ["0", f"{UID}", f"{os.geteuid()}:{GID}"])
+def test_only_root_can_choose_another(box, user):
+    assert box.refusal("--user", user)["code"] == "user_refused"
+
+
+def test_anyone_can_name_their_own(box):
+    assert box.output("--user", os.geteuid(), "id", "-u") == f"{os.geteuid()}\n"
+
+
+@pytest.mark.parametrize("user, code", [
+    ("no-such-user", "user_refused"), ("0:no-such-group", "user_refused"),
+    ("4294967295", "user_refused"), ("-1", "user_refused"),
+    ("", "usage"), (":1", "usage"), ("1:", "usage"),
+])
+def test_an_identity_that_is_none_is_refused(box, user, code):
+    assert box.refusal("--user", user)["code"] == code
