@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import refusals
+from . import cgroups, refusals, systemd
 from .context import ATTEMPT, PINFOLD, PROJECT, Context, StepFailed
 
 # Every step runs once for each, under the account of this name in the guest.
@@ -55,7 +55,7 @@ def unit(context: Context) -> str:
     return f"{len(programs)} programs"
 
 
-def end_to_end(context: Context, selection: list[str]) -> str:
+def end_to_end(context: Context, selection: list[str], cgroup: Path | None = None) -> str:
     done = context.run(
         sys.executable, "-B", "-m", "pytest", *selection,
         "-m", "not tools and not exhaustive", "-k", context.keyword,
@@ -64,7 +64,9 @@ def end_to_end(context: Context, selection: list[str]) -> str:
             "PINFOLD_BIN": PINFOLD,
             "PINFOLD_ATTEMPT": ATTEMPT,
             "PINFOLD_TEST_SLOWNESS": str(SLOWNESS),
+            "PINFOLD_TEST_CGROUPS": str(int(context.is_root or cgroup is not None)),
         },
+        restrict=cgroups.joining(cgroup) if cgroup else None,
         capture=False,
     )
     lines = Path(context.log.name).read_text(errors="replace").rstrip().splitlines()
@@ -83,6 +85,12 @@ def beyond_core(context: Context) -> str:
     return end_to_end(context, ["tests/e2e", *(f"--ignore={path}" for path in CORE)])
 
 
+def limits(context: Context) -> str:
+    """Root starts in the root cgroup, and the other user in a subtree that is delegated to it."""
+    shell = None if context.is_root else cgroups.delegate(context, cgroups.delegate(context))
+    return end_to_end(context, ["tests/e2e/test_limits.py", "tests/e2e/test_user.py"], shell)
+
+
 STEPS = {
     "probe": Step("pinfold probe", probe),
     "userns-clone-off": Step(
@@ -96,6 +104,9 @@ STEPS = {
         "refusal under a seccomp filter like a container's", refusals.container_filter
     ),
     "masked-proc": Step("refusal with parts of /proc mounted over", refusals.masked_proc),
+    "cgroup-placement": Step("where a run's cgroup goes on v2", cgroups.placement),
+    "systemd": Step("limits in a scope from systemd", systemd.scopes, seconds=300),
+    "limits": Step("the end-to-end tests of limits and --user", limits, seconds=900),
     "unit": Step("the unit tests", unit, seconds=900, by_default=False),
     "e2e": Step("the core end-to-end tests", core, seconds=1800),
     "e2e-rest": Step("the other end-to-end tests", beyond_core, seconds=1800, by_default=False),
