@@ -7,7 +7,6 @@
 #include <pwd.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define MAX_ID (UINT32_MAX - 1)
@@ -80,25 +79,15 @@ static int find_chosen(struct host *host, const char *user, struct arena *arena,
     return group ? find_group(group + 1, &host->identity.gid, err) : 0;
 }
 
-/* /proc belongs to the kernel's root, under the number that our user namespace has for it. */
-static bool is_kernel_root(uid_t uid)
-{
-    struct stat proc;
-
-    return stat("/proc", &proc) < 0 || proc.st_uid == uid;
-}
-
 int account_find(struct host *host, const char *user, struct arena *arena, struct error *err)
 {
     struct identity caller = {geteuid(), getegid()};
 
     host->identity = caller;
-    host->is_kernel_root = is_kernel_root(caller.uid);
     if (!user)
         return find_user(host, NULL, &(gid_t){0}, arena, err);
     if (find_chosen(host, user, arena, err) < 0)
         return -1;
-    host->is_kernel_root = is_kernel_root(host->identity.uid);
     host->is_other_user = host->identity.uid != caller.uid || host->identity.gid != caller.gid;
     if (host->is_other_user && caller.uid != 0)
         return fail(err, E_USER_REFUSED, "only root can run a command as %s", user);

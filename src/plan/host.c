@@ -108,32 +108,38 @@ static int kernel_mounts(const struct host *host, struct arena *arena, struct st
 }
 
 /* Before Linux 6.14 there is one pid_max, the host's, and root's write to it would succeed. */
-static bool has_own_pid_max(void)
+static bool has_own_pid_max(const char *release)
 {
-    struct utsname kernel = {0};
     char *rest;
+    unsigned long major = strtoul(release, &rest, 10);
 
-    uname(&kernel);
-    unsigned long major = strtoul(kernel.release, &rest, 10);
     return major > 6 || (major == 6 && *rest == '.' && strtoul(rest + 1, NULL, 10) >= 14);
+}
+
+/* /proc belongs to the kernel's root, under the number that our user namespace has for it. */
+static int describe_kernel(struct host *host, struct error *err)
+{
+    struct utsname kernel;
+    struct stat proc = {0};
+
+    if (uname(&kernel) < 0 || (stat("/proc", &proc) < 0 && errno != ENOENT))
+        return fail_setup(err, "cannot learn about the kernel");
+    host->kernel_has_pid_max = has_own_pid_max(kernel.release);
+    host->is_kernel_root = proc.st_uid == host->identity.uid;
+    return 0;
 }
 
 int host_describe(struct host *host, const char *user, struct arena *arena, struct error *err)
 {
     char cwd[PATH_MAX];
 
-    *host = (struct host){inspect,
-                          read_link,
-                          list,
-                          read_file,
-                          kernel_mounts,
-                          .environment = environ,
-                          .kernel_has_pid_max = has_own_pid_max()};
+    *host = (struct host){inspect,   read_link,     list,
+                          read_file, kernel_mounts, .environment = environ};
     if (getcwd(cwd, sizeof(cwd))) {
         if (!(host->cwd = arena_copy(arena, cwd)))
             return fail_memory(err);
     } else if (errno != ENOENT && errno != ERANGE && errno != ENAMETOOLONG) {
         return fail_setup(err, "cannot find the current directory");
     }
-    return account_find(host, user, arena, err);
+    return account_find(host, user, arena, err) < 0 ? -1 : describe_kernel(host, err);
 }
