@@ -109,6 +109,7 @@ core_sources = files(
   'supervise/watch.c',
   'probe/catalogue.c',
   'probe/egress.c',
+  'probe/everyday.c',
   'probe/files.c',
   'probe/inheritance.c',
   'probe/lab.c',

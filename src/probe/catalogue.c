@@ -52,6 +52,11 @@ static const struct probe *const PROBES[] = {
     &PROBE_PROCESS_CAP,
     &PROBE_USER,
     &PROBE_FILE_SIZE,
+    &PROBE_PROTECTED_PATHS,
+    &PROBE_DENY_PATTERN,
+    &PROBE_GIT_CREDENTIALS,
+    &PROBE_TOOLCHAINS,
+    &PROBE_PRIVATE_TERMINAL,
 };
 /* clang-format on */
 

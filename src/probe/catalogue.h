@@ -68,3 +68,10 @@ extern const struct probe PROBE_CPUS;
 extern const struct probe PROBE_PROCESS_CAP;
 extern const struct probe PROBE_USER;
 extern const struct probe PROBE_FILE_SIZE;
+
+/* everyday.c */
+extern const struct probe PROBE_PROTECTED_PATHS;
+extern const struct probe PROBE_DENY_PATTERN;
+extern const struct probe PROBE_GIT_CREDENTIALS;
+extern const struct probe PROBE_TOOLCHAINS;
+extern const struct probe PROBE_PRIVATE_TERMINAL;
