@@ -112,8 +112,10 @@ def test_deny_holds_behind_a_directory_that_an_earlier_run_locked(box):
     put(box.work / "dir/secret", "secret")
     box.output("chmod", "0", "dir")
     unlock = sh("chmod 700 dir; cat dir/secret; echo .")
-    assert box.output("--deny", "dir/secret", *unlock) == ".\n"
-    assert box.output(*unlock) == "secret.\n"
+    lifted = ["--unprotect", "dir"]  # what cannot be searched is read-only by default
+    assert box.output(*unlock) == ".\n"
+    assert box.output(*lifted, "--deny", "dir/secret", *unlock) == ".\n"
+    assert box.output(*lifted, *unlock) == "secret.\n"
 
 
 @pytest.mark.parametrize("flags", [

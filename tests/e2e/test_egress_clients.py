@@ -1,7 +1,6 @@
 """Real clients, unchanged, against real servers: each gets the allowed host and no other."""
 
 import zipfile
-from pathlib import Path
 
 import pytest
 
@@ -73,8 +72,7 @@ def java(net, content):
         done = net.host("keytool", "-importcert", "-noprompt", "-file", CA_BUNDLE, "-storetype",
                         "JKS", "-storepass", "changeit", "-keystore", store)
         assert done.returncode == 0, done.out + done.err
-    settings = [word for path in Path("/etc").glob("java*") for word in ("--read", path)]
-    return *settings, "java", "-XX:TieredStopAtLevel=1", put(net.work / "Fetch.java", JAVA)
+    return "java", "-XX:TieredStopAtLevel=1", put(net.work / "Fetch.java", JAVA)
 
 
 def git(net, content):

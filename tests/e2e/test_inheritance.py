@@ -26,6 +26,7 @@ class TestEnvironment:
     def test_is_clean(self, box, mode, pid_mode):
         names = ["API_KEY", "SSH_AUTH_SOCK", "LD_LIBRARY_PATH", "TMPDIR", "LCX", "TERMINAL"]
         inside = environment(box, *mode, *pid_mode, env=dict.fromkeys(names, box.outside))
+        assert (inside.pop("TAR_OPTIONS", None) is not None) == (os.geteuid() == 0)
         assert inside.keys() - {"USER", "LOGNAME", "XDG_CACHE_HOME"} == {"PATH", "HOME", "PWD"}
         assert (inside["HOME"], inside["PWD"]) == (str(box.home), str(box.work))
 
@@ -221,12 +222,16 @@ sys.exit(3)
         assert self.is_reported(box, "--keep-fd", fd, pass_fds=[fd])
         assert not self.is_reported(box, pass_fds=[fd])
 
-    def test_terminal_is_reported_unless_capture_stands_between(self, box):
+    def test_terminal_is_replaced_as_a_stream_and_reported_if_kept(self, box):
         controller, terminal = os.openpty()
         for fd in (controller, terminal):
             box.cleanup.callback(os.close, fd)
-        assert self.is_reported(box, stderr=terminal)
+        before = os.fstat(terminal).st_mode
+        box.run(*python("import os; os.fchmod(2, 0o604)"), stderr=terminal)
+        assert os.fstat(terminal).st_mode == before
+        assert not self.is_reported(box, stderr=terminal)
         assert not self.is_reported(box, "--json", stderr=terminal)
+        assert self.is_reported(box, "--keep-fd", terminal, pass_fds=[terminal])
 
     def test_pipe_output_file_and_unlinked_file_are_not_reported(self, box):
         file = put(box.outside / "file")

@@ -166,15 +166,31 @@ class TestTerminal:
         assert box.attempt("ioctl", request) == "EPERM"
         assert box.attempt_unconfined("ioctl", request) == "ENOTTY"
 
+    @staticmethod
+    def ioctl_on_kept(box, terminal, request):
+        """As a stream, the caller's terminal is replaced; as a kept descriptor it gets in."""
+        fd = terminal["stdin"]
+        script = python("import os, sys; os.dup2(int(sys.argv[1]), 0); "
+                        "os.execv(sys.argv[2], sys.argv[2:])", fd, ATTEMPT, "ioctl", request)
+        flags = ["--read", ATTEMPT, "--keep-fd", fd]
+        return box.output(*flags, *script, pass_fds=[fd], **terminal).strip()
+
     def test_keystrokes_cannot_be_pushed_into_the_callers_terminal(self, box, terminal):
-        assert box.attempt("ioctl", termios.TIOCSTI, **terminal) == "EPERM"
+        assert self.ioctl_on_kept(box, terminal, termios.TIOCSTI) == "EPERM"
         assert not select.select([terminal["stdin"]], [], [], 0)[0]
         # EIO: the kernel was built, or told, to refuse everybody.
         assert box.attempt_unconfined("ioctl", termios.TIOCSTI, **terminal) in ("ok", "EIO")
 
     def test_callers_terminal_does_not_control_the_command(self, box, terminal):
-        assert box.attempt("read", "/dev/tty", **terminal) == "ENXIO"
-        assert box.attempt_unconfined("read", "/dev/tty", **terminal) == "ok"
+        """TIOCGPGRP answers only on the controlling terminal."""
+        assert self.ioctl_on_kept(box, terminal, termios.TIOCGPGRP) == "ENOTTY"
+        assert box.attempt("ioctl", termios.TIOCGPGRP, **terminal) == "ok"
+        assert box.attempt_unconfined("ioctl", termios.TIOCGPGRP, **terminal) == "ok"
+
+    def test_command_has_no_controlling_terminal_unless_a_stream_is_one(self, box, terminal):
+        via = ["/bin/sh", "-c", 'exec "$@" < /dev/null', "sh"]
+        assert box.attempt("read", "/dev/tty", via=via, **terminal) == "ENXIO"
+        assert box.attempt_unconfined("read", "/dev/tty", via=via, **terminal) == "ok"
 
     def test_harmless_ioctl_works(self, box, terminal):
         assert box.attempt("ioctl", termios.TIOCGWINSZ, **terminal) == "ok"
