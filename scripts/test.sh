@@ -6,6 +6,11 @@
 
 NO_TEST_SELECTED=5 # pytest's exit status
 
+# What the tests of everyday work run in the sandbox.
+EVERYDAY_PACKAGES=(make cmake gdb python3-venv netbase tmux vim-tiny less)
+# Some builds of nodejs include npm, and conflict with Debian's.
+command -v npm >/dev/null || EVERYDAY_PACKAGES+=(npm)
+
 # The egress tests' network, and their real clients. Dropbear is the ssh server because installing
 # it starts no daemon.
 EGRESS_PACKAGES=(iproute2 mount openssl ca-certificates curl python3-pip nodejs default-jre-headless
@@ -63,7 +68,7 @@ test_build() {
 }
 
 need_packages "${BUILD_PACKAGES[@]}" libcmocka-dev python3-pytest python3-pytest-xdist \
-	bubblewrap strace git util-linux "${EGRESS_PACKAGES[@]}"
+	bubblewrap strace git util-linux "${EGRESS_PACKAGES[@]}" "${EVERYDAY_PACKAGES[@]}"
 cd "$ROOT" || exit
 build_with_tests
 # UBSan reads its options only at the first finding, when init has long wiped its environment.

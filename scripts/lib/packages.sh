@@ -29,6 +29,9 @@ has_equivalent() {
 	default-jre-headless) command -v java ;;
 	openssh-client) command -v ssh ;;
 	dropbear-bin) command -v dropbearkey ;;
+	python3-venv) "$PYTHON" -c 'import ensurepip' ;;
+	netbase) [[ -f /etc/services ]] ;;
+	vim-tiny) command -v vi ;;
 	*) command -v "$1" ;;
 	esac >/dev/null 2>&1
 }
