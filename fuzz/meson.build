@@ -1,5 +1,5 @@
-targets = ['base64', 'dialogue', 'dns', 'gitconfig', 'hosts', 'http_body', 'http_head', 'policy',
-           'punycode', 'replies', 'rules', 'socks', 'tls', 'units', 'upstream']
+targets = ['base64', 'dialogue', 'dns', 'gitconfig', 'gitindex', 'hosts', 'http_body',
+           'http_head', 'policy', 'punycode', 'replies', 'rules', 'socks', 'tls', 'units', 'upstream']
 
 # Without libFuzzer they are only compiled, which keeps them building and lets clang-tidy see them.
 shared = static_library('fuzz', 'fuzz.c', dependencies: core)

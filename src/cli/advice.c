@@ -86,7 +86,7 @@ void advise_on_created(struct result *result, struct plan *plan, const struct ho
     struct strings *created = &result->created;
     struct error err;
 
-    if (plan_find_created(plan, host, created, &err) < 0)
+    if (launch_find_created(plan, host, created, &err) < 0)
         warn(plan,
              arena_format(&plan->arena,
                           "cannot tell whether the command made files that the host may run: %s",
@@ -141,17 +141,32 @@ static const char *limit_flag(const char *limit)
     return option_by_key(key)->flag;
 }
 
-void advise_on_result(const struct result *result)
+static void advise_on_git(const struct plan *plan)
+{
+    for (size_t i = 0; i < plan->entry_count; i++) {
+        const struct entry *entry = &plan->entries[i];
+        if (entry->kind != ENTRY_PROTECT || strcmp(path_name(entry->path), "config") != 0)
+            continue;
+        fputs("pinfold: if git could not write its config, add --unprotect ", stderr);
+        print_escaped(stderr, shell_quote(entry->path).text);
+        fputc('\n', stderr);
+        return;
+    }
+}
+
+void advise_on_result(const struct result *result, const char *command)
 {
     const struct plan *plan = result->enforced;
 
-    if (!plan || !isatty(STDERR_FILENO))
+    if (!isatty(STDERR_FILENO))
         return;
     for (size_t i = 0; i < plan->missing_denies.count; i++) {
         fputs("pinfold: nothing to deny at ", stderr);
         print_escaped(stderr, plan->missing_denies.items[i]);
-        fputs(", which did not exist\n", stderr);
+        fputc('\n', stderr);
     }
+    if (result->status == STATUS_NONZERO && strcmp(path_name(command), "git") == 0)
+        advise_on_git(plan);
     if (result->ledger)
         print_denials(result->ledger);
     if (result->status == STATUS_TIMEOUT)

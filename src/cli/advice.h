@@ -15,4 +15,4 @@ void advise_on_created(struct result *result, struct plan *plan, const struct ho
 void advise_of_warnings(const struct plan *plan);
 
 /* Says on stderr what the exit status alone leaves unclear. For people, so only on a terminal. */
-void advise_on_result(const struct result *result);
+void advise_on_result(const struct result *result, const char *command);

@@ -86,7 +86,8 @@ static int deliver(struct session *session)
     }
     if (result->error.code != E_NONE)
         cli_print_error(&result->error);
-    advise_on_result(result);
+    if (result->enforced)
+        advise_on_result(result, session->arguments.command[0]);
     return result->exit_code;
 }
 

@@ -92,8 +92,7 @@ const char *control_shortfall(enum control control, const struct launch *launch)
     int landlock_abi = launch->landlock_abi;
 
     if (control == CONTROL_PROTECTED_PATHS && launch->plan->watch.is_partial)
-        return "there are too many directories to search; the top of each writable grant is "
-               "covered";
+        return "the search for them was cut short; the top of each writable grant is covered";
     if (control == CONTROL_PIDS && !policy->limits.pids && !resources_cap_by_default(launch->plan))
         return "before Linux 6.14, only a cgroup caps root's processes; use --pids or --user";
     if (control == CONTROL_ADDRESS_GUARD && launch->plan->upstream.is_set)

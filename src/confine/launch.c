@@ -32,16 +32,21 @@ static int access_files_as(struct identity identity)
                : -1;
 }
 
-static int plan_as_other_user(struct plan *plan, const struct policy *policy,
-                              const struct host *host, struct error *err)
+/* For another user the groups go for good, and the sandbox inherits the lack of them. */
+static int look_as_command(const struct host *host, uint32_t *powers, struct error *err)
 {
-    /* For good: the sandbox inherits the lack of them. */
-    if (setgroups(0, NULL) < 0 || access_files_as(host->identity) < 0)
-        return fail_errno(err, E_USER_REFUSED, "cannot act as %s", policy->user);
-    int outcome = plan_make(plan, policy, host, err);
-    if (access_files_as((struct identity){geteuid(), getegid()}) < 0)
+    if (privileges_pause(powers, err) < 0)
+        return -1;
+    if (host->is_other_user && (setgroups(0, NULL) < 0 || access_files_as(host->identity) < 0))
+        return fail_errno(err, E_USER_REFUSED, "cannot act as uid %u", host->identity.uid);
+    return 0;
+}
+
+static int look_as_caller(const struct host *host, uint32_t powers, struct error *err)
+{
+    if (host->is_other_user && access_files_as((struct identity){geteuid(), getegid()}) < 0)
         return fail_setup(err, "cannot act as root again");
-    return outcome;
+    return privileges_resume(powers, err);
 }
 
 int launch_plan(struct plan *plan, const struct policy *policy, const struct host *host,
@@ -49,11 +54,21 @@ int launch_plan(struct plan *plan, const struct policy *policy, const struct hos
 {
     uint32_t powers;
 
-    if (privileges_pause(&powers, err) < 0)
+    if (look_as_command(host, &powers, err) < 0)
         return -1;
-    int outcome = host->is_other_user ? plan_as_other_user(plan, policy, host, err)
-                                      : plan_make(plan, policy, host, err);
-    return privileges_resume(powers, err) < 0 ? -1 : outcome;
+    int outcome = plan_make(plan, policy, host, err);
+    return look_as_caller(host, powers, err) < 0 ? -1 : outcome;
+}
+
+int launch_find_created(struct plan *plan, const struct host *host, struct strings *created,
+                        struct error *err)
+{
+    uint32_t powers;
+
+    if (look_as_command(host, &powers, err) < 0)
+        return -1;
+    int outcome = plan_find_created(plan, host, created, err);
+    return look_as_caller(host, powers, err) < 0 ? -1 : outcome;
 }
 
 static unsigned long optional_namespaces(const struct launch *launch)

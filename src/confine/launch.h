@@ -35,9 +35,12 @@ struct sandbox {
     int channel; /* see channel.h; closing it ends the sandbox */
 };
 
-/* plan_make, seeing the host with no more power over files than the command will have. */
+/* plan_make and plan_find_created, seeing the host with no more power over files than the command
+ * will have. */
 int launch_plan(struct plan *plan, const struct policy *policy, const struct host *host,
                 struct error *err) MUST_CHECK;
+int launch_find_created(struct plan *plan, const struct host *host, struct strings *created,
+                        struct error *err) MUST_CHECK;
 
 /* The caller is single-threaded, and waits for `init`. */
 int launch_start(const struct launch *launch, struct sandbox *sandbox,

@@ -2,7 +2,7 @@
  * A linked worktree or a submodule keeps its git directory elsewhere, and names it in a .git file.
  * A command could have written that file, so the directory is granted only if it points back.
  */
-#include "plan/planner.h"
+#include "plan/scan.h"
 
 #include "base/path.h"
 #include "base/text.h"
@@ -45,9 +45,14 @@ static int check_worktree(struct planner *planner, const char *own, struct resol
     if (planner_follow_pointer(planner, own, "gitdir", "", &back) < 0 ||
         planner_follow_pointer(planner, own, "commondir", "", &common) < 0)
         return -1;
-    if (leads_to(planner, &back, dot_git) && common.path && !common.cause &&
-        path_within(own, common.path) &&
-        text_starts_with(path_below(own, common.path), "worktrees/"))
+    if (!leads_to(planner, &back, dot_git) || !common.path || common.cause)
+        return 0;
+    const char *worktrees = planner_join(planner, common.path, "worktrees");
+    const char *expected = planner_join(planner, worktrees, path_name(own));
+    struct listing listing;
+    if (planner_list(planner, common.path, &listing) < 0)
+        return -1;
+    if (expected && strcmp(own, expected) == 0 && is_git_directory(&listing))
         *granted = common;
     return 0;
 }
@@ -71,10 +76,12 @@ static int check_submodule(struct planner *planner, const struct resolution *own
                            struct resolution *granted)
 {
     struct resolution back;
+    struct listing listing;
 
-    if (planner_find_checkout(planner, own->path, &back) < 0)
+    if (planner_find_checkout(planner, own->path, &back) < 0 ||
+        planner_list(planner, own->path, &listing) < 0)
         return -1;
-    if (leads_to(planner, &back, planner->plan->workspace))
+    if (leads_to(planner, &back, planner->plan->workspace) && is_git_directory(&listing))
         *granted = *own;
     return 0;
 }

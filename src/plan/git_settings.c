@@ -130,25 +130,39 @@ static int digest_file(struct digest *digest, const char *path, bool is_trusted)
     return 0;
 }
 
-static int digest_all(struct digest *digest)
+static const char *in_config_home(struct planner *planner, const char *name)
 {
-    struct planner *planner = digest->planner;
-    const char *home = planner_home(planner);
     const char *config = planner_callers_path(planner, "XDG_CONFIG_HOME");
+
+    return planner_join(
+        planner, config ? config : planner_join(planner, planner_home(planner), ".config"), name);
+}
+
+int planner_list_git_configs(struct planner *planner, struct strings *files)
+{
+    const char *home = planner_home(planner);
     const char *global = planner_callers_path(planner, "GIT_CONFIG_GLOBAL");
 
-    if (digest_file(digest, "/etc/gitconfig", true) < 0)
+    if (planner_remember(planner, files, "/etc/gitconfig") < 0)
         return -1;
-    if (!home)
-        return 0;
-    config = config ? config : planner_join(planner, home, ".config");
-    if (!digest->ignore_file)
-        digest->ignore_file = planner_join(planner, config, "git/ignore");
-    if (global)
-        return digest_file(digest, global, true);
-    if (digest_file(digest, planner_join(planner, config, "git/config"), true) < 0)
+    if (global || !home)
+        return global ? planner_remember(planner, files, global) : 0;
+    if (planner_remember(planner, files, in_config_home(planner, "git/config")) < 0)
         return -1;
-    return digest_file(digest, planner_join(planner, home, ".gitconfig"), true);
+    return planner_remember(planner, files, planner_join(planner, home, ".gitconfig"));
+}
+
+static int digest_all(struct digest *digest)
+{
+    struct strings files = {0};
+
+    digest->ignore_file = in_config_home(digest->planner, "git/ignore");
+    if (planner_list_git_configs(digest->planner, &files) < 0)
+        return -1;
+    for (size_t i = 0; i < files.count; i++)
+        if (digest_file(digest, files.items[i], true) < 0)
+            return -1;
+    return 0;
 }
 
 static int copy_ignore_file(struct digest *digest)

@@ -77,7 +77,9 @@ static int work(struct search *search)
     const char *directory = search->current.directory;
     const char *component = search->components.items[search->current.component];
 
-    if (strcmp(component, "..") == 0)
+    /* A plain name needs no listing, unless it is the last and so must be there. */
+    bool is_last = search->current.component + 1 == search->components.count;
+    if (strcmp(component, "..") == 0 || (!is_last && !strpbrk(component, "*?[\\")))
         return reach(search, component, search->current.component + 1);
     if (strcmp(directory, "/proc") == 0 || strcmp(directory, "/sys") == 0)
         return 0;

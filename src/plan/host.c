@@ -55,21 +55,22 @@ static int list(const struct host *host, const char *path, name_visitor *visit, 
 }
 
 /* A command may have put a pipe there, or may do so at any moment: nothing here waits. */
-static int read_file(const struct host *host, const char *path, struct arena *arena,
-                     const char **text)
+static int read_file(const struct host *host, const char *path, size_t limit, struct arena *arena,
+                     struct span *bytes)
 {
     struct stat status;
 
     (void)host;
     if (lstat(path, &status) < 0)
         return errno;
-    if (!S_ISREG(status.st_mode) || status.st_size > HOST_MAX_FILE)
+    if (!S_ISREG(status.st_mode) || (size_t)status.st_size > limit)
         return EINVAL;
     OWNED_FD int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     char *data = fd < 0 ? NULL : arena_alloc(arena, (size_t)status.st_size + 1, 1);
-    if (!data || read_all(fd, data, (size_t)status.st_size) < 0)
+    ssize_t size = data ? read_all(fd, data, (size_t)status.st_size) : -1;
+    if (size < 0)
         return errno;
-    *text = data;
+    *bytes = (struct span){data, (size_t)size, false};
     return 0;
 }
 
@@ -133,8 +134,8 @@ int host_describe(struct host *host, const char *user, struct arena *arena, stru
 {
     char cwd[PATH_MAX];
 
-    *host = (struct host){inspect,   read_link,     list,
-                          read_file, kernel_mounts, .environment = environ};
+    *host =
+        (struct host){inspect, read_link, list, read_file, kernel_mounts, .environment = environ};
     if (getcwd(cwd, sizeof(cwd))) {
         if (!(host->cwd = arena_copy(arena, cwd)))
             return fail_memory(err);

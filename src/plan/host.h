@@ -2,12 +2,11 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/buffer.h"
 #include "base/error.h"
 #include "base/io.h"
 
 #include <sys/types.h>
-
-#define HOST_MAX_FILE (4 << 20)
 
 /* A file's type and identity. */
 struct node {
@@ -27,8 +26,9 @@ struct host {
     int (*read_link)(const struct host *host, const char *path, char target[PATH_MAX]);
     /* This one does follow a link. */
     int (*list)(const struct host *host, const char *path, name_visitor *visit, void *context);
-    /* A regular file of at most HOST_MAX_FILE; anything else gives EINVAL. */
-    int (*read)(const struct host *host, const char *path, struct arena *arena, const char **text);
+    /* A regular file of at most `limit` bytes, with a NUL after it; anything else gives EINVAL. */
+    int (*read)(const struct host *host, const char *path, size_t limit, struct arena *arena,
+                struct span *bytes);
     /* Appends where proc, sysfs and their like are mounted. */
     int (*kernel_mounts)(const struct host *host, struct arena *arena, struct strings *paths);
 

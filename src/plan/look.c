@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <string.h>
 
+#define MAX_TEXT_FILE ((size_t)4 << 20)
+
 const char *planner_join(struct planner *planner, const char *directory, const char *name)
 {
     if (!directory || !name)
@@ -54,10 +56,13 @@ int planner_list(struct planner *planner, const char *path, struct listing *list
 
 int planner_read(struct planner *planner, const char *path, const char **text)
 {
+    struct span bytes = {0};
+
     *text = NULL;
     if (!path)
         return fail_memory(planner->err);
-    errno = planner->host->read(planner->host, path, planner->arena, text);
+    errno = planner->host->read(planner->host, path, MAX_TEXT_FILE, planner->arena, &bytes);
+    *text = bytes.data;
     if (errno && errno != EACCES && errno != EINVAL && !means_absent(errno))
         return fail_errno(planner->err, E_PATH_INACCESSIBLE, "cannot read %s", path);
     return 0;

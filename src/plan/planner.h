@@ -94,6 +94,8 @@ int planner_follow_pointer(struct planner *planner, const char *directory, const
                            const char *prefix, struct resolution *found) MUST_CHECK;
 int planner_find_checkout(struct planner *planner, const char *directory,
                           struct resolution *found) MUST_CHECK;
+/* Appends the system's and the user's configuration files, in the order in which git reads them. */
+int planner_list_git_configs(struct planner *planner, struct strings *files) MUST_CHECK;
 const char *planner_git_path(struct planner *planner, const char *directory, const char *value);
 
 /* layout.c: where systems keep things. */

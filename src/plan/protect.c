@@ -39,10 +39,31 @@ static int protect_by_name(struct planner *planner, const char *named,
     return watch(planner, found) < 0 ? -1 : protect(planner, found, "protected by --protect");
 }
 
-static int unprotect(struct planner *planner, const char *named, const struct resolution *found)
+/* A link that a command could have planted lifts only its own name, not what it leads to. */
+static int unprotect(struct planner *planner, const struct policy_path *path)
 {
-    (void)named;
-    return planner_remember(planner, &planner->plan->watch.unprotected, found->wanted);
+    struct resolution found;
+    const char *named;
+
+    if (planner_absolute(planner, path, &named) < 0 || planner_resolve(planner, named, &found) < 0)
+        return -1;
+    const char *lifted = found.wanted;
+    for (size_t i = found.hop_count; i-- > 0;)
+        if (found.hops[i].target && trees_find(&planner->writable, found.hops[i].path))
+            lifted =
+                strcmp(path_name(found.hops[i].path), path_name(named)) ? NULL : found.hops[i].path;
+    return lifted ? planner_remember(planner, &planner->plan->watch.unprotected, lifted) : 0;
+}
+
+static int warn_if_unlistable(struct planner *planner, const struct sensitive *sensitive)
+{
+    if (!sensitive->unlistable)
+        return 0;
+    return planner_remember(planner, &planner->plan->warnings,
+                            arena_format(planner->arena,
+                                         "%s cannot be listed, so files below it that the host may "
+                                         "run are neither protected nor reported",
+                                         sensitive->unlistable));
 }
 
 static bool is_lifted(const struct watch *watch, const char *named, const struct resolution *found)
@@ -71,9 +92,11 @@ int plan_protections(struct planner *planner)
     struct sensitive sensitive;
     const char *file;
 
-    if (planner_each_match(planner, &policy->unprotect, unprotect) < 0 ||
-        planner_each_match(planner, &policy->protect, protect_by_name) < 0 ||
-        sensitive_find(planner, &sensitive) < 0)
+    for (size_t i = 0; i < policy->unprotect.count; i++)
+        if (unprotect(planner, &policy->unprotect.items[i]) < 0)
+            return -1;
+    if (planner_each_match(planner, &policy->protect, protect_by_name) < 0 ||
+        sensitive_find(planner, &sensitive) < 0 || warn_if_unlistable(planner, &sensitive) < 0)
         return -1;
     trees_settle(&watch->unprotected);
     watch->write_grants = planner->write_grants;
@@ -130,6 +153,6 @@ int plan_find_created(struct plan *plan, const struct host *host, struct strings
     if (!now.is_partial || watch->is_partial)
         return 0;
     return planner_remember(&planner, &plan->warnings,
-                            "the command made too many directories to search them all for files "
-                            "that the host may run");
+                            "the command left more, or less readable, than can be searched for "
+                            "files that the host may run");
 }

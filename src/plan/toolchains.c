@@ -1,5 +1,5 @@
 /* --toolchains: what PATH finds outside the baseline, with as much around it as it needs to run. */
-#include "plan/planner.h"
+#include "plan/glob.h"
 
 #include "base/path.h"
 #include "base/text.h"
@@ -57,6 +57,26 @@ static bool is_grantable(const struct planner *planner, const struct resolution 
     return !(text_starts_with(path, "/mnt/") && path[5] && (path[6] == '/' || !path[6]));
 }
 
+/* In the directory itself, and in each installation that a manager or conda keeps in it. */
+static int mask_credentials(struct planner *planner, const char *directory)
+{
+    static const char *const INSTALLATIONS[] = {"versions/*", "envs/*", "installs/*/*",
+                                                "tools/image/*/*"};
+    struct strings places = {0};
+
+    if (planner_remember(planner, &places, directory) < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT_OF(INSTALLATIONS); i++)
+        if (glob_expand(planner, directory, INSTALLATIONS[i], &places) < 0)
+            return -1;
+    for (size_t i = 0; i < places.count; i++)
+        for (size_t k = 0; k < COUNT_OF(CREDENTIALS); k++)
+            if (planner_add_secret(planner,
+                                   planner_join(planner, places.items[i], CREDENTIALS[k])) < 0)
+                return -1;
+    return 0;
+}
+
 static int grant(struct planner *planner, const char *path)
 {
     struct resolution found;
@@ -65,9 +85,8 @@ static int grant(struct planner *planner, const char *path)
         return -1;
     if (!is_grantable(planner, &found))
         return 0;
-    for (size_t i = 0; i < COUNT_OF(CREDENTIALS); i++)
-        if (planner_add_secret(planner, planner_join(planner, found.path, CREDENTIALS[i])) < 0)
-            return -1;
+    if (mask_credentials(planner, found.path) < 0)
+        return -1;
     return planner_add_bind(planner, &found, false, REASON);
 }
 
@@ -125,8 +144,8 @@ static int follow_links(struct planner *planner, const char *bin)
             continue;
         if (planner_resolve(planner, planner_join(planner, bin, listing.items[i].name), &found) < 0)
             return -1;
-        if (found.cause || !S_ISREG(found.node.mode) || is_system_directory(found.path) ||
-            trees_find(&planner->denied, found.path) ||
+        if (found.cause || !S_ISREG(found.node.mode) || !(found.node.mode & S_IXUSR) ||
+            is_system_directory(found.path) || trees_find(&planner->denied, found.path) ||
             planner_find_escape(planner, &found, found.path))
             continue;
         char *directory = arena_copy(planner->arena, found.path);

@@ -122,6 +122,25 @@ static bool same_modes(const struct termios *a, const struct termios *b)
            memcmp(a->c_cc, b->c_cc, sizeof(a->c_cc)) == 0;
 }
 
+/*
+ * Signal keys can be switched off, but not on or moved: they reach the caller's whole job, and a
+ * command can make the terminal type by sending it a query.
+ */
+static void mirror(struct termios *outer, const struct termios *inner)
+{
+    static const int SIGNAL_KEYS[] = {VINTR, VQUIT, VSUSP};
+    struct termios callers = *outer;
+
+    outer->c_iflag = inner->c_iflag & (callers.c_iflag | ~(tcflag_t)BRKINT);
+    outer->c_oflag = inner->c_oflag;
+    outer->c_lflag =
+        inner->c_lflag & (callers.c_lflag | ~(tcflag_t)(ISIG | TOSTOP)) & ~(tcflag_t)EXTPROC;
+    memcpy(outer->c_cc, inner->c_cc, sizeof(outer->c_cc));
+    for (size_t i = 0; i < COUNT_OF(SIGNAL_KEYS); i++)
+        if (outer->c_cc[SIGNAL_KEYS[i]] != callers.c_cc[SIGNAL_KEYS[i]])
+            outer->c_cc[SIGNAL_KEYS[i]] = _POSIX_VDISABLE;
+}
+
 /* A command that clears EXTPROC, as `stty sane` does, gets the raw way from then on. */
 static void follow_inner_settings(struct terminal *terminal)
 {
@@ -138,10 +157,7 @@ static void follow_inner_settings(struct terminal *terminal)
             cfmakeraw(&outer);
             outer.c_oflag = isatty(STDOUT_FILENO) ? outer.c_oflag : terminal->saved.c_oflag;
         } else {
-            outer.c_iflag = inner.c_iflag;
-            outer.c_oflag = inner.c_oflag;
-            outer.c_lflag = inner.c_lflag & ~(tcflag_t)EXTPROC;
-            memcpy(outer.c_cc, inner.c_cc, sizeof(outer.c_cc));
+            mirror(&outer, &inner);
         }
         outer.c_cflag = terminal->saved.c_cflag;
         terminal->is_changed |= tcsetattr(terminal->outer, TCSANOW, &outer) == 0;

@@ -28,6 +28,7 @@ HARMLESS = {
 }
 HARMLESS_IN_SUPERVISOR = {
     "fstat": "stdio guesses a buffer size; a descriptor that cannot be seen counts as exposed",
+    "ioctl": "a stream that does not answer as a terminal, like one that hung up, passes as it is",
     "fstatfs": "a pipe whose kind cannot be told counts as exposed",
     "fcntl": "a descriptor whose mode cannot be read counts as exposed",
     "lseek": "stdio only asks where it is",

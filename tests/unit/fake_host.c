@@ -61,15 +61,15 @@ static int list(const struct host *host, const char *path, name_visitor *visit, 
     return cause;
 }
 
-static int read_file(const struct host *host, const char *path, struct arena *arena,
-                     const char **text)
+static int read_file(const struct host *host, const char *path, size_t limit, struct arena *arena,
+                     struct span *bytes)
 {
     const struct fake_file *file = find((const struct world *)host, path);
 
-    (void)arena;
+    (void)arena, (void)limit;
     if (!file || !S_ISREG(file->mode))
         return file ? EINVAL : ENOENT;
-    *text = file->target ? file->target : "";
+    *bytes = span_of(file->target ? file->target : "");
     return 0;
 }
 
@@ -106,7 +106,7 @@ static void add_path(struct world *world, char *path)
     if (arrow)
         add_file(world, path, S_IFLNK | 0777, arrow + 2);
     else if (last != '/' && last != '!')
-        add_file(world, path, S_IFREG | 0644, NULL);
+        add_file(world, path, S_IFREG | (strstr(path, "/bin/") ? 0755 : 0644), NULL);
 }
 
 void world_add(struct world *world, const char *paths)

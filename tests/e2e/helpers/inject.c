@@ -37,13 +37,14 @@
 
 /* The calls that the tests have a rule for. Variants share a name, to hide the architecture. */
 static const char *const NAMES[] = {
-    NAMED(brk),         NAMED(clock_gettime), NAMED(clone),    NAMED(close),
-    NAMED(epoll_pwait), NAMED(execve),        NAMED(fcntl),    NAMED(fstat),
-    NAMED(getcwd),      NAMED(getegid),       NAMED(geteuid),  NAMED(getgid),
-    NAMED(getpid),      NAMED(gettid),        NAMED(getuid),   NAMED(lseek),
-    NAMED(madvise),     NAMED(mmap),          NAMED(mprotect), NAMED(munmap),
-    NAMED(pivot_root),  NAMED(seccomp),       NAMED(sendto),   NAMED(sigaltstack),
-    NAMED(umask),       NAMED(wait4),         NAMED(waitid),   [SYS_ppoll] = "poll",
+    NAMED(brk),         NAMED(clock_gettime), NAMED(clone),      NAMED(close),
+    NAMED(epoll_pwait), NAMED(execve),        NAMED(fcntl),      NAMED(fstat),
+    NAMED(getcwd),      NAMED(getegid),       NAMED(geteuid),    NAMED(getgid),
+    NAMED(getpid),      NAMED(gettid),        NAMED(getuid),     NAMED(lseek),
+    NAMED(fstatfs),     NAMED(ioctl),         NAMED(madvise),    NAMED(mmap),
+    NAMED(mprotect),    NAMED(munmap),        NAMED(pivot_root), NAMED(seccomp),
+    NAMED(sendto),      NAMED(sigaltstack),   NAMED(umask),      NAMED(wait4),
+    NAMED(waitid),      [SYS_ppoll] = "poll",
 #ifdef __x86_64__
     NAMED(poll),        NAMED(epoll_wait),
 #endif
