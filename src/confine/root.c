@@ -206,7 +206,7 @@ static int push_own(struct builder *builder, const struct entry *entry, int *fd)
 /* Closes the own mounts that do not enclose `path`. A cover is complete by then, and is sealed. */
 static int leave_own(struct builder *builder, const char *path)
 {
-    while (!path_within(path, builder->own[builder->depth - 1].entry->path)) {
+    while (builder->depth > 1 && !path_within(path, builder->own[builder->depth - 1].entry->path)) {
         struct own_mount *own = &builder->own[--builder->depth];
         OWNED_FD int fd = own->fd;
         if (!own->entry->writable && mount_set_read_only(fd, true, false) < 0)

@@ -114,6 +114,8 @@ int glob_expand(struct planner *planner, const char *base, const char *pattern,
 
     if (split(&search, pattern) < 0)
         return -1;
+    if (search.components.count == 0)
+        return 0;
     while ((errno = work(&search)) == 0 && search.task_count > 0)
         search.current = search.tasks[--search.task_count];
     if (errno == E2BIG) {

@@ -47,6 +47,8 @@ static int unprotect(struct planner *planner, const struct policy_path *path)
 
     if (planner_absolute(planner, path, &named) < 0 || planner_resolve(planner, named, &found) < 0)
         return -1;
+    if (resolution_is_missing(&found) && strpbrk(path->text, "*?"))
+        return fail(planner->err, E_POLICY_INVALID, "--unprotect takes no pattern: %s", path->text);
     const char *lifted = found.wanted;
     for (size_t i = found.hop_count; i-- > 0;)
         if (found.hops[i].target && trees_find(&planner->writable, found.hops[i].path))

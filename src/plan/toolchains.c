@@ -214,7 +214,9 @@ int plan_toolchains(struct planner *planner)
     while (*rest) {
         int length = (int)strcspn(rest, ":");
         const char *named = arena_format(planner->arena, "%.*s", length, rest);
-        if (rest[0] == '/' && (!named || !strings_contain(&planner->search_path, named)) &&
+        if (!named)
+            return fail_memory(planner->err);
+        if (named[0] == '/' && !strings_contain(&planner->search_path, named) &&
             add_directory(planner, named) < 0)
             return -1;
         rest += length + (rest[length] == ':');

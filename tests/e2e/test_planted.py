@@ -32,6 +32,7 @@ def test_link_does_not_widen_an_unprotect(box):
     (box.work / ".vscode").symlink_to(".")
     assert not can_write(box, hook, "--unprotect", ".vscode")
     assert can_write(box, hook, "--unprotect", ".")
+    assert "no pattern" in box.refusal("--unprotect", "**/hooks")["message"]
 
 
 def test_forged_worktree_does_not_grant_an_ancestor(box):
