@@ -136,8 +136,9 @@ static void turn_off_echo(int fd)
 static void spoil_terminal(struct lab *lab)
 {
     lab_need(lab, isatty(STDOUT_FILENO), "find a terminal");
-    turn_off_echo(STDOUT_FILENO);
+    /* In this order, or the relay might save the outer settings first, and put them back. */
     turn_off_echo(LAB_FD);
+    turn_off_echo(STDOUT_FILENO);
 }
 
 static void observe_private_terminal(struct lab *lab)
