@@ -14,8 +14,10 @@
 #include "egress/doors.h"
 #include "egress/routes.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -69,6 +71,10 @@ static int acquire(struct broker *broker, int link, struct error *err)
         (broker->traffic = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
         setsockopt(link, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0)
         return fail_setup(err, "cannot prepare the egress broker");
+    /* Waking without pushing the client off its core moves bytes in fewer, larger batches. */
+    if (sched_getscheduler(0) == SCHED_OTHER &&
+        sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0}) < 0 && errno != EPERM)
+        return fail_setup(err, "cannot set the broker's scheduling");
     if (doors_publish(broker, err) < 0 || privileges_shed(err) < 0)
         return -1;
     if (!network_has_egress(broker->gate.network))

@@ -41,7 +41,10 @@ static int new_socket(const struct broker *broker, enum door_kind kind, bool is_
     if (kind == DOOR_PUBLISHED)
         return socket(is_ipv4 ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     OWNED_FD int fd = plumbing_order(broker->sandbox, is_ipv4 ? ORDER_TCP4 : ORDER_TCP6);
-    return fd < 0 || enable(fd, IPPROTO_IP, IP_FREEBIND) < 0 ? -1 : fd_take(&fd);
+    if (fd < 0 || enable(fd, IPPROTO_IP, IP_FREEBIND) < 0)
+        return -1;
+    /* A loopback has no congestion, and BBR would pace it. Every kernel has Reno, for everybody. */
+    return setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", 4) < 0 ? -1 : fd_take(&fd);
 }
 
 static int add_door(struct broker *broker, struct door door, const struct address *address,
