@@ -127,7 +127,7 @@ int open_resolved(int dir, const char *path, int flags, unsigned resolve)
 /* Some file systems do not tell the type. A name that has gone meanwhile gets none. */
 static int find_type(int dir, const char *name, unsigned char told, mode_t *type)
 {
-    struct stat status = {.st_mode = DTTOIF(told)};
+    struct stat status = {.st_mode = DTTOIF((mode_t)told)};
 
     if (told == DT_UNKNOWN && fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0 &&
         errno != ENOENT)
