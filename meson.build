@@ -32,6 +32,8 @@ endif
 static = get_option('static') and not sanitized
 jansson = dependency('jansson', version: '>= 2.11', static: static)
 cares = dependency('libcares', version: '>= 1.16', static: static)
+libmd = dependency('libmd', static: static)
+zlib = dependency('zlib', static: static)
 sources = include_directories('src')
 
 subdir('src')
@@ -44,7 +46,8 @@ pinfold = executable('pinfold', cli_sources, static ? ['src/static/services.c'] 
   link_args: static ? ['-static-pie'] : [],
   install: true,
 )
-install_man('man/pinfold.1')
+subdir('src/lib')
+subdir('packaging')
 
 if get_option('tests')
   subdir('tests/unit')

@@ -140,8 +140,10 @@ cli_sources = files(
   'cli/run.c',
 )
 
+libraries = [jansson, cares, libmd, zlib]
 core = declare_dependency(
-  link_with: static_library('core', core_sources, cgroup_sources, filter_programs, dependencies: [jansson, cares]),
+  link_with: static_library('core', core_sources, cgroup_sources, filter_programs,
+    dependencies: libraries),
   include_directories: sources,
-  dependencies: [jansson, cares],
+  dependencies: libraries,
 )

@@ -2,7 +2,8 @@
 # shellcheck shell=bash
 
 # shellcheck disable=SC2034 # read by the scripts that source this file
-BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkg-config libjansson-dev libseccomp-dev libc-ares-dev)
+BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkg-config libjansson-dev libseccomp-dev
+	libc-ares-dev libmd-dev zlib1g-dev)
 
 has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
 
@@ -12,6 +13,8 @@ has_equivalent() {
 	libc6-dev) gcc -E -include stdio.h -x c /dev/null ;;
 	libjansson-dev) pkg-config --exists jansson ;;
 	libc-ares-dev) pkg-config --exists libcares ;;
+	libmd-dev) pkg-config --exists libmd ;;
+	zlib1g-dev) pkg-config --exists zlib ;;
 	libseccomp-dev) pkg-config --exists libseccomp ;;
 	libcmocka-dev) pkg-config --exists cmocka ;;
 	libclang-rt-dev) compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*" ;;

@@ -317,6 +317,57 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .before = "pinfold run --report out/result.json -- make clean",
         .after = "pinfold run --report ../result.json -- make clean",
     },
+    [E_PINFOLD_NOT_FOUND] = {
+        .name = "pinfold_not_found",
+        .meaning = "The library or package could not start the pinfold program.",
+        .trigger = "PINFOLD_BIN names no executable file or, without it, PATH has no pinfold.",
+        .where = "A package that was installed without the program; services with a short PATH.",
+        .remedy = "Install pinfold, or set PINFOLD_BIN to where it is. Do not run the command "
+                  "unconfined instead.",
+        .before = "node agent.js",
+        .after = "PINFOLD_BIN=/opt/pinfold/bin/pinfold node agent.js",
+    },
+    [E_SIDE_EFFECTS_REFUSED] = {
+        .name = "side_effects_refused",
+        .meaning = "A tool call asks to write on the host or to use the network, without leave.",
+        .trigger = "The call's profile has a write grant or a network setting, and the call does "
+                   "not have \"side_effects\": true.",
+        .where = "Scans and previews that reuse the profile of a real call.",
+        .remedy = "Take the setting out of the profile or, if the caller agreed, give the leave.",
+        .before = "{\"profile\": {\"network\": {\"allow\": [\"example.com\"]}}, ...}",
+        .after = "the same, with \"side_effects\": true",
+    },
+    [E_ANSWER_MISSING] = {
+        .name = "answer_missing",
+        .is_failure = true,
+        .meaning = "The tool ended without an answer.",
+        .trigger = "It wrote nothing to descriptor 3.",
+        .where = "Tools that print their answer, and tools that crashed: look at stderr.",
+        .remedy = "Have the tool write one JSON value to descriptor 3.",
+        .before = "console.log(JSON.stringify(answer))",
+        .after = "fs.writeFileSync(3, JSON.stringify(answer))",
+    },
+    [E_ANSWER_INVALID] = {
+        .name = "answer_invalid",
+        .is_failure = true,
+        .meaning = "The tool's answer is not one JSON value.",
+        .trigger = "What it wrote to descriptor 3 is cut short, is not UTF-8, holds two values, or "
+                   "is nested more than 200 deep.",
+        .where = "Tools that log to descriptor 3, or that exit before their write is flushed.",
+        .remedy = "Write the answer once, and close descriptor 3. Log to stdout or stderr.",
+        .before = "os.write(3, str(answer).encode())",
+        .after = "with open(3, \"w\") as out: json.dump(answer, out)",
+    },
+    [E_ANSWER_TOO_LARGE] = {
+        .name = "answer_too_large",
+        .is_failure = true,
+        .meaning = "The tool's answer is larger than 1 MiB.",
+        .trigger = "It wrote more than 1,048,576 bytes to descriptor 3.",
+        .where = "Tools that return a whole file or table.",
+        .remedy = "Return a page or a summary, or write the bulk to a granted path.",
+        .before = "json.dump(rows, out)",
+        .after = "json.dump(rows[:1000], out)",
+    },
 };
 /* clang-format on */
 
