@@ -1,0 +1,221 @@
+/// <reference types="node" />
+import type { Readable, Writable } from "node:stream";
+
+/** Bytes, or their base64, serve for what is not UTF-8. */
+export type Text = string | Uint8Array | { base64: string };
+export type Path = Text | URL;
+/** Seconds, or a string such as "500ms" or "5m". */
+export type Time = number | string;
+/** Bytes, or a string such as "64K" or "2G". */
+export type Size = number | string;
+
+export interface Network {
+  allow?: readonly string[];
+  deny?: readonly string[];
+  addresses?: readonly string[];
+  publish?: readonly (string | number)[];
+  sockets?: readonly Path[];
+  unrestricted?: boolean;
+}
+
+export interface Limits {
+  timeout?: Time;
+  grace?: Time;
+  output?: Size;
+  memory?: Size;
+  pids?: number;
+  cpus?: number;
+  file_size?: Size;
+  tmp_size?: Size;
+}
+
+/** The keys of a policy file. Without `workspace`, the workspace is a scratch one. */
+export interface Policy {
+  workspace?: Path;
+  scratch?: boolean;
+  cwd?: Path;
+  read?: readonly Path[];
+  read_optional?: readonly Path[];
+  write?: readonly Path[];
+  deny?: readonly Path[];
+  protect?: readonly Path[];
+  unprotect?: readonly Path[];
+  toolchains?: boolean;
+  read_host?: boolean;
+  baseline?: boolean;
+  env?: Readonly<Record<string, Text>>;
+  pass_env?: readonly string[];
+  credentials?: readonly string[];
+  children?: boolean;
+  as_pid_1?: boolean;
+  user?: string | number;
+  /** The SHA-256, in hex, that each path must have. */
+  verify?: Readonly<Record<string, string>>;
+  network?: Network | false;
+  limits?: Limits;
+  stage?: Path;
+  dry_run?: boolean;
+  trace?: boolean;
+  backend?: "namespace" | "landlock" | "auto";
+}
+
+/** What the package handles itself. Every other key goes to pinfold. */
+export interface HostOptions {
+  /** Ends the run. The result, with status "cancelled", comes when every process is gone. */
+  signal?: AbortSignal;
+  /** pinfold's own environment, the source of `credentials` and `pass_env`. Default: process.env. */
+  caller_env?: NodeJS.ProcessEnv;
+}
+
+export interface Options extends Policy, HostOptions {}
+
+export interface RunOptions extends Options {
+  /** The command's standard input. Default: none. */
+  input?: string | Uint8Array;
+}
+
+export interface ToolCall {
+  staging_root?: Path;
+  /** Absolute, or relative to the staging root. The tool sees them read-only, at their host paths. */
+  sources?: readonly Path[];
+  /** Default: 10 seconds. */
+  timeout?: Time;
+  profile?: Policy;
+  definition?: { path: Path; sha256: string };
+  /** Leave to write to the host and to use the network. */
+  side_effects?: boolean;
+}
+
+export interface ToolOptions extends ToolCall, HostOptions {
+  /** Sent as JSON to the tool's standard input. Default: {}. */
+  parameters?: unknown;
+}
+
+export type Status =
+  | "ok"
+  | "nonzero"
+  | "signaled"
+  | "timeout"
+  | "cancelled"
+  | "limit"
+  | "refused"
+  | "error";
+
+export interface ErrorInfo {
+  /** Stable. `pinfold explain CODE` describes it. */
+  code: string;
+  message: string;
+  hint: string | null;
+}
+
+/** How a run ended. */
+export interface Report {
+  version: 1;
+  status: Status;
+  exit_code: number;
+  signal: number | null;
+  limit: string | null;
+  truncated: boolean;
+  backend: string;
+  usage: { wall_ms: number; cpu_ms: number; max_rss_kb: number };
+  enforced: string[];
+  not_enforced: { control: string; reason: string }[];
+  denials: { kind: string; target: string; count: number; hint: string | null }[];
+  denials_omitted: number;
+  changes: { change: string; path: string; path_base64?: string; protected?: boolean }[];
+  warnings: string[];
+  error: ErrorInfo | null;
+}
+
+/** A report with the captured output. */
+export interface Result extends Report {
+  /** With U+FFFD for bytes that are not UTF-8. `outputBytes` gives the exact ones. */
+  stdout: string;
+  stdout_base64?: string;
+  stdout_omitted: number;
+  stderr: string;
+  stderr_base64?: string;
+  stderr_omitted: number;
+}
+
+export interface ToolResult extends Result {
+  /** The JSON value that the tool wrote to descriptor 3, or null. It is as untrusted as the tool. */
+  answer: unknown;
+}
+
+export interface PlanEntry {
+  kind: string;
+  path: string;
+  path_base64?: string;
+  reason: string;
+  access: "read" | "write" | "none";
+  target?: string;
+  content?: string;
+}
+
+export interface Plan {
+  version: 1;
+  entries: PlanEntry[];
+  workspace: string;
+  cwd: string;
+  home: string;
+  network: "none" | "scoped" | "unrestricted";
+  network_rules: Record<"allow" | "deny" | "addresses" | "publish", string[]>;
+  children: boolean;
+  as_pid_1: boolean;
+  environment: string[];
+  credentials: string[];
+  limits: Record<string, number | null>;
+  warnings: string[];
+  missing_denies: string[];
+}
+
+export interface Probe {
+  version: 1;
+  host: {
+    kernel: string;
+    architecture: string;
+    uid: number;
+    user_namespaces: boolean;
+    landlock_abi: number;
+    cgroups: string;
+  };
+  probes: {
+    name: string;
+    state: "proved" | "not-proved" | "unsupported";
+    evidence?: string;
+    reason?: string;
+  }[];
+  error: ErrorInfo | null;
+}
+
+/** A running command. If it was refused, its streams are empty and `result` says why. */
+export interface Sandbox {
+  /** That of the pinfold process, if one started. */
+  readonly pid: number | undefined;
+  readonly stdin: Writable;
+  readonly stdout: Readable;
+  readonly stderr: Readable;
+  /** Settles when every process is gone, and never rejects. Unread output stays readable. */
+  readonly result: Promise<Report>;
+  /** Ends the run and returns `result`. A second call skips the grace time. */
+  cancel(): Promise<Report>;
+}
+
+/** Runs a command and captures its output. Never rejects: a refusal is a result. */
+export function run(argv: readonly string[], options?: RunOptions): Promise<Result>;
+
+/** Starts a command with pipes for its streams. */
+export function spawn(argv: readonly string[], options?: Options): Sandbox;
+
+/** Makes one call of an untrusted tool. Never rejects. */
+export function runTool(command: readonly string[], options?: ToolOptions): Promise<ToolResult>;
+
+/** What a run would see. A refusal is a Result, which alone has `status`. */
+export function plan(options?: Options): Promise<Plan | Result>;
+
+/** Proves the controls, and any policy given, on this host. A refusal is a Result. */
+export function probe(options?: Options): Promise<Probe | Result>;
+
+/** The exact bytes of a captured stream. Default: stdout. */
+export function outputBytes(result: Result, stream?: "stdout" | "stderr"): Buffer;

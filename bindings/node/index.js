@@ -1,0 +1,3 @@
+export { plan, probe, run, runTool } from "./lib/commands.js";
+export { outputBytes } from "./lib/results.js";
+export { spawn } from "./lib/spawn.js";

@@ -1,0 +1,73 @@
+// The caller's values as pinfold takes them. Nothing here knows a key of the policy.
+import { isUtf8 } from "node:buffer";
+import { fileURLToPath } from "node:url";
+
+import { NotStarted, refused } from "./results.js";
+
+/**
+ * JSON.stringify drops a function, and turns a Map into {} and NaN into null. In a policy, that
+ * would lose a restriction without a word.
+ * @param {string} key
+ * @param {unknown} value
+ */
+function lossless(key, value) {
+  const kind = Object.prototype.toString.call(value).slice("[object ".length, -1);
+  if (["String", "Boolean", "Null", "Undefined", "Array", "Object"].includes(kind)) return value;
+  if (Number.isFinite(value)) return value;
+  throw new TypeError(`${JSON.stringify(key)} is ${kind === "Number" ? value : `a ${kind}`}`);
+}
+
+/**
+ * @this {Record<string, unknown>}
+ * @param {string} key
+ * @param {unknown} value
+ */
+function policyValue(key, value) {
+  const original = this[key]; // `value` has been through toJSON
+  if (original instanceof URL) return fileURLToPath(original);
+  if (!(original instanceof Uint8Array)) return lossless(key, value);
+  const bytes = Buffer.from(original);
+  return isUtf8(bytes) ? bytes.toString() : { base64: bytes.toString("base64") };
+}
+
+/**
+ * @param {string} code
+ * @param {string} what
+ * @param {() => string} stringify
+ */
+function orRefuse(code, what, stringify) {
+  try {
+    return stringify();
+  } catch (error) {
+    const message = `${what} cannot be written as JSON: ${/** @type {Error} */ (error).message}`;
+    const hint = "use plain objects, arrays, strings, booleans and finite numbers";
+    throw new NotStarted(refused(code, message, hint));
+  }
+}
+
+/** @param {object} keys a policy or a tool call */
+export function encodeDocument(keys) {
+  return orRefuse("policy_invalid", "the options", () =>
+    JSON.stringify({ version: 1, ...keys }, policyValue),
+  );
+}
+
+/** @param {unknown} parameters */
+export function encodeParameters(parameters) {
+  return orRefuse("usage", "the parameters", () => JSON.stringify(parameters, lossless));
+}
+
+/** @param {readonly string[]} argv */
+export function checkArguments(argv) {
+  if (Array.isArray(argv) && argv.every((x) => typeof x === "string" && !x.includes("\0"))) {
+    return argv;
+  }
+  const hint = 'for a shell line, pass ["sh", "-c", LINE]';
+  throw new NotStarted(refused("usage", "the command must be an array of strings without NUL", hint));
+}
+
+/** @param {unknown} input */
+export function checkInput(input) {
+  if (input === undefined || typeof input === "string" || input instanceof Uint8Array) return input;
+  throw new NotStarted(refused("usage", "input must be a string or bytes", "to stream, use spawn"));
+}

@@ -1,0 +1,146 @@
+// One pinfold process, from its start to the document that it leaves.
+import { spawn } from "node:child_process";
+
+import { findBinary, notFound } from "./binary.js";
+import { NotStarted, cancelled, failed, parseDocument, refused } from "./results.js";
+
+/** @import { ChildProcess } from "node:child_process" */
+/** @import { Duplex } from "node:stream" */
+/** @import { HostOptions, Report } from "../index.d.ts" */
+
+const STDIN = 0;
+const STDOUT = 1;
+const STDERR = 2;
+const DOCUMENT = 3;
+const LIFELINE = 4; // never written: it hangs up when this process dies
+const REPORT = 5;
+const MAX_DIAGNOSTIC = 1000;
+
+export const POLICY_FLAGS = ["--policy", `/dev/fd/${DOCUMENT}`, "--default-scratch"];
+export const CALL_FLAGS = ["--call", `/dev/fd/${DOCUMENT}`];
+export const LIFELINE_FLAGS = ["--lifeline", `${LIFELINE}`];
+export const REPORT_FLAGS = ["--report", `/dev/fd/${REPORT}`];
+
+/**
+ * @typedef {object} Request
+ * @property {string[]} args
+ * @property {string} [document] the policy or the call
+ * @property {string | Uint8Array} [input]
+ * @property {boolean} [streaming] the standard streams are the caller's to use
+ *
+ * @typedef {object} Launch
+ * @property {ChildProcess} [child] absent if nothing started
+ * @property {Promise<object>} outcome settles when the process is gone, and never rejects
+ * @property {() => void} cancel
+ */
+
+/**
+ * @param {NodeJS.ErrnoException} error
+ * @returns {Report}
+ */
+function startFailure(error) {
+  if (error instanceof NotStarted) return error.report;
+  const message = `cannot start pinfold: ${error.message}`;
+  if (["ENOENT", "EACCES", "ENOEXEC"].includes(error.code ?? "")) return notFound(message);
+  if (error.errno !== undefined) return failed("setup_failed", message);
+  return refused("usage", message, "check the arguments against the package's types");
+}
+
+/**
+ * @param {ChildProcess} child
+ * @param {number} fd
+ */
+function channel(child, fd) {
+  return /** @type {Duplex} */ (child.stdio[fd]);
+}
+
+/**
+ * @param {Duplex} stream
+ * @returns {() => string} what has arrived so far
+ */
+function collect(stream) {
+  /** @type {Buffer[]} */
+  const chunks = [];
+  stream.on("data", (chunk) => chunks.push(chunk));
+  return () => Buffer.concat(chunks).toString();
+}
+
+/**
+ * @param {ChildProcess} child
+ * @param {string} diagnostic
+ */
+function lost(child, diagnostic) {
+  if (child.killed) return cancelled();
+  const how = child.signalCode ?? `exit status ${child.exitCode}`;
+  const said = diagnostic ? `: ${JSON.stringify(diagnostic.trim().slice(0, MAX_DIAGNOSTIC))}` : "";
+  return failed("supervision_failed", `pinfold ended without a result (${how})${said}`);
+}
+
+/**
+ * @param {ChildProcess} child
+ * @param {Request} request
+ * @returns {Promise<object>}
+ */
+function converse(child, { document, input, streaming }) {
+  // Neither pinfold nor the command has to read what it is sent. The result says what happened.
+  for (const stream of [child, ...child.stdio]) stream?.on("error", () => {});
+  channel(child, DOCUMENT).end(document);
+  if (input !== undefined) channel(child, STDIN).end(input);
+  const reply = collect(channel(child, streaming ? REPORT : STDOUT));
+  const diagnostic = streaming ? () => "" : collect(channel(child, STDERR));
+  return new Promise((resolve) => {
+    child.on("close", () => resolve(parseDocument(reply()) ?? lost(child, diagnostic())));
+  });
+}
+
+/**
+ * @param {Request} request
+ * @param {HostOptions} options
+ * @returns {Launch}
+ */
+function start(request, { signal, caller_env }) {
+  if (signal?.aborted) throw new NotStarted(cancelled());
+  /** @type {("pipe" | "ignore")[]} */
+  const stdio = Array((request.streaming ? REPORT : LIFELINE) + 1).fill("pipe");
+  if (!request.streaming && request.input === undefined) stdio[STDIN] = "ignore";
+
+  /** @type {ChildProcess | undefined} */
+  let child;
+  const cancel = () => void child?.kill("SIGTERM");
+  const release = () => signal?.removeEventListener("abort", cancel);
+  // First, so that something that is no AbortSignal fails before there is a process.
+  signal?.addEventListener("abort", cancel, { once: true });
+  try {
+    child = spawn(findBinary(), request.args, { stdio, env: caller_env });
+  } catch (error) {
+    release();
+    throw error;
+  }
+  if (child.pid !== undefined) {
+    return { child, outcome: converse(child, request).finally(release), cancel };
+  }
+  release();
+  const unborn = child;
+  return notStarted(new Promise((resolve) => unborn.on("error", resolve)).then(startFailure));
+}
+
+/**
+ * @param {Promise<Report>} outcome
+ * @returns {Launch}
+ */
+function notStarted(outcome) {
+  return { outcome, cancel() {} };
+}
+
+/**
+ * @param {() => Request} describe called here, so that what it refuses becomes a result too
+ * @param {HostOptions} options
+ * @returns {Launch}
+ */
+export function launch(describe, options) {
+  try {
+    return start(describe(), options);
+  } catch (error) {
+    return notStarted(Promise.resolve(startFailure(/** @type {Error} */ (error))));
+  }
+}

@@ -1,0 +1,89 @@
+// Results: reading pinfold's, and making one of the same shape when it gave none.
+import { constants } from "node:os";
+
+/** @import { ErrorInfo, Report, Result, Status } from "../index.d.ts" */
+
+const EXIT_NOT_STARTED = 125;
+const { SIGTERM } = constants.signals;
+
+/** The keys that a result has and a report lacks. */
+export const NO_OUTPUT = { stdout: "", stdout_omitted: 0, stderr: "", stderr_omitted: 0 };
+
+/**
+ * @param {Status} status
+ * @param {ErrorInfo | null} error
+ * @returns {Report}
+ */
+function emptyReport(status, error) {
+  return {
+    version: 1,
+    status,
+    exit_code: EXIT_NOT_STARTED,
+    signal: null,
+    limit: null,
+    truncated: false,
+    backend: "namespace",
+    usage: { wall_ms: 0, cpu_ms: 0, max_rss_kb: 0 },
+    enforced: [],
+    not_enforced: [],
+    denials: [],
+    denials_omitted: 0,
+    changes: [],
+    warnings: [],
+    error,
+  };
+}
+
+/** Why pinfold was not started. It becomes a result before it can reach the caller. */
+export class NotStarted extends Error {
+  /** @param {Report} report */
+  constructor(report) {
+    super(report.error?.message);
+    this.report = report;
+  }
+}
+
+/**
+ * @param {string} code
+ * @param {string} message
+ * @param {string} hint
+ */
+export function refused(code, message, hint) {
+  return emptyReport("refused", { code, message, hint });
+}
+
+/**
+ * @param {string} code
+ * @param {string} message
+ */
+export function failed(code, message) {
+  return emptyReport("error", { code, message, hint: `see: pinfold explain ${code}` });
+}
+
+/** @returns {Report} */
+export function cancelled() {
+  return { ...emptyReport("cancelled", null), exit_code: 128 + SIGTERM, signal: SIGTERM };
+}
+
+/**
+ * @param {string} text
+ * @returns {object | undefined} undefined unless the text is a whole document of version 1
+ */
+export function parseDocument(text) {
+  try {
+    const document = JSON.parse(text);
+    return document?.version === 1 ? document : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * @param {Result} result
+ * @param {"stdout" | "stderr"} [stream]
+ * @returns {Buffer}
+ */
+export function outputBytes(result, stream = "stdout") {
+  const exact = result[`${stream}_base64`];
+  return exact === undefined ? Buffer.from(result[stream]) : Buffer.from(exact, "base64");
+}

@@ -1,0 +1,146 @@
+"""One pinfold process, from its start to the document that it leaves. Both APIs are built on it.
+
+The policy and the result travel in memory files, which never fill up as a pipe does. That leaves
+the caller with two things to wait for: the input to be taken, and the process to end.
+"""
+
+import errno
+import json
+import os
+import subprocess
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any, BinaryIO, Callable, NamedTuple, Optional, Union
+
+from . import _encode, _linux
+from ._binary import find_binary, not_found
+from ._results import Document, NotStarted, cancelled, failed, refused
+
+Words = list[Union[str, bytes]]
+
+MAX_DIAGNOSTIC = 1000
+
+
+class Invocation:
+    """A command line being put together, with the descriptors that it names."""
+
+    def __init__(self, cleanup: ExitStack) -> None:
+        self.cleanup = cleanup
+        self.descriptors: list[int] = []
+        self.input: Optional[bytes] = None
+
+    def _pass(self, file: BinaryIO) -> int:
+        self.descriptors.append(self.cleanup.enter_context(file).fileno())
+        return file.fileno()
+
+    def document(self, keys: Mapping[str, object]) -> str:
+        file = _linux.memory_file()
+        fd = self._pass(file)
+        file.write(_encode.document(keys))
+        file.seek(0)
+        return f"/dev/fd/{fd}"
+
+    def policy_flags(self, policy: Mapping[str, object]) -> Words:
+        return ["--policy", self.document(policy), "--default-scratch"]
+
+    def lifeline_flags(self) -> Words:
+        # Unlike a pipe, a pidfd is not kept alive by the host's forks.
+        return ["--lifeline", str(self._pass(_linux.pidfd(os.getpid())))]
+
+    def report_flags(self, file: BinaryIO) -> Words:
+        self.descriptors.append(file.fileno())
+        return ["--report", f"/dev/fd/{file.fileno()}"]
+
+
+class Request(NamedTuple):
+    # Gives pinfold's arguments. Launch calls it, so that what it refuses becomes a result too.
+    describe: Callable[[Invocation], Words]
+    caller_env: Optional[Mapping[str, str]]
+    streaming: bool = False  # the standard streams are the caller's to use
+
+
+def _start_failure(error: Exception) -> Document:
+    if isinstance(error, NotStarted):
+        return error.document
+    message = f"cannot start pinfold: {error}"
+    if not isinstance(error, OSError):
+        return refused("usage", message, "check the arguments against the package's types")
+    if error.errno in (errno.ENOENT, errno.EACCES, errno.ENOEXEC):
+        return not_found(message)
+    return failed("setup_failed", message)
+
+
+def _content(file: BinaryIO, size: int = -1) -> bytes:
+    file.seek(0)
+    return file.read(size)
+
+
+class Launch:
+    """`process` is None if nothing started. `outcome` then says why."""
+
+    def __init__(self) -> None:
+        self.process: Optional[subprocess.Popen[bytes]] = None
+        self.input: Optional[bytes] = None
+        self._files = ExitStack()
+        self._diagnostics: Optional[BinaryIO] = None
+        self._cancelled = False
+        self._outcome: Optional[Document] = None
+
+    def start(self, request: Request) -> None:
+        try:
+            self._start(request)
+        except (NotStarted, OSError, TypeError, ValueError) as error:
+            self._outcome = _start_failure(error)
+            self._files.close()
+
+    def _start(self, request: Request) -> None:
+        binary = find_binary()
+        self._reply = self._files.enter_context(_linux.memory_file())
+        with ExitStack() as cleanup:
+            invocation = Invocation(cleanup)
+            subcommand, *words = request.describe(invocation)
+            self.input = invocation.input
+            streams: dict[str, Any]
+            if request.streaming:
+                words = invocation.report_flags(self._reply) + words
+                streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+            else:
+                self._diagnostics = self._files.enter_context(_linux.memory_file())
+                stdin = subprocess.DEVNULL if self.input is None else subprocess.PIPE
+                streams = {"stdin": stdin, "stdout": self._reply, "stderr": self._diagnostics}
+            self.process = subprocess.Popen(
+                [binary, subcommand, *words], pass_fds=invocation.descriptors,
+                env=request.caller_env, **streams)
+
+    def cancel(self) -> None:
+        """Ask pinfold to end the run. A second request skips the grace time."""
+        if self.process and self.process.poll() is None:
+            self._cancelled = True
+            self.process.terminate()
+
+    def outcome(self) -> Document:
+        """Call this once the process has ended."""
+        if self._outcome is None:
+            with self._files:
+                self._outcome = self._read() if self.process else cancelled()
+        return self._outcome
+
+    def _read(self) -> Document:
+        try:
+            document = json.loads(_content(self._reply))
+        except RecursionError:  # only a tool's answer can be that deep
+            return failed("answer_invalid", "the answer is nested too deeply for Python to read")
+        except ValueError:
+            document = None
+        if isinstance(document, dict) and document.get("version") == 1:
+            return document
+        return cancelled() if self._cancelled else self._lost()
+
+    def _lost(self) -> Document:
+        assert self.process
+        status = self.process.returncode
+        how = f"signal {-status}" if status < 0 else f"exit status {status}"
+        message = f"pinfold ended without a result ({how})"
+        if self._diagnostics and (said := _content(self._diagnostics, MAX_DIAGNOSTIC).strip()):
+            message += f": {said.decode(errors='replace')!r}"
+        return failed("supervision_failed", message)

@@ -1,0 +1,39 @@
+"""Two system calls that `os` lacks in portable builds of Python, such as conda's and uv's."""
+
+import fcntl
+import os
+from typing import BinaryIO
+
+SYS_PIDFD_OPEN = 434  # on both x86-64 and arm64
+MFD_CLOEXEC = 1
+
+
+def _libc(function: str, *arguments: object) -> int:
+    import ctypes  # slow to import, and seldom needed
+
+    fd: int = getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments)
+    if fd < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return fd
+
+
+def _above_stdio(fd: int) -> int:
+    """If the host has closed a standard stream, the child's would replace this descriptor."""
+    if fd > 2:
+        return fd
+    try:
+        return fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 3)
+    finally:
+        os.close(fd)
+
+
+def pidfd(pid: int) -> BinaryIO:
+    native = hasattr(os, "pidfd_open")
+    fd = os.pidfd_open(pid) if native else _libc("syscall", SYS_PIDFD_OPEN, pid, 0)
+    return open(_above_stdio(fd), "rb", buffering=0)
+
+
+def memory_file() -> BinaryIO:
+    native = hasattr(os, "memfd_create")
+    fd = os.memfd_create("pinfold") if native else _libc("memfd_create", b"pinfold", MFD_CLOEXEC)
+    return open(_above_stdio(fd), "r+b")

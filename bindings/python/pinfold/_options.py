@@ -1,0 +1,83 @@
+"""The types of the options. They serve type checkers only: pinfold judges the values."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Literal, TypedDict, Union
+
+Text = Union[str, bytes, "PathLike[str]", "PathLike[bytes]"]
+Time = Union[float, str]  # seconds, or a string such as "500ms" or "5m"
+Size = Union[int, str]  # bytes, or a string such as "64K" or "2G"
+
+
+class Network(TypedDict, total=False):
+    allow: Sequence[str]
+    deny: Sequence[str]
+    addresses: Sequence[str]
+    publish: Sequence[Union[str, int]]
+    sockets: Sequence[Text]
+    unrestricted: bool
+
+
+class Limits(TypedDict, total=False):
+    timeout: Time
+    grace: Time
+    output: Size
+    memory: Size
+    pids: int
+    cpus: float
+    file_size: Size
+    tmp_size: Size
+
+
+class Policy(TypedDict, total=False):
+    """The keys of a policy file. Without `workspace`, the workspace is a scratch one."""
+
+    workspace: Text
+    scratch: bool
+    cwd: Text
+    read: Sequence[Text]
+    read_optional: Sequence[Text]
+    write: Sequence[Text]
+    deny: Sequence[Text]
+    protect: Sequence[Text]
+    unprotect: Sequence[Text]
+    toolchains: bool
+    read_host: bool
+    baseline: bool
+    env: Mapping[str, Text]
+    pass_env: Sequence[str]
+    credentials: Sequence[str]
+    children: bool
+    as_pid_1: bool
+    user: Union[str, int]
+    verify: Mapping[str, str]
+    network: Union[Network, Literal[False]]
+    limits: Limits
+    stage: Text
+    dry_run: bool
+    trace: bool
+    backend: Literal["namespace", "landlock", "auto"]
+
+
+class HostOptions(TypedDict, total=False):
+    # pinfold's own environment, the source of `credentials` and `pass_env`. Default: os.environ.
+    caller_env: Mapping[str, str]
+
+
+class Options(Policy, HostOptions, total=False):
+    pass
+
+
+class Definition(TypedDict):
+    path: Text
+    sha256: str
+
+
+class ToolOptions(HostOptions, total=False):
+    parameters: object  # sent as JSON to the tool's standard input; default {}
+    staging_root: Text
+    sources: Sequence[Text]
+    timeout: Time
+    profile: Policy
+    definition: Definition
+    side_effects: bool

@@ -1,0 +1,211 @@
+"""pinfold's JSON as typed objects, and results of the same shape for when it gave none."""
+
+import base64
+import signal
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, Literal, Optional, TypeVar, Union
+
+Document = dict[str, Any]
+Status = Literal["ok", "nonzero", "signaled", "timeout", "cancelled", "limit", "refused", "error"]
+R = TypeVar("R", bound="Record")
+
+EXIT_NOT_STARTED = 125
+
+
+@dataclass(frozen=True)
+class Record:
+    raw: Document = field(repr=False, compare=False)
+    """The JSON object, with any keys that this version of the package does not know."""
+
+    _nested: ClassVar[dict[str, type["Record"]]] = {}
+
+    @classmethod
+    def from_json(cls: type[R], document: Document) -> R:
+        values = {each.name: document[each.name] for each in fields(cls) if each.name in document}
+        for name, kind in cls._nested.items():
+            if isinstance(values[name], list):
+                values[name] = [kind.from_json(each) for each in values[name]]
+            elif values[name] is not None:
+                values[name] = kind.from_json(values[name])
+        return cls(**{**values, "raw": document})
+
+
+@dataclass(frozen=True)
+class ErrorInfo(Record):
+    code: str
+    message: str
+    hint: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class Usage(Record):
+    wall_ms: float
+    cpu_ms: float
+    max_rss_kb: int
+
+
+@dataclass(frozen=True)
+class NotEnforced(Record):
+    control: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Denial(Record):
+    kind: str
+    target: str
+    count: int
+    hint: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class Change(Record):
+    change: str
+    path: str
+    path_base64: Optional[str] = None
+    protected: bool = False
+
+
+@dataclass(frozen=True)
+class Result(Record):
+    """How a run ended. After `spawn`, the output is in the streams and not here."""
+
+    version: int
+    status: Status
+    exit_code: int
+    signal: Optional[int]
+    limit: Optional[str]
+    truncated: bool
+    backend: str
+    usage: Usage
+    enforced: list[str]
+    not_enforced: list[NotEnforced]
+    denials: list[Denial]
+    denials_omitted: int
+    changes: list[Change]
+    warnings: list[str]
+    error: Optional[ErrorInfo]
+    stdout: str = ""
+    stdout_base64: Optional[str] = None
+    stdout_omitted: int = 0
+    stderr: str = ""
+    stderr_base64: Optional[str] = None
+    stderr_omitted: int = 0
+
+    _nested = {"usage": Usage, "not_enforced": NotEnforced, "denials": Denial, "changes": Change,
+               "error": ErrorInfo}
+
+    @property
+    def stdout_bytes(self) -> bytes:
+        """The exact bytes: `stdout` has U+FFFD for those that are not UTF-8."""
+        return _exact(self.stdout, self.stdout_base64)
+
+    @property
+    def stderr_bytes(self) -> bytes:
+        return _exact(self.stderr, self.stderr_base64)
+
+
+@dataclass(frozen=True)
+class ToolResult(Result):
+    answer: Any = None
+    """The JSON value that the tool wrote to descriptor 3. It is as untrusted as the tool."""
+
+
+@dataclass(frozen=True)
+class PlanEntry(Record):
+    kind: str
+    path: str
+    reason: str
+    access: Literal["read", "write", "none"]
+    path_base64: Optional[str] = None
+    target: Optional[str] = None
+    content: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class Plan(Record):
+    version: int
+    entries: list[PlanEntry]
+    workspace: str
+    cwd: str
+    home: str
+    network: Literal["none", "scoped", "unrestricted"]
+    network_rules: dict[str, list[str]]
+    children: bool
+    as_pid_1: bool
+    environment: list[str]
+    credentials: list[str]
+    limits: dict[str, Optional[float]]
+    warnings: list[str]
+    missing_denies: list[str]
+
+    _nested = {"entries": PlanEntry}
+
+
+@dataclass(frozen=True)
+class Host(Record):
+    kernel: str
+    architecture: str
+    uid: int
+    user_namespaces: bool
+    landlock_abi: int
+    cgroups: str
+
+
+@dataclass(frozen=True)
+class ProbeOutcome(Record):
+    name: str
+    state: Literal["proved", "not-proved", "unsupported"]
+    evidence: Optional[str] = None
+    reason: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class Probe(Record):
+    version: int
+    host: Host
+    probes: list[ProbeOutcome]
+    error: Optional[ErrorInfo]
+
+    _nested = {"host": Host, "probes": ProbeOutcome, "error": ErrorInfo}
+
+
+def _exact(text: str, encoded: Optional[str]) -> bytes:
+    return text.encode() if encoded is None else base64.b64decode(encoded)
+
+
+def unless_refused(kind: type[R], document: Document) -> Union[R, Result]:
+    return Result.from_json(document) if "status" in document else kind.from_json(document)
+
+
+class NotStarted(Exception):
+    """Why pinfold was not started. It becomes a result before it can reach the caller."""
+
+    def __init__(self, document: Document) -> None:
+        super().__init__(document["error"]["message"])
+        self.document = document
+
+
+def _empty(status: Status, error: Optional[Document]) -> Document:
+    return {
+        "version": 1, "status": status, "exit_code": EXIT_NOT_STARTED, "signal": None,
+        "limit": None, "truncated": False, "backend": "namespace",
+        "usage": {"wall_ms": 0.0, "cpu_ms": 0.0, "max_rss_kb": 0},
+        "enforced": [], "not_enforced": [], "denials": [], "denials_omitted": 0, "changes": [],
+        "warnings": [], "error": error,
+        "stdout": "", "stdout_omitted": 0, "stderr": "", "stderr_omitted": 0,
+    }
+
+
+def refused(code: str, message: str, hint: str) -> Document:
+    return _empty("refused", {"code": code, "message": message, "hint": hint})
+
+
+def failed(code: str, message: str) -> Document:
+    hint = f"see: pinfold explain {code}"
+    return _empty("error", {"code": code, "message": message, "hint": hint})
+
+
+def cancelled() -> Document:
+    number = int(signal.SIGTERM)
+    return {**_empty("cancelled", None), "exit_code": 128 + number, "signal": number}

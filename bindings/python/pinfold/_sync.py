@@ -1,0 +1,127 @@
+# mypy: enable-incomplete-feature=Unpack
+"""The blocking API."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import IO, TYPE_CHECKING
+
+from . import _requests
+from ._launch import Launch, Request
+from ._options import Options, Text, ToolOptions
+from ._results import Document, Plan, Probe, Result, ToolResult, unless_refused
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def _end(launch: Launch) -> None:
+    """Cancel and wait. An interruption hurries the end, and is raised only after it."""
+    interruption = None
+    while launch.process and launch.process.returncode is None:
+        try:
+            launch.cancel()
+            launch.process.wait()
+        except BaseException as error:
+            interruption = error
+    launch.outcome()  # releases its files
+    if interruption:
+        raise interruption
+
+
+def _close_input(stdin: IO[bytes]) -> None:
+    with suppress(BrokenPipeError):
+        stdin.close()
+
+
+def _wait(launch: Launch) -> Document:
+    try:
+        if launch.process:
+            launch.process.wait()
+    finally:
+        _end(launch)
+    return launch.outcome()
+
+
+def _feed(stdin: IO[bytes], data: bytes) -> None:
+    # Unbuffered, so that closing after an interruption has nothing left to block on.
+    with stdin, suppress(BrokenPipeError):
+        rest = memoryview(data)
+        while rest:
+            rest = rest[os.write(stdin.fileno(), rest):]
+
+
+def _complete(request: Request) -> Document:
+    launch = Launch()
+    try:
+        launch.start(request)
+        if launch.process and launch.process.stdin:
+            _feed(launch.process.stdin, launch.input or b"")
+        return _wait(launch)
+    finally:
+        _end(launch)
+
+
+class Sandbox:
+    """A running command. If it was refused, its streams are empty and `wait` says why.
+
+    Leaving a `with` block ends the command if it still runs, and closes the streams.
+    """
+
+    def __init__(self, request: Request) -> None:
+        self._launch = Launch()
+        self._launch.start(request)
+        process = self._launch.process
+        self.pid = process.pid if process else None
+        self.stdin: IO[bytes] = process.stdin if process and process.stdin else io.BytesIO()
+        self.stdout: IO[bytes] = process.stdout if process and process.stdout else io.BytesIO()
+        self.stderr: IO[bytes] = process.stderr if process and process.stderr else io.BytesIO()
+
+    def wait(self) -> Result:
+        """Wait until every process is gone. A command blocks while its output is not read."""
+        return Result.from_json(_wait(self._launch))
+
+    def cancel(self) -> Result:
+        """End the run, and wait until every process is gone."""
+        _end(self._launch)
+        return self.wait()
+
+    def __enter__(self) -> Sandbox:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self.stdout, self.stderr:
+            try:
+                self.cancel()
+            finally:
+                _close_input(self.stdin)
+
+
+def run(
+    argv: Sequence[Text], *, input: str | bytes | None = None, **options: Unpack[Options]
+) -> Result:
+    """Run a command and capture its output. A refusal is a result, not an exception."""
+    return Result.from_json(_complete(_requests.run(argv, input, options)))
+
+
+def spawn(argv: Sequence[Text], **options: Unpack[Options]) -> Sandbox:
+    """Start a command with pipes for its streams."""
+    return Sandbox(_requests.spawn(argv, options))
+
+
+def run_tool(command: Sequence[Text], **options: Unpack[ToolOptions]) -> ToolResult:
+    """Make one call of an untrusted tool."""
+    return ToolResult.from_json(_complete(_requests.tool(command, options)))
+
+
+def plan(**options: Unpack[Options]) -> Plan | Result:
+    """What a run would see. A refusal is a Result."""
+    return unless_refused(Plan, _complete(_requests.plan(options)))
+
+
+def probe(**options: Unpack[Options]) -> Probe | Result:
+    """Prove the controls, and any policy given, on this host. A refusal is a Result."""
+    return unless_refused(Probe, _complete(_requests.probe(options)))

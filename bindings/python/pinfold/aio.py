@@ -1,0 +1,199 @@
+# mypy: enable-incomplete-feature=Unpack
+"""The asyncio API. A cancelled task raises CancelledError only when its sandbox is gone."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import subprocess
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
+from typing import IO, TYPE_CHECKING
+
+from . import _linux, _requests
+from ._launch import Launch, Request
+from ._options import Options, Text, ToolOptions
+from ._results import Document, Plan, Probe, Result, ToolResult, unless_refused
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+__all__ = ["Sandbox", "plan", "probe", "run", "run_tool", "spawn"]
+
+_POLL_SECONDS = 0.01
+
+
+async def _ready(fd: int, add: Callable[..., object], remove: Callable[[int], object]) -> None:
+    event = asyncio.Event()
+    add(fd, event.set)
+    try:
+        await event.wait()
+    finally:
+        remove(fd)
+
+
+async def _exit(process: subprocess.Popen[bytes]) -> None:
+    """By pidfd: before Python 3.12, asyncio's own way costs a thread for each child."""
+    loop = asyncio.get_running_loop()
+    while process.poll() is None:
+        try:
+            with _linux.pidfd(process.pid) as pidfd:
+                await _ready(pidfd.fileno(), loop.add_reader, loop.remove_reader)
+        except OSError:  # no descriptor to spare
+            await asyncio.sleep(_POLL_SECONDS)
+
+
+async def _end(launch: Launch) -> None:
+    """Cancel and wait. A further cancellation hurries the end, and is raised only after it."""
+    interruption = None
+    while launch.process and launch.process.returncode is None:
+        try:
+            launch.cancel()
+            await _exit(launch.process)
+        except asyncio.CancelledError as error:
+            interruption = error
+    launch.outcome()  # releases its files
+    if interruption:
+        raise interruption
+
+
+async def _wait(launch: Launch) -> Document:
+    try:
+        if launch.process:
+            await _exit(launch.process)
+    finally:
+        await _end(launch)
+    return launch.outcome()
+
+
+async def _feed(stdin: IO[bytes], data: bytes) -> None:
+    loop = asyncio.get_running_loop()
+    with stdin, suppress(BrokenPipeError):
+        os.set_blocking(stdin.fileno(), False)
+        rest = memoryview(data)
+        while rest:
+            try:
+                rest = rest[os.write(stdin.fileno(), rest):]
+            except BlockingIOError:
+                await _ready(stdin.fileno(), loop.add_writer, loop.remove_writer)
+
+
+async def _complete(request: Request) -> Document:
+    launch = Launch()
+    try:
+        launch.start(request)
+        if launch.process and launch.process.stdin:
+            await _feed(launch.process.stdin, launch.input or b"")
+        return await _wait(launch)
+    finally:
+        await _end(launch)
+
+
+class _Discard(asyncio.WriteTransport):
+    """The standard input of a command that never started."""
+
+    def __init__(self, protocol: asyncio.BaseProtocol) -> None:
+        super().__init__()
+        self._protocol = protocol
+        self._closed = False
+
+    def write(self, data: object) -> None:
+        pass
+
+    def is_closing(self) -> bool:
+        return self._closed
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self._protocol.connection_lost(None)
+
+    write_eof = abort = close
+
+
+async def _reader(pipe: IO[bytes] | None, cleanup: ExitStack) -> asyncio.StreamReader:
+    reader = asyncio.StreamReader()
+    if pipe is None:
+        reader.feed_eof()
+    else:
+        transport, _ = await asyncio.get_running_loop().connect_read_pipe(
+            lambda: asyncio.StreamReaderProtocol(reader), pipe)
+        cleanup.callback(transport.close)
+    return reader
+
+
+async def _writer(pipe: IO[bytes] | None, cleanup: ExitStack) -> asyncio.StreamWriter:
+    loop = asyncio.get_running_loop()
+    protocol = asyncio.StreamReaderProtocol(asyncio.StreamReader())
+    transport: asyncio.WriteTransport = _Discard(protocol)
+    if pipe is not None:
+        transport, _ = await loop.connect_write_pipe(lambda: protocol, pipe)
+
+    @cleanup.callback
+    def close() -> None:
+        if not transport.is_closing():
+            transport.abort()
+
+    return asyncio.StreamWriter(transport, protocol, None, loop)
+
+
+class Sandbox:
+    """A running command. If it was refused, its streams are empty and `wait` says why."""
+
+    def __init__(
+        self, launch: Launch, stdin: asyncio.StreamWriter, stdout: asyncio.StreamReader,
+        stderr: asyncio.StreamReader,
+    ) -> None:
+        self._launch = launch
+        self.pid = launch.process.pid if launch.process else None
+        self.stdin, self.stdout, self.stderr = stdin, stdout, stderr
+
+    async def wait(self) -> Result:
+        """Wait until every process is gone. Cancelling the wait ends the run."""
+        return Result.from_json(await _wait(self._launch))
+
+    async def cancel(self) -> Result:
+        """End the run, and wait until every process is gone."""
+        await _end(self._launch)
+        return await self.wait()
+
+
+async def run(
+    argv: Sequence[Text], *, input: str | bytes | None = None, **options: Unpack[Options]
+) -> Result:
+    """Run a command and capture its output. A refusal is a result, not an exception."""
+    return Result.from_json(await _complete(_requests.run(argv, input, options)))
+
+
+@asynccontextmanager
+async def _spawn(request: Request) -> AsyncIterator[Sandbox]:
+    launch = Launch()
+    with ExitStack() as cleanup:
+        try:
+            launch.start(request)
+            process = launch.process
+            pipes = (process.stdin, process.stdout, process.stderr) if process else (None,) * 3
+            yield Sandbox(launch, await _writer(pipes[0], cleanup),
+                          await _reader(pipes[1], cleanup), await _reader(pipes[2], cleanup))
+        finally:
+            await _end(launch)
+
+
+def spawn(argv: Sequence[Text], **options: Unpack[Options]) -> AbstractAsyncContextManager[Sandbox]:
+    """For `async with`: start a command with pipes for its streams, and end it with the block."""
+    return _spawn(_requests.spawn(argv, options))
+
+
+async def run_tool(command: Sequence[Text], **options: Unpack[ToolOptions]) -> ToolResult:
+    """Make one call of an untrusted tool."""
+    return ToolResult.from_json(await _complete(_requests.tool(command, options)))
+
+
+async def plan(**options: Unpack[Options]) -> Plan | Result:
+    """What a run would see. A refusal is a Result."""
+    return unless_refused(Plan, await _complete(_requests.plan(options)))
+
+
+async def probe(**options: Unpack[Options]) -> Probe | Result:
+    """Prove the controls, and any policy given, on this host. A refusal is a Result."""
+    return unless_refused(Probe, await _complete(_requests.probe(options)))
