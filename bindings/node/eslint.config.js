@@ -7,6 +7,11 @@ export default [
   js.configs.recommended,
   {
     languageOptions: { globals: globals.nodeBuiltin },
-    rules: { eqeqeq: "error", "max-len": ["error", 100], "no-var": "error", "prefer-const": "error" },
+    rules: {
+      eqeqeq: "error",
+      "max-len": ["error", 100],
+      "no-var": "error",
+      "prefer-const": "error",
+    },
   },
 ];

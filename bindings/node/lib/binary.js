@@ -22,7 +22,7 @@ export function notFound(message) {
 
 export function findBinary() {
   const named = process.env.PINFOLD_BIN;
-  if (named) {
+  if (named !== undefined) {
     if (isProgram(named)) return resolve(named);
     throw new NotStarted(notFound(`PINFOLD_BIN is ${JSON.stringify(named)}, which is no program`));
   }

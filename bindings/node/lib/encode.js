@@ -63,7 +63,7 @@ export function checkArguments(argv) {
     return argv;
   }
   const hint = 'for a shell line, pass ["sh", "-c", LINE]';
-  throw new NotStarted(refused("usage", "the command must be an array of strings without NUL", hint));
+  throw new NotStarted(refused("usage", "the command must be a list of NUL-free strings", hint));
 }
 
 /** @param {unknown} input */

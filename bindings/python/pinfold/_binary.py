@@ -15,7 +15,7 @@ def not_found(message: str) -> Document:
 
 def find_binary() -> str:
     named = os.environ.get("PINFOLD_BIN")
-    if named:
+    if named is not None:
         if _is_program(named):
             return os.path.join(os.curdir, named)  # a bare name must not start a search of PATH
         raise NotStarted(not_found(f"PINFOLD_BIN is {named!r}, which is no program"))

@@ -38,7 +38,8 @@ def _dump(code: str, what: str, value: Callable[[], object]) -> bytes:
 
 def document(keys: Mapping[str, object]) -> bytes:
     """A policy or a tool call."""
-    return _dump("policy_invalid", "the options", lambda: _plain({"version": 1, **keys}))
+    whole: dict[str, object] = {"version": 1, **keys}
+    return _dump("policy_invalid", "the options", lambda: _plain(whole))
 
 
 def parameters(value: object) -> bytes:

@@ -121,8 +121,8 @@ class Launch:
     def outcome(self) -> Document:
         """Call this once the process has ended."""
         if self._outcome is None:
-            with self._files:
-                self._outcome = self._read() if self.process else cancelled()
+            self._outcome = self._read() if self.process else cancelled()
+            self._files.close()
         return self._outcome
 
     def _read(self) -> Document:
