@@ -28,6 +28,8 @@ core_sources = files(
   'base/punycode.c',
   'base/text.c',
   'base/units.c',
+  'policy/call.c',
+  'policy/document.c',
   'policy/file.c',
   'policy/network.c',
   'policy/options.c',
@@ -62,6 +64,7 @@ core_sources = files(
   'plan/toolchains.c',
   'plan/trees.c',
   'plan/upstream.c',
+  'plan/verify.c',
   'plan/view.c',
   'confine/channel.c',
   'confine/command.c',
@@ -100,6 +103,7 @@ core_sources = files(
   'egress/socks.c',
   'egress/tls.c',
   'egress/traffic.c',
+  'supervise/answer.c',
   'supervise/briefly.c',
   'supervise/capture.c',
   'supervise/conclude.c',
@@ -138,6 +142,8 @@ cli_sources = files(
   'cli/probe.c',
   'cli/report.c',
   'cli/run.c',
+  'cli/session.c',
+  'cli/tool.c',
 )
 
 libraries = [jansson, cares, libmd, zlib]

@@ -83,6 +83,14 @@ int strings_add(struct strings *list, struct arena *arena, const char *item)
     return 0;
 }
 
+int strings_terminate(struct strings *list, struct arena *arena)
+{
+    if (strings_add(list, arena, "") < 0)
+        return -1;
+    list->items[--list->count] = NULL;
+    return 0;
+}
+
 bool strings_contain(const struct strings *list, const char *item)
 {
     for (size_t i = 0; i < list->count; i++)

@@ -30,4 +30,8 @@ struct strings {
 
 /* Appends the pointer, not a copy. Fails on NULL, so that it can take an allocation unchecked. */
 int strings_add(struct strings *list, struct arena *arena, const char *item) MUST_CHECK;
+
+/* Puts a NULL after the last item, as execve wants it. */
+int strings_terminate(struct strings *list, struct arena *arena) MUST_CHECK;
+
 bool strings_contain(const struct strings *list, const char *item);

@@ -111,7 +111,8 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .meaning = "A path is named inside a tree that sandboxed commands can write, but leads "
                    "out of that tree.",
         .trigger = "The path goes through a symbolic link in the workspace or in a writable "
-                   "grant, and ends outside it. An earlier run could have planted that link.",
+                   "grant, and ends outside it. An earlier run could have planted that link. Or a "
+                   "source of a tool call lies outside the staging root.",
         .where = "A project's link to shared data or to a cache.",
         .remedy = "Look at where the link leads. If that is what you mean, name that path itself.",
         .before = "pinfold run --read ./data -- ./train    # data -> /srv/data",
@@ -178,7 +179,8 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
     [E_DEFINITION_MISMATCH] = {
         .name = "definition_mismatch",
         .meaning = "A file does not have the content that the policy pins.",
-        .trigger = "Reserved: no setting of this version pins a file's content.",
+        .trigger = "The SHA-256 of a file named by --verify, or of a tool call's definition, is "
+                   "not the one given.",
         .where = "A tool definition that changed after it was approved.",
         .remedy = "Review the file, then pin its new SHA-256.",
         .before = "the hash of the approved definition, with an edited file",

@@ -1,5 +1,8 @@
 #include "base/io.h"
 
+#include "base/text.h"
+#include "base/units.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -115,6 +118,19 @@ int write_text(int dir, const char *path, const char *text)
     OWNED_FD int fd = openat(dir, path, O_WRONLY | O_CLOEXEC);
 
     return fd < 0 ? -1 : write_all(fd, text, strlen(text));
+}
+
+int fd_named_by(const char *path)
+{
+    static const char *const STREAMS[] = {"/dev/stdin", "/dev/stdout", "/dev/stderr"};
+    uint64_t fd;
+
+    for (int i = 0; i < 3; i++)
+        if (strcmp(path, STREAMS[i]) == 0)
+            return i;
+    if (!text_starts_with(path, "/dev/fd/") && !text_starts_with(path, "/proc/self/fd/"))
+        return -1;
+    return parse_whole(strrchr(path, '/') + 1, INT_MAX, &fd) < 0 ? -1 : (int)fd;
 }
 
 int open_resolved(int dir, const char *path, int flags, unsigned resolve)

@@ -35,6 +35,9 @@ int read_text(int dir, const char *path, char *text, size_t size) MUST_CHECK;
 /* Writes a string to a file that exists. */
 int write_text(int dir, const char *path, const char *text) MUST_CHECK;
 
+/* The caller's descriptor that a path such as /dev/fd/3 stands for, or -1. */
+int fd_named_by(const char *path);
+
 /* Opens with openat2's RESOLVE_* flags, and always O_CLOEXEC. */
 int open_resolved(int dir, const char *path, int flags, unsigned resolve) MUST_CHECK;
 

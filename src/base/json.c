@@ -54,7 +54,7 @@ int json_print_line(FILE *out, const json_t *value)
         errno = ENOMEM;
         return -1;
     }
-    if (json_dumpf(value, out, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12)) < 0)
+    if (json_dumpf(value, out, JSON_LINE) < 0)
         return -1;
     return fputc('\n', out) == EOF || fflush(out) == EOF ? -1 : 0;
 }

@@ -6,6 +6,34 @@
 
 #include <string.h>
 
+#define AT(member) offsetof(struct arguments, member)
+
+/* The flags that are no part of a policy. */
+static const struct own_flag {
+    const char *name;
+    enum takes taken_by;
+    size_t offset; /* of a string, or of a bool if there is no operand */
+    const char *operand;
+    const char *help;
+} OWN_FLAGS[] = {
+    /* clang-format off */
+    {"json", TAKES_JSON, AT(json), NULL,
+     "print JSON; a run's output is captured into it"},
+    {"report", TAKES_REPORT, AT(policy.report), "FILE",
+     "leave the output alone, and write the result to FILE"},
+    {"quiet", TAKES_REPORT, AT(quiet), NULL,
+     "add nothing to stderr; the result says it all"},
+    {"call", TAKES_CALL, AT(call), "FILE",
+     "the call, as JSON"},
+    {"lifeline", TAKES_LIFELINE, AT(lifeline), "N",
+     "kill the run once descriptor N is readable or hung up"},
+    {"policy", TAKES_POLICY, AT(policy_file), "FILE",
+     "start from this JSON file; flags add to it"},
+    {"default-scratch", TAKES_POLICY, AT(default_scratch), NULL,
+     "--scratch, unless the policy names a workspace"},
+    /* clang-format on */
+};
+
 /* A policy flag, held back until the policy file has been read. */
 struct flag {
     const struct option_spec *option;
@@ -15,22 +43,22 @@ struct flag {
 struct parser {
     struct arguments *arguments;
     char **next;
-    bool runs_command;
-    const char *policy_file;
+    enum takes takes;
     struct flag *flags;
     size_t flag_count;
 };
 
-static int unknown_flag(const char *word, const char *name, struct error *err)
+static int unknown_flag(const char *word, const char *name, enum takes takes, struct error *err)
 {
-    static const char *const OWN_FLAGS[] = {"json", "report", "policy", "help"};
     struct suggestion nearest = {.word = name};
 
-    for (size_t i = 0; i < OPTION_COUNT; i++)
+    for (size_t i = 0; i < OPTION_COUNT && (takes & TAKES_POLICY); i++)
         if (OPTIONS[i].flag)
             suggestion_offer(&nearest, OPTIONS[i].flag);
     for (size_t i = 0; i < COUNT_OF(OWN_FLAGS); i++)
-        suggestion_offer(&nearest, OWN_FLAGS[i]);
+        if (OWN_FLAGS[i].taken_by & takes)
+            suggestion_offer(&nearest, OWN_FLAGS[i].name);
+    suggestion_offer(&nearest, "help");
     error_set(err, E_USAGE, "unknown flag %.*s", (int)strcspn(word, "="), word);
     if (nearest.distance <= strlen(name) / 2 && strcmp(word + 2, nearest.best) != 0)
         return fail_hint(err, "did you mean --%s?", nearest.best);
@@ -71,6 +99,20 @@ static int take_policy_flag(struct parser *parser, const struct option_spec *opt
     return 0;
 }
 
+static int take_own_flag(struct parser *parser, const struct own_flag *flag, const char *value,
+                         struct error *err)
+{
+    void *member = (char *)parser->arguments + flag->offset;
+    const char **text = member;
+
+    if (!flag->operand)
+        return take_switch(member, flag->name, value, err);
+    if (*text)
+        return fail(err, E_USAGE, "--%s can be given only once", flag->name);
+    *text = value;
+    return take_value(parser, flag->name, text, err);
+}
+
 static int take_flag(struct parser *parser, struct error *err)
 {
     struct arguments *arguments = parser->arguments;
@@ -84,21 +126,13 @@ static int take_flag(struct parser *parser, struct error *err)
     if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
         return take_switch(&arguments->help, name, value, err);
     if (word[1] != '-')
-        return unknown_flag(word, name, err);
-    if (strcmp(name, "json") == 0)
-        return take_switch(&arguments->json, name, value, err);
-    if (strcmp(name, "report") == 0 && parser->runs_command) {
-        arguments->policy.report = value;
-        return take_value(parser, name, &arguments->policy.report, err);
-    }
-    if (strcmp(name, "policy") == 0) {
-        if (parser->policy_file)
-            return fail(err, E_USAGE, "--policy can be given only once");
-        parser->policy_file = value;
-        return take_value(parser, name, &parser->policy_file, err);
-    }
-    const struct option_spec *option = option_by_flag(name);
-    return option ? take_policy_flag(parser, option, value, err) : unknown_flag(word, name, err);
+        return unknown_flag(word, name, parser->takes, err);
+    for (size_t i = 0; i < COUNT_OF(OWN_FLAGS); i++)
+        if ((OWN_FLAGS[i].taken_by & parser->takes) && strcmp(name, OWN_FLAGS[i].name) == 0)
+            return take_own_flag(parser, &OWN_FLAGS[i], value, err);
+    const struct option_spec *option = parser->takes & TAKES_POLICY ? option_by_flag(name) : NULL;
+    return option ? take_policy_flag(parser, option, value, err)
+                  : unknown_flag(word, name, parser->takes, err);
 }
 
 static bool is_flag(const char *word)
@@ -125,7 +159,7 @@ static int take_flags(struct parser *parser, struct error *err)
         failed = true;
         /* The next word may be the bad flag's value, unless it may be the command. */
         if (*parser->next && **parser->next != '-' &&
-            (!parser->runs_command || has_separator(parser->next)))
+            (!(parser->takes & TAKES_COMMAND) || has_separator(parser->next)))
             parser->next++;
     }
     if (*parser->next && strcmp(*parser->next, "--") == 0)
@@ -158,19 +192,23 @@ static int apply_flags(const struct parser *parser, struct policy *policy, struc
             err->code = E_USAGE;
         return fail_context(err, "--%s", flag->option->flag);
     }
-    return settle_workspace(policy, scratch_in_file, policy->scratch, err);
+    if (settle_workspace(policy, scratch_in_file, policy->scratch, err) < 0)
+        return -1;
+    policy->scratch |= parser->arguments->default_scratch && !policy->workspace.text;
+    return 0;
 }
 
-int arguments_parse(struct arguments *arguments, char **words, bool runs_command, struct error *err)
+int arguments_parse(struct arguments *arguments, char **words, enum takes takes, struct error *err)
 {
-    struct parser parser = {arguments, words, runs_command, .flags = NULL};
+    struct parser parser = {arguments, words, takes, .flags = NULL};
+    bool runs_command = takes & TAKES_COMMAND;
 
     *arguments = (struct arguments){0};
     policy_init(&arguments->policy);
     if (take_flags(&parser, err) < 0)
         return -1;
     arguments->command = parser.next;
-    arguments->has_policy = parser.policy_file || parser.flag_count > 0;
+    arguments->has_policy = arguments->policy_file || parser.flag_count > 0;
     if (arguments->help)
         return 0;
     if (runs_command && !arguments->command[0]) {
@@ -180,7 +218,7 @@ int arguments_parse(struct arguments *arguments, char **words, bool runs_command
     if (!runs_command && arguments->command[0])
         return fail(err, E_USAGE, "unexpected word \"%s\": this subcommand runs no command",
                     arguments->command[0]);
-    if (parser.policy_file && policy_load(&arguments->policy, parser.policy_file, err) < 0)
+    if (arguments->policy_file && policy_load(&arguments->policy, arguments->policy_file, err) < 0)
         return -1;
     return apply_flags(&parser, &arguments->policy, err);
 }
@@ -190,17 +228,33 @@ void arguments_release(struct arguments *arguments)
     policy_release(&arguments->policy);
 }
 
-void arguments_print_policy_help(FILE *out)
+static void print_flag(FILE *out, const char *name, const char *operand, const char *help)
 {
-    fprintf(out, "\nPolicy (repeat a flag to add to its list):\n  %-27s%s\n", "--policy FILE",
-            "start from this JSON file; flags add to it");
-    for (size_t i = 0; i < OPTION_COUNT; i++) {
-        const struct option_spec *option = &OPTIONS[i];
-        char usage[64] = "";
-        if (!option->flag)
-            continue;
-        text_append(usage, sizeof(usage), "--%s %s", option->flag,
-                    option->operand ? option->operand : "");
-        fprintf(out, "  %-27s%s\n", usage, option->help);
-    }
+    char usage[64] = "";
+
+    text_append(usage, sizeof(usage), "--%s %s", name, operand ? operand : "");
+    if (strlen(usage) > 26)
+        fprintf(out, "  %s\n  %-27s%s\n", usage, "", help);
+    else
+        fprintf(out, "  %-27s%s\n", usage, help);
+}
+
+static void print_own_flags(enum takes takes, FILE *out)
+{
+    for (const struct own_flag *flag = OWN_FLAGS; flag < OWN_FLAGS + COUNT_OF(OWN_FLAGS); flag++)
+        if (flag->taken_by & takes)
+            print_flag(out, flag->name, flag->operand, flag->help);
+}
+
+void arguments_print_help(enum takes takes, FILE *out)
+{
+    fputs("\nOptions:\n", out);
+    print_own_flags(takes & ~(unsigned)TAKES_POLICY, out);
+    if (!(takes & TAKES_POLICY))
+        return;
+    fputs("\nPolicy (repeat a flag to add to its list):\n", out);
+    print_own_flags(TAKES_POLICY, out);
+    for (size_t i = 0; i < OPTION_COUNT; i++)
+        if (OPTIONS[i].flag)
+            print_flag(out, OPTIONS[i].flag, OPTIONS[i].operand, OPTIONS[i].help);
 }

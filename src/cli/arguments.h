@@ -1,25 +1,41 @@
-/* The command line of the subcommands that take a policy. */
+/* The command line of the subcommands that take a policy or run a command. */
 #pragma once
 
 #include "policy/policy.h"
 
 #include <stdio.h>
 
+/* What a subcommand's command line may have. */
+enum takes {
+    TAKES_POLICY = 1 << 0,
+    TAKES_COMMAND = 1 << 1,
+    TAKES_JSON = 1 << 2,
+    TAKES_REPORT = 1 << 3, /* and --quiet */
+    TAKES_LIFELINE = 1 << 4,
+    TAKES_CALL = 1 << 5,
+};
+
 struct arguments {
     struct policy policy;
     bool json;
     bool help;
+    bool quiet;
+    bool default_scratch;
+    const char *policy_file;
+    const char *lifeline;
+    const char *call;
     bool has_policy; /* any policy flag was given */
     char **command;  /* what follows the options; ends with NULL */
 };
 
 /*
- * `words` follow the subcommand and end with NULL. `json` and `policy.report` are set even on
- * failure, so that the failure can be reported as asked. Release the arguments whatever the
+ * `words` follow the subcommand and end with NULL. `json`, `quiet` and `policy.report` are set even
+ * on failure, so that the failure can be reported as asked. Release the arguments whatever the
  * outcome.
  */
-int arguments_parse(struct arguments *arguments, char **words, bool runs_command,
+int arguments_parse(struct arguments *arguments, char **words, enum takes takes,
                     struct error *err) MUST_CHECK;
 void arguments_release(struct arguments *arguments);
 
-void arguments_print_policy_help(FILE *out);
+/* Lists the flags. */
+void arguments_print_help(enum takes takes, FILE *out);

@@ -7,6 +7,7 @@
 
 /* Each gets pinfold's whole command line, and returns the exit status. */
 int run_main(int argc, char **argv);
+int tool_main(int argc, char **argv);
 int plan_main(int argc, char **argv);
 int probe_main(int argc, char **argv);
 int explain_main(int argc, char **argv);

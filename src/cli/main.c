@@ -13,6 +13,7 @@ static const struct subcommand {
     const char *summary;
 } SUBCOMMANDS[] = {
     {"run", run_main, "run a command, confined and supervised"},
+    {"tool", tool_main, "make one call of an untrusted tool, and get its answer"},
     {"plan", plan_main, "show what a run would see, and run nothing"},
     {"probe", probe_main, "prove each control on this host"},
     {"explain", explain_main, "give the cause and the remedies of an error code"},

@@ -1,6 +1,6 @@
 #include "cli/cli.h"
 
-#include "cli/arguments.h"
+#include "cli/session.h"
 #include "confine/descriptors.h"
 #include "probe/view.h"
 #include "supervise/result.h"
@@ -10,6 +10,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#define TAKES (TAKES_POLICY | TAKES_JSON)
 #define PATIENCE_MS 15000
 
 static int print_help(void)
@@ -18,7 +19,7 @@ static int print_help(void)
          "Proves each control on this host: an attempt must fail, and succeed with the control\n"
          "off. With a policy, also proves that its denies are unreadable and its read grants\n"
          "unwritable.");
-    arguments_print_policy_help(stdout);
+    arguments_print_help(TAKES, stdout);
     puts("\nExit status: 0; 1 if a probe is not proved; 125 if no sandbox can be built.");
     return cli_finish_output(false);
 }
@@ -44,29 +45,26 @@ static int print_findings(const struct findings *findings, bool json)
 
 int probe_main(int argc, char **argv)
 {
-    SCOPED(arguments_release) struct arguments arguments = {0};
-    SCOPED(plan_release) struct plan plan = {0};
+    SCOPED(session_release) struct session session = {0};
+    const struct arguments *arguments = &session.arguments;
     struct probe_request request = {argv, .runner = lab_runner, .patience_ms = PATIENCE_MS};
-    struct host host;
-    struct error err;
+    struct error *err = &session.result.error;
 
     (void)argc;
-    if (arguments_parse(&arguments, argv + 2, false, &err) < 0)
-        return cli_refuse(&err, arguments.json);
-    if (arguments.help)
+    if (session_parse(&session, argv, TAKES) < 0)
+        return cli_refuse(err, arguments->json);
+    if (arguments->help)
         return print_help();
-    if (arguments.has_policy) {
-        if (descriptors_check(&arguments.policy, &err) < 0 ||
-            host_describe(&host, arguments.policy.user, &plan.arena, &err) < 0 ||
-            launch_plan(&plan, &arguments.policy, &host, &err) < 0)
-            return cli_refuse(&err, arguments.json);
-        request.plan = &plan;
+    if (arguments->has_policy) {
+        if (descriptors_check(&arguments->policy, err) < 0 || session_plan(&session) < 0)
+            return cli_refuse(err, arguments->json);
+        request.plan = &session.plan;
     }
 
-    SCOPED(findings_release) struct findings *findings = probes_run(&request, &err);
+    SCOPED(findings_release) struct findings *findings = probes_run(&request, err);
     if (!findings)
-        return cli_refuse(&err, arguments.json);
-    if (print_findings(findings, arguments.json) != 0 || findings->unavailable.code != E_NONE)
+        return cli_refuse(err, arguments->json);
+    if (print_findings(findings, arguments->json) != 0 || findings->unavailable.code != E_NONE)
         return EXIT_NOT_STARTED;
     return findings_count(findings, PROBE_NOT_PROVED) > 0;
 }

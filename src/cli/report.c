@@ -1,8 +1,6 @@
 #include "cli/report.h"
 
 #include "base/io.h"
-#include "base/text.h"
-#include "base/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,18 +8,6 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-/* The caller's descriptor that the path stands for, or -1. Sockets cannot be opened by name. */
-static int named_descriptor(const char *path)
-{
-    uint64_t fd;
-
-    if (strcmp(path, "/dev/stdout") == 0 || strcmp(path, "/dev/stderr") == 0)
-        return strcmp(path, "/dev/stdout") == 0 ? STDOUT_FILENO : STDERR_FILENO;
-    if (!text_starts_with(path, "/dev/fd/") && !text_starts_with(path, "/proc/self/fd/"))
-        return -1;
-    return parse_whole(strrchr(path, '/') + 1, INT_MAX, &fd) < 0 ? -1 : (int)fd;
-}
 
 static int remove_file(int dir, const char *name)
 {
@@ -45,7 +31,7 @@ int report_prepare(struct report *report, struct policy *policy, const struct ho
                    struct error *err)
 {
     const char *path = policy->report;
-    int descriptor = named_descriptor(path);
+    int descriptor = fd_named_by(path); /* a socket cannot be opened by name */
 
     *report = (struct report){.fd = -1};
     if (!*path)

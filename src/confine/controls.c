@@ -13,6 +13,8 @@ const char *control_name(enum control control)
         [CONTROL_USER_NAMESPACE] = "user_namespace",
         [CONTROL_FILESYSTEM] = "filesystem",
         [CONTROL_PROTECTED_PATHS] = "protected_paths",
+        [CONTROL_VERIFY] = "verify",
+        [CONTROL_VERIFY_REPLACEMENT] = "verify_replacement",
         [CONTROL_PID_NAMESPACE] = "pid_namespace",
         [CONTROL_IPC_NAMESPACE] = "ipc_namespace",
         [CONTROL_UTS_NAMESPACE] = "uts_namespace",
@@ -48,6 +50,9 @@ const char *control_name(enum control control)
 bool control_is_wanted(enum control control, const struct policy *policy)
 {
     switch (control) {
+    case CONTROL_VERIFY:
+    case CONTROL_VERIFY_REPLACEMENT:
+        return policy->verify.count > 0;
     case CONTROL_NETWORK:
         return !policy->network.unrestricted;
     case CONTROL_EGRESS:
@@ -93,6 +98,9 @@ const char *control_shortfall(enum control control, const struct launch *launch)
 
     if (control == CONTROL_PROTECTED_PATHS && launch->plan->watch.is_partial)
         return "the search for them was cut short; the top of each writable grant is covered";
+    if (control == CONTROL_VERIFY_REPLACEMENT && launch->plan->watch.replaceable_count > 0)
+        return "in a writable grant, the host can rename another file over a verified one; the run "
+               "then ends in an error";
     if (control == CONTROL_PIDS && !policy->limits.pids && !resources_cap_by_default(launch->plan))
         return "before Linux 6.14, only a cgroup caps root's processes; use --pids or --user";
     if (control == CONTROL_ADDRESS_GUARD && launch->plan->upstream.is_set)

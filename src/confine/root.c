@@ -97,11 +97,13 @@ static int open_parent(const struct own_mount *own, const char *path)
     return fd_take(&dir);
 }
 
-static int create_file(int dir, const char *name, const char *content)
+static int create_file(int dir, const char *name, const struct entry *entry)
 {
-    OWNED_FD int fd = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    bool is_copy = entry->kind == ENTRY_VERIFIED;
+    mode_t mode = is_copy && (entry->node.mode & 0111) ? 0755 : 0644;
+    OWNED_FD int fd = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
 
-    return fd < 0 ? -1 : write_all(fd, content, strlen(content));
+    return fd < 0 ? -1 : write_all(fd, entry->text, is_copy ? entry->size : strlen(entry->text));
 }
 
 /* Creates the entry itself or, for a mount, the place for it. */
@@ -112,7 +114,7 @@ static int create(int dir, const char *name, const struct entry *entry)
     if (entry->kind == ENTRY_LINK)
         return symlinkat(entry->text, dir, name);
     if (entry->kind == ENTRY_FILE)
-        return create_file(dir, name, entry->text);
+        return create_file(dir, name, entry);
     if (stands_for_host && !S_ISDIR(entry->node.mode))
         return mknodat(dir, name, S_IFREG | 0444, 0);
     return mkdirat(dir, name, 0755) < 0 && errno != EEXIST ? -1 : 0;
@@ -149,7 +151,7 @@ static int copy_override(const struct builder *builder, const struct entry *entr
     char path[64] = "";
 
     text_append(path, sizeof(path), OWN_DIRECTORY "/file-%td", entry - builder->plan->entries);
-    if (create_file(root_fd(builder), path + 1, entry->text) < 0)
+    if (create_file(root_fd(builder), path + 1, entry) < 0)
         return -1;
     return copy_own(builder, path);
 }
@@ -183,6 +185,7 @@ static int make_mount(struct builder *builder, const struct entry *entry)
     case ENTRY_MASK:
         mount = copy_own(builder, S_ISDIR(entry->node.mode) ? DIRECTORY_MASK : FILE_MASK);
         break;
+    case ENTRY_VERIFIED:
     case ENTRY_OVERRIDE:
         mount = copy_override(builder, entry);
         break;

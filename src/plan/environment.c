@@ -137,9 +137,5 @@ int plan_environment(struct planner *planner)
     for (size_t i = 0; i < policy->credentials.count; i++)
         if (add_credential(planner, policy->credentials.items[i]) < 0)
             return -1;
-
-    if (planner_remember(planner, environment, "") < 0)
-        return -1;
-    environment->items[--environment->count] = NULL;
-    return 0;
+    return strings_terminate(environment, planner->arena) < 0 ? fail_memory(planner->err) : 0;
 }

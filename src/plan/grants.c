@@ -140,6 +140,50 @@ static int find_grants(struct planner *planner, const struct policy_paths *paths
     return 0;
 }
 
+static int find_staging_root(struct planner *planner)
+{
+    struct grant root = {0};
+
+    if (find_grant(planner, &planner->policy->staging_root, &root) < 0)
+        return -1;
+    if (root.found.cause)
+        return planner_fail_lookup(planner, "the staging root", root.named, &root.found);
+    if (!S_ISDIR(root.found.node.mode))
+        return fail(planner->err, E_PATH_NOT_FOUND, "the staging root %s is not a directory",
+                    root.named);
+    if (strcmp(root.found.path, "/") == 0) {
+        error_set(planner->err, E_ROOT_GRANT_REFUSED,
+                  "the staging root %s is the whole file system", root.named);
+        return fail_hint(planner->err, "name the directory that holds the tool's files");
+    }
+    planner->staging_root = root.found.path;
+    return 0;
+}
+
+static int find_sources(struct planner *planner)
+{
+    const struct policy *policy = planner->policy;
+
+    if (policy->staging_root.text && find_staging_root(planner) < 0)
+        return -1;
+    for (size_t i = 0; i < policy->sources.count; i++) {
+        struct grant grant = {.reason = "a source of the tool", .is_source = true};
+        if (find_grant(planner, &policy->sources.items[i], &grant) < 0)
+            return -1;
+        if (!path_within(grant.found.wanted, planner->staging_root)) {
+            error_set(planner->err, E_GRANT_ESCAPES_STAGING,
+                      "the source %s is %s, outside the staging root %s", grant.named,
+                      grant.found.wanted, planner->staging_root);
+            return fail_hint(planner->err, "if the tool may see it, copy it into the staging root");
+        }
+        if (grant.found.cause)
+            return planner_fail_lookup(planner, "the source", grant.named, &grant.found);
+        if (keep_grant(planner, &grant) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 int planner_grant_found(struct planner *planner, const struct resolution *found, const char *reason)
 {
     if (keep_grant(planner, &(struct grant){found->path, reason, true, *found}) < 0)
@@ -202,7 +246,9 @@ int plan_grants(struct planner *planner)
 
     if (find_grants(planner, &policy->write, true, false) < 0 ||
         find_grants(planner, &policy->read, false, false) < 0 ||
-        find_grants(planner, &policy->read_optional, false, true) < 0 || find_sockets(planner) < 0)
+        find_grants(planner, &policy->read_optional, false, true) < 0)
+        return -1;
+    if (find_sockets(planner) < 0 || find_sources(planner) < 0)
         return -1;
     planner_settle_writable(planner);
     for (size_t i = 0; i < planner->grant_count; i++) {

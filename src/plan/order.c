@@ -45,6 +45,7 @@ static bool is_needed(const struct planner *planner, const struct entry *entry,
         return in_host && holder->writable;
     case ENTRY_MASK:
     case ENTRY_COVER:
+    case ENTRY_VERIFIED:
     case ENTRY_OVERRIDE:
         /* One at the very top of a bind takes the bind's place. */
         return in_host || (in_own && trees_find(&planner->shown, entry->path));

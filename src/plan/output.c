@@ -37,7 +37,7 @@ static int find_writable(struct planner *planner)
         if (add_writable(planner, &policy->write.items[i]) < 0)
             return -1;
     planner_settle_writable(planner);
-    return 0;
+    return plan_git_directory(planner) < 0 && planner->err->code == E_SETUP_FAILED ? -1 : 0;
 }
 
 static int find_directory(struct planner *planner, const char *path, const char **named,

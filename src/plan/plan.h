@@ -16,6 +16,7 @@
 enum entry_kind {
     ENTRY_MASK,     /* an empty, unreadable stand-in over a host path */
     ENTRY_COVER,    /* the same for a directory, but with grants inside it */
+    ENTRY_VERIFIED, /* a copy, in `text`, of the host's file as it was hashed */
     ENTRY_OVERRIDE, /* a file that holds `text`, in place of the host's */
     ENTRY_PROTECT,  /* a host path made read-only inside a writable bind */
     ENTRY_BIND,     /* a host file or tree */
@@ -37,6 +38,7 @@ struct entry {
     bool writable;
     struct node node;  /* what was checked; for a tmpfs, the mode of its top */
     bool in_host_tree; /* its place lies in a bind: it exists, and nothing may be created there */
+    size_t size;       /* of a verified file */
 };
 
 /* What it takes to tell, after the run, which protected paths the command has made. */
@@ -44,9 +46,11 @@ struct watch {
     struct strings writable;
     struct strings write_grants;
     struct strings unprotected;
-    struct strings sensitive; /* those that were there */
-    struct strings missing;   /* those that were named, and not there */
-    bool is_partial;          /* the search for them was cut short */
+    struct strings sensitive;  /* those that were there */
+    struct strings missing;    /* those that were named, and not there */
+    struct entry *replaceable; /* verified files in writable trees; see verify.c */
+    size_t replaceable_count;
+    bool is_partial; /* the search for them was cut short */
 };
 
 struct plan {
@@ -83,6 +87,10 @@ void plan_release(struct plan *plan);
 /* After the run: appends the paths that would have been protected, had they been there before. */
 int plan_find_created(struct plan *plan, const struct host *host, struct strings *created,
                       struct error *err) MUST_CHECK;
+
+/* After the run: fails if the host has put another file in the place of a verified one. */
+int plan_check_verified(const struct plan *plan, const struct host *host,
+                        struct error *err) MUST_CHECK;
 
 /* The innermost mount at or above the clean `path`; NULL if it lies in the bare root. */
 const struct entry *plan_find_mount(const struct plan *plan, const char *path);

@@ -95,6 +95,11 @@ int planner_absolute(struct planner *planner, const struct policy_path *path, co
         return from_caller(planner, text, absolute);
     if (path->base == BASE_FILE)
         return from_file(planner, text, absolute);
+    if (path->base == BASE_STAGING)
+        return join(planner, planner->staging_root, text, absolute);
+    /* A program that passes its policy by descriptor has no other place to start from. */
+    if (planner->policy->scratch && !planner->policy->file)
+        return from_caller(planner, text, absolute);
     if (planner->policy->scratch) {
         error_set(planner->err, E_POLICY_INVALID,
                   "%s is relative to the workspace, but a scratch workspace starts empty", text);

@@ -9,6 +9,7 @@ struct grant {
     const char *reason;
     bool writable;
     struct resolution found;
+    bool is_source; /* of a tool */
 };
 
 struct planner {
@@ -26,6 +27,8 @@ struct planner {
     struct strings write_grants;
     struct strings shown; /* every bind, writable or not */
     struct strings denied;
+    const char *staging_root; /* free of links; only in a tool call */
+    struct strings verified;  /* the verified files, and the links on the way to them */
 
     /* For the environment. */
     struct strings search_path;
@@ -108,6 +111,7 @@ int plan_grants(struct planner *planner) MUST_CHECK;         /* grants.c */
 int plan_git_directory(struct planner *planner) MUST_CHECK;  /* git_directory.c */
 int plan_denies(struct planner *planner) MUST_CHECK;         /* masks.c */
 int plan_protections(struct planner *planner) MUST_CHECK;    /* protect.c */
+int plan_verified(struct planner *planner) MUST_CHECK;       /* verify.c */
 int plan_report(struct planner *planner) MUST_CHECK;         /* output.c */
 int plan_baseline(struct planner *planner) MUST_CHECK;       /* system.c */
 int plan_host(struct planner *planner) MUST_CHECK;           /* system.c */
@@ -123,6 +127,7 @@ int plan_missing_denies(struct planner *planner) MUST_CHECK; /* masks.c */
 int plan_order(struct planner *planner) MUST_CHECK;          /* order.c */
 int plan_cwd(struct planner *planner) MUST_CHECK;            /* plan.c */
 int plan_environment(struct planner *planner) MUST_CHECK;    /* environment.c */
+int plan_verified_ways(struct planner *planner) MUST_CHECK;  /* verify.c */
 
 /* masks.c: keeps the links and directories on the way to what was found from being moved. */
 int planner_pin_way(struct planner *planner, const struct resolution *found) MUST_CHECK;

@@ -36,6 +36,15 @@ static int protect_by_name(struct planner *planner, const char *named,
         error_set(planner->err, E_POLICY_INVALID, "protecting %s would cover the workspace", named);
         return fail_hint(planner->err, "to only read it, use --scratch with --read and --cwd");
     }
+    for (size_t i = 0; i < planner->writable.count && !found->cause; i++) {
+        const char *tree = planner->writable.items[i];
+        if (strcmp(tree, found->path) == 0 || !path_within(tree, found->path))
+            continue;
+        error_set(planner->err, E_POLICY_INVALID,
+                  "protecting %s would do nothing: it is not writable, and %s in it is granted",
+                  named, tree);
+        return fail_hint(planner->err, "drop the --protect, or the --write");
+    }
     return watch(planner, found) < 0 ? -1 : protect(planner, found, "protected by --protect");
 }
 
@@ -87,6 +96,16 @@ static int protect_by_default(struct planner *planner, const char *named, const 
     return watch(planner, &found) < 0 ? -1 : protect(planner, &found, reason);
 }
 
+static int protect_sources(struct planner *planner)
+{
+    for (size_t i = 0; i < planner->grant_count; i++) {
+        const struct grant *grant = &planner->grants[i];
+        if (grant->is_source && protect(planner, &grant->found, grant->reason) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 int plan_protections(struct planner *planner)
 {
     const struct policy *policy = planner->policy;
@@ -98,7 +117,8 @@ int plan_protections(struct planner *planner)
         if (unprotect(planner, &policy->unprotect.items[i]) < 0)
             return -1;
     if (planner_each_match(planner, &policy->protect, protect_by_name) < 0 ||
-        sensitive_find(planner, &sensitive) < 0 || warn_if_unlistable(planner, &sensitive) < 0)
+        protect_sources(planner) < 0 || sensitive_find(planner, &sensitive) < 0 ||
+        warn_if_unlistable(planner, &sensitive) < 0)
         return -1;
     trees_settle(&watch->unprotected);
     watch->write_grants = planner->write_grants;

@@ -9,11 +9,11 @@
 #define MAX_PATH_COLUMN 48
 
 static const char *const KIND_NAMES[] = {
-    [ENTRY_MASK] = "mask",           [ENTRY_COVER] = "cover", [ENTRY_OVERRIDE] = "file",
-    [ENTRY_PROTECT] = "protect",     [ENTRY_BIND] = "bind",   [ENTRY_PIN] = "pin",
-    [ENTRY_DEVICE] = "device",       [ENTRY_TMPFS] = "tmpfs", [ENTRY_PROC] = "proc",
-    [ENTRY_DEVPTS] = "devpts",       [ENTRY_FILE] = "file",   [ENTRY_LINK] = "link",
-    [ENTRY_DIRECTORY] = "directory",
+    [ENTRY_MASK] = "mask",           [ENTRY_COVER] = "cover",       [ENTRY_OVERRIDE] = "file",
+    [ENTRY_PROTECT] = "protect",     [ENTRY_BIND] = "bind",         [ENTRY_PIN] = "pin",
+    [ENTRY_DEVICE] = "device",       [ENTRY_TMPFS] = "tmpfs",       [ENTRY_PROC] = "proc",
+    [ENTRY_DEVPTS] = "devpts",       [ENTRY_FILE] = "file",         [ENTRY_LINK] = "link",
+    [ENTRY_DIRECTORY] = "directory", [ENTRY_VERIFIED] = "verified",
 };
 
 static const char *access_name(const struct entry *entry)
@@ -196,7 +196,7 @@ static json_t *entry_to_json(const struct entry *entry)
                                           access_name(entry), "reason", entry->reason);
 
     if (set_text(object, "path", entry->path) < 0 ||
-        (entry->text &&
+        (entry->text && entry->kind != ENTRY_VERIFIED &&
          set_text(object, entry->kind == ENTRY_LINK ? "target" : "content", entry->text) < 0))
         return NULL;
     return json_incref(object);

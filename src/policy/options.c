@@ -1,7 +1,9 @@
 #include "policy/options.h"
 
+#include "base/buffer.h"
 #include "base/units.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #define AT(member) offsetof(struct policy, member)
@@ -26,6 +28,8 @@ const struct option_spec OPTIONS[] = {
      "keep a path read-only inside a writable grant"},
     {"unprotect", "unprotect", OPTION_PATHS, AT(unprotect), "PATH",
      "lift a default protection, such as .git/config's"},
+    {"verify", "verify", OPTION_HASHES, AT(verify), "PATH=SHA256",
+     "refuse unless the file has this content; keep it so"},
     {"toolchains", "toolchains", OPTION_SWITCH, AT(toolchains), NULL,
      "also grant what PATH finds outside the baseline"},
     {"read-host", "read_host", OPTION_SWITCH, AT(read_host), NULL,
@@ -121,23 +125,24 @@ static int set_path(struct policy *policy, struct policy_path *path, const char 
     return path->text ? 0 : fail_memory(err);
 }
 
-static size_t count_paths(struct policy *policy)
+static int check_room_for_path(struct policy *policy, struct error *err)
 {
-    size_t count = 0;
+    size_t count = policy->sources.count + policy->verify.count;
 
     for (size_t i = 0; i < OPTION_COUNT; i++)
         if (OPTIONS[i].type == OPTION_PATHS)
             count += ((struct policy_paths *)member(policy, &OPTIONS[i]))->count;
-    return count;
+    if (count < POLICY_MAX_PATHS)
+        return 0;
+    error_set(err, E_POLICY_TOO_LARGE, "the policy has more than 50,000 paths");
+    return fail_hint(err, "grant a directory instead of each file in it");
 }
 
 static int add_path(struct policy *policy, struct policy_paths *list, const char *text,
                     enum path_base base, struct error *err)
 {
-    if (count_paths(policy) >= POLICY_MAX_PATHS) {
-        error_set(err, E_POLICY_TOO_LARGE, "the policy has more than 50,000 paths");
-        return fail_hint(err, "grant a directory instead of each file in it");
-    }
+    if (check_room_for_path(policy, err) < 0)
+        return -1;
     struct policy_path *items =
         arena_extend(&policy->arena, list->items, list->count, sizeof(*items));
     if (!items)
@@ -145,6 +150,32 @@ static int add_path(struct policy *policy, struct policy_paths *list, const char
     list->items = items;
     if (set_path(policy, &items[list->count], text, base, err) < 0)
         return -1;
+    list->count++;
+    return 0;
+}
+
+static int add_hash(struct policy *policy, struct verifications *list, const char *text,
+                    enum path_base base, struct error *err)
+{
+    const char *mark = strrchr(text, '=');
+
+    if (!mark || strlen(mark + 1) != SHA256_DIGITS ||
+        !span_has_only(span_of(mark + 1), "0123456789abcdefABCDEF")) {
+        error_set(err, E_POLICY_INVALID, "\"%s\" is not PATH=SHA256", text);
+        return fail_hint(err, "the hash is 64 hexadecimal digits, as sha256sum prints it");
+    }
+    if (check_room_for_path(policy, err) < 0)
+        return -1;
+    const char *path = arena_format(&policy->arena, "%.*s", (int)(mark - text), text);
+    struct verification *items =
+        arena_extend(&policy->arena, list->items, list->count, sizeof(*items));
+    if (!path || !items)
+        return fail_memory(err);
+    list->items = items;
+    if (set_path(policy, &items[list->count].path, path, base, err) < 0)
+        return -1;
+    for (size_t i = 0; i <= SHA256_DIGITS; i++)
+        items[list->count].sha256[i] = (char)tolower((unsigned char)mark[1 + i]);
     list->count++;
     return 0;
 }
@@ -238,6 +269,8 @@ int option_set(struct policy *policy, const struct option_spec *option, const ch
         return set_path(policy, target, text, base, err);
     case OPTION_PATHS:
         return add_path(policy, target, text, base, err);
+    case OPTION_HASHES:
+        return add_hash(policy, target, text, base, err);
     case OPTION_SETTINGS:
     case OPTION_NAMES:
         return add_variable(policy, target, text, option->type == OPTION_SETTINGS, err);

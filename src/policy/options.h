@@ -8,6 +8,7 @@ enum option_type {
     OPTION_SWITCH_OFF,  /* bool; the flag makes it false */
     OPTION_PATH,        /* struct policy_path */
     OPTION_PATHS,       /* struct policy_paths */
+    OPTION_HASHES,      /* struct verifications; a list of PATH=SHA256, or an object, in a file */
     OPTION_SETTINGS,    /* struct strings of NAME=VALUE; an object in a file */
     OPTION_NAMES,       /* struct strings of variable names */
     OPTION_FDS,         /* struct descriptors */

@@ -16,6 +16,7 @@ enum path_base {
     BASE_CALLER,    /* flags */
     BASE_FILE,      /* a policy file's workspace */
     BASE_WORKSPACE, /* a policy file's other paths */
+    BASE_STAGING,   /* a tool call's sources */
 };
 
 struct policy_path {
@@ -25,6 +26,18 @@ struct policy_path {
 
 struct policy_paths {
     struct policy_path *items;
+    size_t count;
+};
+
+#define SHA256_DIGITS 64
+
+struct verification {
+    struct policy_path path;
+    char sha256[SHA256_DIGITS + 1]; /* in lower case */
+};
+
+struct verifications {
+    struct verification *items;
     size_t count;
 };
 
@@ -59,6 +72,9 @@ struct policy {
     struct policy_paths protect;
     struct policy_paths unprotect;
     struct policy_paths sockets;
+    struct verifications verify;
+    struct policy_path staging_root; /* only in a tool call, like the next */
+    struct policy_paths sources;
     bool toolchains;
     bool read_host;
     bool baseline;

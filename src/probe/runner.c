@@ -99,7 +99,7 @@ static _Noreturn void be_supervisor(struct lab *lab, const struct setup *setup, 
     if (!lab->plan && make_plan(&plan, &policy, setup, confined, &result.error) < 0)
         result_fail(&result);
     else
-        supervise(&launch, false, &result);
+        supervise(&launch, &(struct orders){0}, &result);
     lab->tally->status = result.status;
     lab->tally->error = result.error;
     _exit(0);

@@ -7,6 +7,13 @@
 
 #define CAPTURE_SIZE ((size_t)1 << 20)
 
+enum {
+    STREAM_OUT,
+    STREAM_ERR,
+    STREAM_ANSWER, /* a tool's */
+    STREAM_COUNT
+};
+
 struct capture {
     char *data;       /* the head, then a ring for the tail; one run of bytes once finished */
     size_t size;      /* set by capture_finish */

@@ -29,6 +29,8 @@ static void set_status(struct run *run)
     /* A limit that kills the command's process during set-up makes init fail, and is the cause. */
     if (run->limit && !run->started)
         result->error.code = E_NONE;
+    if (result->error.code == E_NONE && run->streams.answer_is_too_large)
+        error_set(&result->error, E_ANSWER_TOO_LARGE, "the tool's answer is larger than 1 MiB");
     if (result->error.code == E_NONE && !run->ended_by_us) {
         if (!run->started)
             error_set(&result->error, E_SETUP_FAILED, "the sandbox died while it was being built");

@@ -150,8 +150,8 @@ json_t *result_to_json(const struct result *result, bool with_streams)
         "error", json_from_error(&result->error));
     /* clang-format on */
 
-    if (with_streams && (add_stream(object, "stdout", &result->output[0]) < 0 ||
-                         add_stream(object, "stderr", &result->output[1]) < 0))
+    if (with_streams && (add_stream(object, "stdout", &result->output[STREAM_OUT]) < 0 ||
+                         add_stream(object, "stderr", &result->output[STREAM_ERR]) < 0))
         return NULL;
     return json_incref(object);
 }

@@ -34,7 +34,7 @@ struct result {
     int exit_code;     /* pinfold's own */
     int signal;        /* or 0 */
     const char *limit; /* or NULL */
-    struct capture output[2];
+    struct capture output[STREAM_COUNT];
     bool truncated;
     struct usage usage;
     const struct plan *enforced; /* the plan that was in force; NULL if it never came to that */

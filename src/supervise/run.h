@@ -18,6 +18,7 @@ struct run {
     struct streams streams;
     struct terminal terminal;
     int signals;
+    int lifeline; /* -1 if there is none, or it has ended */
 
     /* Each step of ending a run is due at a time, and is taken once. */
     double timeout_at;

@@ -23,6 +23,12 @@ static int open_pipe(struct stream *stream)
     return fcntl(stream->source, F_SETFL, O_NONBLOCK);
 }
 
+/* Only a pipe's owner can open it as /dev/stdout. */
+static int lend(const struct stream *stream, const struct plan *plan)
+{
+    return plan->is_other_user ? fchown(stream->source, plan->identity.uid, (gid_t)-1) : 0;
+}
+
 static bool outputs_are_one_file(void)
 {
     struct stat out;
@@ -37,15 +43,13 @@ static int open_pipes(struct streams *streams, bool captures, struct launch *lau
     /* Two pipes into one file would lose the order of the lines. */
     bool shared = !captures && outputs_are_one_file();
 
-    for (int i = 0; i < STREAM_COUNT; i++) {
+    for (int i = STREAM_OUT; i <= STREAM_ERR; i++) {
         struct stream *stream = &streams->each[shared ? 0 : i];
         if (launch->pty.replaces[i + 1])
             continue;
         if (stream->inner < 0 && open_pipe(stream) < 0)
             return -1;
-        /* Only a pipe's owner can open it as /dev/stdout. */
-        if (launch->plan->is_other_user &&
-            fchown(stream->inner, launch->plan->identity.uid, (gid_t)-1) < 0)
+        if (lend(stream, launch->plan) < 0)
             return -1;
         launch->streams[i + 1] = stream->inner;
     }
@@ -56,12 +60,23 @@ int streams_open(struct streams *streams, struct capture *captures, struct launc
                  struct error *err)
 {
     streams->limit = launch->plan->policy->limits.output;
-    for (int i = 0; i < STREAM_COUNT && captures; i++)
+    for (int i = STREAM_OUT; i <= STREAM_ERR && captures; i++)
         streams->each[i].capture = &captures[i];
     for (int fd = 0; fd < 3; fd++)
         launch->streams[fd] = fd;
     if ((captures || streams->limit) && open_pipes(streams, captures, launch) < 0)
         return fail_setup(err, "cannot make pipes for the output");
+    return 0;
+}
+
+int streams_add_answer(struct streams *streams, int source, struct capture *capture,
+                       const struct plan *plan, struct error *err)
+{
+    struct stream *stream = &streams->each[STREAM_ANSWER];
+
+    *stream = (struct stream){source, -1, -1, capture, .buffer = malloc(BUFFER_SIZE)};
+    if (!stream->buffer || fcntl(source, F_SETFL, O_NONBLOCK) < 0 || lend(stream, plan) < 0)
+        return fail_setup(err, "cannot make a pipe for the answer");
     return 0;
 }
 
@@ -123,7 +138,11 @@ static void take_in(struct streams *streams, struct stream *stream, bool drainin
         fd_close(&stream->source);
         return;
     }
-    size_t size = streams_count(streams, (size_t)done);
+    size_t size = (size_t)done;
+    if (stream == &streams->each[STREAM_ANSWER])
+        streams->answer_is_too_large |= (streams->answer_size += size) > CAPTURE_SIZE;
+    else
+        size = streams_count(streams, size);
     if (stream->capture) {
         capture_add(stream->capture, stream->buffer, size);
     } else {

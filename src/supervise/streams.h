@@ -9,8 +9,6 @@
 
 #include <poll.h>
 
-#define STREAM_COUNT 2
-
 struct stream {
     int source; /* our end of the pipe; -1 if there is none, or it has ended */
     int inner;  /* the command's end, until it has been handed over */
@@ -25,20 +23,26 @@ struct streams {
     struct stream each[STREAM_COUNT];
     uint64_t limit;
     uint64_t count;
+    uint64_t answer_size;
     bool over_limit;
+    bool answer_is_too_large;
     bool lost;   /* some output could not be passed on */
     int failure; /* the errno behind that, unless the reader had simply left */
 };
 
 #define STREAMS_NONE                                                                               \
     {                                                                                              \
-        .each = { {-1, -1, .sink = 1}, {-1, -1, .sink = 2} }                                       \
+        .each = { {-1, -1, .sink = 1}, {-1, -1, .sink = 2}, {-1, -1, .sink = -1} }                 \
     }
 
-/* `captures` is NULL, or one for each stream. Sets `launch->streams`; its terminal is known by now.
+/* `captures` is NULL, or one for each output. Sets `launch->streams`; its terminal is known by now.
  */
 int streams_open(struct streams *streams, struct capture *captures, struct launch *launch,
                  struct error *err) MUST_CHECK;
+
+/* Captures the pipe `source` as well. It does not count towards the limit, and has its own. */
+int streams_add_answer(struct streams *streams, int source, struct capture *capture,
+                       const struct plan *plan, struct error *err) MUST_CHECK;
 
 /* Counts output, and returns how much of it is within the limit. */
 size_t streams_count(struct streams *streams, size_t size);

@@ -22,16 +22,20 @@ static int make_cgroup(struct run *run, struct launch *launch, struct error *err
     return 0;
 }
 
-static int prepare_output(struct run *run, struct launch *launch, bool capture, struct error *err)
+static int prepare_output(struct run *run, struct launch *launch, const struct orders *orders,
+                          struct error *err)
 {
     const struct plan *plan = launch->plan;
     struct capture *captures = run->result->output;
 
-    if (terminal_prepare(&run->terminal, launch, capture, err) < 0 ||
-        streams_open(&run->streams, capture ? captures : NULL, launch, err) < 0)
+    if (terminal_prepare(&run->terminal, launch, orders->capture, err) < 0 ||
+        streams_open(&run->streams, orders->capture ? captures : NULL, launch, err) < 0)
         return -1;
-    for (size_t i = 0; i < STREAM_COUNT && capture; i++)
-        if (capture_init(&captures[i], &plan->secrets) < 0)
+    if (orders->answer &&
+        streams_add_answer(&run->streams, orders->answer, &captures[STREAM_ANSWER], plan, err) < 0)
+        return -1;
+    for (size_t i = 0; i < STREAM_COUNT; i++)
+        if (run->streams.each[i].capture && capture_init(&captures[i], &plan->secrets) < 0)
             return fail_memory(err);
     return 0;
 }
@@ -59,12 +63,12 @@ static void hand_over(struct run *run, struct launch *launch)
     terminal_connect(&run->terminal, launch);
 }
 
-static int start(struct run *run, struct launch *launch, bool capture)
+static int start(struct run *run, struct launch *launch, const struct orders *orders)
 {
     uint64_t timeout_ms = launch->plan->policy->limits.timeout_ms;
     struct error *err = &run->result->error;
 
-    if (prepare_output(run, launch, capture, err) < 0 || assess_controls(launch, run->result) < 0)
+    if (prepare_output(run, launch, orders, err) < 0 || assess_controls(launch, run->result) < 0)
         return -1;
     if ((run->signals = signals_watch(err)) < 0 || make_cgroup(run, launch, err) < 0)
         return -1;
@@ -87,13 +91,16 @@ static void release(struct run *run)
     signals_unwatch(&run->signals);
 }
 
-void supervise(struct launch *launch, bool capture, struct result *result)
+void supervise(struct launch *launch, const struct orders *orders, struct result *result)
 {
-    struct run run = {launch,        result, {0, -1, -1}, .streams = STREAMS_NONE,
-                      .signals = -1, NEVER,  NEVER,       NEVER};
+    struct run run = {launch,        result,
+                      {0, -1, -1},   .streams = STREAMS_NONE,
+                      .signals = -1, .lifeline = orders->lifeline ? orders->lifeline : -1,
+                      NEVER,         NEVER,
+                      NEVER};
     double started_at = clock_ms();
 
-    if (start(&run, launch, capture) < 0) {
+    if (start(&run, launch, orders) < 0) {
         diagnose_backend(&result->error, false);
         result_fail(result);
     } else {
@@ -102,7 +109,7 @@ void supervise(struct launch *launch, bool capture, struct result *result)
     }
     for (size_t i = 0; i < COUNT_OF(result->output); i++) {
         capture_finish(&result->output[i]);
-        result->truncated |= result->output[i].omitted > 0;
+        result->truncated |= i != STREAM_ANSWER && result->output[i].omitted > 0;
     }
     result->usage.wall_ms = clock_ms() - started_at;
     release(&run);

@@ -4,8 +4,18 @@
 #include "confine/launch.h"
 #include "supervise/result.h"
 
+/* Where a tool writes its answer. */
+#define ANSWER_FD 3
+
+/* What the caller wants of the supervisor. A descriptor here is above 2, or 0 for none. */
+struct orders {
+    bool capture;
+    int lifeline; /* the run is killed once this is readable or hung up */
+    int answer;   /* a pipe from the command, to be captured as a third stream; it is taken over */
+};
+
 /*
  * Runs `launch`, whose streams and Landlock version it fills in, and returns when the whole tree is
  * gone. `result` starts zeroed; every outcome, failure included, is in it.
  */
-void supervise(struct launch *launch, bool capture, struct result *result);
+void supervise(struct launch *launch, const struct orders *orders, struct result *result);

@@ -59,6 +59,14 @@ static void cancel(struct run *run, int number)
     end_run(run, STATUS_CANCELLED, is_first);
 }
 
+/* Nobody is left to wait for a graceful end. */
+static void lose_caller(struct run *run)
+{
+    run->lifeline = -1;
+    run->result->signal = SIGKILL;
+    end_run(run, STATUS_CANCELLED, false);
+}
+
 static void hear_sandbox(struct run *run)
 {
     struct message message;
@@ -181,6 +189,7 @@ static int wait_and_serve(struct run *run)
 {
     enum {
         SIGNALS,
+        LIFELINE,
         INIT,
         CHANNEL,
         BROKER,
@@ -193,6 +202,7 @@ static int wait_and_serve(struct run *run)
     bool listens = run->terminal.master >= 0 && !run->channel_has_ended;
     struct pollfd events[COUNT] = {
         [SIGNALS] = {run->signals, POLLIN, 0},
+        [LIFELINE] = {run->lifeline, POLLIN, 0},
         [INIT] = {run->tree_is_gone ? -1 : run->sandbox.pidfd, POLLIN, 0},
         [CHANNEL] = {listens ? run->sandbox.channel : -1, POLLIN, 0},
         [BROKER] = {run->broker_is_busy ? run->egress.pidfd : -1, POLLIN, 0},
@@ -213,8 +223,12 @@ static int wait_and_serve(struct run *run)
     terminal_serve(&run->terminal, &events[TERMINAL], &run->streams, run->tree_is_gone);
     if (events[SIGNALS].revents)
         take_signals(run);
+    if (events[LIFELINE].revents)
+        lose_caller(run);
     if (run->streams.over_limit)
         meet_limit(run, "output");
+    if (run->streams.answer_is_too_large && !run->ended_by_us)
+        end_run(run, STATUS_ERROR, false);
     if (run->cgroup && (events[INIT].revents || events[CGROUP].revents) &&
         cgroup_ran_out_of_memory(run->cgroup))
         meet_limit(run, "memory");

@@ -169,3 +169,9 @@ class TestDenyPatterns:
             put(box.work / f"{number % 50}/{number}.pem", "secret\n")
         put(box.work / "0/plain", "plain\n")
         assert self.readable(box, "**/*.pem") == {"plain"}
+
+
+def test_protecting_what_only_holds_a_write_grant_is_refused(box):
+    (box.outside / "inner").mkdir()
+    error = box.refusal("--write", box.outside / "inner", "--protect", box.outside)
+    assert error["code"] == "policy_invalid"

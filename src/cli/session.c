@@ -1,0 +1,90 @@
+#include "cli/session.h"
+
+#include "base/units.h"
+#include "cli/advice.h"
+#include "confine/descriptors.h"
+
+#include <fcntl.h>
+
+/* A copy of its own, since the number may be needed, or be passed to the command and closed. */
+static int take_lifeline(struct session *session, struct error *err)
+{
+    const char *text = session->arguments.lifeline;
+    uint64_t fd;
+
+    if (parse_whole(text, INT_MAX, &fd) < 0)
+        return fail(err, E_USAGE, "--lifeline: \"%s\" is not a descriptor number", text);
+    session->orders.lifeline = fcntl((int)fd, F_DUPFD_CLOEXEC, ANSWER_FD + 1);
+    if (session->orders.lifeline < 0)
+        return fail_errno(err, E_DESCRIPTOR_INVALID, "cannot use descriptor %s as a lifeline",
+                          text);
+    return 0;
+}
+
+int session_parse(struct session *session, char **argv, enum takes takes)
+{
+    struct arguments *arguments = &session->arguments;
+    struct error *err = &session->result.error;
+
+    if (arguments_parse(arguments, argv + 2, takes, err) < 0)
+        return -1;
+    /* Before pinfold opens anything, or a descriptor of its own could pass for the caller's. */
+    if (!arguments->help && (takes & TAKES_LIFELINE) &&
+        descriptors_check(&arguments->policy, err) < 0)
+        return -1;
+    return arguments->lifeline ? take_lifeline(session, err) : 0;
+}
+
+int session_plan(struct session *session)
+{
+    const struct policy *policy = &session->arguments.policy;
+    struct error *err = &session->result.error;
+
+    if (!session->host.inspect &&
+        host_describe(&session->host, policy->user, &session->plan.arena, err) < 0)
+        return -1;
+    return launch_plan(&session->plan, policy, &session->host, err);
+}
+
+/* Init wipes pinfold's own arguments. */
+static int copy_command(char *const *words, struct arena *arena, struct launch *launch)
+{
+    struct strings copy = {0};
+
+    for (; *words; words++)
+        if (strings_add(&copy, arena, arena_copy(arena, *words)) < 0)
+            return -1;
+    if (strings_terminate(&copy, arena) < 0)
+        return -1;
+    launch->argv = (char *const *)copy.items;
+    return 0;
+}
+
+void session_run(struct session *session, char **own_argv, char *const *command)
+{
+    struct launch launch = {.plan = &session->plan, .own_argv = own_argv};
+    struct result *result = &session->result;
+    struct error *err = &result->error;
+    struct error later;
+
+    if (copy_command(command, &session->plan.arena, &launch) < 0) {
+        (void)fail_memory(err);
+        result_fail(result);
+        return;
+    }
+    supervise(&launch, &session->orders, result);
+    if (err->code == E_COMMAND_NOT_FOUND || err->code == E_COMMAND_NOT_EXECUTABLE)
+        advise_on_command(err, launch.argv[0], &session->plan, &session->host);
+    if (!result->enforced)
+        return;
+    if (plan_check_verified(&session->plan, &session->host, &later) < 0)
+        result_fail_afterwards(result, &later);
+    advise_on_created(result, &session->plan, &session->host);
+}
+
+void session_release(struct session *session)
+{
+    result_release(&session->result);
+    plan_release(&session->plan);
+    arguments_release(&session->arguments);
+}

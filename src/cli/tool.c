@@ -1,0 +1,92 @@
+#include "cli/cli.h"
+
+#include "cli/session.h"
+#include "policy/call.h"
+#include "policy/options.h"
+#include "supervise/answer.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#define TAKES (TAKES_CALL | TAKES_LIFELINE)
+
+static int print_help(void)
+{
+    puts("Usage: pinfold tool --call FILE < PARAMETERS\n\n"
+         "Makes one call of an untrusted tool, which sees only its sources. Prints the result as\n"
+         "JSON, with the value that the tool wrote to descriptor 3 as \"answer\".");
+    arguments_print_help(TAKES, stdout);
+    return cli_finish_output(false);
+}
+
+/* Early, while pinfold has nothing of its own at that number. */
+static int open_answer(struct session *session, struct error *err)
+{
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0 ||
+        (session->orders.answer = fcntl(ends[0], F_DUPFD_CLOEXEC, ANSWER_FD + 1)) < 0 ||
+        close(ends[0]) < 0 || dup3(ends[1], ANSWER_FD, 0) < 0 || close(ends[1]) < 0)
+        return fail_setup(err, "cannot make a pipe for the answer");
+    return option_apply_flag(&session->arguments.policy, option_by_flag("keep-fd"), "3", err);
+}
+
+static int prepare(struct session *session, struct strings *command)
+{
+    struct arguments *arguments = &session->arguments;
+    struct error *err = &session->result.error;
+
+    if (!arguments->call)
+        return fail(err, E_USAGE, "--call FILE is missing");
+    if (call_load(&arguments->policy, command, arguments->call, err) < 0 ||
+        open_answer(session, err) < 0)
+        return -1;
+    session->orders.capture = true;
+    return session_plan(session);
+}
+
+/* Only a tool that came to its own end has answered. */
+static struct span take_answer(struct result *result)
+{
+    struct span answer = {result->output[STREAM_ANSWER].data, result->output[STREAM_ANSWER].size,
+                          false};
+    enum status status = result->status;
+    struct error err;
+
+    if (status != STATUS_OK && status != STATUS_NONZERO && status != STATUS_SIGNALED)
+        return span_of("null");
+    if (answer_check(answer, &err) == 0)
+        return answer;
+    result_fail_afterwards(result, &err);
+    return span_of("null");
+}
+
+static int print_result(struct result *result)
+{
+    struct span answer = take_answer(result);
+    OWNED_JSON json_t *object = result_to_json(result, true);
+
+    fputc('{', stdout);
+    if (json_dumpf(object, stdout, JSON_LINE | JSON_EMBED) < 0)
+        return cli_finish_output(true);
+    fputs(", \"answer\": ", stdout);
+    answer_print(answer, stdout);
+    puts("}");
+    return cli_finish_output(false) ? EXIT_NOT_STARTED : result->exit_code;
+}
+
+int tool_main(int argc, char **argv)
+{
+    SCOPED(session_release) struct session session = {0};
+    struct strings command = {0};
+
+    (void)argc;
+    bool failed = session_parse(&session, argv, TAKES) < 0;
+    if (!failed && session.arguments.help)
+        return print_help();
+    if (failed || prepare(&session, &command) < 0)
+        result_fail(&session.result);
+    else
+        session_run(&session, argv, (char *const *)command.items);
+    return print_result(&session.result);
+}

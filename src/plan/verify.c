@@ -1,0 +1,198 @@
+/*
+ * Files pinned by their hash. The command is shown a copy of the bytes that were hashed.
+ *
+ * The kernel takes a mount away when the host renames another file over the one beneath it. So the
+ * read-only directories above a copy are rebuilt in the sandbox, name by name. A writable one
+ * cannot be, and there a replacement is only found out afterwards.
+ */
+#include "plan/planner.h"
+
+#include "base/path.h"
+#include "plan/trees.h"
+
+#include <errno.h>
+#include <sha2.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define MAX_VERIFIED_BYTES ((size_t)256 << 20)
+#define WAY_REASON "rebuilt, so that the host cannot replace a verified file"
+
+static int read_whole(struct planner *planner, const char *named, const struct resolution *found,
+                      size_t *budget, struct span *bytes)
+{
+    if (found->cause)
+        return planner_fail_lookup(planner, "the verified file", named, found);
+    if (!S_ISREG(found->node.mode))
+        return fail(planner->err, E_DEFINITION_MISMATCH, "%s is not a regular file", named);
+    errno = planner->host->read(planner->host, found->path, *budget, planner->arena, bytes);
+    if (errno == EINVAL)
+        return fail(planner->err, E_POLICY_TOO_LARGE,
+                    "with %s, the verified files are larger than 256 MiB", named);
+    if (errno)
+        return fail_errno(planner->err, E_PATH_INACCESSIBLE, "cannot read %s", named);
+    *budget -= bytes->size;
+    return 0;
+}
+
+static int watch_for_replacement(struct planner *planner, const struct entry *entry)
+{
+    struct watch *watch = &planner->plan->watch;
+    struct entry *items =
+        arena_extend(planner->arena, watch->replaceable, watch->replaceable_count, sizeof(*entry));
+
+    if (!items)
+        return fail_memory(planner->err);
+    items[watch->replaceable_count++] = *entry;
+    watch->replaceable = items;
+    return 0;
+}
+
+static int keep_in_place(struct planner *planner, const struct entry *entry)
+{
+    return trees_find(&planner->writable, entry->path)
+               ? watch_for_replacement(planner, entry)
+               : planner_remember(planner, &planner->verified, entry->path);
+}
+
+static int verify(struct planner *planner, const struct verification *pin, size_t *budget)
+{
+    char sha256[SHA256_DIGEST_STRING_LENGTH];
+    struct resolution found;
+    struct span bytes = {0};
+    const char *named;
+
+    if (planner_absolute(planner, &pin->path, &named) < 0 ||
+        planner_resolve(planner, named, &found) < 0 ||
+        planner_refuse_escape(planner, named, &found, found.wanted) < 0 ||
+        read_whole(planner, named, &found, budget, &bytes) < 0)
+        return -1;
+    SHA256Data((const uint8_t *)bytes.data, bytes.size, sha256);
+    if (strcmp(sha256, pin->sha256) != 0)
+        return fail(planner->err, E_DEFINITION_MISMATCH, "%s has the SHA-256 %s, not %s", named,
+                    sha256, pin->sha256);
+
+    struct entry copy = {ENTRY_VERIFIED, found.path,         "verified by its hash",
+                         bytes.data,     .node = found.node, .size = bytes.size};
+    for (size_t i = 0; i < found.hop_count; i++) {
+        const struct hop *hop = &found.hops[i];
+        if (hop->target &&
+            keep_in_place(planner, &(struct entry){.path = hop->path, .node = hop->node}) < 0)
+            return -1;
+    }
+    if (planner_pin_way(planner, &found) < 0 || planner_add(planner, copy) < 0)
+        return -1;
+    return keep_in_place(planner, &copy);
+}
+
+int plan_verified(struct planner *planner)
+{
+    const struct verifications *pins = &planner->policy->verify;
+    size_t budget = MAX_VERIFIED_BYTES;
+
+    for (size_t i = 0; i < pins->count; i++)
+        if (verify(planner, &pins->items[i], &budget) < 0)
+            return -1;
+    return 0;
+}
+
+/* The directories above `path`, up to the top of the bind that they are seen through. */
+static int find_directories_above(struct planner *planner, const char *path,
+                                  struct strings *directories)
+{
+    char *above = arena_copy(planner->arena, path);
+
+    if (!above)
+        return fail_memory(planner->err);
+    for (path_cut_name(above); above[1]; path_cut_name(above)) {
+        const struct entry *holder = plan_find_mount(planner->plan, above);
+        if (!holder || holder->kind != ENTRY_BIND || holder->writable)
+            break;
+        if (planner_remember(planner, directories, arena_copy(planner->arena, above)) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int add_child(struct planner *planner, const char *path)
+{
+    const struct host *host = planner->host;
+    struct entry entry = {ENTRY_BIND, path, .reason = "beside a verified file"};
+    char target[PATH_MAX];
+
+    errno = host->inspect(host, path, &entry.node);
+    if (!errno && S_ISLNK(entry.node.mode)) {
+        errno = host->read_link(host, path, target);
+        entry.kind = ENTRY_LINK;
+        if (!errno && !(entry.text = arena_copy(planner->arena, target)))
+            return fail_memory(planner->err);
+    }
+    if (errno)
+        return errno == ENOENT
+                   ? 0
+                   : fail_errno(planner->err, E_PATH_INACCESSIBLE, "cannot look at %s", path);
+    return planner_add(planner, entry);
+}
+
+static int rebuild(struct planner *planner, const char *directory, const struct strings *all)
+{
+    struct listing listing;
+
+    if (planner_list(planner, directory, &listing) < 0)
+        return -1;
+    if (listing.is_forbidden)
+        return fail(planner->err, E_PATH_INACCESSIBLE,
+                    "cannot list %s, as keeping a verified file in it needs", directory);
+    for (size_t i = 0; i < listing.count; i++) {
+        const char *path = planner_join(planner, directory, listing.items[i].name);
+        if (!path)
+            return fail_memory(planner->err);
+        if (!trees_have(all, path) && add_child(planner, path) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* After the entries are in order, so that it opens no directory that a mask covers. */
+int plan_verified_ways(struct planner *planner)
+{
+    struct strings directories = {0};
+    const char *top = NULL;
+
+    for (size_t i = 0; i < planner->verified.count; i++)
+        if (find_directories_above(planner, planner->verified.items[i], &directories) < 0)
+            return -1;
+    trees_sort(&directories);
+    for (size_t i = 0; i < directories.count; i++) {
+        const char *path = directories.items[i];
+        if (i > 0 && strcmp(path, directories.items[i - 1]) == 0)
+            continue;
+        char *parent = arena_copy(planner->arena, path);
+        if (!parent)
+            return fail_memory(planner->err);
+        path_cut_name(parent);
+        top = trees_have(&directories, parent) ? top : path;
+        struct entry entry = {top == path ? ENTRY_COVER : ENTRY_DIRECTORY, path,
+                              .reason = WAY_REASON};
+        if (planner_add(planner, entry) < 0 || rebuild(planner, path, &directories) < 0)
+            return -1;
+    }
+    return top ? plan_order(planner) : 0;
+}
+
+int plan_check_verified(const struct plan *plan, const struct host *host, struct error *err)
+{
+    for (size_t i = 0; i < plan->watch.replaceable_count; i++) {
+        const struct entry *entry = &plan->watch.replaceable[i];
+        struct node now;
+        if (host->inspect(host, entry->path, &now) == 0 && now.device == entry->node.device &&
+            now.inode == entry->node.inode)
+            continue;
+        error_set(err, E_PATH_CHANGED,
+                  "the host replaced the verified %s during the run, and the command may have seen "
+                  "the new file",
+                  entry->path);
+        return fail_hint(err, "keep it outside the writable grants, where it cannot be replaced");
+    }
+    return 0;
+}
