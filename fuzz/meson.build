@@ -1,4 +1,4 @@
-targets = ['base64', 'dialogue', 'dns', 'gitconfig', 'gitindex', 'hosts', 'http_body',
+targets = ['answer', 'base64', 'call', 'dialogue', 'dns', 'gitconfig', 'gitindex', 'hosts', 'http_body',
            'http_head', 'policy', 'punycode', 'replies', 'rules', 'socks', 'tls', 'units', 'upstream']
 
 # Without libFuzzer they are only compiled, which keeps them building and lets clang-tidy see them.

@@ -57,6 +57,7 @@ static const struct probe *const PROBES[] = {
     &PROBE_GIT_CREDENTIALS,
     &PROBE_TOOLCHAINS,
     &PROBE_PRIVATE_TERMINAL,
+    &PROBE_VERIFY,
 };
 /* clang-format on */
 

@@ -75,3 +75,6 @@ extern const struct probe PROBE_DENY_PATTERN;
 extern const struct probe PROBE_GIT_CREDENTIALS;
 extern const struct probe PROBE_TOOLCHAINS;
 extern const struct probe PROBE_PRIVATE_TERMINAL;
+
+/* embedding.c */
+extern const struct probe PROBE_VERIFY;
