@@ -32,9 +32,15 @@ project_files() {
 		tests+=(-o -path "./$pattern")
 	done
 	(cd "$ROOT" && find . \
-		\( -path ./.git -o -path ./build -o -path './build-*' -o -path ./.cache \
+		\( -path ./.git -o -path ./build -o -path './build-*' -o -path ./.cache -o -path ./dist \
+		-o -path ./bindings/python/build -o -name node_modules -o -name '*.egg-info' \
 		-o -name __pycache__ -o -name .pytest_cache -o -name .mypy_cache \) -prune \
 		-o ! -type d \( "${tests[@]}" \) -printf '%P\0') | sort -z
+}
+
+# copy_project DIR PATTERN...: copy those of the project's files to the same places beneath DIR.
+copy_project() {
+	project_files "${@:2}" | tar -C "$ROOT" --null -T - -c | tar -C "$1" -x --no-same-owner
 }
 
 # shellcheck source=scripts/lib/packages.sh

@@ -1,0 +1,78 @@
+# bash completion for pinfold. Subcommands, flags and operands are read from its --help.
+# shellcheck shell=bash
+
+_pinfold_words() { mapfile -t COMPREPLY < <(compgen -W "$1" -- "$cur"); }
+
+# _pinfold_operand OPERAND: complete what the help calls OPERAND.
+_pinfold_operand() {
+	case $1 in
+	*'|'*) _pinfold_words "${1//|/ }" ;;
+	DIR | STAGE) _filedir -d ;;
+	FILE | PATH*) _filedir ;;
+	NAME*) _pinfold_words "$(compgen -e)" ;;
+	UID*) _pinfold_words "$(compgen -u)" ;;
+	esac
+}
+
+# _pinfold_command INDEX: complete the command line that starts at words[INDEX].
+_pinfold_command() {
+	# Bash splits COMP_WORDS at = and : as well, so its indices are not those of `words`.
+	local before offset=0
+	printf -v before %s "${words[@]:0:$1}"
+	while [[ $before ]] && ((offset < COMP_CWORD)); do
+		before=${before:${#COMP_WORDS[offset]}}
+		offset=$((offset + 1))
+	done
+	_command_offset "$offset"
+}
+
+_pinfold() {
+	# shellcheck disable=SC2034 # _init_completion sets them all
+	local cur prev words cword
+	_init_completion -n =: || return
+	local program=${words[0]/#\~\//$HOME/} subcommands
+	subcommands=$("$program" --help 2>/dev/null | sed -nE 's/^  ([a-z][a-z-]*) .*/\1/p')
+	if ((cword == 1)); then
+		_pinfold_words "$subcommands --help --version"
+		return
+	fi
+	[[ $'\n'$subcommands$'\n' == *$'\n'"${words[1]}"$'\n'* ]] || return
+
+	local help usage flag operand i
+	local -A operands=([--help]='')
+	help=$("$program" "${words[1]}" --help 2>/dev/null)
+	usage=${help%%$'\n\n'*}
+	[[ $usage != *'[--json]'* ]] || operands[--json]=''
+	while read -r flag operand; do
+		operands[$flag]=$operand
+	done < <(sed -nE 's/^  (--[a-z0-9-]+)( [^ ]+)?.*/\1\2/p' <<<"$help")
+
+	# Flags end at -- or at the first word that is neither a flag nor a flag's operand.
+	for ((i = 2; i < cword; i++)); do
+		if [[ ${words[i]} == -- || ${words[i]} != -* ]]; then
+			[[ $usage == *COMMAND* ]] || continue
+			[[ ${words[i]} != -- ]] || i=$((i + 1))
+			_pinfold_command "$i"
+			return
+		fi
+		[[ ! ${operands[${words[i]}]-} ]] || i=$((i + 1))
+	done
+
+	if ((i > cword)); then
+		_pinfold_operand "${operands[$prev]}"
+	elif [[ $cur == --*=* ]]; then
+		operand=${operands[${cur%%=*}]-} cur=${cur#*=}
+		_pinfold_operand "$operand"
+	elif [[ $cur == -* ]]; then
+		_pinfold_words "${!operands[*]}"
+	else
+		case $usage in
+		*COMMAND*) _pinfold_command "$cword" ;;
+		*CODE*) _pinfold_words "$("$program" explain | grep -v '^ ')" ;;
+		*STAGE*) _pinfold_operand STAGE ;;
+		*) _pinfold_words "${!operands[*]}" ;;
+		esac
+	fi
+}
+
+complete -F _pinfold pinfold
