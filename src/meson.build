@@ -115,6 +115,7 @@ core_sources = files(
   'supervise/watch.c',
   'probe/catalogue.c',
   'probe/egress.c',
+  'probe/embedding.c',
   'probe/everyday.c',
   'probe/files.c',
   'probe/inheritance.c',
