@@ -1,0 +1,226 @@
+/*
+ * libpinfold: run untrusted commands in a sandbox, from C or C++. See pinfold(3).
+ *
+ * Each run is a fresh pinfold process, which dies with the calling process. Every outcome is a
+ * result, a missing pinfold program included, and no failure leads to an unconfined run.
+ *
+ * Arguments are copied. An object that is returned belongs to the caller, and a const pointer to
+ * the object it came from. The _free functions accept NULL. Any number of threads may use an object
+ * at once, as long as none of them changes or frees it.
+ */
+#ifndef PINFOLD_H
+#define PINFOLD_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct pinfold_policy;
+struct pinfold_call;
+struct pinfold_process;
+struct pinfold_result;
+struct pinfold_code;
+
+enum pinfold_status {
+    PINFOLD_STATUS_OK,
+    PINFOLD_STATUS_NONZERO,
+    PINFOLD_STATUS_SIGNALED,
+    PINFOLD_STATUS_TIMEOUT,
+    PINFOLD_STATUS_CANCELLED,
+    PINFOLD_STATUS_LIMIT,
+    PINFOLD_STATUS_REFUSED,
+    PINFOLD_STATUS_ERROR
+};
+
+enum pinfold_stream {
+    PINFOLD_STDIN,
+    PINFOLD_STDOUT,
+    PINFOLD_STDERR
+};
+
+/* The library's version, such as "0.1.0". Static. */
+const char *pinfold_version(void);
+
+/*
+ * Policies. A key is that of a policy file, with a dot after its section: "read", "limits.timeout".
+ *
+ * Setters return 0 or -1. After a failure the policy is poisoned: whatever uses it gets that first
+ * error as its result. NULL counts as a poisoned policy. So it is enough to check the result.
+ */
+
+/* Grants a scratch workspace and the system's programs. NULL if memory runs out. */
+struct pinfold_policy *pinfold_policy_new(void);
+
+/* From the text of a policy file; poisoned if that is invalid. NULL if memory runs out. */
+struct pinfold_policy *pinfold_policy_from_json(const char *json, size_t size);
+
+void pinfold_policy_free(struct pinfold_policy *policy);
+
+/* Sets a path or an amount: ("workspace", "/srv/job"), ("limits.memory", "512M"). */
+int pinfold_policy_set(struct pinfold_policy *policy, const char *key, const char *value);
+
+/* Sets a switch: ("children", false). */
+int pinfold_policy_set_bool(struct pinfold_policy *policy, const char *key, bool value);
+
+/* Appends to a list: ("read", "/opt/data"), ("network.allow", "example.com"). */
+int pinfold_policy_add(struct pinfold_policy *policy, const char *key, const char *value);
+
+/* Sets a member of an object: ("env", "CI", "1"). `name` must be UTF-8. */
+int pinfold_policy_put(struct pinfold_policy *policy, const char *key, const char *name,
+                       const char *value);
+
+/*
+ * Gives the pinfold program these NAME=VALUE strings, ended by NULL, in place of `environ`. It
+ * reads "credentials" and "pass_env" from them. They must be trusted: pinfold is not confined.
+ */
+int pinfold_policy_set_environment(struct pinfold_policy *policy, const char *const *environment);
+
+/* The message of the error that poisoned the policy, or NULL. The policy owns it. */
+const char *pinfold_policy_get_error(const struct pinfold_policy *policy);
+
+/* Running to completion. These block, and never return NULL. The caller frees the result. */
+
+/* Runs `argv`, which ends with NULL, and captures its output. `input` may be NULL if size is 0. */
+struct pinfold_result *pinfold_run(const struct pinfold_policy *policy, const char *const *argv,
+                                   const void *input, size_t size);
+
+/* Runs nothing. If the status is OK, the result's JSON is the plan. */
+struct pinfold_result *pinfold_plan(const struct pinfold_policy *policy);
+
+/*
+ * Proves the controls on this host, and those of `policy`, which may here be NULL for none. If the
+ * status is OK, or NONZERO because a probe is not proved, the result's JSON is the findings.
+ */
+struct pinfold_result *pinfold_probe(const struct pinfold_policy *policy);
+
+/* Processes. Their descriptors belong to them: poll these, but do not close them. */
+
+/*
+ * Starts `argv` with its three streams connected to the caller, who frees the process. A run that
+ * cannot start gives a process that has ended. NULL, if memory runs out, acts as such a process.
+ */
+struct pinfold_process *pinfold_spawn(const struct pinfold_policy *policy, const char *const *argv);
+
+/* Readable once the run has ended. -1 if the caller was too short of resources to start it. */
+int pinfold_process_get_fd(const struct pinfold_process *process);
+
+/* For poll. -1 for a tool call, or if the caller was too short of resources to start the run. */
+int pinfold_process_get_stream_fd(const struct pinfold_process *process,
+                                  enum pinfold_stream stream);
+
+/* Like read(2) on stdout or stderr: 0 at the end, -1 with EAGAIN if it would block. */
+ssize_t pinfold_process_read(const struct pinfold_process *process, enum pinfold_stream stream,
+                             void *data, size_t size);
+
+/* Like write(2) on stdin: -1 with EAGAIN if it would block, or EPIPE. Raises no SIGPIPE. */
+ssize_t pinfold_process_write(const struct pinfold_process *process, const void *data, size_t size);
+
+/* Ends the command's input, even if a fork of the caller holds a copy of the descriptor. */
+void pinfold_process_end_input(const struct pinfold_process *process);
+
+/*
+ * Sends the sandbox SIGTERM, and SIGKILL after the grace time; a later call skips what is left of
+ * that. Does not block. Safe while another thread waits, and after the end.
+ */
+void pinfold_process_cancel(struct pinfold_process *process);
+
+/*
+ * Blocks until the run has ended, which output that nobody reads can delay for ever. Never returns
+ * NULL. The caller frees the result.
+ */
+struct pinfold_result *pinfold_process_wait(const struct pinfold_process *process);
+
+/* Kills the run if it has not ended. In a fork of its owner, only frees the copy. */
+void pinfold_process_free(struct pinfold_process *process);
+
+/* Tool calls. Setters return 0 or -1, and poison the call as a policy's do. */
+
+/* `argv` ends with NULL. Sources must lie in `staging_root`. NULL if memory runs out. */
+struct pinfold_call *pinfold_call_new(const char *const *argv, const char *staging_root);
+
+void pinfold_call_free(struct pinfold_call *call);
+
+/* Shows the tool a file, read-only. `path` is absolute, or relative to the staging root. */
+int pinfold_call_add_source(struct pinfold_call *call, const char *path);
+
+/* Such as "500ms". The default is "10s". */
+int pinfold_call_set_timeout(struct pinfold_call *call, const char *timeout);
+
+/* Copies the policy's keys, its environment, and its error if it is poisoned. */
+int pinfold_call_set_profile(struct pinfold_call *call, const struct pinfold_policy *profile);
+
+/* Refuses the call unless the file has this SHA-256, in hex. The tool sees the hashed bytes. */
+int pinfold_call_set_definition(struct pinfold_call *call, const char *path, const char *sha256);
+
+/* Lets the profile grant writable paths and the network. The default is false. */
+int pinfold_call_set_side_effects(struct pinfold_call *call, bool allowed);
+
+/* The message of the error that poisoned the call, or NULL. The call owns it. */
+const char *pinfold_call_get_error(const struct pinfold_call *call);
+
+/* Runs the tool with JSON `parameters` on stdin. Never NULL. The caller frees the result. */
+struct pinfold_result *pinfold_call_run(const struct pinfold_call *call, const char *parameters,
+                                        size_t size);
+
+/* The same as a process to poll, cancel and wait for, which the caller frees. It has no streams. */
+struct pinfold_process *pinfold_call_spawn(const struct pinfold_call *call, const char *parameters,
+                                           size_t size);
+
+/* Results. The result owns each string that these return. */
+
+void pinfold_result_free(struct pinfold_result *result);
+
+enum pinfold_status pinfold_result_get_status(const struct pinfold_result *result);
+
+/* What `pinfold run` would exit with. */
+int pinfold_result_get_exit_code(const struct pinfold_result *result);
+
+/* The signal that killed the command or cancelled the run, or 0. */
+int pinfold_result_get_signal(const struct pinfold_result *result);
+
+/* Which limit ended the run, such as "memory", or NULL. */
+const char *pinfold_result_get_limit(const struct pinfold_result *result);
+
+/* NULL if there is no error. Escape the message and the hint before printing them. */
+const char *pinfold_result_get_error_code(const struct pinfold_result *result);
+const char *pinfold_result_get_error_message(const struct pinfold_result *result);
+const char *pinfold_result_get_error_hint(const struct pinfold_result *result);
+
+/* The exact bytes captured, and a NUL that `size` does not count. `size` may be NULL. */
+const char *pinfold_result_get_stdout(const struct pinfold_result *result, size_t *size);
+const char *pinfold_result_get_stderr(const struct pinfold_result *result, size_t *size);
+
+/* Whether any output was dropped. */
+bool pinfold_result_is_truncated(const struct pinfold_result *result);
+
+/* A tool's answer, as JSON text with its numbers as written; NULL if there is none. */
+const char *pinfold_result_get_answer(const struct pinfold_result *result);
+
+/* All of the result, as `--json` prints it: usage, controls, denials and the rest. */
+const char *pinfold_result_get_json(const struct pinfold_result *result);
+
+/* The status as the JSON spells it, or NULL if it is none. Static. */
+const char *pinfold_status_get_name(enum pinfold_status status);
+
+/* Error codes. All that these return is static. */
+
+/* NULL if `name` is NULL or unknown. */
+const struct pinfold_code *pinfold_code_find(const char *name);
+
+/* Lists the codes, from 0. NULL after the last. */
+const struct pinfold_code *pinfold_code_at(size_t index);
+
+const char *pinfold_code_get_name(const struct pinfold_code *code);
+const char *pinfold_code_get_meaning(const struct pinfold_code *code);
+const char *pinfold_code_get_trigger(const struct pinfold_code *code);
+const char *pinfold_code_get_remedy(const struct pinfold_code *code);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
