@@ -36,6 +36,7 @@ struct order {
 /* What is needed only until the child has started. */
 struct launch {
     struct arena arena;
+    struct strings argv;
     int fds[CHILD_FD_COUNT];
 };
 
@@ -62,24 +63,12 @@ static int check_order(const struct order *order, struct error *err)
     return 0;
 }
 
-static size_t count_words(const char *const *words)
+static int add_words(struct launch *launch, const char *const *words)
 {
-    size_t count = 0;
-
-    while (words && words[count])
-        count++;
-    return count;
-}
-
-static const char **join_words(const struct order *order, struct arena *arena)
-{
-    size_t own = count_words(order->words);
-    size_t all = own + count_words(order->command);
-    const char **argv = arena_alloc(arena, all + 1, sizeof(*argv));
-
-    for (size_t i = 0; argv && i < all; i++)
-        argv[i] = i < own ? order->words[i] : order->command[i - own];
-    return argv;
+    for (; words && *words; words++)
+        if (strings_add(&launch->argv, &launch->arena, *words) < 0)
+            return -1;
+    return 0;
 }
 
 /* Input is a socket: unlike a pipe, it can be written without SIGPIPE and ended despite forks. */
@@ -153,11 +142,11 @@ static int launch(struct pinfold_process *process, const struct order *order, st
         (order->job != JOB_SPAWN && capture_streams(process, order, launch.fds, err) < 0) ||
         (request && pass_document(request, &launch, err) < 0) || pass_lifeline(&launch, err) < 0)
         return -1;
-    const char **argv = join_words(order, &launch.arena);
-    if (!argv)
+    if (add_words(&launch, order->words) < 0 || add_words(&launch, order->command) < 0 ||
+        strings_terminate(&launch.argv, &launch.arena) < 0)
         return fail_memory(err);
-    return child_start(argv, request ? request->environment : NULL, launch.fds, &process->pidfd,
-                       err);
+    return child_start(launch.argv.items, request ? request->environment : NULL, launch.fds,
+                       &process->pidfd, err);
 }
 
 static struct pinfold_process *start(struct order order)

@@ -78,6 +78,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(threads_share_a_policy_while_others_allocate),
     };
+    /* The library is under test, and a sanitized pinfold takes over three times as long. */
+    const char *quicker = getenv("PINFOLD_UNSANITIZED_BIN");
 
+    if (quicker)
+        setenv("PINFOLD_BIN", quicker, 1);
     return cmocka_run_group_tests(tests, enter_directory, leave_directory);
 }
