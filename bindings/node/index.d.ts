@@ -81,6 +81,7 @@ export interface ToolCall {
   /** Default: 10 seconds. */
   timeout?: Time;
   profile?: Policy;
+  /** One more source, which must have this hash. */
   definition?: { path: Path; sha256: string };
   /** Leave to write to the host and to use the network. */
   side_effects?: boolean;

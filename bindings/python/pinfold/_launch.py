@@ -128,8 +128,6 @@ class Launch:
     def _read(self) -> Document:
         try:
             document = json.loads(_content(self._reply))
-        except RecursionError:  # only a tool's answer can be that deep
-            return failed("answer_invalid", "the answer is nested too deeply for Python to read")
         except ValueError:
             document = None
         if isinstance(document, dict) and document.get("version") == 1:

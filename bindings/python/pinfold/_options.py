@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Literal, TypedDict, Union
+from typing import Any, Literal, TypedDict, Union
 
 Text = Union[str, bytes, "PathLike[str]", "PathLike[bytes]"]
 Time = Union[float, str]  # seconds, or a string such as "500ms" or "5m"
@@ -50,7 +50,7 @@ class Policy(TypedDict, total=False):
     children: bool
     as_pid_1: bool
     user: Union[str, int]
-    verify: Mapping[str, str]
+    verify: Mapping[Any, str]  # path to SHA-256; the key type of a Mapping is invariant
     network: Union[Network, Literal[False]]
     limits: Limits
     stage: Text
