@@ -65,7 +65,12 @@ if get_option('tests')
     test('library_' + name,
       executable('test_' + name, '../../tests/lib/test_' + name + '.c', inner,
         include_directories: sources, dependencies: needs, link_with: support),
-      env: {'PINFOLD_BIN': pinfold.full_path(), 'PINFOLD_EXAMPLE': example.full_path()},
+      env: {
+        'PINFOLD_BIN': pinfold.full_path(),
+        'PINFOLD_EXAMPLE': example.full_path(),
+        # Meson's default has every pinfold fill its 16 MiB buffer for the policy.
+        'MALLOC_PERTURB_': '0',
+      },
       depends: [pinfold, example],
       timeout: 180,
     )
