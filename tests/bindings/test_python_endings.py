@@ -128,6 +128,20 @@ except KeyboardInterrupt:
         assert not alive(tmp_path)
 
 
+def test_interrupt_that_loses_the_new_process_starts_no_command(api, tmp_path, monkeypatch):
+    lost, popen = [], subprocess.Popen
+
+    def interrupted(*arguments, **options):
+        lost.append(popen(*arguments, **options))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(subprocess, "Popen", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        api.run(["touch", "ran"], workspace=tmp_path)
+    assert lost[0].wait(PATIENCE) == 125
+    assert not (tmp_path / "ran").exists()
+
+
 def test_killed_host_takes_its_run_along_though_its_fork_lives(tmp_path):
     program = """
 import os, sys

@@ -37,7 +37,7 @@ def test_workspace_is_scratch_unless_named(api, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert api.run(["touch", "made"]).status == "ok"
     assert not (tmp_path / "made").exists()
-    assert api.run(["touch", "made"], workspace=tmp_path).status == "ok"
+    assert api.run(["touch", "made"], workspace=".").status == "ok"
     assert (tmp_path / "made").exists()
 
 
@@ -62,6 +62,10 @@ def test_large_input_and_output_do_not_deadlock(api):
 def test_input_that_nobody_reads_is_no_error(api):
     assert api.run(["true"], input=bytes(4 << 20)).status == "ok"
     assert api.run(["true"], input=bytes(4 << 20), read=["/"]).status == "refused"
+
+
+def test_policy_that_pinfold_stops_reading_is_refused():
+    assert pinfold.run(["true"], env={"A": "x" * (20 << 20)}).error.code == "policy_too_large"
 
 
 def test_policy_of_50000_paths_arrives_whole(api, tmp_path):
@@ -163,8 +167,8 @@ def test_shortage_of_descriptors_is_a_result_and_leaks_none():
 
 
 def test_python_without_memfd_create_and_pidfd_open_works(api, monkeypatch):
-    monkeypatch.delattr(os, "memfd_create")
-    monkeypatch.delattr(os, "pidfd_open")
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    monkeypatch.delattr(os, "pidfd_open", raising=False)
     assert api.run(["cat"], input="through").stdout == "through"
 
 

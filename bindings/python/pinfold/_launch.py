@@ -1,15 +1,16 @@
 """One pinfold process, from its start to the document that it leaves. Both APIs are built on it.
 
-The policy and the result travel in memory files, which never fill up as a pipe does. That leaves
-the caller with two things to wait for: the input to be taken, and the process to end.
+The result arrives in a memory file, which never fills up as a pipe does. That leaves the caller
+with two things to wait for: the input to be taken, and the process to end.
 """
 
 import errno
 import json
 import os
+import socket
 import subprocess
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any, BinaryIO, Callable, NamedTuple, Optional, Union
 
 from . import _encode, _linux
@@ -25,20 +26,34 @@ class Invocation:
     """A command line being put together, with the descriptors that it names."""
 
     def __init__(self, cleanup: ExitStack) -> None:
-        self.cleanup = cleanup
         self.descriptors: list[int] = []
         self.input: Optional[bytes] = None
+        self._cleanup = cleanup
+        self._theirs = cleanup.enter_context(ExitStack())
+        self._document: Optional[tuple[socket.socket, bytes]] = None
 
     def _pass(self, file: BinaryIO) -> int:
-        self.descriptors.append(self.cleanup.enter_context(file).fileno())
+        self.descriptors.append(self._theirs.enter_context(file).fileno())
         return file.fileno()
 
     def document(self, keys: Mapping[str, object]) -> str:
-        file = _linux.memory_file()
-        fd = self._pass(file)
-        file.write(_encode.document(keys))
-        file.seek(0)
-        return f"/dev/fd/{fd}"
+        data = _encode.document(keys)
+        ours, theirs = _linux.channel()
+        self._document = self._cleanup.enter_context(ours), data
+        return f"/dev/fd/{self._pass(theirs)}"
+
+    def deliver(self) -> None:
+        """Send the document, once the process is known.
+
+        A KeyboardInterrupt inside Popen loses the new process. Without its document, that one
+        starts no command. pinfold reads it first of all, so the sending does not block for long.
+        """
+        self._theirs.close()
+        if self._document:
+            ours, data = self._document
+            with suppress(OSError):  # pinfold has ended, and its result says why
+                ours.sendall(data, socket.MSG_NOSIGNAL)
+                ours.shutdown(socket.SHUT_WR)  # closing is not enough if the host has forked
 
     def policy_flags(self, policy: Mapping[str, object]) -> Words:
         return ["--policy", self.document(policy), "--default-scratch"]
@@ -111,6 +126,7 @@ class Launch:
             self.process = subprocess.Popen(
                 [binary, subcommand, *words], pass_fds=invocation.descriptors,
                 env=request.caller_env, **streams)
+            invocation.deliver()
 
     def cancel(self) -> None:
         """Ask pinfold to end the run. A second request skips the grace time."""

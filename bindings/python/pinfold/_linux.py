@@ -1,7 +1,11 @@
-"""Two system calls that `os` lacks in portable builds of Python, such as conda's and uv's."""
+"""Descriptors to pass to pinfold.
+
+A Python that was built for an old system lacks os.pidfd_open and os.memfd_create on any kernel.
+"""
 
 import fcntl
 import os
+import socket
 from typing import BinaryIO
 
 SYS_PIDFD_OPEN = 434  # on both x86-64 and arm64
@@ -37,3 +41,15 @@ def memory_file() -> BinaryIO:
     native = hasattr(os, "memfd_create")
     fd = os.memfd_create("pinfold") if native else _libc("memfd_create", b"pinfold", MFD_CLOEXEC)
     return open(_above_stdio(fd), "r+b")
+
+
+def channel() -> tuple[socket.socket, BinaryIO]:
+    """Our end, and pinfold's."""
+    ours, theirs = socket.socketpair()
+    try:
+        for end in (ours, theirs):
+            end.setblocking(True)  # whatever socket.setdefaulttimeout says
+        return ours, open(_above_stdio(theirs.detach()), "rb", buffering=0)
+    except BaseException:
+        ours.close()
+        raise

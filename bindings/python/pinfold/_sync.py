@@ -73,7 +73,11 @@ class Sandbox:
 
     def __init__(self, request: Request) -> None:
         self._launch = Launch()
-        self._launch.start(request)
+        try:
+            self._launch.start(request)
+        except BaseException:
+            _end(self._launch)
+            raise
         process = self._launch.process
         self.pid = process.pid if process else None
         self.stdin: IO[bytes] = process.stdin if process and process.stdin else io.BytesIO()
