@@ -21,6 +21,9 @@ has_equivalent() {
 	python3) [[ -x $PYTHON ]] ;;
 	python3-pytest) "$PYTHON" -c 'import pytest' ;;
 	python3-pytest-xdist) "$PYTHON" -c 'import xdist' ;;
+	python3-jsonschema | python3-setuptools | python3-wheel) "$PYTHON" -c "import ${1#python3-}" ;;
+	bash-completion) [[ -f /usr/share/bash-completion/bash_completion ]] ;;
+	dpkg-dev) command -v dpkg-shlibdeps ;;
 	flake8 | mypy) "$PYTHON" -c "import $1" ;;
 	ninja-build) command -v ninja ;;
 	bubblewrap) command -v bwrap ;;
@@ -66,8 +69,14 @@ need_packages() {
 		apt=(sudo "${apt[@]}")
 	fi
 	say "installing ${missing[*]}"
-	# One unreachable third-party source fails the update, but need not fail the install.
-	quietly "${apt[@]}" update || say "apt-get update failed; trying the lists at hand"
-	quietly "${apt[@]}" install -y --no-install-recommends --no-remove "${missing[@]}" ||
-		die "could not install: ${missing[*]}"
+	(
+		# CI runs commands side by side, and apt waits for dpkg's lock but not for its own.
+		flock 9
+		# One unreachable third-party source fails the update, but need not fail the install.
+		quietly "${apt[@]}" update || say "apt-get update failed; trying the lists at hand"
+		quietly "${apt[@]}" install -y --no-install-recommends --no-remove "${missing[@]}"
+	) 9<"$ROOT/dev" || die "could not install: ${missing[*]}"
 }
+
+# Some builds of nodejs include npm, and conflict with Debian's.
+need_npm() { command -v npm >/dev/null || need_packages nodejs npm; }

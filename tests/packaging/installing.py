@@ -45,6 +45,5 @@ def assert_library_works(libdir, place, **variables):
     flags = run("pkg-config", "--cflags", "--libs", "pinfold",
                 PKG_CONFIG_PATH=libdir / "pkgconfig", **variables).split()
     run("gcc", "-Wall", "-Werror", PROJECT / "examples/run.c", *flags, "-o", place / "example")
-    said = run(place / "example", "sh", "-c", "echo pid=$$", cwd=place, LD_LIBRARY_PATH=libdir,
-               **variables)
-    assert "pid=2\n" in said
+    said = run(place / "example", cwd=place, LD_LIBRARY_PATH=libdir, **variables)
+    assert said == "hello from the sandbox\n"
