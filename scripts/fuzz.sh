@@ -20,8 +20,8 @@ run_target() {
 		"$place/corpus" >"$place/log" 2>&1; then
 		printf '%-12s%s\n' "$1" "$(tail -n 1 "$place/log")"
 	else
-		heading "$1 failed; all of this is in $place/log"
-		grep -v '^#[0-9]' "$place/log" | tail -n 60
+		heading "$1 failed; all of this is in $place/log
+$(grep -v '^#[0-9]' "$place/log" | tail -n 60)"
 		return 1
 	fi
 }
@@ -41,14 +41,28 @@ for name; do
 	[[ " ${known[*]} " == *" $name "* ]] || die "no target '$name'; there are: ${known[*]}"
 done
 
+# A target that is named twice would share its log with itself.
+mapfile -t names < <(printf '%s\n' "$@" | sort -u)
+set -- "${names[@]}"
+
 need_packages "${BUILD_PACKAGES[@]}" clang libclang-rt-dev
-CC=clang build build-fuzz all -Dfuzz=true -Db_sanitize=address,undefined -Db_lundef=false \
-	-Dc_args=-fno-sanitize-recover=all
+CC=clang build build-fuzz "${*/#/fuzz/}" -Dfuzz=true -Db_sanitize=address,undefined \
+	-Db_lundef=false -Doptimization=1 -Dc_args=-fno-sanitize-recover=all
 
 export UBSAN_OPTIONS=print_stacktrace=1${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}
 failed=()
-for name; do
-	run_target "$name" || failed+=("$name")
+cores=$(nproc)
+while (($#)); do
+	# The targets all take equally long, so batches keep every core busy.
+	batch=("${@:1:cores}") pids=()
+	shift "${#batch[@]}"
+	for name in "${batch[@]}"; do
+		run_target "$name" &
+		pids+=($!)
+	done
+	for i in "${!batch[@]}"; do
+		wait "${pids[i]}" || failed+=("${batch[i]}")
+	done
 done
 ((${#failed[@]} == 0)) || die "findings in: ${failed[*]}"
 say "no findings"

@@ -8,30 +8,73 @@ NO_TEST_SELECTED=5 # pytest's exit status
 
 # What the tests of everyday work run in the sandbox.
 EVERYDAY_PACKAGES=(make cmake gdb python3-venv netbase tmux vim-tiny less)
-# Some builds of nodejs include npm, and conflict with Debian's.
-command -v npm >/dev/null || EVERYDAY_PACKAGES+=(npm)
 
 # The egress tests' network, and their real clients. Dropbear is the ssh server because installing
 # it starts no daemon.
 EGRESS_PACKAGES=(iproute2 mount openssl ca-certificates curl python3-pip nodejs default-jre-headless
 	openssh-client dropbear-bin)
 
+PACKAGING_PACKAGES=(bash-completion zsh fish python3-jsonschema dpkg-dev python3-pip
+	python3-setuptools python3-wheel python3-venv)
+
+# Where cgroups are root's alone, only root's runs of these files reach the code for them.
+CGROUP_TESTS=(tests/e2e/test_{limits,probe,user}.py)
+
 # A finding ends the process, with a status that no test expects. Reports stay on stderr, where
 # the end-to-end harness looks for them: init could not open a log file from inside the sandbox.
 export ASAN_OPTIONS=exitcode=99:detect_stack_use_after_return=1${ASAN_OPTIONS:+:$ASAN_OPTIONS}
 export UBSAN_OPTIONS=exitcode=99:print_stacktrace=1${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}
 
-pytest=("$PYTHON" -B -m pytest -q -n 2 -p no:cacheprovider --rootdir=. -o testpaths=tests/e2e "$@")
 summary=()
 failures=0
 narrowed=$(($# > 0))
 any_selected=0
+paths=()   # the arguments that name tests
+options=() # the others
+
+# sort_arguments ARG...
+sort_arguments() {
+	local word path previous=
+	for word; do
+		if [[ ${word%%::*} && -e ${word%%::*} &&
+			! $previous =~ ^(-[kmpco]|--(deselect|ignore|basetemp|junit-?xml))$ ]]; then
+			path=$(realpath --relative-to=. -- "${word%%::*}")
+			case $path in
+			. | tests) paths+=(tests/{unit,e2e,bindings,packaging}) ;;
+			tests/kernels | tests/kernels/*) die "the guests are run by ./dev test-kernels" ;;
+			*) paths+=("$path${word#"${word%%::*}"}") ;;
+			esac
+		elif [[ $word == tests/* && $previous != -* ]]; then
+			die "there is no $word"
+		else
+			options+=("$word")
+		fi
+		previous=$word
+	done
+	if ((${#paths[@]} == 0)); then
+		paths=(tests/{e2e,bindings,packaging})
+		((narrowed)) || paths+=(tests/unit)
+	fi
+}
+
+# select_beneath DIR...: set `selected` to the paths in these directories. Fails if there is none.
+select_beneath() {
+	local directory path
+	selected=()
+	for directory; do
+		for path in "${paths[@]}"; do
+			[[ $path/ != "$directory"/* ]] || selected+=("$path")
+		done
+	done
+	((${#selected[@]}))
+}
 
 # pass TITLE COMMAND...
 pass() {
 	local title=$1 start=$SECONDS status=0 outcome=ok
 	heading "$title"
 	"${@:2}" || status=$?
+	((status == NO_TEST_SELECTED)) || any_selected=1
 	if ((status == NO_TEST_SELECTED && narrowed)); then
 		outcome=empty
 	elif ((status != 0)); then
@@ -48,39 +91,63 @@ unit_tests() {
 	meson test -C "$1" --no-rebuild --print-errorlogs --timeout-multiplier 5
 }
 
-# end_to_end DIR PROJECT [RUNNER]
+# run_pytest DIR RUNNER PYTEST_ARG...: test DIR/pinfold. RUNNER is env or as_unprivileged.
+run_pytest() {
+	local project=$ROOT
+	[[ $2 == env ]] || project=$PUBLIC/project
+	"$2" PINFOLD_BIN="$project/$1/pinfold" PINFOLD_ATTEMPT="$project/build/attempt" \
+		"$PYTHON" -B -m pytest -q -n 2 -p no:cacheprovider --rootdir=. "${@:3}" "${options[@]}"
+}
+
+# end_to_end DIR
 end_to_end() {
-	local status=0
-	"${3:-env}" PINFOLD_BIN="$2/$1/pinfold" PINFOLD_ATTEMPT="$2/build/attempt" "${pytest[@]}" ||
-		status=$?
-	((status == NO_TEST_SELECTED)) || any_selected=1
-	return "$status"
-}
-
-# test_build DIR
-test_build() {
-	pass "$1/: unit tests" unit_tests "$1"
-	pass "$1/: end to end, as uid $EUID" end_to_end "$1" "$ROOT"
-	if ((EUID == 0)); then
-		pass "$1/: end to end, as uid $UNPRIVILEGED_ID" end_to_end "$1" "$PUBLIC/project" \
-			as_unprivileged
+	local title="$1/: end to end, as uid"
+	if [[ $1 == build-sanitize ]] && ((EUID == 0 && !narrowed)); then
+		# The rest would take the same paths through pinfold as in the unprivileged pass.
+		pass "$title 0, cgroups" run_pytest "$1" env "${CGROUP_TESTS[@]}"
+		pass "$title 0, marked root" run_pytest "$1" env -m root tests/e2e \
+			"${CGROUP_TESTS[@]/#/--ignore=}"
+	else
+		pass "$title $EUID" run_pytest "$1" env "${selected[@]}"
 	fi
+	((EUID != 0)) || pass "$title $UNPRIVILEGED_ID" run_pytest "$1" as_unprivileged "${selected[@]}"
 }
 
-need_packages "${BUILD_PACKAGES[@]}" libcmocka-dev python3-pytest python3-pytest-xdist \
-	bubblewrap strace git util-linux "${EGRESS_PACKAGES[@]}" "${EVERYDAY_PACKAGES[@]}"
 cd "$ROOT" || exit
-build_with_tests
-# UBSan reads its options only at the first finding, when init has long wiped its environment.
-build build-sanitize all -Dtests=true -Dwerror=true -Dstatic=false -Db_sanitize=address,undefined \
-	-Dc_args=-fno-sanitize-recover=all
-((EUID != 0)) || make_public_copy build/pinfold build/attempt build-sanitize/pinfold
+sort_arguments "$@"
 
-test_build build
-test_build build-sanitize
+packages=("${BUILD_PACKAGES[@]}" libcmocka-dev python3-pytest python3-pytest-xdist bubblewrap strace
+	git util-linux "${EGRESS_PACKAGES[@]}" "${EVERYDAY_PACKAGES[@]}")
+! select_beneath tests/packaging || packages+=("${PACKAGING_PACKAGES[@]}")
+need_packages "${packages[@]}"
+need_npm
+
+build_with_tests
+if select_beneath tests/{unit,lib,e2e}; then
+	# UBSan reads its options only at the first finding, when init has long wiped its environment.
+	build build-sanitize all -Dtests=true -Dwerror=true -Dstatic=false -Doptimization=1 \
+		-Db_sanitize=address,undefined -Dc_args=-fno-sanitize-recover=all
+fi
+
+if select_beneath tests/{unit,lib}; then
+	pass "build/: unit tests" unit_tests build
+	pass "build-sanitize/: unit tests" unit_tests build-sanitize
+fi
+if select_beneath tests/e2e; then
+	((EUID != 0)) || make_public_copy build/pinfold build/attempt build-sanitize/pinfold
+	end_to_end build
+	end_to_end build-sanitize
+fi
+if select_beneath tests/bindings; then
+	pass "the Node and Python packages" run_pytest build env "${selected[@]}"
+fi
+if select_beneath tests/packaging; then
+	# A file's tests share what they build.
+	pass "packaging" run_pytest build env --dist loadfile "${selected[@]}"
+fi
 
 heading summary
 printf '%s\n' "${summary[@]}"
 ((EUID == 0)) || say "ran as uid $EUID only: the tests marked 'root' need ./dev test run by root"
-((any_selected)) || die "no end-to-end test was selected"
+((any_selected)) || die "no test was selected"
 ((failures == 0)) || die "$failures of ${#summary[@]} passes failed"

@@ -16,9 +16,10 @@ configure() {
 	echo "$*" >"$stamp"
 }
 
-# build DIR TARGET [OPTION...]: bring TARGET up to date, in silence if it already is.
+# build DIR 'TARGET...' [OPTION...]: bring the targets up to date, in silence if they already are.
 build() {
-	local dir=$1 target=$2
+	local dir=$1 targets
+	read -r -a targets <<<"$2"
 	shift 2
 	mkdir -p "$ROOT/$dir"
 	# shellcheck disable=SC2094 # the directory is opened only to be locked
@@ -26,10 +27,10 @@ build() {
 		# Two ninjas in one directory corrupt each other's output.
 		flock 9
 		if [[ ! -f $ROOT/$dir/build.ninja ]] ||
-			[[ $(ninja -C "$ROOT/$dir" -n "$target" 2>&1) != *'no work to do'* ]]; then
+			[[ $(ninja -C "$ROOT/$dir" -n "${targets[@]}" 2>&1) != *'no work to do'* ]]; then
 			say "building in $dir/"
 		fi
-		configure "$dir" "$@" && quietly ninja -C "$ROOT/$dir" "$target"
+		configure "$dir" "$@" && quietly ninja -C "$ROOT/$dir" "${targets[@]}"
 	) 9<"$ROOT/$dir" || die "the build in $dir/ failed"
 }
 

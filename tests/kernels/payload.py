@@ -67,7 +67,9 @@ def assemble(guest: Guest, destination: Path) -> None:
     built = build(guest)
     (destination / "build" / "unit").mkdir(parents=True)
     for test in json.loads(output_of("meson", "introspect", "--tests", built)):
-        shutil.copy(test["cmd"][0], destination / "build" / "unit")
+        # The library's tests find it, and their programs, by paths of the build directory.
+        if not test["name"].startswith("library_"):
+            shutil.copy(test["cmd"][0], destination / "build" / "unit")
     for name in PROGRAMS:
         shutil.copy(built / name, destination / "build")
     for name in os.fsdecode(dev_function("project_files", "*")).split("\0")[:-1]:
