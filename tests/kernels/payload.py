@@ -40,6 +40,10 @@ pkgconfig = 'pkg-config'
 sys_root = '{guest.system}'
 pkg_config_libdir = '{guest.system}/usr/lib/{triplet}/pkgconfig'
 
+[built-in options]
+# As in a native build, the libraries' headers are the system's, and give no warnings.
+c_args = ['-isystem', '{guest.system}/usr/include']
+
 [host_machine]
 system = 'linux'
 cpu_family = '{cpu}'
