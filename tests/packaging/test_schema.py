@@ -7,12 +7,15 @@ import pytest
 
 from installing import BUILD, PINFOLD, attempt
 
+HASH = "aB" * 32
+
 ACCEPTED = [
     {},
     {"$schema": "policy.schema.json", "workspace": ".", "cwd": ".", "scratch": False},
     {"scratch": True, "baseline": False, "children": False, "read_host": False},
     {"read": ["/usr", {"base64": "L3Vzcg=="}], "read_optional": ["absent"], "deny": ["**/.env"]},
     {"env": {"A": "", "B": "x=y", "C": {"base64": "/w=="}}, "pass_env": ["HOME"]},
+    {"verify": {"tool.py": HASH}}, {"verify": [f"a=b={HASH}"]},
     {"user": 1000}, {"user": "1000:1000"},
     {"network": False}, {"network": {"unrestricted": True}},
     {"network": {"allow": ["*.example.com:8443"], "addresses": ["10.0.0.0/8"]}},
@@ -30,6 +33,8 @@ REFUSED = [
     *({"read": paths} for paths in ("/usr", [1], [""], ["a\0b"], ["x" * 4096], [{"base64": "!"}],
                                     [{"base64": "L3Vzcg==", "more": 1}], [{}])),
     *({"env": settings} for settings in (["A=1"], {"A": 1}, {"A=B": "c"}, {"": "c"})),
+    *({"verify": hashes} for hashes in (f"a={HASH}", [HASH], [f"={HASH}"], ["a=b"], {"": HASH},
+                                        {"a": HASH[1:]}, {"a": "g" * 64})),
     {"pass_env": ["A=1"]}, {"credentials": "A"}, {"user": "1:2:3"}, {"user": True},
     {"network": True}, {"network": []}, {"network": {"hosts": []}}, {"network": {"allow": [80]}},
     *({"network": {"publish": [port]}} for port in (0, 65536, 80.5, "http", "1:2:3")),
