@@ -5,6 +5,8 @@
 #include "plan/resolve.h"
 #include "policy/options.h"
 
+#include <inttypes.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -117,20 +119,31 @@ void advise_of_warnings(const struct plan *plan)
     }
 }
 
-static void print_denials(const struct ledger *ledger)
+static void print_denial(const char *kind, const char *target, unsigned count, const char *hint)
 {
-    for (size_t i = 0; i < ledger->count; i++) {
-        const struct denial *denial = &ledger->denials[i];
-        fputs("pinfold: denied ", stderr);
-        print_escaped(stderr, denial->target);
-        if (denial->count > 1)
-            fprintf(stderr, " (%u times)", denial->count);
-        fputs("; to allow it: ", stderr);
-        print_escaped(stderr, denial->hint);
-        fputc('\n', stderr);
+    fprintf(stderr, "pinfold: denied %s%s", kind, kind[0] ? " " : "");
+    print_escaped(stderr, target);
+    if (count > 1)
+        fprintf(stderr, " (%u times)", count);
+    fputs(text_starts_with(hint, "no flag") ? "; " : "; to allow it: ", stderr);
+    print_escaped(stderr, hint);
+    fputc('\n', stderr);
+}
+
+static void print_denials(const struct result *result)
+{
+    for (size_t i = 0; result->ledger && i < result->ledger->count; i++) {
+        const struct denial *denial = &result->ledger->denials[i];
+        print_denial("", denial->target, denial->count, denial->hint);
     }
-    if (ledger->omitted)
-        fprintf(stderr, "pinfold: denied %u more, to other hosts\n", ledger->omitted);
+    for (size_t i = 0; i < result->trace.count; i++) {
+        const struct sighting *seen = &result->trace.items[i];
+        if (sighting_is_denial(seen->kind))
+            print_denial(sighting_kind_name(seen->kind), seen->target, seen->count, seen->hint);
+    }
+    if (result_count_omitted_denials(result))
+        fprintf(stderr, "pinfold: denied %" PRIu64 " more attempts, on other targets\n",
+                result_count_omitted_denials(result));
 }
 
 static const char *limit_flag(const char *limit)
@@ -158,6 +171,8 @@ void advise_on_result(const struct result *result, const char *command)
 {
     const struct plan *plan = result->enforced;
 
+    if (plan->policy->trace || isatty(STDERR_FILENO))
+        print_denials(result);
     if (!isatty(STDERR_FILENO))
         return;
     for (size_t i = 0; i < plan->missing_denies.count; i++) {
@@ -167,8 +182,9 @@ void advise_on_result(const struct result *result, const char *command)
     }
     if (result->status == STATUS_NONZERO && strcmp(path_name(command), "git") == 0)
         advise_on_git(plan);
-    if (result->ledger)
-        print_denials(result->ledger);
+    if ((result->status == STATUS_NONZERO || result->status == STATUS_SIGNALED) &&
+        result->signal != SIGINT && !plan->policy->trace && !result->ledger)
+        fputs("pinfold: if the sandbox was in the way, --trace shows what it denied\n", stderr);
     if (result->status == STATUS_TIMEOUT)
         fprintf(stderr, "pinfold: timed out after %gs (--timeout)\n",
                 (double)plan->policy->limits.timeout_ms / 1000);

@@ -14,5 +14,5 @@ void advise_on_created(struct result *result, struct plan *plan, const struct ho
 /* Prints the plan's warnings on stderr. */
 void advise_of_warnings(const struct plan *plan);
 
-/* Says on stderr what the exit status alone leaves unclear. For people, so only on a terminal. */
+/* Says on stderr what the exit status alone leaves unclear. Only on a terminal, but for a trace. */
 void advise_on_result(const struct result *result, const char *command);

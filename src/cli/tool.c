@@ -6,8 +6,11 @@
 #include "supervise/answer.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#define MAX_SPOOLED ((size_t)256 << 20)
 #define TAKES (TAKES_CALL | TAKES_LIFELINE)
 
 static int print_help(void)
@@ -31,6 +34,30 @@ static int open_answer(struct session *session, struct error *err)
     return option_apply_flag(&session->arguments.policy, option_by_flag("keep-fd"), "3", err);
 }
 
+/* Node's pipes are sockets, and a tool could not open one as /dev/stdin. */
+static int spool_parameters(struct error *err)
+{
+    char block[64 << 10];
+    struct stat status;
+    size_t total = 0;
+    ssize_t size = -1;
+
+    if (fstat(STDIN_FILENO, &status) < 0 || !S_ISSOCK(status.st_mode))
+        return 0;
+    OWNED_FD int copy = memfd_create("parameters", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    while (copy >= 0 && (size = read_all(STDIN_FILENO, block, sizeof(block))) > 0) {
+        if ((total += (size_t)size) > MAX_SPOOLED)
+            return fail(err, E_POLICY_TOO_LARGE, "the parameters are larger than 256 MiB");
+        if (write_all(copy, block, (size_t)size) < 0)
+            break;
+    }
+    if (copy < 0 || size != 0 || lseek(copy, 0, SEEK_SET) < 0 ||
+        fcntl(copy, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) < 0 ||
+        dup2(copy, STDIN_FILENO) < 0)
+        return fail_setup(err, "cannot read the parameters");
+    return 0;
+}
+
 static int prepare(struct session *session, struct strings *command)
 {
     struct arguments *arguments = &session->arguments;
@@ -39,7 +66,7 @@ static int prepare(struct session *session, struct strings *command)
     if (!arguments->call)
         return fail(err, E_USAGE, "--call FILE is missing");
     if (call_load(&arguments->policy, command, arguments->call, err) < 0 ||
-        open_answer(session, err) < 0)
+        open_answer(session, err) < 0 || spool_parameters(err) < 0)
         return -1;
     session->orders.capture = true;
     return session_plan(session);

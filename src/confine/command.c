@@ -16,6 +16,8 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 static int set_hostname(const char *name, struct error *err)
@@ -77,11 +79,26 @@ static int lead_group(struct error *err)
     return setpgid(0, 0) < 0 ? fail_setup(err, "cannot start a process group") : 0;
 }
 
-static int apply_filters(const struct plan *plan, struct error *err)
+static int apply_filter(const struct launch *launch, struct error *err)
 {
-    if (seccomp_apply(plan->allows_setgid ? FILTER_SANDBOX_WITH_SETGID : FILTER_SANDBOX, err) < 0)
+    if (!launch->plan->policy->trace)
+        return seccomp_apply(launch_filter(launch), err);
+    OWNED_FD int listener = seccomp_apply_listened(launch_filter(launch), true, err);
+    if (listener < 0)
         return -1;
-    return plan->policy->children ? 0 : seccomp_apply(FILTER_NO_CHILDREN, err);
+    return handover_send(launch->tracer, &listener, 1) < 0
+               ? fail_setup(err, "cannot reach the tracer")
+               : 0;
+}
+
+/* The tracer records from when this socket ends, and must be able to read the path for execve. */
+static int begin_trace(const struct launch *launch, struct error *err)
+{
+    if (launch->tracer >= 0 &&
+        (prctl(PR_SET_DUMPABLE, 1UL, 0UL, 0UL, 0UL) < 0 ||
+         shutdown(launch->tracer, SHUT_RDWR) < 0 || close(launch->tracer) < 0))
+        return fail_setup(err, "cannot start the trace");
+    return 0;
 }
 
 static int enter_cwd(const char *cwd, struct error *err)
@@ -112,7 +129,7 @@ static int confine(const struct launch *launch, int init, struct error *err)
         return -1;
     if (launch_has(launch, LAYER_NO_NEW_PRIVS) && privileges_freeze(err) < 0)
         return -1;
-    if (launch_has(launch, LAYER_SECCOMP) && apply_filters(plan, err) < 0)
+    if (launch_has(launch, LAYER_SECCOMP) && apply_filter(launch, err) < 0)
         return -1;
     if (await_root(init, &root, err) < 0 || descriptors_replace_devices(plan->policy, err) < 0)
         return -1;
@@ -120,7 +137,7 @@ static int confine(const struct launch *launch, int init, struct error *err)
         return -1;
     if (launch_has(launch, LAYER_SELF_CHECK) && self_check(launch, &root, err) < 0)
         return -1;
-    return enter_cwd(plan->cwd, err);
+    return enter_cwd(plan->cwd, err) < 0 ? -1 : begin_trace(launch, err);
 }
 
 /* Closes what execve would, and runs a function of pinfold's own in place of a command. */

@@ -48,7 +48,7 @@ int descriptors_arrange(const struct launch *launch, int channel, struct error *
 {
     const struct policy *policy = launch->plan->policy;
     size_t count = passed_count(policy);
-    OWNED_MEMORY int *keep = calloc(count + 4 + CGROUP_MAX_DOORS, sizeof(*keep));
+    OWNED_MEMORY int *keep = calloc(count + 5 + CGROUP_MAX_DOORS, sizeof(*keep));
 
     if (!keep)
         return fail_memory(err);
@@ -61,6 +61,7 @@ int descriptors_arrange(const struct launch *launch, int channel, struct error *
     keep[count++] = launch->pty.socket;
     keep[count++] = launch->broker_setup;
     keep[count++] = launch->broker_link;
+    keep[count++] = launch->tracer;
     for (size_t i = 0; i < CGROUP_MAX_DOORS; i++)
         keep[count++] = launch->cgroup_doors[i];
     return fd_close_others(keep, count) < 0 ? fail_setup(err, "cannot close descriptors") : 0;

@@ -172,7 +172,7 @@ static int build(const struct launch *launch, struct init *init, struct error *e
     if (!launch->plan->policy->network.unrestricted && join_network(command, err) < 0)
         return -1;
     if (privileges_drop(err) < 0 || privileges_freeze(err) < 0 ||
-        seccomp_apply(FILTER_INIT, err) < 0)
+        seccomp_apply(WITH(STAGE_INIT), err) < 0)
         return -1;
     if (send(command, &root, sizeof(root), MSG_NOSIGNAL) < 0)
         return fail_setup(err, "cannot reach the command's process");

@@ -3,6 +3,7 @@
 #include "base/handover.h"
 #include "base/io.h"
 #include "confine/channel.h"
+#include "confine/filters/stages.h"
 #include "confine/init.h"
 #include "confine/namespaces.h"
 #include "confine/privileges.h"
@@ -19,6 +20,18 @@
 bool launch_has(const struct launch *launch, enum layer layer)
 {
     return !launch->trial || !(launch->trial->layers_off & layer);
+}
+
+unsigned launch_filter(const struct launch *launch)
+{
+    const struct plan *plan = launch->plan;
+
+    /* A filter cannot tell a directory, where the setgid bit is harmless, from a file. */
+    return WITH(STAGE_KNOWN_CALLS) | WITH(STAGE_BAD_ARGUMENTS) | WITH(STAGE_SOCKETS) |
+           WITH(STAGE_SOCKET_PAIRS) |
+           WITH(plan->allows_setgid ? STAGE_SETUID_FILES : STAGE_SETID_FILES) |
+           (plan->policy->children ? 0 : WITH(STAGE_NO_CHILDREN)) |
+           (plan->policy->trace ? WITH(STAGE_TRACE) : 0);
 }
 
 /* Neither call reports failure, except by still giving the old id the second time. */
@@ -47,6 +60,13 @@ static int look_as_caller(const struct host *host, uint32_t powers, struct error
     if (host->is_other_user && access_files_as((struct identity){geteuid(), getegid()}) < 0)
         return fail_setup(err, "cannot act as root again");
     return privileges_resume(powers, err);
+}
+
+int launch_lower_to_command(const struct plan *plan, struct error *err)
+{
+    if (plan->is_other_user && access_files_as(plan->identity) < 0)
+        return fail_errno(err, E_USER_REFUSED, "cannot act as uid %u", plan->identity.uid);
+    return privileges_shed(err);
 }
 
 int launch_plan(struct plan *plan, const struct policy *policy, const struct host *host,

@@ -22,6 +22,7 @@ struct launch {
     /* Sockets to the egress broker, over which it orders others (plumbing.h); or -1. */
     int broker_setup; /* served by the command's process, until the broker is ready */
     int broker_link;  /* served by init from then on */
+    int tracer; /* a socket over which the command's process sends its filter's listener; or -1 */
     int cgroup_doors[CGROUP_MAX_DOORS];
     const struct trial *trial; /* NULL, except in a probe */
 };
@@ -29,11 +30,17 @@ struct launch {
 /* Always true, except in a probe. */
 bool launch_has(const struct launch *launch, enum layer layer);
 
+/* The stages of the command's filter. */
+unsigned launch_filter(const struct launch *launch);
+
 struct sandbox {
     pid_t init;
     int pidfd;
     int channel; /* see channel.h; closing it ends the sandbox */
 };
+
+/* From now on, sees files as the command will, and has no other power. */
+int launch_lower_to_command(const struct plan *plan, struct error *err) MUST_CHECK;
 
 /* plan_make and plan_find_created, seeing the host with no more power over files than the command
  * will have. */

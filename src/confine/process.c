@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdint.h>
 #include <string.h>
@@ -38,4 +39,29 @@ int process_conceal(char **argv, struct error *err)
     text_append(argv[0], room, "pinfold");
     return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ? fail_setup(err, "cannot conceal the process")
                                                   : 0;
+}
+
+static void wipe_all(const struct strings *strings)
+{
+    for (size_t i = 0; i < strings->count; i++)
+        explicit_bzero((char *)strings->items[i], strlen(strings->items[i]));
+}
+
+/* The parent-death signal is not retroactive, but each helper also ends when its socket does. */
+int process_become_helper(const struct launch *launch, const char *name, int first, int second,
+                          struct error *err)
+{
+    if (prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL, 0UL, 0UL, 0UL) < 0 ||
+        prctl(PR_SET_NAME, name, 0UL, 0UL, 0UL) < 0 || setsid() < 0 || chdir("/") < 0 ||
+        fd_close_others((int[]){first, second}, 2) < 0)
+        return fail_setup(err, "cannot start %s", name);
+    /* libc's last words go to descriptor 2, which must not be somebody's connection. */
+    for (int fd = 0; fd < 3; fd++)
+        if (open("/dev/null", O_RDONLY | O_CLOEXEC) != fd)
+            return fail_setup(err, "cannot open /dev/null");
+    if (process_reset_signals(err) < 0)
+        return -1;
+    wipe_all(&launch->plan->environment);
+    wipe_all(&launch->plan->secrets);
+    return process_conceal(launch->own_argv, err);
 }

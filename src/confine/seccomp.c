@@ -3,26 +3,71 @@
 #include "confine/namespaces.h"
 #include "filter_programs.h"
 
-#include <linux/seccomp.h>
+#include <errno.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define PROGRAM(code)                                                                              \
-    {                                                                                              \
-        COUNT_OF(code), (struct sock_filter *)(code)                                               \
-    }
+/* Linux 5.19: once the listener has a call, only a fatal signal interrupts it. */
+#define WAIT_KILLABLE (1UL << 5)
 
-int seccomp_apply(enum seccomp_filter filter, struct error *err)
+void seccomp_compose(unsigned stages, struct bpf_program *program)
 {
-    static const struct sock_fprog PROGRAMS[] = {
-        [FILTER_SANDBOX] = PROGRAM(PROGRAM_SANDBOX),
-        [FILTER_SANDBOX_WITH_SETGID] = PROGRAM(PROGRAM_SANDBOX_WITH_SETGID),
-        [FILTER_NO_CHILDREN] = PROGRAM(PROGRAM_NO_CHILDREN),
-        [FILTER_INIT] = PROGRAM(PROGRAM_INIT),
-        [FILTER_BROKER] = PROGRAM(PROGRAM_BROKER),
-    };
+    program->length = 0;
+    for (unsigned stage = 0; stage < STAGE_COUNT; stage++) {
+        if (!(stages & WITH(stage)))
+            continue;
+        memcpy(program->code + program->length, STAGE_CODE[stage].code,
+               STAGE_CODE[stage].length * sizeof(struct sock_filter));
+        program->length = (unsigned short)(program->length + STAGE_CODE[stage].length);
+    }
+    program->code[program->length++] =
+        (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+}
 
-    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &PROGRAMS[filter]) != 0)
-        return fail_privileged(err, "cannot load the system-call filter");
-    return 0;
+static int load(struct bpf_program *program, unsigned long flags)
+{
+    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags,
+                        &(struct sock_fprog){program->length, program->code});
+}
+
+int seccomp_apply(unsigned stages, struct error *err)
+{
+    struct bpf_program program;
+
+    seccomp_compose(stages, &program);
+    return load(&program, 0) != 0 ? fail_privileged(err, "cannot load the system-call filter") : 0;
+}
+
+int seccomp_apply_listened(unsigned stages, bool with_refusals, struct error *err)
+{
+    struct bpf_program program;
+
+    seccomp_compose(stages, &program);
+    for (size_t i = 0; i < program.length && with_refusals; i++) {
+        struct sock_filter *step = &program.code[i];
+        if (step->code == (BPF_RET | BPF_K) &&
+            (step->k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_ERRNO)
+            step->k = SECCOMP_RET_USER_NOTIF;
+    }
+    int listener = load(&program, SECCOMP_FILTER_FLAG_NEW_LISTENER | WAIT_KILLABLE);
+    if (listener < 0 && errno == EINVAL)
+        listener = load(&program, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+    if (listener < 0 && errno == EBUSY)
+        return fail(
+            err, E_BACKEND_UNAVAILABLE,
+            "the sandbox or container around pinfold has a seccomp listener, and the kernel "
+            "allows only one");
+    return listener <= 0 ? fail_privileged(err, "cannot load the system-call filter") : listener;
+}
+
+struct span seccomp_call_name(int number)
+{
+    struct span rest = span_of(CALL_NAMES);
+
+    for (int i = 0; i < number && !rest.overrun; i++) {
+        span_take_until(&rest, " ");
+        span_take(&rest, 1);
+    }
+    return number < 0 ? span_of("") : span_take_until(&rest, " ");
 }

@@ -15,14 +15,11 @@
 #include "egress/routes.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -30,31 +27,12 @@
 #define LINGER_MS 5000
 #define MAX_DESCRIPTORS 16384
 
-static void wipe(const struct strings *strings)
-{
-    for (size_t i = 0; i < strings->count; i++)
-        explicit_bzero((char *)strings->items[i], strlen(strings->items[i]));
-}
-
-/* The parent-death signal is not retroactive, but the link ends with init, which ends as well. */
 static int leave_supervisor(const struct launch *launch, int setup, int link, struct error *err)
 {
-    if (prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL, 0UL, 0UL, 0UL) < 0 ||
-        prctl(PR_SET_NAME, "pinfold-egress", 0UL, 0UL, 0UL) < 0 || setsid() < 0 || chdir("/") < 0 ||
-        fd_close_others((int[]){setup, link}, 2) < 0)
-        return fail_setup(err, "cannot start the egress broker");
-    /* libc's last words go to descriptor 2, which must not be somebody's connection. */
-    for (int fd = 0; fd < 3; fd++)
-        if (open("/dev/null", O_RDONLY | O_CLOEXEC) != fd)
-            return fail_setup(err, "cannot open /dev/null");
-    if (process_reset_signals(err) < 0)
+    if (process_become_helper(launch, "pinfold-egress", setup, link, err) < 0)
         return -1;
     /* splice has no MSG_NOSIGNAL. */
-    if (signal(SIGPIPE, SIG_IGN) == SIG_ERR)
-        return fail_setup(err, "cannot ignore SIGPIPE");
-    wipe(&launch->plan->environment);
-    wipe(&launch->plan->secrets);
-    return process_conceal(launch->own_argv, err);
+    return signal(SIGPIPE, SIG_IGN) == SIG_ERR ? fail_setup(err, "cannot ignore SIGPIPE") : 0;
 }
 
 static int acquire(struct broker *broker, int link, struct error *err)
@@ -90,7 +68,7 @@ static int get_ready(struct broker *broker, int link, struct error *err)
 
     if (acquire(broker, link, err) < 0 || privileges_freeze(err) < 0)
         return -1;
-    if (launch_has(launch, LAYER_BROKER_FILTER) && seccomp_apply(FILTER_BROKER, err) < 0)
+    if (launch_has(launch, LAYER_BROKER_FILTER) && seccomp_apply(WITH(STAGE_BROKER), err) < 0)
         return -1;
     if (launch->trial)
         launch->trial->broker_payload(launch->trial->context);

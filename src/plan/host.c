@@ -130,12 +130,15 @@ static int describe_kernel(struct host *host, struct error *err)
     return 0;
 }
 
+const struct host HOST_FILES = {inspect, read_link, list, read_file,
+                                .kernel_mounts = kernel_mounts};
+
 int host_describe(struct host *host, const char *user, struct arena *arena, struct error *err)
 {
     char cwd[PATH_MAX];
 
-    *host =
-        (struct host){inspect, read_link, list, read_file, kernel_mounts, .environment = environ};
+    *host = HOST_FILES;
+    host->environment = environ;
     if (getcwd(cwd, sizeof(cwd))) {
         if (!(host->cwd = arena_copy(arena, cwd)))
             return fail_memory(err);

@@ -42,6 +42,9 @@ struct host {
     char *const *environment;
 };
 
+/* This machine's files, and nothing else about it. */
+extern const struct host HOST_FILES;
+
 /* The variable's value in the caller's environment, or NULL. */
 const char *host_variable(const struct host *host, const char *name);
 

@@ -171,10 +171,12 @@ int document_load(struct reader *reader, const char *path)
     if (status.st_size > POLICY_MAX_BYTES)
         return fail(err, E_POLICY_TOO_LARGE, "%s is larger than 16 MiB", path);
     /* A pipe tells no size. Pages that are never touched cost nothing. */
-    OWNED_MEMORY char *data = malloc(POLICY_MAX_BYTES + 1);
+    size_t room =
+        (S_ISREG(status.st_mode) && status.st_size ? (size_t)status.st_size : POLICY_MAX_BYTES) + 1;
+    OWNED_MEMORY char *data = malloc(room);
     if (!data)
         return fail_memory(err);
-    ssize_t size = read_all(fd, data, POLICY_MAX_BYTES + 1);
+    ssize_t size = read_all(fd, data, room);
     if (size < 0)
         return fail_errno(err, E_POLICY_INVALID, "cannot read the policy %s", path);
     reader->is_from_file = named < 0 && S_ISREG(status.st_mode);

@@ -50,6 +50,8 @@ const struct option_spec OPTIONS[] = {
      "make the command PID 1"},
     {"user", "user", OPTION_USER, AT(user), "UID[:GID]",
      "run as this identity of the host (root only)"},
+    {"trace", "trace", OPTION_SWITCH, AT(trace), NULL,
+     "also list the files and system calls that were denied"},
     {"allow-host", "network.allow", OPTION_HOSTS, AT(network.allow), "HOST[:PORT]",
      "reach this host or *.domain (default: ports 80, 443)"},
     {"deny-host", "network.deny", OPTION_HOSTS, AT(network.deny), "HOST[:PORT]",

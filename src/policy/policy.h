@@ -85,6 +85,8 @@ struct policy {
     struct descriptors keep_fds;
     const char *report; /* where the result will go: the command must not move that place */
 
+    bool trace;
+    bool records_uses; /* the trace also lists the paths that were used */
     bool children;
     bool as_pid_1;
     const char *user; /* USER[:GROUP], by number or name; or NULL */

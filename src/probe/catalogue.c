@@ -58,6 +58,7 @@ static const struct probe *const PROBES[] = {
     &PROBE_TOOLCHAINS,
     &PROBE_PRIVATE_TERMINAL,
     &PROBE_VERIFY,
+    &PROBE_SECCOMP_TRACED,
 };
 /* clang-format on */
 

@@ -38,6 +38,7 @@ extern const struct probe PROBE_SOCKET_GRANTED;
 extern const struct probe PROBE_CAPABILITIES;
 extern const struct probe PROBE_NO_NEW_PRIVS;
 extern const struct probe PROBE_SECCOMP;
+extern const struct probe PROBE_SECCOMP_TRACED;
 extern const struct probe PROBE_NESTED_USER_NAMESPACE;
 extern const struct probe PROBE_INIT_CONCEALED;
 extern const struct probe PROBE_SELF_CHECK;

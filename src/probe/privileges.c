@@ -71,6 +71,14 @@ const struct probe PROBE_SECCOMP = {
     {make_unlisted_calls, .layers = LAYER_SECCOMP},
 };
 
+const struct probe PROBE_SECCOMP_TRACED = {
+    "seccomp:traced",
+    "make such a call under --trace, where the tracer answers for the filter",
+    "without the filter",
+    lab_run,
+    {make_unlisted_calls, {"trace"}, .layers = LAYER_SECCOMP},
+};
+
 static void nest_user_namespace(struct lab *lab)
 {
     pid_t pid = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, NULL, NULL, NULL, NULL);

@@ -59,6 +59,7 @@ static void set_status(struct run *run)
 void run_conclude(struct run *run)
 {
     struct result *result = run->result;
+    struct error err;
     bool broker_died =
         egress_finish(&run->egress, run->launch->plan, &result->ledger, &result->error) < 0;
 
@@ -66,8 +67,9 @@ void run_conclude(struct run *run)
     if (broker_died && result->error.code == E_NONE)
         error_set(&result->error, E_EGRESS_BROKER_DIED,
                   "the egress broker died, and from then on the command had no network");
+    if (tracer_finish(&run->tracer, run->launch->plan, &result->arena, &result->trace, &err) < 0)
+        result_fail_afterwards(result, &err);
     if (run->streams.failure) {
-        struct error err;
         errno = run->streams.failure;
         error_set_errno(&err, E_REPORT_FAILED, "cannot pass on the command's output");
         result_fail_afterwards(result, &err);

@@ -77,19 +77,39 @@ static int add_stream(json_t *object, const char *name, const struct capture *ca
     return json_object_set_new(object, omitted, json_integer((json_int_t)capture->omitted));
 }
 
-static json_t *denials_to_json(const struct ledger *ledger)
+static int add_denial(json_t *list, const char *kind, const char *target, unsigned count,
+                      const char *hint)
+{
+    json_t *denial = json_pack("{ss}", "kind", kind);
+
+    if (json_array_append_new(list, denial) < 0 ||
+        json_set_bytes(denial, "target", target, strlen(target)) < 0 ||
+        json_object_set_new(denial, "count", json_integer(count)) < 0)
+        return -1;
+    return json_object_set_new(denial, "hint", json_lossy_string(hint));
+}
+
+static json_t *denials_to_json(const struct result *result)
 {
     OWNED_JSON json_t *list = json_array();
 
-    for (size_t i = 0; ledger && i < ledger->count; i++) {
-        const struct denial *denial = &ledger->denials[i];
-        if (json_array_append_new(list, json_pack("{ss so sI so}", "kind", "network", "target",
-                                                  json_lossy_string(denial->target), "count",
-                                                  (json_int_t)denial->count, "hint",
-                                                  json_lossy_string(denial->hint))) < 0)
+    for (size_t i = 0; result->ledger && i < result->ledger->count; i++) {
+        const struct denial *denial = &result->ledger->denials[i];
+        if (add_denial(list, "network", denial->target, denial->count, denial->hint) < 0)
+            return NULL;
+    }
+    for (size_t i = 0; i < result->trace.count; i++) {
+        const struct sighting *seen = &result->trace.items[i];
+        if (sighting_is_denial(seen->kind) && add_denial(list, sighting_kind_name(seen->kind),
+                                                         seen->target, seen->count, seen->hint) < 0)
             return NULL;
     }
     return json_incref(list);
+}
+
+uint64_t result_count_omitted_denials(const struct result *result)
+{
+    return (uint64_t)result->trace.denials_omitted + (result->ledger ? result->ledger->omitted : 0);
 }
 
 static json_t *changes_to_json(const struct strings *created)
@@ -143,8 +163,8 @@ json_t *result_to_json(const struct result *result, bool with_streams)
             "max_rss_kb", (json_int_t)usage->max_rss_kb,
         "enforced", enforced,
         "not_enforced", not_enforced,
-        "denials", denials_to_json(result->ledger),
-        "denials_omitted", (json_int_t)(result->ledger ? result->ledger->omitted : 0),
+        "denials", denials_to_json(result),
+        "denials_omitted", (json_int_t)result_count_omitted_denials(result),
         "changes", changes_to_json(&result->created),
         "warnings", warnings_to_json(result->enforced),
         "error", json_from_error(&result->error));
@@ -161,4 +181,5 @@ void result_release(struct result *result)
     for (size_t i = 0; i < COUNT_OF(result->output); i++)
         capture_release(&result->output[i]);
     free(result->ledger);
+    arena_release(&result->arena);
 }

@@ -5,6 +5,7 @@
 #include "confine/controls.h"
 #include "egress/ledger.h"
 #include "supervise/capture.h"
+#include "trace/sightings.h"
 
 #define EXIT_TIMEOUT 124
 #define EXIT_NOT_STARTED 125
@@ -37,6 +38,8 @@ struct result {
     struct capture output[STREAM_COUNT];
     bool truncated;
     struct usage usage;
+    struct arena arena;
+    struct sightings trace;
     const struct plan *enforced; /* the plan that was in force; NULL if it never came to that */
     const char *shortfalls[CONTROL_COUNT];
     struct ledger *ledger;  /* owned; NULL if nothing was denied */
@@ -49,6 +52,8 @@ void result_fail(struct result *result);
 
 /* For a failure to deliver what a run made. It hides no other outcome, but it is no success. */
 void result_fail_afterwards(struct result *result, const struct error *err);
+
+uint64_t result_count_omitted_denials(const struct result *result);
 
 /* NULL when memory runs out. */
 json_t *result_to_json(const struct result *result, bool with_streams) MUST_CHECK;

@@ -4,6 +4,7 @@
 #include "egress/egress.h"
 #include "supervise/result.h"
 #include "supervise/terminal.h"
+#include "trace/tracer.h"
 
 #include <math.h>
 
@@ -14,6 +15,7 @@ struct run {
     struct result *result;
     struct sandbox sandbox;
     struct egress egress;
+    struct tracer tracer;
     struct cgroup *cgroup; /* or NULL */
     struct streams streams;
     struct terminal terminal;

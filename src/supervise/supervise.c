@@ -57,6 +57,7 @@ static void hand_over(struct run *run, struct launch *launch)
 
     fd_close(&launch->broker_setup);
     fd_close(&launch->broker_link);
+    fd_close(&launch->tracer);
     streams_handed_over(&run->streams);
     for (size_t i = 0; i < kept->count; i++)
         fd_close(&(int){kept->items[i]});
@@ -72,7 +73,8 @@ static int start(struct run *run, struct launch *launch, const struct orders *or
         return -1;
     if ((run->signals = signals_watch(err)) < 0 || make_cgroup(run, launch, err) < 0)
         return -1;
-    if (egress_start(&run->egress, launch, err) < 0 || launch_start(launch, &run->sandbox, err) < 0)
+    if (egress_start(&run->egress, launch, err) < 0 ||
+        tracer_start(&run->tracer, launch, err) < 0 || launch_start(launch, &run->sandbox, err) < 0)
         return -1;
     hand_over(run, launch);
     run->broker_is_busy = run->egress.broker != 0;
@@ -85,6 +87,7 @@ static void release(struct run *run)
     fd_close(&run->sandbox.pidfd);
     fd_close(&run->sandbox.channel);
     egress_abandon(&run->egress);
+    tracer_abandon(&run->tracer);
     terminal_release(&run->terminal);
     streams_release(&run->streams);
     cgroup_remove(run->cgroup);

@@ -263,3 +263,9 @@ class TestMixedStreams:
         terminal.type("hidden")
         assert terminal.status() == 0
         assert "HIDDEN piped" in terminal.screen() and "hidden" not in terminal.screen()
+
+
+def test_failure_suggests_a_trace_once_and_only_on_a_terminal(box, terminal):
+    assert terminal.run("pinfold run true; pinfold run --trace false; pinfold run false") == 1
+    assert terminal.screen().count("--trace shows") == 1
+    assert box.run("false").err == ""

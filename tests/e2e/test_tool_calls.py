@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import socket
 
 import pytest
 
@@ -128,7 +129,7 @@ def test_bad_call_names_its_fault(box, keys, named):
 
 
 def test_profile_can_forbid_children(box):
-    command = [*PYTHON, "-c", "import os; os.system('true'); os.write(3, b'%d' % os.system('true'))"]
+    command = [*PYTHON, "-c", "import os; os.write(3, b'%d' % os.system('true'))"]
     assert call(box, command=command)["answer"] == 0
     assert call(box, command=command, profile={"children": False})["answer"] != 0
 
@@ -138,3 +139,13 @@ def test_credential_is_masked_in_the_output_and_the_answer(box):
     result = call(box, 'echo $KEY; echo "\\"$KEY\\"" >&3', env={"KEY": key},
                   profile={"credentials": ["KEY"]})
     assert result["stdout"].strip() == result["answer"] == "*" * len(key)
+
+
+def test_parameters_from_a_socket_can_be_opened_by_name(box):
+    path = put(box.root / "call.json", json.dumps(
+        {"version": 1, "command": ["sh", "-c", "cat /dev/stdin >&3"]}))
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        ours.sendall(b"[5]")
+        ours.shutdown(socket.SHUT_WR)
+        assert json.loads(box.pinfold("tool", "--call", path, stdin=theirs).out)["answer"] == [5]

@@ -3,8 +3,8 @@
  * launch neither links nor runs libseccomp.
  *
  * One libseccomp filter cannot allow a call except for some of its arguments, and a second filter
- * costs a second trip through the kernel's compiler. So each stage is compiled alone, and they are
- * joined by turning each "allow" into a jump to the next stage.
+ * costs a second trip through the kernel's compiler. So each stage is compiled alone, and each
+ * "allow" in it becomes a jump to its end, where a launch puts the next stage.
  */
 #include "confine/filters/rules.h"
 
@@ -48,7 +48,8 @@ static void add_rule(scmp_filter_ctx context, const struct rule *rule)
     }
 }
 
-static void compile_stage(const struct stage *stage, uint32_t architecture, struct program *program)
+static void compile_stage(const struct stage_rules *stage, uint32_t architecture,
+                          struct program *program)
 {
     scmp_filter_ctx context = seccomp_init(stage->otherwise);
     FILE *file = tmpfile();
@@ -74,13 +75,16 @@ static void compile_stage(const struct stage *stage, uint32_t architecture, stru
         errx(1, "cannot read a filter back");
 }
 
+static size_t emitted;
+
 static void emit(struct sock_filter instruction)
 {
+    emitted++;
     printf("    {0x%02x, %u, %u, 0x%08x},\n", instruction.code, instruction.jt, instruction.jf,
            instruction.k);
 }
 
-static void emit_stage(const struct stage *stage, uint32_t architecture)
+static void emit_stage(const struct stage_rules *stage, uint32_t architecture)
 {
     static struct program program;
 
@@ -102,6 +106,18 @@ static void emit_stage(const struct stage *stage, uint32_t architecture)
     }
 }
 
+/* For the tracer's reports. Calls from 1024 on do not exist. */
+static void emit_names(uint32_t architecture)
+{
+    printf("\nstatic const char CALL_NAMES[] = \"\"\n");
+    for (int call = 0; call < 1024; call++) {
+        char *name = seccomp_syscall_resolve_num_arch(architecture, call);
+        printf("    \"%s \"\n", name ? name : "");
+        free(name);
+    }
+    printf("    ;\n");
+}
+
 int main(int argc, char **argv)
 {
     uint32_t architecture = argc == 2 ? seccomp_arch_resolve_name(argv[1]) : 0;
@@ -110,12 +126,19 @@ int main(int argc, char **argv)
     if (architecture != SCMP_ARCH_X86_64 && architecture != SCMP_ARCH_AARCH64)
         errx(2, "usage: compile-filters x86_64|aarch64");
     printf("/* Generated from src/confine/filters/rules.c. */\n#include <linux/filter.h>\n");
-    for (const struct filter *filter = FILTERS; filter->name; filter++) {
-        printf("\nstatic const struct sock_filter PROGRAM_%s[] = {\n", filter->name);
-        for (const struct stage *stage = filter->stages; stage->rules; stage++)
-            emit_stage(stage, architecture);
-        emit((struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
+    for (int stage = 0; stage < STAGE_COUNT; stage++) {
+        printf("\nstatic const struct sock_filter CODE_%d[] = {\n", stage);
+        emit_stage(&STAGE_RULES[stage], architecture);
         printf("};\n");
     }
+    printf(
+        "\nstatic const struct {\n    const struct sock_filter *code;\n    unsigned short length;\n"
+        "} STAGE_CODE[] = {\n");
+    for (int stage = 0; stage < STAGE_COUNT; stage++)
+        printf("    {CODE_%d, sizeof(CODE_%d) / sizeof(struct sock_filter)},\n", stage, stage);
+    printf("};\n");
+    if (emitted >= BPF_MAXINSNS)
+        errx(1, "the stages together are longer than a filter may be");
+    emit_names(architecture);
     return fflush(stdout) == 0 && !ferror(stdout) ? 0 : 1;
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/netlink.h>
+#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <stddef.h>
@@ -14,6 +15,7 @@
 /* clang-format off */
 #define ALLOW SCMP_ACT_ALLOW
 #define REFUSE SCMP_ACT_ERRNO(EPERM)
+#define NOTIFY SCMP_ACT_NOTIFY
 #define UNKNOWN SCMP_ACT_ERRNO(ENOSYS)
 
 /* The kernel reads only the low 32 bits of an int, so only those may be compared. */
@@ -151,23 +153,18 @@ static const struct rule NEW_PROCESSES[] = {
     {NULL, 0, ALWAYS},
 };
 
-#define COMMON_STAGES                                                                              \
-    {NULL, UNKNOWN, KNOWN_CALLS},                                                                  \
-    {NULL, ALLOW, BAD_ARGUMENTS},                                                                  \
-    {"socket", SCMP_ACT_ERRNO(EAFNOSUPPORT), SOCKETS},                                             \
-    {"socketpair", SCMP_ACT_ERRNO(EAFNOSUPPORT), SOCKET_PAIRS}
-
-static const struct stage SANDBOX[] = {COMMON_STAGES, {NULL, ALLOW, SETID_FILES}, {NULL, 0, NULL}};
-
-/* A filter cannot tell a directory, where the setgid bit is harmless, from a file. */
-static const struct stage SANDBOX_WITH_SETGID[] = {
-    COMMON_STAGES, {NULL, ALLOW, SETUID_FILES}, {NULL, 0, NULL},
-};
-
-/* Goes on top of SANDBOX, which has dealt with clone3. */
-static const struct stage NO_CHILDREN[] = {
-    {NULL, ALLOW, NEW_PROCESSES},
-    {NULL, 0, NULL},
+/*
+ * Calls that name a file; trace/calls.c reads them. A second listener is refused as the kernel
+ * refuses it, but for good: once ours had gone, it could let through what ours is there to refuse.
+ */
+static const struct rule TRACED_CALLS[] = {
+    {"access chdir chmod chown creat execve execveat faccessat faccessat2 fchmodat fchownat lchown "
+     "link linkat lstat mkdir mkdirat mknod mknodat open openat readlink readlinkat rename renameat "
+     "renameat2 rmdir stat symlink symlinkat truncate unlink unlinkat utimensat", NOTIFY, ALWAYS},
+    {"newfstatat", NOTIFY, {LACKS(3, AT_EMPTY_PATH)}},
+    {"statx", NOTIFY, {LACKS(2, AT_EMPTY_PATH)}},
+    {"seccomp", SCMP_ACT_ERRNO(EBUSY), {HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)}},
+    {NULL, 0, ALWAYS},
 };
 
 /* All that init does once the command may run. Its sockets are for the broker. */
@@ -189,22 +186,28 @@ static const struct rule BROKER_CALLS[] = {
     {NULL, 0, ALWAYS},
 };
 
-static const struct stage BROKER[] = {
-    {NULL, UNKNOWN, BROKER_CALLS},
-    {NULL, 0, NULL},
+/* The tracer looks at files and at the sandbox's memory. It can run, signal and dial nothing. */
+static const struct rule TRACER_CALLS[] = {
+    {"brk close exit_group faccessat2 fstat fstatfs getrandom ioctl lstat madvise mremap munmap "
+     "newfstatat openat openat2 poll ppoll process_vm_readv read readlink readlinkat recvmsg "
+     "restart_syscall" SANITIZER_CALLS, ALLOW, ALWAYS},
+    {"mmap", ALLOW, {LACKS(2, PROT_EXEC)}},
+    {NULL, 0, ALWAYS},
 };
 
-static const struct stage INIT[] = {
-    {NULL, UNKNOWN, INIT_CALLS},
-    {NULL, 0, NULL},
-};
+#define NO_FAMILY SCMP_ACT_ERRNO(EAFNOSUPPORT)
 
-const struct filter FILTERS[] = {
-    {"SANDBOX", SANDBOX},
-    {"SANDBOX_WITH_SETGID", SANDBOX_WITH_SETGID},
-    {"NO_CHILDREN", NO_CHILDREN},
-    {"INIT", INIT},
-    {"BROKER", BROKER},
-    {NULL, NULL},
+const struct stage_rules STAGE_RULES[STAGE_COUNT] = {
+    [STAGE_KNOWN_CALLS] = {NULL, UNKNOWN, KNOWN_CALLS},
+    [STAGE_INIT] = {NULL, UNKNOWN, INIT_CALLS},
+    [STAGE_BROKER] = {NULL, UNKNOWN, BROKER_CALLS},
+    [STAGE_TRACER] = {NULL, UNKNOWN, TRACER_CALLS},
+    [STAGE_BAD_ARGUMENTS] = {NULL, ALLOW, BAD_ARGUMENTS},
+    [STAGE_SOCKETS] = {"socket", NO_FAMILY, SOCKETS},
+    [STAGE_SOCKET_PAIRS] = {"socketpair", NO_FAMILY, SOCKET_PAIRS},
+    [STAGE_SETUID_FILES] = {NULL, ALLOW, SETUID_FILES},
+    [STAGE_SETID_FILES] = {NULL, ALLOW, SETID_FILES},
+    [STAGE_NO_CHILDREN] = {NULL, ALLOW, NEW_PROCESSES},
+    [STAGE_TRACE] = {NULL, ALLOW, TRACED_CALLS},
 };
 /* clang-format on */

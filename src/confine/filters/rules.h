@@ -1,6 +1,8 @@
 /* The system-call filters as data. compile.c turns them into BPF when pinfold is built. */
 #pragma once
 
+#include "confine/filters/stages.h"
+
 #include <seccomp.h>
 
 struct rule {
@@ -9,17 +11,10 @@ struct rule {
     struct scmp_arg_cmp conditions[3]; /* all must hold */
 };
 
-/* A call that a stage allows goes on to the next stage. */
-struct stage {
+struct stage_rules {
     const char *only; /* the one call that the stage judges, or NULL for all */
     uint32_t otherwise;
     const struct rule *rules; /* ends with one whose `calls` is NULL */
 };
 
-struct filter {
-    const char *name;
-    const struct stage *stages; /* ends with one whose `rules` is NULL */
-};
-
-/* Ends with one whose `name` is NULL. */
-extern const struct filter FILTERS[];
+extern const struct stage_rules STAGE_RULES[STAGE_COUNT];

@@ -1,0 +1,14 @@
+/* Classic BPF as seccomp runs it. */
+#pragma once
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stdint.h>
+
+struct bpf_program {
+    struct sock_filter code[BPF_MAXINSNS];
+    unsigned short length;
+};
+
+/* What the kernel would answer. An instruction that our filters never use gives KILL_PROCESS. */
+uint32_t bpf_run(const struct bpf_program *program, const struct seccomp_data *call);

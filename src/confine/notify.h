@@ -1,0 +1,42 @@
+/* The listener's side of a filter: calls that wait for an answer. See seccomp_unotify(2). */
+#pragma once
+
+#include "base/macros.h"
+
+#include <limits.h>
+#include <linux/seccomp.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct notice {
+    int listener;
+    struct seccomp_notif call;
+};
+
+/* Asks the kernel to switch straight between the caller and the listener, where it can. */
+void notify_tune(int listener);
+
+/* Waits for a call. Fails with ENOENT if that was given up meanwhile. */
+int notify_receive(int listener, struct notice *notice) MUST_CHECK;
+
+/* Whether the caller still waits, and so whether what was read through its number was its own. */
+bool notify_is_pending(const struct notice *notice);
+
+/* These copy from the caller, who can change the original at any time. They set errno. */
+int notify_read(const struct notice *notice, uint64_t address, void *data, size_t size) MUST_CHECK;
+int notify_read_string(const struct notice *notice, uint64_t address, char *text,
+                       size_t size) MUST_CHECK;
+
+/* The call returns 0, or fails with `cause`. */
+void notify_answer(const struct notice *notice, int cause);
+
+/* The kernel makes the call. Only for one that may be made whatever its memory holds by then. */
+void notify_let_through(const struct notice *notice);
+
+struct proc_path {
+    char text[64];
+};
+
+/* Where /proc shows a descriptor of the caller's, or for AT_FDCWD its current directory. */
+struct proc_path notify_descriptor_path(const struct notice *notice, int fd);
