@@ -38,7 +38,8 @@ sources = include_directories('src')
 
 subdir('src')
 
-pinfold = executable('pinfold', cli_sources, static ? ['src/static/services.c'] : [],
+pinfold = executable('pinfold', cli_sources, stage_cli_sources,
+  static ? ['src/static/services.c'] : [],
   dependencies: core,
   # Meson's own -pie would ask for a dynamic loader.
   c_args: '-fPIE',

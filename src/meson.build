@@ -13,6 +13,7 @@ filter_programs = custom_target('filter_programs.h',
 )
 
 subdir('cgroup')
+subdir('stage')
 
 core_sources = files(
   'base/address.c',
@@ -60,6 +61,7 @@ core_sources = files(
   'plan/sensitive.c',
   'plan/sensitive_git.c',
   'plan/skeleton.c',
+  'plan/stage.c',
   'plan/system.c',
   'plan/toolchains.c',
   'plan/trees.c',
@@ -77,6 +79,7 @@ core_sources = files(
   'confine/mounts.c',
   'confine/namespaces.c',
   'confine/notify.c',
+  'confine/overlay.c',
   'confine/plumbing.c',
   'confine/privileges.c',
   'confine/proc.c',
@@ -144,6 +147,7 @@ core_sources = files(
 cli_sources = files(
   'cli/advice.c',
   'cli/arguments.c',
+  'cli/changes.c',
   'cli/cli.c',
   'cli/explain.c',
   'cli/main.c',
@@ -157,7 +161,7 @@ cli_sources = files(
 
 libraries = [jansson, cares, libmd, zlib]
 core = declare_dependency(
-  link_with: static_library('core', core_sources, cgroup_sources, filter_programs,
+  link_with: static_library('core', core_sources, cgroup_sources, stage_sources, filter_programs,
     dependencies: libraries),
   include_directories: sources,
   dependencies: libraries,

@@ -11,8 +11,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define MAX_NAMED 20
-
 struct search {
     struct plan *plan;
     const struct host *host;
@@ -75,39 +73,6 @@ void advise_on_command(struct error *err, const char *command, struct plan *plan
                        "on the host it is %s; name it in full, or add --toolchains or --env PATH",
                        shell_quote(search.named).text);
     }
-}
-
-static void warn(struct plan *plan, const char *text)
-{
-    if (strings_add(&plan->warnings, &plan->arena, text) < 0)
-        fputs("pinfold: warning: out of memory, and a warning was lost\n", stderr);
-}
-
-void advise_on_created(struct result *result, struct plan *plan, const struct host *host)
-{
-    struct strings *created = &result->created;
-    struct error err;
-
-    if (launch_find_created(plan, host, created, &err) < 0)
-        warn(plan,
-             arena_format(&plan->arena,
-                          "cannot tell whether the command made files that the host may run: %s",
-                          err.message));
-    for (size_t i = 0; i < created->count; i++) {
-        char *path = arena_copy(&plan->arena, created->items[i]);
-        if (path)
-            text_blot(path, &plan->secrets);
-        created->items[i] = path ? path : "";
-        if (i < MAX_NAMED)
-            warn(plan,
-                 arena_format(
-                     &plan->arena,
-                     "the command created %s, which the host may run or obey; look at it first",
-                     created->items[i]));
-    }
-    if (created->count > MAX_NAMED)
-        warn(plan,
-             arena_format(&plan->arena, "and %zu more such paths", created->count - MAX_NAMED));
 }
 
 void advise_of_warnings(const struct plan *plan)

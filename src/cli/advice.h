@@ -8,9 +8,6 @@
 void advise_on_command(struct error *err, const char *command, struct plan *plan,
                        const struct host *host);
 
-/* Looks for protected paths that the command made, and adds them to the result and the warnings. */
-void advise_on_created(struct result *result, struct plan *plan, const struct host *host);
-
 /* Prints the plan's warnings on stderr. */
 void advise_of_warnings(const struct plan *plan);
 

@@ -1,6 +1,7 @@
 #include "cli/cli.h"
 
 #include "cli/advice.h"
+#include "cli/changes.h"
 #include "cli/report.h"
 #include "cli/session.h"
 
@@ -53,8 +54,10 @@ static int deliver(struct session *session, struct report *report)
     /* An error that no report holds is not kept quiet. */
     if (result->error.code != E_NONE && !(arguments->quiet && report->path))
         cli_print_error(&result->error);
-    if (result->enforced && !arguments->quiet)
+    if (result->enforced && !arguments->quiet) {
+        changes_advise(result);
         advise_on_result(result, arguments->command[0]);
+    }
     return result->exit_code;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "cli/advice.h"
+#include "cli/changes.h"
 #include "confine/descriptors.h"
 
 #include <fcntl.h>
@@ -47,15 +48,16 @@ int session_plan(struct session *session)
 }
 
 /* Init wipes pinfold's own arguments. */
-static int copy_command(char *const *words, struct arena *arena, struct launch *launch)
+static int copy_command(char *const *words, struct arena *arena, struct launch *launch,
+                        struct error *err)
 {
     struct strings copy = {0};
 
     for (; *words; words++)
         if (strings_add(&copy, arena, arena_copy(arena, *words)) < 0)
-            return -1;
+            return fail_memory(err);
     if (strings_terminate(&copy, arena) < 0)
-        return -1;
+        return fail_memory(err);
     launch->argv = (char *const *)copy.items;
     return 0;
 }
@@ -65,10 +67,12 @@ void session_run(struct session *session, char **own_argv, char *const *command)
     struct launch launch = {.plan = &session->plan, .own_argv = own_argv};
     struct result *result = &session->result;
     struct error *err = &result->error;
+    SCOPED(stage_close) struct stage *stage = NULL;
     struct error later;
 
-    if (copy_command(command, &session->plan.arena, &launch) < 0) {
-        (void)fail_memory(err);
+    if (copy_command(command, &session->plan.arena, &launch, err) < 0 ||
+        (policy_is_staged(session->plan.policy) &&
+         !(stage = stage_begin_run(&session->plan, &launch.overlays, err)))) {
         result_fail(result);
         return;
     }
@@ -79,7 +83,7 @@ void session_run(struct session *session, char **own_argv, char *const *command)
         return;
     if (plan_check_verified(&session->plan, &session->host, &later) < 0)
         result_fail_afterwards(result, &later);
-    advise_on_created(result, &session->plan, &session->host);
+    changes_collect(result, &session->plan, &session->host, stage);
 }
 
 void session_release(struct session *session)

@@ -15,6 +15,7 @@ const char *control_name(enum control control)
         [CONTROL_PROTECTED_PATHS] = "protected_paths",
         [CONTROL_VERIFY] = "verify",
         [CONTROL_VERIFY_REPLACEMENT] = "verify_replacement",
+        [CONTROL_STAGE] = "stage",
         [CONTROL_PID_NAMESPACE] = "pid_namespace",
         [CONTROL_IPC_NAMESPACE] = "ipc_namespace",
         [CONTROL_UTS_NAMESPACE] = "uts_namespace",
@@ -53,6 +54,8 @@ bool control_is_wanted(enum control control, const struct policy *policy)
     case CONTROL_VERIFY:
     case CONTROL_VERIFY_REPLACEMENT:
         return policy->verify.count > 0;
+    case CONTROL_STAGE:
+        return policy_is_staged(policy);
     case CONTROL_NETWORK:
         return !policy->network.unrestricted;
     case CONTROL_EGRESS:

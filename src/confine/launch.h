@@ -8,6 +8,7 @@
 #pragma once
 
 #include "cgroup/cgroup.h"
+#include "confine/overlay.h"
 #include "confine/pty.h"
 #include "confine/trial.h"
 #include "plan/plan.h"
@@ -18,6 +19,7 @@ struct launch {
     char **own_argv;   /* pinfold's own, which init wipes */
     int streams[3];    /* become 0, 1 and 2; each is that number, or above 2 */
     struct pty_request pty;
+    struct overlays overlays; /* in a staged run, sorted as the plan's writable trees are */
     int landlock_abi;
     /* Sockets to the egress broker, over which it orders others (plumbing.h); or -1. */
     int broker_setup; /* served by the command's process, until the broker is ready */

@@ -2,12 +2,33 @@
 
 #include "base/io.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 /* From <sys/mount.h>, which clashes with the kernel's header in some versions of libc. */
 #define UMOUNT_DETACH 2
+
+int mount_open_checked(int dir, const char *path, const char *name, const struct node *node,
+                       struct error *err)
+{
+    OWNED_FD int fd = open_resolved(dir, path, O_PATH | O_NOFOLLOW,
+                                    RESOLVE_NO_SYMLINKS | (dir == AT_FDCWD ? 0 : RESOLVE_BENEATH));
+    struct stat status;
+
+    if (fd < 0 && errno != ENOENT && errno != ENOTDIR && errno != ELOOP)
+        return fail_setup(err, "cannot open %s", name);
+    if (fd >= 0 && fstat(fd, &status) < 0)
+        return fail_setup(err, "cannot look at %s", name);
+    /* An inode number alone may be reused at once, by a link for instance. */
+    if (fd < 0 || status.st_dev != node->device || status.st_ino != node->inode ||
+        ((status.st_mode ^ node->mode) & S_IFMT))
+        return fail(err, E_PATH_CHANGED, "%s was replaced after it was checked", name);
+    return fd_take(&fd);
+}
 
 int mount_new(const char *type, const char *const *options, unsigned attributes)
 {
@@ -16,7 +37,8 @@ int mount_new(const char *type, const char *const *options, unsigned attributes)
     if (context < 0)
         return -1;
     for (; *options; options += 2)
-        if (syscall(SYS_fsconfig, context, FSCONFIG_SET_STRING, options[0], options[1], 0) < 0)
+        if (syscall(SYS_fsconfig, context, options[1] ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG,
+                    options[0], options[1], 0) < 0)
             return -1;
     if (syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
         return -1;
@@ -64,10 +86,13 @@ int mount_bind(const char *source, const char *target)
     return (int)syscall(SYS_mount, source, target, NULL, (unsigned long)MS_BIND, NULL);
 }
 
-int mount_pivot(int root)
+int mount_pivot(int root, size_t old_count)
 {
     /* With both arguments the same, the old root ends up on top of the new; see pivot_root(2). */
     if (fchdir(root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0)
         return -1;
-    return (int)syscall(SYS_umount2, ".", UMOUNT_DETACH);
+    while (old_count-- > 0)
+        if (syscall(SYS_umount2, ".", UMOUNT_DETACH) < 0)
+            return -1;
+    return 0;
 }

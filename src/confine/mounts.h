@@ -1,14 +1,20 @@
 /* The kernel's descriptor-based mount calls. Failures return -1 and set errno. */
 #pragma once
 
-#include "base/macros.h"
+#include "plan/host.h"
 
 #include <linux/mount.h>
 #include <stdbool.h>
 
 #define MOUNT_INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 
-/* A new, unattached file system. `options` holds names and values in turn, then NULL. */
+/* Opens `path` through no link, if it is still the `node` that was checked. `name` is for errors.
+ */
+int mount_open_checked(int dir, const char *path, const char *name, const struct node *node,
+                       struct error *err) MUST_CHECK;
+
+/* A new, unattached file system. `options` holds names and values in turn, then NULL. A flag's
+ * value is NULL. */
 int mount_new(const char *type, const char *const *options, unsigned attributes) MUST_CHECK;
 
 /* An unattached copy of the file or tree at `fd`, with `attributes` on each mount in it. */
@@ -25,5 +31,6 @@ int mount_make_all_private(void) MUST_CHECK;
 /* Binds by path, relative to the current directory: only for trees that nobody else can change. */
 int mount_bind(const char *source, const char *target) MUST_CHECK;
 
-/* Makes `root` the root of every process in the namespace, and detaches the old one. */
-int mount_pivot(int root) MUST_CHECK;
+/* Makes `root` the root of every process in the namespace, and detaches the old one, which
+ * is a stack of `old_count` mounts. */
+int mount_pivot(int root, size_t old_count) MUST_CHECK;

@@ -38,6 +38,8 @@ struct builder {
     struct error *err;
     struct own_mount own[16]; /* the root, then those that enclose the current entry */
     size_t depth;
+    int overlays[OVERLAY_MAX];
+    size_t overlay_count;
 };
 
 static const struct entry ROOT = {ENTRY_COVER, "/", .reason = "the root"};
@@ -47,23 +49,62 @@ static int root_fd(const struct builder *builder)
     return builder->own[0].fd;
 }
 
-static int open_checked(struct builder *builder, int dir, const char *path,
-                        const struct entry *entry)
+/* The index of the overlay that `path` is seen through, or -1. */
+static int find_overlay(const struct builder *builder, const char *path)
 {
-    OWNED_FD int fd = open_resolved(dir, path, O_PATH | O_NOFOLLOW,
-                                    dir == AT_FDCWD ? RESOLVE_NO_SYMLINKS : BENEATH);
+    for (size_t i = 0; i < builder->overlay_count; i++)
+        if (path_within(path, builder->launch->overlays.items[i].tree))
+            return (int)i;
+    return -1;
+}
+
+/* An overlay numbers its files anew, and shows what earlier runs left: only the type is known. */
+static int open_staged(struct builder *builder, int dir, const char *path,
+                       const struct entry *entry)
+{
+    OWNED_FD int on_host =
+        mount_open_checked(AT_FDCWD, entry->path, entry->path, &entry->node, builder->err);
+    OWNED_FD int fd = on_host < 0 ? -1 : open_resolved(dir, path, O_PATH | O_NOFOLLOW, BENEATH);
     struct stat status;
 
+    if (on_host < 0)
+        return -1;
     if (fd < 0 && errno != ENOENT && errno != ENOTDIR && errno != ELOOP)
-        return fail_setup(builder->err, "cannot open %s", entry->path);
+        return fail_setup(builder->err, "cannot open %s in the stage", entry->path);
     if (fd >= 0 && fstat(fd, &status) < 0)
-        return fail_setup(builder->err, "cannot look at %s", entry->path);
-    /* An inode number alone may be reused at once, by a link for instance. */
-    if (fd < 0 || status.st_dev != entry->node.device || status.st_ino != entry->node.inode ||
-        ((status.st_mode ^ entry->node.mode) & S_IFMT))
-        return fail(builder->err, E_PATH_CHANGED, "%s was replaced after it was checked",
-                    entry->path);
-    return fd_take(&fd);
+        return fail_setup(builder->err, "cannot look at %s in the stage", entry->path);
+    if (fd >= 0 && !((status.st_mode ^ entry->node.mode) & S_IFMT))
+        return fd_take(&fd);
+    error_set(builder->err, E_STAGE_INVALID,
+              "the stage has removed or replaced %s, which this policy needs (%s)", entry->path,
+              entry->reason);
+    return fail_hint(builder->err, "apply or discard the stage first");
+}
+
+/* What the entry shows: the host's file or, in a staged tree, never that but the overlay's. */
+static int open_source(struct builder *builder, const struct entry *entry)
+{
+    int index = find_overlay(builder, entry->path);
+
+    if (index >= 0) {
+        const char *lower = builder->launch->overlays.items[index].lower.path;
+        return open_staged(builder, builder->overlays[index], path_below(entry->path, lower),
+                           entry);
+    }
+    if (entry->writable && entry->kind != ENTRY_DEVICE && policy_is_staged(builder->plan->policy))
+        return fail(builder->err, E_SETUP_FAILED, "%s has no overlay", entry->path);
+    return mount_open_checked(AT_FDCWD, entry->path, entry->path, &entry->node, builder->err);
+}
+
+/* Where the entry goes, inside a host tree that is in the new root already. */
+static int open_place(struct builder *builder, const struct entry *entry)
+{
+    int index = find_overlay(builder, entry->path);
+
+    if (index >= 0 && strcmp(entry->path, builder->launch->overlays.items[index].tree) != 0)
+        return open_staged(builder, root_fd(builder), entry->path + 1, entry);
+    return mount_open_checked(root_fd(builder), entry->path + 1, entry->path, &entry->node,
+                              builder->err);
 }
 
 /* Opens the directory that `path` is to be created in, making it and its parents as needed. */
@@ -190,7 +231,7 @@ static int make_mount(struct builder *builder, const struct entry *entry)
         mount = copy_override(builder, entry);
         break;
     default:
-        source = open_checked(builder, AT_FDCWD, entry->path, entry);
+        source = open_source(builder, entry);
         if (source < 0)
             return -1;
         mount = mount_copy(source, host_attributes(entry));
@@ -223,7 +264,7 @@ static int make_place(struct builder *builder, const struct entry *entry, const 
 {
     *name = entry->in_host_tree ? "" : path_name(entry->path);
     if (entry->in_host_tree)
-        return open_checked(builder, root_fd(builder), entry->path + 1, entry);
+        return open_place(builder, entry);
 
     OWNED_FD int dir = open_parent(&builder->own[builder->depth - 1], entry->path);
     if (dir < 0 || create(dir, *name, entry) < 0)
@@ -256,6 +297,23 @@ static int add_entry(struct builder *builder, const struct entry *entry)
     return 0;
 }
 
+/* Only an attached mount can be copied from. These go away with the old root. */
+static int make_overlays(struct builder *builder)
+{
+    const struct overlays *overlays = &builder->launch->overlays;
+
+    for (size_t i = 0; i < overlays->count && i < OVERLAY_MAX; i++) {
+        int mount = overlay_mount(&overlays->items[i], builder->err);
+        if (mount < 0)
+            return -1;
+        builder->overlays[builder->overlay_count++] = mount;
+        if (mount_attach(mount, AT_FDCWD, "/") < 0)
+            return fail_setup(builder->err, "cannot attach the overlay of %s",
+                              overlays->items[i].tree);
+    }
+    return 0;
+}
+
 /*
  * The new root goes on top of the old one, which needs no directory on the host. Absolute paths
  * still start below it, in the host's tree, until the pivot.
@@ -264,6 +322,8 @@ static int begin(struct builder *builder)
 {
     if (mount_make_all_private() < 0)
         return fail_privileged(builder->err, "cannot change mounts in a user namespace");
+    if (make_overlays(builder) < 0)
+        return -1;
     OWNED_FD int root = new_tmpfs(builder, &ROOT);
     if (root < 0 || mount_attach(root, AT_FDCWD, "/") < 0)
         return fail_privileged(builder->err, "cannot mount an empty root");
@@ -287,7 +347,7 @@ static int finish(struct builder *builder, struct node *root)
     if (fstat(root_fd(builder), &status) < 0 ||
         mount_set_read_only(root_fd(builder), true, false) < 0)
         return fail_setup(builder->err, "cannot seal the root");
-    if (mount_pivot(root_fd(builder)) < 0)
+    if (mount_pivot(root_fd(builder), 1 + builder->overlay_count) < 0)
         return fail_privileged(builder->err, "cannot move into the new root");
     *root = (struct node){status.st_mode, status.st_dev, status.st_ino};
     return 0;
@@ -307,6 +367,8 @@ int root_enter(const struct launch *launch, struct root_parts parts, struct node
         outcome = finish(&builder, root);
     while (builder.depth > 0)
         fd_close(&builder.own[--builder.depth].fd);
+    while (builder.overlay_count > 0)
+        fd_close(&builder.overlays[--builder.overlay_count]);
     umask(callers_umask);
     return outcome;
 }

@@ -58,7 +58,7 @@ int plan_make(struct plan *plan, const struct policy *policy, const struct host 
 {
     /* clang-format off */
     static int (*const STEPS[])(struct planner *) = {
-        plan_workspace, plan_grants, plan_git_directory,
+        plan_workspace, plan_grants, plan_git_directory, plan_stage,
         plan_denies, plan_protections, plan_verified, plan_report,
         plan_baseline, plan_host, plan_toolchains, plan_secrets, plan_kernel_mounts,
         plan_skeleton, plan_home, plan_name_service, plan_account, plan_git_settings,

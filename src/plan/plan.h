@@ -59,6 +59,7 @@ struct plan {
 
     struct entry *entries; /* parents first */
     size_t entry_count;
+    const char *stage; /* clean and free of links, though it may not exist yet; or NULL */
     const char *workspace;
     const char *cwd;
     const char *home;

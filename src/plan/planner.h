@@ -109,6 +109,7 @@ bool is_replaced_inside(const char *path);
 int plan_workspace(struct planner *planner) MUST_CHECK;      /* grants.c */
 int plan_grants(struct planner *planner) MUST_CHECK;         /* grants.c */
 int plan_git_directory(struct planner *planner) MUST_CHECK;  /* git_directory.c */
+int plan_stage(struct planner *planner) MUST_CHECK;          /* stage.c */
 int plan_denies(struct planner *planner) MUST_CHECK;         /* masks.c */
 int plan_protections(struct planner *planner) MUST_CHECK;    /* protect.c */
 int plan_verified(struct planner *planner) MUST_CHECK;       /* verify.c */

@@ -37,8 +37,15 @@ static int validate_credential(const struct policy *policy, const char *name, st
     return 0;
 }
 
+bool policy_is_staged(const struct policy *policy)
+{
+    return policy->stage.text || policy->dry_run;
+}
+
 int policy_validate(const struct policy *policy, struct error *err)
 {
+    if (policy->stage.text && policy->dry_run)
+        return fail(err, E_POLICY_INVALID, "a stage keeps the writes, and a dry run drops them");
     for (size_t i = 0; i < policy->credentials.count; i++)
         if (validate_credential(policy, policy->credentials.items[i], err) < 0)
             return -1;

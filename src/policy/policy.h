@@ -75,6 +75,8 @@ struct policy {
     struct verifications verify;
     struct policy_path staging_root; /* only in a tool call, like the next */
     struct policy_paths sources;
+    struct policy_path stage;
+    bool dry_run;
     bool toolchains;
     bool read_host;
     bool baseline;
@@ -96,6 +98,9 @@ struct policy {
 
 void policy_init(struct policy *policy);
 void policy_release(struct policy *policy);
+
+/* Whether writes go to an overlay, and not to the host. */
+bool policy_is_staged(const struct policy *policy);
 
 /* Checks the rules that span several settings. */
 int policy_validate(const struct policy *policy, struct error *err) MUST_CHECK;

@@ -112,14 +112,21 @@ uint64_t result_count_omitted_denials(const struct result *result)
     return (uint64_t)result->trace.denials_omitted + (result->ledger ? result->ledger->omitted : 0);
 }
 
-static json_t *changes_to_json(const struct strings *created)
+static size_t count_listed(const struct changes *changes)
+{
+    return changes->count < RESULT_MAX_CHANGES ? changes->count : RESULT_MAX_CHANGES;
+}
+
+static json_t *changes_to_json(const struct changes *changes)
 {
     OWNED_JSON json_t *list = json_array();
 
-    for (size_t i = 0; i < created->count; i++) {
-        json_t *change = json_pack("{ss sb}", "change", "added", "protected", true);
-        if (json_array_append_new(list, change) < 0 ||
-            json_set_bytes(change, "path", created->items[i], strlen(created->items[i])) < 0)
+    for (size_t i = 0; i < count_listed(changes); i++) {
+        const struct change *change = &changes->items[i];
+        json_t *object = json_pack("{ss sb}", "change", change_kind_name(change->kind), "protected",
+                                   change->is_protected);
+        if (json_array_append_new(list, object) < 0 ||
+            json_set_bytes(object, "path", change->path, strlen(change->path)) < 0)
             return NULL;
     }
     return json_incref(list);
@@ -149,7 +156,7 @@ json_t *result_to_json(const struct result *result, bool with_streams)
     if (result->enforced && add_controls(result, enforced, not_enforced) < 0)
         return NULL;
     /* clang-format off */
-    OWNED_JSON json_t *object = json_pack("{si ss si so ss? sb ss s{sf sf sI} sO sO so sI so so so}",
+    OWNED_JSON json_t *object = json_pack("{si ss si so ss? sb ss s{sf sf sI} sO sO so sI so sI so so}",
         "version", 1,
         "status", STATUS_NAMES[result->status],
         "exit_code", result->exit_code,
@@ -165,7 +172,8 @@ json_t *result_to_json(const struct result *result, bool with_streams)
         "not_enforced", not_enforced,
         "denials", denials_to_json(result),
         "denials_omitted", (json_int_t)result_count_omitted_denials(result),
-        "changes", changes_to_json(&result->created),
+        "changes", changes_to_json(&result->changes),
+        "changes_omitted", (json_int_t)(result->changes.count - count_listed(&result->changes)),
         "warnings", warnings_to_json(result->enforced),
         "error", json_from_error(&result->error));
     /* clang-format on */

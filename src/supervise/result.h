@@ -4,8 +4,11 @@
 #include "base/json.h"
 #include "confine/controls.h"
 #include "egress/ledger.h"
+#include "stage/changes.h"
 #include "supervise/capture.h"
 #include "trace/sightings.h"
+
+#define RESULT_MAX_CHANGES 100000
 
 #define EXIT_TIMEOUT 124
 #define EXIT_NOT_STARTED 125
@@ -43,7 +46,7 @@ struct result {
     const struct plan *enforced; /* the plan that was in force; NULL if it never came to that */
     const char *shortfalls[CONTROL_COUNT];
     struct ledger *ledger;  /* owned; NULL if nothing was denied */
-    struct strings created; /* paths that would have been protected; they belong to the plan */
+    struct changes changes; /* they belong to the plan */
     struct error error;     /* its code is E_NONE if there is none */
 };
 

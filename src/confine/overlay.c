@@ -1,0 +1,51 @@
+#include "confine/overlay.h"
+
+#include "base/text.h"
+#include "confine/mounts.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+struct fd_path {
+    char text[32];
+};
+
+/* The kernel takes the layers by name, and these names cannot be made to lead elsewhere. */
+static struct fd_path name_of(int fd)
+{
+    struct fd_path path = {""};
+
+    text_append(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+    return path;
+}
+
+static int open_directory(const struct checked_directory *directory, struct error *err)
+{
+    return mount_open_checked(AT_FDCWD, directory->path, directory->path, &directory->node, err);
+}
+
+int overlay_mount(const struct overlay *overlay, struct error *err)
+{
+    OWNED_FD int lower = open_directory(&overlay->lower, err);
+    OWNED_FD int upper = lower < 0 ? -1 : open_directory(&overlay->upper, err);
+    OWNED_FD int work = upper < 0 ? -1 : open_directory(&overlay->work, err);
+
+    if (work < 0)
+        return -1;
+    /* With these, the upper layer holds whole files under their own names, and no more. */
+    int mount =
+        mount_new("overlay",
+                  (const char *[]){"lowerdir", name_of(lower).text, "upperdir", name_of(upper).text,
+                                   "workdir", name_of(work).text, "userxattr", NULL, "index", "off",
+                                   "metacopy", "off", NULL},
+                  MOUNT_INERT);
+    if (mount >= 0)
+        return mount;
+    error_set_errno(err, E_STAGE_UNSUPPORTED, "cannot overlay %s", overlay->tree);
+    if (errno == EINVAL)
+        error_set_hint(err,
+                       "nothing may be mounted below %s, and the stage must be on a local "
+                       "file system that is no overlay itself",
+                       overlay->lower.path);
+    return -1;
+}

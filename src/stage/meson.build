@@ -1,0 +1,5 @@
+stage_sources = files(
+  'changes.c',
+)
+
+stage_cli_sources = files()
