@@ -28,6 +28,7 @@ core_sources = files(
   'base/path.c',
   'base/punycode.c',
   'base/text.c',
+  'base/tree.c',
   'base/units.c',
   'policy/call.c',
   'policy/document.c',

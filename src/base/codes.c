@@ -370,6 +370,58 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .before = "json.dump(rows, out)",
         .after = "json.dump(rows[:1000], out)",
     },
+    [E_STAGE_INVALID] = {
+        .name = "stage_invalid",
+        .meaning = "The directory cannot serve as this stage.",
+        .trigger = "It is not a stage and not empty, is another user's, has a damaged manifest or "
+                   "a newer format, or overlaps a grant; or its trees do not fit this run's.",
+        .where = "A stage inside the workspace, or one that is continued from a subdirectory.",
+        .remedy = "Name a new directory outside the grants, and continue it with the same grants.",
+        .before = "pinfold run --stage stage -- make",
+        .after = "pinfold run --stage ../stage -- make",
+    },
+    [E_STAGE_UNSUPPORTED] = {
+        .name = "stage_unsupported",
+        .meaning = "These writes cannot be staged on this host.",
+        .trigger = "The stage's file system lacks whiteouts or user attributes, something is "
+                   "mounted below a writable tree, --user was given, or a limit of the stage "
+                   "was passed.",
+        .where = "A stage on NFS, on a container's overlay root, or on tmpfs before Linux 6.6.",
+        .remedy = "Put the stage, or TMPDIR for a dry run, on a local file system such as ext4, "
+                  "XFS or Btrfs, and grant trees with no mount below them.",
+        .before = "pinfold run --stage /nfs/stage -- make",
+        .after = "pinfold run --stage /var/tmp/stage -- make",
+    },
+    [E_STAGE_BUSY] = {
+        .name = "stage_busy",
+        .meaning = "Another pinfold is using the stage.",
+        .trigger = "A run, diff, apply or discard holds the stage's lock. Only diffs can share it.",
+        .where = "Parallel runs with one --stage, or a diff that waits for a pager.",
+        .remedy = "Wait for the other to end, or give each run a stage of its own.",
+        .before = "pinfold run --stage ../s -- make & pinfold diff ../s",
+        .after = "pinfold run --stage ../s -- make; pinfold diff ../s",
+    },
+    [E_STAGE_CONFLICT] = {
+        .name = "stage_conflict",
+        .meaning = "The host has changed a path that the stage changes too.",
+        .trigger = "It was edited, made or removed on the host after the start of the run that "
+                   "first wrote it.",
+        .where = "Editing or running git in the workspace between a staged run and its apply.",
+        .remedy = "Apply the other paths by name and merge the rest yourself, or discard the "
+                  "stage and run the command again.",
+        .before = "pinfold apply ../stage",
+        .after = "pinfold apply ../stage src docs",
+    },
+    [E_APPLY_FAILED] = {
+        .name = "apply_failed",
+        .is_failure = true,
+        .meaning = "A stage was applied only in part. Each file is whole, old or new.",
+        .trigger = "The host refused a write.",
+        .where = "A full disk, a quota, or a directory that belongs to another user.",
+        .remedy = "Remove the cause and apply the stage again, which finishes the job.",
+        .before = "pinfold apply ../stage",
+        .after = "rm big.log && pinfold apply ../stage",
+    },
 };
 /* clang-format on */
 

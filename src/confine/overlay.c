@@ -33,12 +33,12 @@ int overlay_mount(const struct overlay *overlay, struct error *err)
     if (work < 0)
         return -1;
     /* With these, the upper layer holds whole files under their own names, and no more. */
-    int mount =
-        mount_new("overlay",
-                  (const char *[]){"lowerdir", name_of(lower).text, "upperdir", name_of(upper).text,
-                                   "workdir", name_of(work).text, "userxattr", NULL, "index", "off",
-                                   "metacopy", "off", NULL},
-                  MOUNT_INERT);
+    int mount = mount_new("overlay",
+                          (const char *[]){"lowerdir", name_of(lower).text, "upperdir",
+                                           name_of(upper).text, "workdir", name_of(work).text,
+                                           "userxattr", NULL, "index", "off", "metacopy", "off",
+                                           overlay->is_volatile ? "volatile" : NULL, NULL, NULL},
+                          MOUNT_INERT);
     if (mount >= 0)
         return mount;
     error_set_errno(err, E_STAGE_UNSUPPORTED, "cannot overlay %s", overlay->tree);

@@ -16,6 +16,7 @@ struct overlay {
     struct checked_directory lower;
     struct checked_directory upper;
     struct checked_directory work;
+    bool is_volatile; /* nothing need reach the disk */
 };
 
 struct overlays {

@@ -297,17 +297,27 @@ static int add_entry(struct builder *builder, const struct entry *entry)
     return 0;
 }
 
-/* Only an attached mount can be copied from. These go away with the old root. */
+/*
+ * Only an attached mount can be copied from, and a copy takes along whatever lies on top of it.
+ * So the overlays stand side by side on a shelf, which goes away with the old root.
+ */
 static int make_overlays(struct builder *builder)
 {
     const struct overlays *overlays = &builder->launch->overlays;
 
+    if (overlays->count == 0)
+        return 0;
+    OWNED_FD int shelf = new_tmpfs(builder, &ROOT);
+    if (shelf < 0 || mount_attach(shelf, AT_FDCWD, "/") < 0)
+        return fail_privileged(builder->err, "cannot mount a place for the overlays");
     for (size_t i = 0; i < overlays->count && i < OVERLAY_MAX; i++) {
+        char name[24] = "";
         int mount = overlay_mount(&overlays->items[i], builder->err);
         if (mount < 0)
             return -1;
         builder->overlays[builder->overlay_count++] = mount;
-        if (mount_attach(mount, AT_FDCWD, "/") < 0)
+        text_append(name, sizeof(name), "%zu", i);
+        if (mkdirat(shelf, name, 0755) < 0 || mount_attach(mount, shelf, name) < 0)
             return fail_setup(builder->err, "cannot attach the overlay of %s",
                               overlays->items[i].tree);
     }
@@ -347,7 +357,7 @@ static int finish(struct builder *builder, struct node *root)
     if (fstat(root_fd(builder), &status) < 0 ||
         mount_set_read_only(root_fd(builder), true, false) < 0)
         return fail_setup(builder->err, "cannot seal the root");
-    if (mount_pivot(root_fd(builder), 1 + builder->overlay_count) < 0)
+    if (mount_pivot(root_fd(builder), builder->overlay_count > 0 ? 2 : 1) < 0)
         return fail_privileged(builder->err, "cannot move into the new root");
     *root = (struct node){status.st_mode, status.st_dev, status.st_ino};
     return 0;

@@ -1,6 +1,7 @@
 #include "plan/scan.h"
 
 #include "base/path.h"
+#include "base/text.h"
 #include "plan/trees.h"
 
 #include <errno.h>
@@ -31,6 +32,29 @@ bool is_among(const char *name, const char *const *names)
     while (*names && strcmp(*names, name) != 0)
         names++;
     return *names != NULL;
+}
+
+bool sensitive_by_name(const char *path, const char *tree, bool is_directory)
+{
+    const char *rest = path + strlen(tree);
+    bool in_config = strcmp(path_name(tree), ".config") == 0;
+    bool is_generated = false;
+    size_t length;
+
+    for (const char *start; (start = path_next(&rest, &length));) {
+        char name[NAME_MAX + 1] = "";
+        text_append(name, sizeof(name), "%.*s", (int)length, start);
+        /* A file or link of these names says where the real one is. */
+        bool redirects = !*rest && !is_directory;
+        if (strcmp(name, ".git") == 0 && (redirects || (*rest && sensitive_in_git(rest + 1))))
+            return true;
+        if (!is_generated && (is_among(name, in_config ? IN_CONFIG : ANYWHERE) ||
+                              (redirects && strcmp(name, ".config") == 0)))
+            return true;
+        in_config = strcmp(name, ".config") == 0;
+        is_generated |= is_among(name, GENERATED);
+    }
+    return false;
 }
 
 int scan_add(struct scan *scan, const char *path)

@@ -14,3 +14,9 @@ struct sensitive {
 };
 
 int sensitive_find(struct planner *planner, struct sensitive *found) MUST_CHECK;
+
+/* Whether the clean `path`, below the writable `tree`, is or lies in such a file. At any depth. */
+bool sensitive_by_name(const char *path, const char *tree, bool is_directory);
+
+/* The same for a path that is relative to a git directory. */
+bool sensitive_in_git(const char *path);

@@ -24,6 +24,14 @@ static const char *const STORES[] = {
 };
 /* clang-format on */
 
+bool sensitive_in_git(const char *path)
+{
+    for (const char *const *obeyed = OBEYED; *obeyed; obeyed++)
+        if (path_within(path, *obeyed))
+            return true;
+    return false;
+}
+
 /* Git takes any directory with these three names for a repository, and obeys its config. */
 bool is_git_directory(const struct listing *listing)
 {

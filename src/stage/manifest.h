@@ -1,0 +1,57 @@
+/* All that a stage knows beyond its layers. docs/stage.md describes the format. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "base/error.h"
+
+#include <stdio.h>
+
+#define MANIFEST_MAGIC "pinfold-stage "
+#define MANIFEST_VERSION 1
+
+/* Enough of a file's status to tell later whether it has changed. Times are in nanoseconds. */
+struct mark {
+    uint64_t mode; /* 0 if there is no file */
+    uint64_t inode;
+    uint64_t links;
+    uint64_t size;
+    uint64_t modified;
+    uint64_t changed;
+};
+
+/* What the host had at a path when the stage took it, or when the two last agreed. */
+struct record {
+    const char *path;
+    struct mark host;
+    uint64_t is_contested; /* the host changed it during that run, so `host` came too late */
+    uint64_t agreed_inode; /* with `agreed_changed`, the staged file that equalled `host`; or 0 */
+    uint64_t agreed_changed;
+};
+
+struct staged_tree {
+    const char *path;
+    bool is_file;
+};
+
+struct manifest {
+    uint64_t id;          /* random; names apply's temporary files */
+    uint64_t since;       /* when the last run began */
+    uint64_t is_applying; /* an apply has begun and not ended */
+    struct staged_tree *trees;
+    size_t tree_count;
+    struct strings protected;
+    struct strings unprotected;
+    struct record *records; /* in the order of path_compare */
+    size_t record_count;
+};
+
+/* The manifest points into `bytes`, which must outlive it. */
+int manifest_parse(struct manifest *manifest, struct span bytes, struct arena *arena,
+                   struct error *err) MUST_CHECK;
+void manifest_print(const struct manifest *manifest, FILE *out);
+
+/* Refuses a tree that overlaps another, or one too many. */
+int manifest_add_tree(struct manifest *manifest, struct staged_tree tree, struct arena *arena,
+                      struct error *err) MUST_CHECK;
+const struct record *manifest_find(const struct manifest *manifest, const char *path);
