@@ -25,6 +25,8 @@ static const struct own_flag {
      "add nothing to stderr; the result says it all"},
     {"call", TAKES_CALL, AT(call), "FILE",
      "the call, as JSON"},
+    {"output", TAKES_OUTPUT, AT(output), "FILE",
+     "write the policy to FILE, not to stdout (also -o)"},
     {"lifeline", TAKES_LIFELINE, AT(lifeline), "N",
      "kill the run once descriptor N is readable or hung up"},
     {"policy", TAKES_POLICY, AT(policy_file), "FILE",
@@ -113,10 +115,15 @@ static int take_own_flag(struct parser *parser, const struct own_flag *flag, con
     return take_value(parser, flag->name, text, err);
 }
 
+static const char *spell_out(const char *word, enum takes takes)
+{
+    return (takes & TAKES_OUTPUT) && strcmp(word, "-o") == 0 ? "--output" : word;
+}
+
 static int take_flag(struct parser *parser, struct error *err)
 {
     struct arguments *arguments = parser->arguments;
-    const char *word = *parser->next++;
+    const char *word = spell_out(*parser->next++, parser->takes);
     const char *start = word + (word[1] == '-' ? 2 : 1);
     const char *value = strchr(word, '=');
     char name[64] = "";

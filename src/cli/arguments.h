@@ -13,6 +13,7 @@ enum takes {
     TAKES_REPORT = 1 << 3, /* and --quiet */
     TAKES_LIFELINE = 1 << 4,
     TAKES_CALL = 1 << 5,
+    TAKES_OUTPUT = 1 << 6,
 };
 
 struct arguments {
@@ -24,6 +25,7 @@ struct arguments {
     const char *policy_file;
     const char *lifeline;
     const char *call;
+    const char *output;
     bool has_policy; /* any policy flag was given */
     char **command;  /* what follows the options; ends with NULL */
 };

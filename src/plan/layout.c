@@ -1,7 +1,8 @@
 /* Where Linux systems keep things. */
-#include "plan/planner.h"
+#include "plan/layout.h"
 
 #include "base/path.h"
+#include "plan/planner.h"
 
 #include <string.h>
 
@@ -31,11 +32,22 @@ static const char *find_tree(const char *const *trees, const char *path)
     return *trees;
 }
 
+static bool is_listed(const char *const *paths, const char *path)
+{
+    while (*paths && strcmp(path, *paths) != 0)
+        paths++;
+    return *paths != NULL;
+}
+
+bool is_shared_directory(const char *path)
+{
+    return is_listed(SHARED_DIRECTORIES, path) || is_listed(SYSTEM_TREES, path);
+}
+
 bool is_system_directory(const char *path)
 {
-    for (const char *const *shared = SHARED_DIRECTORIES; *shared; shared++)
-        if (strcmp(path, *shared) == 0)
-            return true;
+    if (is_shared_directory(path))
+        return true;
     return find_tree(SYSTEM_TREES, path) && !find_tree(PROJECTS_IN_SYSTEM_TREES, path);
 }
 

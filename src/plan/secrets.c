@@ -1,8 +1,9 @@
 /* What is masked unasked: well-known secrets, where the host is shown, and the kernel's file
  * systems. */
-#include "plan/planner.h"
+#include "plan/secrets.h"
 
 #include "base/path.h"
+#include "plan/planner.h"
 #include "plan/trees.h"
 
 #include <errno.h>
@@ -88,43 +89,52 @@ int planner_add_secret(struct planner *planner, const char *path)
                             found.cause ? "cannot be searched for secrets" : "well-known secret");
 }
 
-static int add_secrets(struct planner *planner, const char *base, const char *middle,
-                       const char *const *names)
+static int list_in(const char *base, const char *middle, const char *const *names,
+                   struct arena *arena, struct strings *paths)
 {
     if (!base || base[0] != '/')
         return 0;
     for (; *names; names++)
-        if (planner_add_secret(planner,
-                               arena_format(planner->arena, "%s%s/%s", base, middle, *names)) < 0)
+        if (strings_add(paths, arena, arena_format(arena, "%s%s/%s", base, middle, *names)) < 0)
             return -1;
     return 0;
 }
 
-static int add_home(struct planner *planner, const char *home)
+static int list_in_home(const char *home, struct arena *arena, struct strings *paths)
 {
-    if (add_secrets(planner, home, "", IN_HOME) < 0)
+    if (list_in(home, "", IN_HOME, arena, paths) < 0)
         return -1;
-    return add_secrets(planner, home, "/.config", IN_CONFIG);
+    return list_in(home, "/.config", IN_CONFIG, arena, paths);
+}
+
+int secrets_list(const struct host *host, struct arena *arena, struct strings *paths)
+{
+    /* Under sudo the two homes differ, and the command can read both. */
+    if (list_in_home(host_variable(host, "HOME"), arena, paths) < 0 ||
+        list_in_home(host->account_home, arena, paths) < 0 ||
+        list_in(host_variable(host, "XDG_CONFIG_HOME"), "", IN_CONFIG, arena, paths) < 0 ||
+        list_in("/etc", "", IN_ETC, arena, paths) < 0 ||
+        list_in("/var", "", IN_VAR, arena, paths) < 0)
+        return -1;
+    for (const char *const *name = NAMED_BY; *name; name++) {
+        const char *path = host_variable(host, *name);
+        if (path && path[0] == '/' && strings_add(paths, arena, path) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 int plan_secrets(struct planner *planner)
 {
-    const struct host *host = planner->host;
+    struct strings paths = {0};
 
     if (!planner->policy->read_host && !planner->policy->toolchains)
         return 0;
-    /* Under sudo the two homes differ, and the command can read both. */
-    if (add_home(planner, host_variable(host, "HOME")) < 0 ||
-        add_home(planner, host->account_home) < 0 ||
-        add_secrets(planner, host_variable(host, "XDG_CONFIG_HOME"), "", IN_CONFIG) < 0 ||
-        add_secrets(planner, "/etc", "", IN_ETC) < 0 ||
-        add_secrets(planner, "/var", "", IN_VAR) < 0)
-        return -1;
-    for (const char *const *name = NAMED_BY; *name; name++) {
-        const char *path = host_variable(host, *name);
-        if (path && path[0] == '/' && planner_add_secret(planner, path) < 0)
+    if (secrets_list(planner->host, planner->arena, &paths) < 0)
+        return fail_memory(planner->err);
+    for (size_t i = 0; i < paths.count; i++)
+        if (planner_add_secret(planner, paths.items[i]) < 0)
             return -1;
-    }
     return 0;
 }
 

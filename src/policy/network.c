@@ -203,7 +203,7 @@ int network_validate(const struct network *network, struct error *err)
 
 bool network_has_egress(const struct network *network)
 {
-    return network->allow.count > 0;
+    return network->allow.count > 0 || network->records_hosts;
 }
 
 bool network_needs_broker(const struct network *network)

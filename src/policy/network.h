@@ -38,6 +38,7 @@ struct publications {
 
 struct network {
     bool unrestricted;
+    bool records_hosts; /* have a broker even if nothing is allowed, to see what is asked for */
     struct host_rules allow;
     struct host_rules deny;
     struct address_ranges addresses;
