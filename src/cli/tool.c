@@ -34,15 +34,25 @@ static int open_answer(struct session *session, struct error *err)
     return option_apply_flag(&session->arguments.policy, option_by_flag("keep-fd"), "3", err);
 }
 
-/* Node's pipes are sockets, and a tool could not open one as /dev/stdin. */
+/*
+ * Node's pipes are sockets, and a tool could not open one as /dev/stdin. Through a descriptor for a
+ * host file, even a read-only one, a tool could change the file's mode and times.
+ */
+static bool needs_spool(int fd)
+{
+    struct stat status;
+
+    return fstat(fd, &status) == 0 &&
+           (S_ISSOCK(status.st_mode) || (S_ISREG(status.st_mode) && status.st_nlink > 0));
+}
+
 static int spool_parameters(struct error *err)
 {
     char block[64 << 10];
-    struct stat status;
     size_t total = 0;
     ssize_t size = -1;
 
-    if (fstat(STDIN_FILENO, &status) < 0 || !S_ISSOCK(status.st_mode))
+    if (!needs_spool(STDIN_FILENO))
         return 0;
     OWNED_FD int copy = memfd_create("parameters", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     while (copy >= 0 && (size = read_all(STDIN_FILENO, block, sizeof(block))) > 0) {
@@ -73,24 +83,25 @@ static int prepare(struct session *session, struct strings *command)
 }
 
 /* Only a tool that came to its own end has answered. */
-static struct span take_answer(struct result *result)
+static struct span take_answer(struct result *result, const struct strings *secrets)
 {
-    struct span answer = {result->output[STREAM_ANSWER].data, result->output[STREAM_ANSWER].size,
-                          false};
+    struct capture *captured = &result->output[STREAM_ANSWER];
+    struct span answer = {captured->data, captured->size, false};
     enum status status = result->status;
     struct error err;
 
     if (status != STATUS_OK && status != STATUS_NONZERO && status != STATUS_SIGNALED)
         return span_of("null");
-    if (answer_check(answer, &err) == 0)
+    if (answer_check(answer, &err) == 0 &&
+        answer_blot(captured->data, captured->size, secrets, &err) == 0)
         return answer;
     result_fail_afterwards(result, &err);
     return span_of("null");
 }
 
-static int print_result(struct result *result)
+static int print_result(struct result *result, const struct strings *secrets)
 {
-    struct span answer = take_answer(result);
+    struct span answer = take_answer(result, secrets);
     OWNED_JSON json_t *object = result_to_json(result, true);
 
     fputc('{', stdout);
@@ -115,5 +126,5 @@ int tool_main(int argc, char **argv)
         result_fail(&session.result);
     else
         session_run(&session, argv, (char *const *)command.items);
-    return print_result(&session.result);
+    return print_result(&session.result, &session.plan.secrets);
 }

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import socket
 
 import pytest
@@ -139,6 +140,30 @@ def test_credential_is_masked_in_the_output_and_the_answer(box):
     result = call(box, 'echo $KEY; echo "\\"$KEY\\"" >&3', env={"KEY": key},
                   profile={"credentials": ["KEY"]})
     assert result["stdout"].strip() == result["answer"] == "*" * len(key)
+
+
+@pytest.mark.parametrize("spell", [
+    json.dumps, lambda value: json.dumps(value, ensure_ascii=False).replace("/", "\\/"),
+], ids=["ascii", "slashes"])
+@pytest.mark.parametrize("odd", ["\n", '"', "\\", "/", "é", "😀"], ids=range(6))
+def test_credential_is_masked_however_the_answer_escapes_it(box, spell, odd):
+    key = f"\n{token()}{odd}{token()}é"
+    text = spell({"kept\n": ["é\\", f"é<{key}{key}>\t", 1], key: ""})
+    answer = call(box, "cat >&3", text.encode(), env={"KEY": key},
+                  profile={"credentials": ["KEY"]})["answer"]
+    assert re.sub(r"\*+", "*", json.dumps(answer)) == json.dumps(
+        {"kept\n": ["é\\", "é<*>\t", 1], "*": ""})
+
+
+def test_tool_cannot_change_the_file_that_holds_its_parameters(box):
+    parameters = put(box.root / "parameters", "[1]")
+    before = parameters.stat()
+    script = "cat >&3; chmod 777 /dev/stdin; touch -d 2001-01-01 /dev/stdin; echo >&0; true"
+    path = put(box.root / "call.json", json.dumps({"version": 1, "command": ["sh", "-c", script]}))
+    with parameters.open("r+") as file:
+        assert json.loads(box.pinfold("tool", "--call", path, stdin=file).out)["answer"] == [1]
+    assert parameters.stat().st_ctime_ns == before.st_ctime_ns
+    assert (parameters.stat().st_mode, parameters.read_text()) == (before.st_mode, "[1]")
 
 
 def test_parameters_from_a_socket_can_be_opened_by_name(box):
