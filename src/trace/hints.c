@@ -59,7 +59,14 @@ const char *hint_for_path(const struct plan *plan, const struct wish *wish, stru
     case ENTRY_PIN:
         if (wish->writes && !mount->writable)
             return suggest_grant(wish, arena);
+        if (wish->needs_parent && mount->kind == ENTRY_BIND && strcmp(mount->path, wish->real) == 0)
+            return suggest_grant(wish, arena);
         break;
+    case ENTRY_TMPFS:
+        /* A file that is there is the command's own, whatever the host has by that name. */
+        return wish->is_there && mount->writable && strcmp(mount->path, wish->real) != 0
+                   ? NULL
+                   : suggest_grant(wish, arena);
     case ENTRY_DEVICE:
     case ENTRY_DEVPTS:
     case ENTRY_PROC:

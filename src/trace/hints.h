@@ -9,6 +9,7 @@ struct wish {
     const char *target; /* clean; as it is reported */
     const char *real;   /* the same without links */
     bool writes;
+    bool is_there;     /* in the sandbox */
     bool needs_parent; /* a name is made or removed */
 };
 

@@ -13,6 +13,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define MAX_LINKS 40 /* as in the kernel; the command can change them meanwhile */
+
 static bool is_write(enum want want)
 {
     return want >= WANT_CHANGE;
@@ -57,6 +59,17 @@ static bool parent_is_writable(const struct judge *judge, const char *path)
     return fd >= 0 && permits(fd, W_OK);
 }
 
+/* The kernel lets nobody remove a mount point. */
+static bool is_granted_by_name(const struct judge *judge, const char *path)
+{
+    char clean[PATH_MAX] = "";
+
+    text_append(clean, sizeof(clean), "%s", path);
+    path_clean(clean);
+    const struct entry *mount = plan_find_mount(judge->plan, clean);
+    return mount && mount->kind == ENTRY_BIND && strcmp(mount->path, clean) == 0;
+}
+
 /* For a path that is there. A refusal need not be the sandbox's; hint_for_path tells. */
 static bool is_allowed(const struct judge *judge, const char *path, int fd, enum want want)
 {
@@ -74,7 +87,7 @@ static bool is_allowed(const struct judge *judge, const char *path, int fd, enum
     case WANT_REPLACE:
         break;
     }
-    return permits(fd, W_OK) && parent_is_writable(judge, path);
+    return permits(fd, W_OK) && parent_is_writable(judge, path) && !is_granted_by_name(judge, path);
 }
 
 /* The sandbox has its own, and the tracer's /proc/self is not the command's. */
@@ -123,7 +136,8 @@ static const char *choose_target(const struct judge *judge, struct arena *arena,
     return named;
 }
 
-static void record_denial(const struct judge *judge, const char *path, enum want want, bool follows)
+static void record_denial(const struct judge *judge, const char *path, enum want want, bool follows,
+                          bool is_there)
 {
     SCOPED(arena_release) struct arena arena = {0};
     struct resolution found;
@@ -139,6 +153,7 @@ static void record_denial(const struct judge *judge, const char *path, enum want
         .target = choose_target(judge, &arena, path, &found),
         .real = found.wanted,
         .writes = is_write(want),
+        .is_there = is_there,
         .needs_parent = found.cause || want == WANT_REMOVE || want == WANT_REPLACE,
     };
     const char *hint = wish.target ? hint_for_path(judge->plan, &wish, &arena) : NULL;
@@ -153,9 +168,14 @@ static bool find_interpreter(int fd, char line[static 256])
     struct stat status;
 
     text_append(again, sizeof(again), "/proc/self/fd/%d", fd);
-    if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) ||
-        read_text(AT_FDCWD, again, line, 256) < 0 || !text_starts_with(line, "#!"))
+    if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
         return false;
+    /* Without O_NONBLOCK it would wait for a lease, whose holder may be waiting for the tracer. */
+    OWNED_FD int file = open(again, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    ssize_t size = file < 0 ? -1 : read(file, line, 255);
+    if (size < 2 || memcmp(line, "#!", 2) != 0)
+        return false;
+    line[size] = '\0';
     const char *start = line + 2 + strspn(line + 2, " \t");
     size_t length = strcspn(start, " \t\n");
     memmove(line, start, length);
@@ -163,18 +183,43 @@ static bool find_interpreter(int fd, char line[static 256])
     return line[0] == '/';
 }
 
+/* If `path` ends in a link, makes it the path that the link names. */
+static bool step_through_link(const struct judge *judge, char path[static PATH_MAX])
+{
+    char target[PATH_MAX];
+    OWNED_FD int fd = open_inside(judge, path, false);
+    ssize_t length = fd < 0 ? -1 : readlinkat(fd, "", target, sizeof(target));
+
+    if (length <= 0)
+        return false;
+    size_t kept = target[0] == '/' ? 0 : (size_t)(path_name(path) - path);
+    if (kept + (size_t)length >= PATH_MAX)
+        return false;
+    memcpy(path + kept, target, (size_t)length);
+    path[kept + (size_t)length] = '\0';
+    return true;
+}
+
 /* Returns whether `interpreter` was filled in. */
-static bool judge_one(const struct judge *judge, const char *path, enum want want, bool follows,
+static bool judge_one(const struct judge *judge, const char *named, enum want want, bool follows,
                       char interpreter[static 256])
 {
-    OWNED_FD int fd = open_inside(judge, path, follows);
+    char path[PATH_MAX];
+    OWNED_FD int fd = open_inside(judge, named, follows);
     bool is_missing = fd < 0 && errno == ENOENT;
 
     if (fd < 0 && errno != ENOENT && errno != EACCES)
         return false;
+    memcpy(path, named, strlen(named) + 1);
+    /* What a dangling link names is what is wanted. The host may not have the link at all. */
+    for (int links = 0; is_missing && follows && links < MAX_LINKS; links++)
+        if (!step_through_link(judge, path))
+            break;
+    if (text_starts_with(path, "/proc/"))
+        return false;
     if (fd >= 0 ? !is_allowed(judge, path, fd, want)
                 : !(is_missing && may_create(want) && parent_is_writable(judge, path))) {
-        record_denial(judge, path, want, follows);
+        record_denial(judge, path, want, follows, fd >= 0);
         return false;
     }
     bool only_looks = want == WANT_LOOK || (want == WANT_CREATE && fd >= 0);

@@ -63,6 +63,34 @@ def test_what_works_or_is_missing_on_the_host_too_is_no_denial(box):
     assert denials(box, "--read", box.outside, *sh(script)) == {}
 
 
+def test_own_read_only_file_in_a_private_directory_is_no_denial(box):
+    put(box.home / "b")
+    script = "cd; touch a b; chmod 0 a b; cat b; mv -f b a; (echo > a); rm -f a; true"
+    assert denials(box, *sh(script)) == {}
+
+
+@pytest.mark.parametrize("name, needs", [("file", "file"), ("new", ".")])
+def test_writing_through_a_link_is_a_denial_of_its_target(box, name, needs):
+    put(box.outside / "file")
+    (box.work / "first").symlink_to("second")
+    (box.work / "second").symlink_to(f"../outside/{name}")
+    assert denials(box, *python(SWALLOW.format("open(path, 'w')"), "first")) == {
+        ("write", str(box.outside / name)): (1, f"--write {box.outside / needs}")}
+
+
+def test_reading_through_a_link_that_the_host_lacks_is_a_denial(box):
+    path = put(box.outside / "file")
+    found = denials(box, *sh('ln -s "$1" /tmp/link; cat /tmp/link; true', path))
+    assert found[("read", str(path))][1] == f"--read {path}"
+
+
+@pytest.mark.parametrize("place", ["outside", "home"])
+def test_removing_a_file_that_is_granted_alone_needs_its_directory(box, place):
+    path = put(getattr(box, place) / "file")
+    assert denials(box, "--write", path, *python(SWALLOW.format("os.unlink(path)"), path)) == {
+        ("write", str(path)): (1, f"--write {path.parent}")}
+
+
 def test_attempts_are_counted_across_processes(box):
     path = put(box.outside / "a b")
     found = denials(box, *sh('for n in 1 2 3; do cat "$1" & done; wait', path))
@@ -128,6 +156,20 @@ def test_command_cannot_install_a_listener_of_its_own(box):
     attempt = python(CALL, SECCOMP, 1, 8, 0)
     assert box.output(*attempt) == f"-1 {errno.EFAULT}\n"
     assert box.output("--trace", *attempt) == f"-1 {errno.EBUSY}\n"
+
+
+def test_lease_on_a_program_does_not_stall_the_tracer(box):
+    put(box.work / "script", "#!/bin/sh\necho ran").chmod(0o755)
+    script = """import fcntl, os, signal
+fd = os.open('script', os.O_RDONLY)
+fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+signal.signal(signal.SIGIO, lambda *_: (os.stat('script'), os.close(fd)))
+if not os.fork():
+    os.close(fd)
+    os.execv('script', ['script'])
+os.wait()"""
+    # The kernel would break the lease by itself after 45 s.
+    assert box.output("--trace", "--timeout", "30s", *python(script)) == "ran\n"
 
 
 def test_dead_tracer_lets_nothing_through(box):
