@@ -114,7 +114,8 @@ static enum error_code code_of_spawn_failure(int cause)
 
 /*
  * The host may reap the child at any moment, and so free its number. From here on only the pidfd
- * is used, and only if it names a child of this process.
+ * is used, and only if the number still names a child of this very thread: other threads may have
+ * started processes meanwhile, but this one has not.
  */
 static int adopt(pid_t pid, int *pidfd, struct error *err)
 {
@@ -122,7 +123,7 @@ static int adopt(pid_t pid, int *pidfd, struct error *err)
     int cause = errno;
     siginfo_t info;
 
-    if (waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) < 0)
+    if (waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT | __WNOTHREAD) < 0)
         return 0;
     *pidfd = fd_take(&fd);
     if (*pidfd >= 0)

@@ -60,7 +60,7 @@ if get_option('tests')
   support = static_library('library_support', '../../tests/lib/support.c', dependencies: needs)
   locator = ['locate.c', '../base/arena.c', '../base/error.c', '../base/text.c']
 
-  foreach name : ['policy', 'run', 'process', 'tool', 'host', 'threads', 'locate']
+  foreach name : ['policy', 'run', 'process', 'tool', 'host', 'threads', 'locate', 'adopt']
     inner = name == 'locate' ? locator : []
     test('library_' + name,
       executable('test_' + name, '../../tests/lib/test_' + name + '.c', inner,

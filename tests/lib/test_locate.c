@@ -1,6 +1,8 @@
 /* Built with the library's source, since what is in the real bindir is not the test's to choose. */
 #include "lib/locate.h"
 
+#undef fail /* cmocka has a macro of that name too */
+
 #include "support.h"
 
 #include <stdio.h>
