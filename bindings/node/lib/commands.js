@@ -1,5 +1,11 @@
 // The calls that run pinfold to its end.
-import { checkArguments, checkInput, encodeDocument, encodeParameters } from "./encode.js";
+import {
+  checkArguments,
+  checkInput,
+  documentKeys,
+  encodeDocument,
+  encodeParameters,
+} from "./encode.js";
 import { CALL_FLAGS, LIFELINE_FLAGS, POLICY_FLAGS, launch } from "./launch.js";
 import { NO_OUTPUT } from "./results.js";
 
@@ -24,14 +30,14 @@ async function complete(describe, options, defaults = NO_OUTPUT) {
  * @param {RunOptions} [options]
  * @returns {Promise<Result>}
  */
-export function run(argv, { input, signal, caller_env, ...policy } = {}) {
+export function run(argv, options = {}) {
   const flags = [...POLICY_FLAGS, ...LIFELINE_FLAGS, "--quiet", "--json"];
   const describe = () => ({
     args: ["run", ...flags, "--", ...checkArguments(argv)],
-    document: encodeDocument(policy),
-    input: checkInput(input),
+    document: encodeDocument(documentKeys(options, "input")),
+    input: checkInput(options.input),
   });
-  return complete(describe, { signal, caller_env });
+  return complete(describe, options);
 }
 
 /**
@@ -39,35 +45,40 @@ export function run(argv, { input, signal, caller_env, ...policy } = {}) {
  * @param {ToolOptions} [options]
  * @returns {Promise<ToolResult>}
  */
-export function runTool(command, { parameters = {}, signal, caller_env, ...call } = {}) {
+export function runTool(command, options = {}) {
   const describe = () => ({
     args: ["tool", ...CALL_FLAGS, ...LIFELINE_FLAGS],
-    document: encodeDocument({ ...call, command: checkArguments(command) }),
-    input: encodeParameters(parameters),
+    document: encodeDocument({
+      ...documentKeys(options, "parameters"),
+      command: checkArguments(command),
+    }),
+    input: encodeParameters(options.parameters === undefined ? {} : options.parameters),
   });
-  return complete(describe, { signal, caller_env }, { ...NO_OUTPUT, answer: null });
+  return complete(describe, options, { ...NO_OUTPUT, answer: null });
 }
 
 /**
  * @param {Options} [options]
  * @returns {Promise<Plan | Result>}
  */
-export function plan({ signal, caller_env, ...policy } = {}) {
+export function plan(options = {}) {
   const describe = () => ({
     args: ["plan", "--json", ...POLICY_FLAGS],
-    document: encodeDocument(policy),
+    document: encodeDocument(documentKeys(options)),
   });
-  return complete(describe, { signal, caller_env });
+  return complete(describe, options);
 }
 
 /**
  * @param {Options} [options]
  * @returns {Promise<Probe | Result>}
  */
-export function probe({ signal, caller_env, ...policy } = {}) {
-  const describe = () =>
-    Object.keys(policy).length === 0
+export function probe(options = {}) {
+  const describe = () => {
+    const policy = documentKeys(options);
+    return Object.keys(policy).length === 0
       ? { args: ["probe", "--json"] }
       : { args: ["probe", "--json", ...POLICY_FLAGS], document: encodeDocument(policy) };
-  return complete(describe, { signal, caller_env });
+  };
+  return complete(describe, options);
 }

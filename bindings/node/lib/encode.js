@@ -18,6 +18,24 @@ function lossless(key, value) {
 }
 
 /**
+ * It also passes over what an object inherits, such as a getter of its class.
+ * @param {string} key
+ * @param {unknown} value
+ */
+function ownOnly(key, value) {
+  if (typeof value !== "object" || value === null || Array.isArray(value)) return value;
+  for (let up = Object.getPrototypeOf(value); up; up = Object.getPrototypeOf(up)) {
+    const properties = Object.getOwnPropertyDescriptors(up);
+    for (const [name, { enumerable, get }] of Object.entries(properties)) {
+      if ((enumerable || get) && name !== "__proto__" && !Object.hasOwn(value, name)) {
+        throw new TypeError(`${JSON.stringify(key)} only inherits ${JSON.stringify(name)}`);
+      }
+    }
+  }
+  return value;
+}
+
+/**
  * @this {Record<string, unknown>}
  * @param {string} key
  * @param {unknown} value
@@ -25,24 +43,36 @@ function lossless(key, value) {
 function policyValue(key, value) {
   const original = this[key]; // `value` has been through toJSON
   if (original instanceof URL) return fileURLToPath(original);
-  if (!(original instanceof Uint8Array)) return lossless(key, value);
+  if (!(original instanceof Uint8Array)) return ownOnly(key, lossless(key, value));
   const bytes = Buffer.from(original);
   return isUtf8(bytes) ? bytes.toString() : { base64: bytes.toString("base64") };
 }
 
 /**
+ * @template T
  * @param {string} code
  * @param {string} what
- * @param {() => string} stringify
+ * @param {() => T} convert
  */
-function orRefuse(code, what, stringify) {
+function orRefuse(code, what, convert) {
   try {
-    return stringify();
+    return convert();
   } catch (error) {
     const message = `${what} cannot be written as JSON: ${/** @type {Error} */ (error).message}`;
     const hint = "use plain objects, arrays, strings, booleans and finite numbers";
     throw new NotStarted(refused(code, message, hint));
   }
+}
+
+/**
+ * The options that are for pinfold.
+ * @param {object} options
+ * @param {string[]} own those that this call takes itself, beside the ones that every call does
+ */
+export function documentKeys(options, ...own) {
+  orRefuse("policy_invalid", "the options", () => ownOnly("options", lossless("options", options)));
+  const ours = ["signal", "caller_env", ...own];
+  return Object.fromEntries(Object.entries(options).filter(([key]) => !ours.includes(key)));
 }
 
 /** @param {object} keys a policy or a tool call */

@@ -1,7 +1,7 @@
 // A run whose streams the caller handles.
 import { Readable, Writable } from "node:stream";
 
-import { checkArguments, encodeDocument } from "./encode.js";
+import { checkArguments, documentKeys, encodeDocument } from "./encode.js";
 import { LIFELINE_FLAGS, POLICY_FLAGS, REPORT_FLAGS, launch } from "./launch.js";
 
 /** @import { ChildProcess } from "node:child_process" */
@@ -36,14 +36,14 @@ function output(child, name) {
  * @param {Options} [options]
  * @returns {Sandbox}
  */
-export function spawn(argv, { signal, caller_env, ...policy } = {}) {
+export function spawn(argv, options = {}) {
   const flags = [...POLICY_FLAGS, ...LIFELINE_FLAGS, "--quiet", ...REPORT_FLAGS];
   const describe = () => ({
     args: ["run", ...flags, "--", ...checkArguments(argv)],
-    document: encodeDocument(policy),
+    document: encodeDocument(documentKeys(options)),
     streaming: true,
   });
-  const { child, outcome, cancel } = launch(describe, { signal, caller_env });
+  const { child, outcome, cancel } = launch(describe, options);
   const result = /** @type {Promise<Report>} */ (outcome);
   return {
     pid: child?.pid,

@@ -87,6 +87,26 @@ test("a value that JSON would lose is refused", async () => {
   assert.equal((await run(["true"], { limits: undefined })).status, "ok");
 });
 
+test("a setting that an object only inherits is refused, not dropped", async () => {
+  const limits = { timeout: "1m" };
+  const computed = new (class {
+    get timeout() {
+      return "1m";
+    }
+  })();
+  const lossy = [Object.create({ limits }), new Map([["limits", limits]]), { limits: computed }];
+  for (const options of lossy) {
+    assert.deepEqual(verdict(await run(["true"], options)), ["refused", 125, "policy_invalid"]);
+  }
+  const plain = new (class {
+    timeout = "1m";
+    describe() {}
+  })();
+  for (const options of [{ limits: plain }, Object.assign(Object.create(null), { limits })]) {
+    assert.equal((await run(["true"], options)).status, "ok");
+  }
+});
+
 test("bad arguments are refused", async () => {
   const calls = [["true"], [[]], [["a\0b"]], [[1]], [["true"], { input: 5 }]];
   for (const call of [...calls, [["true"], { signal: new AbortController() }]]) {
