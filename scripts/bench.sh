@@ -14,7 +14,7 @@ for name; do
 	[[ -f bench/$name.py ]] || die "no benchmark '$name'; there are: ${known[*]}"
 done
 
-need_packages "${BUILD_PACKAGES[@]}" python3 bubblewrap util-linux iproute2 mount curl
+need_packages "${BUILD_PACKAGES[@]}" python3 bubblewrap util-linux iproute2 mount curl make nodejs
 build build pinfold
 if ((EUID == 0)); then
 	make_public_copy build/pinfold

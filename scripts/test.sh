@@ -25,6 +25,9 @@ CGROUP_TESTS=(tests/e2e/test_{limits,probe,user}.py)
 export ASAN_OPTIONS=exitcode=99:detect_stack_use_after_return=1${ASAN_OPTIONS:+:$ASAN_OPTIONS}
 export UBSAN_OPTIONS=exitcode=99:print_stacktrace=1${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}
 
+# For the library's load test, which would take three times as long with a sanitized pinfold.
+export PINFOLD_UNSANITIZED_BIN=$ROOT/build/pinfold
+
 summary=()
 failures=0
 narrowed=$(($# > 0))
