@@ -124,6 +124,7 @@ export interface Report {
   denials: { kind: string; target: string; count: number; hint: string | null }[];
   denials_omitted: number;
   changes: { change: string; path: string; path_base64?: string; protected?: boolean }[];
+  changes_omitted: number;
   warnings: string[];
   error: ErrorInfo | null;
 }

@@ -154,7 +154,7 @@ static json_t *outcome_to_json(enum job job, enum pinfold_status status, json_t 
     bool cancelled = status == PINFOLD_STATUS_CANCELLED;
     /* clang-format off */
     OWNED_JSON json_t *object = json_pack(
-        "{si ss si so sn sb ss s{sf sf si} s[] s[] s[] si s[] s[] so}",
+        "{si ss si so sn sb ss s{sf sf si} s[] s[] s[] si s[] si s[] so}",
         "version", 1,
         "status", pinfold_status_get_name(status),
         "exit_code", cancelled ? 128 + SIGTERM : EXIT_NOT_STARTED,
@@ -163,7 +163,8 @@ static json_t *outcome_to_json(enum job job, enum pinfold_status status, json_t 
         "truncated", false,
         "backend", "namespace",
         "usage", "wall_ms", 0.0, "cpu_ms", 0.0, "max_rss_kb", 0,
-        "enforced", "not_enforced", "denials", "denials_omitted", 0, "changes", "warnings",
+        "enforced", "not_enforced", "denials", "denials_omitted", 0,
+        "changes", "changes_omitted", 0, "warnings",
         "error", error);
     /* clang-format on */
     OWNED_JSON json_t *streams = json_pack("{ss si ss si}", "stdout", "", "stdout_omitted", 0,

@@ -29,6 +29,7 @@ function emptyReport(status, error) {
     denials: [],
     denials_omitted: 0,
     changes: [],
+    changes_omitted: 0,
     warnings: [],
     error,
   };

@@ -83,6 +83,7 @@ class Result(Record):
     denials: list[Denial]
     denials_omitted: int
     changes: list[Change]
+    changes_omitted: int
     warnings: list[str]
     error: Optional[ErrorInfo]
     stdout: str = ""
@@ -192,6 +193,7 @@ def _empty(status: Status, error: Optional[Document]) -> Document:
         "limit": None, "truncated": False, "backend": "namespace",
         "usage": {"wall_ms": 0.0, "cpu_ms": 0.0, "max_rss_kb": 0},
         "enforced": [], "not_enforced": [], "denials": [], "denials_omitted": 0, "changes": [],
+        "changes_omitted": 0,
         "warnings": [], "error": error,
         "stdout": "", "stdout_omitted": 0, "stderr": "", "stderr_omitted": 0,
     }
