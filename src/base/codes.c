@@ -190,7 +190,8 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .name = "limit_unenforceable",
         .meaning = "The policy asks for a limit that this host cannot enforce.",
         .trigger = "--memory, --cpus, or --pids for root, where pinfold can make no cgroup with "
-                   "that controller.",
+                   "that controller. With the Landlock backend, also --pids without a cgroup, and "
+                   "--tmp-size.",
         .where = "Containers with a read-only /sys/fs/cgroup, logins without a systemd user "
                  "session, and ordinary users on cgroup v1.",
         .remedy = "Run pinfold in a cgroup that is delegated to its user, or drop the limit.",
@@ -224,7 +225,8 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
     [E_CHILD_PROCESS_CONTAINMENT_UNAVAILABLE] = {
         .name = "child_process_containment_unavailable",
         .meaning = "The policy allows child processes, but they could not all be ended.",
-        .trigger = "Reserved: the namespace backend always contains children.",
+        .trigger = "The Landlock backend, before Landlock ABI 6 (Linux 6.12) or on a kernel whose "
+                   "/proc lists no children.",
         .where = "Backends without a PID namespace, on old kernels.",
         .remedy = "Forbid children, or use the namespace backend.",
         .before = "pinfold run -- ./tool",
@@ -338,6 +340,17 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .remedy = "Take the setting out of the profile or, if the caller agreed, give the leave.",
         .before = "{\"profile\": {\"network\": {\"allow\": [\"example.com\"]}}, ...}",
         .after = "the same, with \"side_effects\": true",
+    },
+    [E_POLICY_UNENFORCEABLE] = {
+        .name = "policy_unenforceable",
+        .meaning = "The policy asks for something that the Landlock backend cannot enforce.",
+        .trigger = "A deny or a protection inside a writable grant; --stage, --dry-run, --verify, "
+                   "--trace, --as-pid-1 or --publish; --socket before Landlock ABI 9.",
+        .where = "--backend landlock, and --backend auto on a host without user namespaces.",
+        .remedy = "Move the file out of the writable grants, drop the setting, or use the "
+                  "namespace backend.",
+        .before = "pinfold run --backend landlock --deny .env -- make",
+        .after = "mv .env ~/project.env; pinfold run --backend landlock -- make",
     },
     [E_ANSWER_MISSING] = {
         .name = "answer_missing",

@@ -140,6 +140,11 @@ void advise_on_result(const struct result *result, const char *command)
         print_denials(result);
     if (!isatty(STDERR_FILENO))
         return;
+    if (plan_uses_landlock(plan))
+        fputs(
+            "pinfold: with Landlock, the host's paths and processes were visible, and git hooks in "
+            "the workspace writable\n",
+            stderr);
     for (size_t i = 0; i < plan->missing_denies.count; i++) {
         fputs("pinfold: nothing to deny at ", stderr);
         print_escaped(stderr, plan->missing_denies.items[i]);
@@ -148,7 +153,8 @@ void advise_on_result(const struct result *result, const char *command)
     if (result->status == STATUS_NONZERO && strcmp(path_name(command), "git") == 0)
         advise_on_git(plan);
     if ((result->status == STATUS_NONZERO || result->status == STATUS_SIGNALED) &&
-        result->signal != SIGINT && !plan->policy->trace && !result->ledger)
+        result->signal != SIGINT && !plan->policy->trace && !result->ledger &&
+        !plan_uses_landlock(plan))
         fputs("pinfold: if the sandbox was in the way, --trace shows what it denied\n", stderr);
     if (result->status == STATUS_TIMEOUT)
         fprintf(stderr, "pinfold: timed out after %gs (--timeout)\n",

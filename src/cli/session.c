@@ -4,6 +4,7 @@
 #include "cli/advice.h"
 #include "cli/changes.h"
 #include "confine/descriptors.h"
+#include "supervise/backend.h"
 
 #include <fcntl.h>
 
@@ -38,12 +39,15 @@ int session_parse(struct session *session, char **argv, enum takes takes)
 
 int session_plan(struct session *session)
 {
-    const struct policy *policy = &session->arguments.policy;
+    struct policy *policy = &session->arguments.policy;
     struct error *err = &session->result.error;
 
     if (!session->host.inspect &&
         host_describe(&session->host, policy->user, &session->plan.arena, err) < 0)
         return -1;
+    if (backend_settle(policy, &session->host, &session->plan.arena, err) < 0)
+        return -1;
+    session->result.backend = policy->backend;
     return launch_plan(&session->plan, policy, &session->host, err);
 }
 
@@ -79,6 +83,7 @@ void session_run(struct session *session, char **own_argv, char *const *command)
     supervise(&launch, &session->orders, result);
     if (err->code == E_COMMAND_NOT_FOUND || err->code == E_COMMAND_NOT_EXECUTABLE)
         advise_on_command(err, launch.argv[0], &session->plan, &session->host);
+    backend_suggest_other(session->plan.policy, &session->host, err);
     if (!result->enforced)
         return;
     if (plan_check_verified(&session->plan, &session->host, &later) < 0)

@@ -5,6 +5,7 @@
 #include "base/io.h"
 #include "confine/channel.h"
 #include "confine/descriptors.h"
+#include "confine/execute.h"
 #include "confine/landlock.h"
 #include "confine/namespaces.h"
 #include "confine/plumbing.h"
@@ -45,22 +46,11 @@ static int send_network(int init, struct error *err)
     return handover_send(init, &network, 1) < 0 ? fail_setup(err, "cannot reach init") : 0;
 }
 
-/* The broker orders no more once it has confined itself and is listening. */
 static int supply_broker(const struct launch *launch, struct error *err)
 {
-    int more;
-
-    if (launch->broker_setup < 0)
-        return 0;
     if (network_has_egress(&launch->plan->policy->network) && plumbing_route_all(err) < 0)
         return -1;
-    while ((more = plumbing_serve(launch->broker_setup)) > 0)
-        continue;
-    if (more < 0)
-        return fail_setup(err, "the egress broker did not start");
-    close(launch->broker_setup);
-    close(launch->broker_link);
-    return 0;
+    return execute_await_broker(launch, err);
 }
 
 /* Init speaks when this process has been moved into the new root, and init has no privilege left.
@@ -140,37 +130,11 @@ static int confine(const struct launch *launch, int init, struct error *err)
     return enter_cwd(plan->cwd, err) < 0 ? -1 : begin_trace(launch, err);
 }
 
-/* Closes what execve would, and runs a function of pinfold's own in place of a command. */
-static _Noreturn void run_trial(const struct trial *trial, int channel, int init)
-{
-    close(channel);
-    close(init);
-    trial->payload(trial->context);
-    _exit(0);
-}
-
-/* execvp searches the PATH of `environ`, and so of the sandbox. */
-static void execute(char *const *argv, struct error *err)
-{
-    execvp(argv[0], argv);
-    if (errno == ENOENT || errno == ENOTDIR)
-        error_set(err, E_COMMAND_NOT_FOUND, "%s: command not found in the sandbox", argv[0]);
-    else
-        error_set_errno(err, E_COMMAND_NOT_EXECUTABLE, "cannot execute %s", argv[0]);
-}
-
 void command_main(const struct launch *launch, int channel, int init)
 {
     struct error err;
 
     if (confine(launch, init, &err) < 0)
         channel_fail(channel, &err);
-    environ = (char **)launch->plan->environment.items;
-    if (channel_send(channel, MESSAGE_STARTING, 0) < 0)
-        error_set_errno(&err, E_SETUP_FAILED, "cannot reach the supervisor");
-    else if (launch->trial)
-        run_trial(launch->trial, channel, init);
-    else
-        execute(launch->argv, &err);
-    channel_fail(channel, &err);
+    execute_command(launch, channel, init);
 }

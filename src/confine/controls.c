@@ -12,11 +12,15 @@ const char *control_name(enum control control)
     static const char *const NAMES[CONTROL_COUNT] = {
         [CONTROL_USER_NAMESPACE] = "user_namespace",
         [CONTROL_FILESYSTEM] = "filesystem",
+        [CONTROL_PATH_ABSENCE] = "path_absence",
+        [CONTROL_FILE_ATTRIBUTES] = "file_attributes",
         [CONTROL_PROTECTED_PATHS] = "protected_paths",
         [CONTROL_VERIFY] = "verify",
         [CONTROL_VERIFY_REPLACEMENT] = "verify_replacement",
         [CONTROL_STAGE] = "stage",
         [CONTROL_PID_NAMESPACE] = "pid_namespace",
+        [CONTROL_HOST_PROCESSES] = "host_processes",
+        [CONTROL_PROCESS_TREE] = "process_tree",
         [CONTROL_IPC_NAMESPACE] = "ipc_namespace",
         [CONTROL_UTS_NAMESPACE] = "uts_namespace",
         [CONTROL_CGROUP_NAMESPACE] = "cgroup_namespace",
@@ -42,6 +46,7 @@ const char *control_name(enum control control)
         [CONTROL_PIDS] = "pids",
         [CONTROL_CPUS] = "cpus",
         [CONTROL_FILE_SIZE] = "file_size",
+        [CONTROL_TMP_SIZE] = "tmp_size",
         [CONTROL_SELF_CHECK] = "self_check",
     };
 
@@ -94,7 +99,7 @@ static bool reads_below_private(const struct plan *plan)
     return false;
 }
 
-const char *control_shortfall(enum control control, const struct launch *launch)
+const char *control_shortfall_with_namespaces(enum control control, const struct launch *launch)
 {
     const struct policy *policy = launch->plan->policy;
     int landlock_abi = launch->landlock_abi;
@@ -106,14 +111,9 @@ const char *control_shortfall(enum control control, const struct launch *launch)
                "then ends in an error";
     if (control == CONTROL_PIDS && !policy->limits.pids && !resources_cap_by_default(launch->plan))
         return "before Linux 6.14, only a cgroup caps root's processes; use --pids or --user";
-    if (control == CONTROL_ADDRESS_GUARD && launch->plan->upstream.is_set)
-        return "names that go through HTTPS_PROXY are resolved there, so neither private nor "
-               "denied addresses are checked for them";
     if (control == CONTROL_DESCRIPTOR_ATTRIBUTES && descriptors_expose_attributes(launch))
         return "the command can change the mode and times of a host file or device that it was "
                "passed as a descriptor; pass a pipe instead";
-    if (control == CONTROL_SETID_FILES && launch->plan->allows_setgid)
-        return "the workspace is a setgid directory, so the setgid bit can be set; setuid cannot";
     if (control == CONTROL_HOST_FIFOS && landlock_abi < LANDLOCK_ABI_RENAME)
         return "a named pipe in a readable path can be written; closing that needs Landlock ABI 2";
     if (control == CONTROL_HOST_FIFOS && reads_below_private(launch->plan))
@@ -128,5 +128,37 @@ const char *control_shortfall(enum control control, const struct launch *launch)
         landlock_abi < LANDLOCK_ABI_SCOPES)
         return "the host's network includes its abstract sockets; closing those needs Landlock "
                "ABI 6";
+    return NULL;
+}
+
+const char *control_shortfall_with_landlock(enum control control, const struct launch *launch)
+{
+    static const char *const BY_NATURE[CONTROL_COUNT] = {
+        [CONTROL_USER_NAMESPACE] = "the command has the caller's identity on the host, without "
+                                   "capabilities",
+        [CONTROL_PATH_ABSENCE] = "an ungranted path cannot be opened, but its name, attributes and "
+                                 "changes can be seen",
+        [CONTROL_PROTECTED_PATHS] =
+            "git hooks and the like in a writable grant can be changed; only "
+            "new ones are reported",
+        [CONTROL_PID_NAMESPACE] = "the host's processes and their command lines can be seen",
+        [CONTROL_IPC_NAMESPACE] = "System V IPC and message queues are refused instead",
+        [CONTROL_UTS_NAMESPACE] = "the host's name can be seen",
+        [CONTROL_CGROUP_NAMESPACE] = "the host's cgroup paths can be seen",
+        [CONTROL_TMP_SIZE] = "the private directories are on the host's disk, and have no size",
+    };
+
+    if (control == CONTROL_PIDS && !launch->plan->policy->limits.pids)
+        return "without a user namespace, only a cgroup caps processes; use --pids";
+    return BY_NATURE[control];
+}
+
+const char *control_shortfall_of_plan(enum control control, const struct plan *plan)
+{
+    if (control == CONTROL_ADDRESS_GUARD && plan->upstream.is_set)
+        return "names that go through HTTPS_PROXY are resolved there, so neither private nor "
+               "denied addresses are checked for them";
+    if (control == CONTROL_SETID_FILES && plan->allows_setgid)
+        return "the workspace is a setgid directory, so the setgid bit can be set; setuid cannot";
     return NULL;
 }

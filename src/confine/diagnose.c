@@ -2,12 +2,18 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "confine/mounts.h"
+#include "confine/namespaces.h"
+#include "confine/proc.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <sched.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static bool sysctl_is(const char *name, const char *value)
@@ -112,4 +118,32 @@ void diagnose_backend(struct error *err, bool namespaces_were_made)
     else if (!explain_filter(err))
         explain(err, "the kernel lacks a feature that pinfold needs",
                 "use Linux 5.15 or later with namespaces and seccomp, outside any initramfs");
+}
+
+static int try_inside(struct identity identity, struct error *err)
+{
+    if (namespaces_map_identity(0, identity, err) < 0)
+        return -1;
+    if (mount_make_all_private() < 0)
+        return fail_privileged(err, "cannot change mounts");
+    return proc_new(err);
+}
+
+bool diagnose_namespaces_are_refused(void)
+{
+    struct identity identity = {geteuid(), getegid()};
+    OWNED_FD int pidfd = -1;
+    struct error err;
+    int status = 0;
+
+    /* With SIGCHLD ignored there would be no status to wait for. */
+    if (signal(SIGCHLD, SIG_DFL) == SIG_ERR)
+        return false;
+    pid_t pid = namespaces_clone(
+        CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP | CLONE_NEWNET, &pidfd, &err);
+    if (pid == 0)
+        _exit(try_inside(identity, &err) < 0 && err.code == E_BACKEND_UNAVAILABLE);
+    if (pid < 0)
+        return err.code == E_BACKEND_UNAVAILABLE;
+    return waitpid(pid, &status, 0) == pid && WIFEXITED(status) && WEXITSTATUS(status) == 1;
 }

@@ -5,3 +5,6 @@
 
 /* Adds the cause and the remedy to a backend_unavailable error that has no hint yet. */
 void diagnose_backend(struct error *err, bool namespaces_were_made);
+
+/* Tries the steps that hosts forbid, in a process of its own. Another failure is no refusal. */
+bool diagnose_namespaces_are_refused(void);

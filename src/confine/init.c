@@ -10,6 +10,7 @@
 #include "confine/channel.h"
 #include "confine/command.h"
 #include "confine/descriptors.h"
+#include "confine/keeper.h"
 #include "confine/namespaces.h"
 #include "confine/plumbing.h"
 #include "confine/privileges.h"
@@ -22,22 +23,12 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
-#include <sys/timerfd.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 struct init {
-    int channel;
-    int broker;    /* -1 if there is none, or it has died */
-    int devpts;    /* made early for a terminal; else -1 */
-    int children;  /* a signalfd for SIGCHLD */
-    int deadline;  /* a timerfd that fires at the timeout and again after the grace time, or -1 */
-    pid_t command; /* 0 once it has been reaped */
-    bool reports_stops;
-    bool terminating;
-    bool timed_out;
+    struct keeper keeper;
+    int devpts; /* made early for a terminal; else -1 */
 };
 
 /*
@@ -88,42 +79,13 @@ static int prepare(const struct launch *launch, int channel, struct error *err)
     return launch_has(launch, LAYER_CONCEALMENT) ? process_conceal(launch->own_argv, err) : 0;
 }
 
-static int watch_children(struct init *init, struct error *err)
-{
-    sigset_t set;
-
-    sigemptyset(&set);
-    sigaddset(&set, SIGCHLD);
-    if (sigprocmask(SIG_BLOCK, &set, NULL) < 0 ||
-        (init->children = signalfd(-1, &set, SFD_CLOEXEC)) < 0)
-        return fail_setup(err, "cannot watch for children");
-    return 0;
-}
-
-static struct timespec to_timespec(uint64_t milliseconds)
-{
-    /* Never zero, which would switch the timer off. */
-    return (struct timespec){(time_t)(milliseconds / 1000),
-                             (long)(milliseconds % 1000) * 1000000 + 1};
-}
-
-static int set_deadline(struct init *init, const struct limits *limits, struct error *err)
-{
-    struct itimerspec times = {to_timespec(limits->grace_ms + 1), to_timespec(limits->timeout_ms)};
-
-    if (limits->timeout_ms && ((init->deadline = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC)) < 0 ||
-                               timerfd_settime(init->deadline, 0, &times, NULL) < 0))
-        return fail_setup(err, "cannot set the deadline");
-    return 0;
-}
-
 static int open_terminal(const struct launch *launch, struct init *init, struct error *err)
 {
     if (launch->pty.socket < 0)
         return 0;
     if ((init->devpts = pty_new_mount()) < 0)
         return fail_privileged(err, "cannot mount /dev/pts");
-    init->reports_stops = true;
+    init->keeper.reports_stops = true;
     return pty_open(&launch->pty, init->devpts, err);
 }
 
@@ -134,17 +96,18 @@ static int start_command(const struct launch *launch, struct init *init, struct 
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_setup(err, "cannot make a channel to the command's process");
-    init->command = namespaces_fork(launch->plan->policy->as_pid_1, err);
-    if (init->command < 0)
+    init->keeper.command = namespaces_fork(launch->plan->policy->as_pid_1, err);
+    if (init->keeper.command < 0)
         return -1;
-    if (init->command == 0) {
+    if (init->keeper.command == 0) {
         close(ends[0]);
         fd_close(&init->devpts);
-        command_main(launch, init->channel, ends[1]);
+        command_main(launch, init->keeper.channel, ends[1]);
     }
     /* Holding a stream open would keep the end of file from whoever reads it. */
-    if (fd_close_others((int[]){init->channel, init->broker, init->devpts, ends[0], SANITIZER_FD},
-                        5) < 0)
+    if (fd_close_others(
+            (int[]){init->keeper.channel, init->keeper.served, init->devpts, ends[0], SANITIZER_FD},
+            5) < 0)
         return fail_setup(err, "cannot close descriptors");
     return ends[0];
 }
@@ -164,8 +127,7 @@ static int build(const struct launch *launch, struct init *init, struct error *e
     int command = open_terminal(launch, init, err) < 0 ? -1 : start_command(launch, init, err);
     struct node root = {0};
 
-    if (command < 0 || watch_children(init, err) < 0 ||
-        set_deadline(init, &launch->plan->policy->limits, err) < 0)
+    if (command < 0 || keeper_prepare(&init->keeper, &launch->plan->policy->limits, err) < 0)
         return -1;
     if (root_enter(launch, (struct root_parts){command, init->devpts}, &root, err) < 0)
         return -1;
@@ -180,120 +142,28 @@ static int build(const struct launch *launch, struct init *init, struct error *e
 }
 
 /* From PID 1 of a namespace, -1 means that namespace; from anywhere else, all the user has. */
-static void signal_tree(int number)
+static void signal_tree(struct keeper *keeper, int number)
 {
+    (void)keeper;
     if (getpid() != 1 || (kill(-1, number) < 0 && errno != ESRCH))
         _exit(125);
 }
 
-/* A unix socket counts as writable only while most of its buffer is free. */
-static bool has_room(int channel)
+static bool serve_broker(struct keeper *keeper, short events)
 {
-    return poll(&(struct pollfd){channel, POLLOUT, 0}, 1, 0) > 0;
-}
-
-/* A supervisor that is slow to listen may miss a stop, but not the exit. */
-static void report(struct init *init, int status)
-{
-    if (WIFSTOPPED(status) || WIFCONTINUED(status)) {
-        if (init->reports_stops && has_room(init->channel) &&
-            channel_send(init->channel, MESSAGE_STOPPED,
-                         WIFSTOPPED(status) ? WSTOPSIG(status) : 0) < 0)
-            _exit(125);
-        return;
-    }
-    init->command = 0;
-    if (channel_send(init->channel, MESSAGE_EXITED, status) < 0)
-        _exit(125);
-}
-
-/* Returns whether any process is left. Reaping, unlike exiting, adds up their resource use. */
-static bool reap(struct init *init, int flags)
-{
-    int status;
-    pid_t pid;
-
-    while ((pid = waitpid(-1, &status, flags | __WALL)) > 0) {
-        if (pid == init->command)
-            report(init, status);
-    }
-    return pid == 0;
-}
-
-static void terminate(struct init *init)
-{
-    if (init->terminating)
-        return;
-    init->terminating = true;
-    signal_tree(SIGTERM);
-    signal_tree(SIGCONT);
-}
-
-/* These two return whether the tree may live on. */
-static bool obey(struct init *init)
-{
-    struct message message;
-    int received = channel_receive(init->channel, &message);
-
-    if (received <= 0)
-        return received == 0;
-    if (message.type == MESSAGE_TERMINATE)
-        terminate(init);
-    else if (message.type == MESSAGE_SUSPEND || message.type == MESSAGE_RESUME)
-        signal_tree(message.type == MESSAGE_SUSPEND ? SIGSTOP : SIGCONT);
-    else
-        return false;
-    return true;
-}
-
-static bool meet_deadline(struct init *init)
-{
-    uint64_t expiries;
-
-    if (init->timed_out || read(init->deadline, &expiries, sizeof(expiries)) < 0)
-        return false;
-    init->timed_out = true;
-    if (channel_send(init->channel, MESSAGE_TIMED_OUT, 0) < 0)
-        return false;
-    terminate(init);
-    return true;
-}
-
-/* The run is over when the command is; but once told to terminate, all get their time to do so. */
-static void watch(struct init *init)
-{
-    struct signalfd_siginfo ignored;
-
-    while (reap(init, WNOHANG | WUNTRACED | WCONTINUED) && (init->command || init->terminating)) {
-        struct pollfd events[] = {
-            {init->channel, POLLIN, 0},
-            {init->children, POLLIN, 0},
-            {init->deadline, POLLIN, 0},
-            {init->broker, POLLIN, 0},
-        };
-        if (poll(events, COUNT_OF(events), -1) < 0)
-            return;
-        if (events[0].revents && !obey(init))
-            return;
-        if (events[1].revents && read(init->children, &ignored, sizeof(ignored)) < 0)
-            return;
-        if (events[2].revents && !meet_deadline(init))
-            return;
-        if (events[3].revents && plumbing_serve(init->broker) <= 0)
-            fd_close(&init->broker);
-    }
+    (void)events;
+    return plumbing_serve(keeper->served) > 0;
 }
 
 void init_main(const struct launch *launch, int channel)
 {
-    struct init init = {
-        .channel = channel, .broker = launch->broker_link, .devpts = -1, .deadline = -1};
+    struct init init = {{channel, signal_tree, serve_broker, .served = launch->broker_link}, -1};
     struct error err;
 
     if (prepare(launch, channel, &err) < 0 || build(launch, &init, &err) < 0)
         channel_fail(channel, &err);
-    watch(&init);
-    signal_tree(SIGKILL);
-    reap(&init, 0);
+    keeper_watch(&init.keeper);
+    signal_tree(&init.keeper, SIGKILL);
+    keeper_reap(&init.keeper, 0);
     _exit(0);
 }

@@ -99,6 +99,13 @@ static unsigned long optional_namespaces(const struct launch *launch)
            (launch_has(launch, LAYER_CGROUP_NAMESPACE) ? CLONE_NEWCGROUP : 0UL);
 }
 
+int launch_show_trial(const struct launch *launch, const struct sandbox *sandbox, struct error *err)
+{
+    if (launch->trial && handover_send(launch->trial->witness, &sandbox->pidfd, 1) < 0)
+        return fail_setup(err, "cannot reach the probe");
+    return 0;
+}
+
 /* Init can map only the ids that it has; any other takes root's word from outside. */
 static int introduce(const struct launch *launch, const struct sandbox *sandbox, int channel,
                      struct error *err)
@@ -109,9 +116,7 @@ static int introduce(const struct launch *launch, const struct sandbox *sandbox,
         if (channel_send(channel, MESSAGE_MAPPED, 0) < 0)
             return fail_setup(err, "cannot reach init");
     }
-    if (launch->trial && handover_send(launch->trial->witness, &sandbox->pidfd, 1) < 0)
-        return fail_setup(err, "cannot reach the probe");
-    return 0;
+    return launch_show_trial(launch, sandbox, err);
 }
 
 int launch_start(const struct launch *launch, struct sandbox *sandbox, struct error *err)

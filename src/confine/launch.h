@@ -38,7 +38,8 @@ unsigned launch_filter(const struct launch *launch);
 struct sandbox {
     pid_t init;
     int pidfd;
-    int channel; /* see channel.h; closing it ends the sandbox */
+    int channel;       /* see channel.h; closing it ends the sandbox */
+    bool is_adoptable; /* with Landlock: if the warden dies, the supervisor can do its work */
 };
 
 /* From now on, sees files as the command will, and has no other power. */
@@ -50,6 +51,10 @@ int launch_plan(struct plan *plan, const struct policy *policy, const struct hos
                 struct error *err) MUST_CHECK;
 int launch_find_created(struct plan *plan, const struct host *host, struct strings *created,
                         struct error *err) MUST_CHECK;
+
+/* Tells a probe which process is init. */
+int launch_show_trial(const struct launch *launch, const struct sandbox *sandbox,
+                      struct error *err) MUST_CHECK;
 
 /* The caller is single-threaded, and waits for `init`. */
 int launch_start(const struct launch *launch, struct sandbox *sandbox,

@@ -35,6 +35,11 @@ pid_t namespaces_clone(unsigned long more, int *pidfd, struct error *err)
     return pid < 0 ? fail_privileged(err, "cannot create namespaces") : pid;
 }
 
+pid_t namespaces_clone_plain(int *pidfd)
+{
+    return fork_with(CLONE_PIDFD, pidfd);
+}
+
 pid_t namespaces_fork(bool own_pids, struct error *err)
 {
     pid_t pid = fork_with(own_pids ? CLONE_NEWPID : 0, NULL);

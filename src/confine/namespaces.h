@@ -11,6 +11,9 @@ pid_t namespaces_clone(unsigned long more, int *pidfd, struct error *err) MUST_C
 /* Like fork; with `own_pids` the child is PID 1 of a namespace nested in the caller's. */
 pid_t namespaces_fork(bool own_pids, struct error *err) MUST_CHECK;
 
+/* Like fork, with a pidfd and no new namespace. */
+pid_t namespaces_clone_plain(int *pidfd) MUST_CHECK;
+
 /* Maps these ids, and no others, to themselves, for the process `pid` or, with 0, this one. */
 int namespaces_map_identity(pid_t pid, struct identity identity, struct error *err) MUST_CHECK;
 

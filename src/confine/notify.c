@@ -31,16 +31,28 @@ bool notify_is_pending(const struct notice *notice)
     return ioctl(notice->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notice->call.id) == 0;
 }
 
-int notify_read(const struct notice *notice, uint64_t address, void *data, size_t size)
+static int copy(const struct notice *notice, uint64_t address, struct iovec local, bool writes)
 {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): an address in another process */
-    struct iovec remote = {(void *)(uintptr_t)address, size};
-    ssize_t done =
-        process_vm_readv((pid_t)notice->call.pid, &(struct iovec){data, size}, 1, &remote, 1, 0);
+    struct iovec remote = {(void *)(uintptr_t)address, local.iov_len};
+    ssize_t done = (writes ? process_vm_writev : process_vm_readv)((pid_t)notice->call.pid, &local,
+                                                                   1, &remote, 1, 0);
 
-    if (done >= 0 && (size_t)done < size)
+    if (done >= 0 && (size_t)done < local.iov_len)
         errno = EFAULT;
-    return done >= 0 && (size_t)done == size ? 0 : -1;
+    return done >= 0 && (size_t)done == local.iov_len ? 0 : -1;
+}
+
+int notify_read(const struct notice *notice, uint64_t address, void *data, size_t size)
+{
+    return copy(notice, address, (struct iovec){data, size}, false);
+}
+
+int notify_write(const struct notice *notice, uint64_t address, const void *data, size_t size)
+{
+    return notify_is_pending(notice)
+               ? copy(notice, address, (struct iovec){(void *)data, size}, true)
+               : -1;
 }
 
 /* Page by page, since the string may end just before one that is not mapped. */
@@ -68,6 +80,14 @@ static void respond(const struct notice *notice, struct seccomp_notif_resp respo
 void notify_answer(const struct notice *notice, int cause)
 {
     respond(notice, (struct seccomp_notif_resp){.error = -cause});
+}
+
+int notify_give(const struct notice *notice, int fd, int flags, bool as_answer)
+{
+    struct seccomp_notif_addfd gift = {notice->call.id, as_answer ? SECCOMP_ADDFD_FLAG_SEND : 0,
+                                       (uint32_t)fd, .newfd_flags = (uint32_t)flags};
+
+    return ioctl(notice->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift);
 }
 
 void notify_let_through(const struct notice *notice)

@@ -31,6 +31,13 @@ int notify_read_string(const struct notice *notice, uint64_t address, char *text
 /* The call returns 0, or fails with `cause`. */
 void notify_answer(const struct notice *notice, int cause);
 
+/* Gives the caller a copy of `fd`, and returns its number there. `flags` is O_CLOEXEC or 0. With
+ * `as_answer`, the call returns that number. */
+int notify_give(const struct notice *notice, int fd, int flags, bool as_answer) MUST_CHECK;
+
+int notify_write(const struct notice *notice, uint64_t address, const void *data,
+                 size_t size) MUST_CHECK;
+
 /* The kernel makes the call. Only for one that may be made whatever its memory holds by then. */
 void notify_let_through(const struct notice *notice);
 

@@ -55,25 +55,32 @@ int privileges_freeze(struct error *err)
     return 0;
 }
 
-const char *privileges_find_remnant(void)
+const char *privileges_find_held(void)
 {
     struct capabilities held = {0};
-    unsigned long capability = 0;
-    int bounded;
 
     if (exchange(SYS_capget, &held) < 0)
         return "capabilities cannot be read";
     for (size_t i = 0; i < COUNT_OF(held.words); i++)
         if (held.words[i].effective || held.words[i].permitted || held.words[i].inheritable)
             return "a capability remains";
+    return prctl(PR_GET_NO_NEW_PRIVS, 0UL, 0UL, 0UL, 0UL) == 1 ? NULL : "no_new_privs is not set";
+}
+
+const char *privileges_find_remnant(void)
+{
+    const char *held = privileges_find_held();
+    unsigned long capability = 0;
+    int bounded;
+
+    if (held)
+        return held;
     while ((bounded = prctl(PR_CAPBSET_READ, capability, 0UL, 0UL, 0UL)) == 0)
         capability++;
     if (bounded > 0 || errno != EINVAL)
         return "the bounding set is not empty";
     if (prctl(PR_GET_SECUREBITS, 0UL, 0UL, 0UL, 0UL) != SECUREBITS)
         return "the securebits are not locked";
-    if (prctl(PR_GET_NO_NEW_PRIVS, 0UL, 0UL, 0UL, 0UL) != 1)
-        return "no_new_privs is not set";
     return NULL;
 }
 

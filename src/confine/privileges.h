@@ -8,7 +8,8 @@
 /* Gives up every capability in every set, and locks the securebits. */
 int privileges_drop(struct error *err) MUST_CHECK;
 
-/* Empties the sets that any process may empty: for one that will execute nothing. */
+/* Empties the sets that any process may empty: with no_new_privs, executing a program
+ * then refills none, even for uid 0. */
 int privileges_shed(struct error *err) MUST_CHECK;
 
 /* Sets no_new_privs. */
@@ -16,6 +17,9 @@ int privileges_freeze(struct error *err) MUST_CHECK;
 
 /* Reads all of that back. Returns what is amiss, or NULL. */
 const char *privileges_find_remnant(void);
+
+/* The same after privileges_shed and privileges_freeze alone. */
+const char *privileges_find_held(void);
 
 /*
  * Sets aside root's power to pass file permissions, so that planning sees the host as the command

@@ -35,6 +35,13 @@ int pty_open(const struct pty_request *request, int devpts, struct error *err)
     return 0;
 }
 
+int pty_open_on_host(const struct pty_request *request, struct error *err)
+{
+    OWNED_FD int dev = open("/dev", O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    return dev < 0 ? fail_setup(err, "cannot open /dev") : pty_open(request, dev, err);
+}
+
 int pty_take_foreground(const struct pty_request *request, struct error *err)
 {
     int fd = request->replaces[0] ? 0 : request->replaces[1] ? 1 : 2;

@@ -23,5 +23,8 @@ int pty_new_mount(void) MUST_CHECK;
  */
 int pty_open(const struct pty_request *request, int devpts, struct error *err) MUST_CHECK;
 
+/* The same from the host's /dev/ptmx, without a mount namespace. */
+int pty_open_on_host(const struct pty_request *request, struct error *err) MUST_CHECK;
+
 /* In the command's process: puts its group in the foreground. */
 int pty_take_foreground(const struct pty_request *request, struct error *err) MUST_CHECK;

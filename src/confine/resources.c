@@ -10,7 +10,7 @@
 
 bool resources_are_bound_by_rlimit(const struct plan *plan)
 {
-    return plan->identity.uid != 0 && !plan->is_kernel_root;
+    return !plan_uses_landlock(plan) && plan->identity.uid != 0 && !plan->is_kernel_root;
 }
 
 struct cgroup_limits resources_for_cgroup(const struct plan *plan)
@@ -23,7 +23,8 @@ struct cgroup_limits resources_for_cgroup(const struct plan *plan)
 
 bool resources_cap_by_default(const struct plan *plan)
 {
-    return resources_are_bound_by_rlimit(plan) || plan->kernel_has_pid_max;
+    return resources_are_bound_by_rlimit(plan) ||
+           (plan->kernel_has_pid_max && !plan_uses_landlock(plan));
 }
 
 int resources_cap_pids(const struct launch *launch, int proc, struct error *err)
@@ -75,7 +76,7 @@ static int join_cgroup(const struct launch *launch, struct error *err)
             return fail_errno(err, E_LIMIT_UNENFORCEABLE, "cannot join the cgroup");
         joined |= door >= 0;
     }
-    if (joined && unshare(CLONE_NEWCGROUP) < 0)
+    if (joined && !plan_uses_landlock(launch->plan) && unshare(CLONE_NEWCGROUP) < 0)
         return fail_privileged(err, "cannot create a cgroup namespace");
     return 0;
 }
@@ -85,8 +86,10 @@ int resources_apply(const struct launch *launch, struct error *err)
     const struct limits *limits = &launch->plan->policy->limits;
     /* Init is counted too. */
     rlim_t processes = limits->pids ? limits->pids + 1 : DEFAULT_PROCESS_CAP;
+    /* Outside a user namespace it would count all of the user's processes. */
+    bool caps = launch_has(launch, LAYER_PROCESS_CAP) && !plan_uses_landlock(launch->plan);
 
-    if ((launch_has(launch, LAYER_PROCESS_CAP) && lower(RLIMIT_NPROC, processes) < 0) ||
+    if ((caps && lower(RLIMIT_NPROC, processes) < 0) ||
         (limits->millicpus && forgo_real_time() < 0) ||
         (limits->file_size && lower(RLIMIT_FSIZE, limits->file_size) < 0))
         return fail_setup(err, "cannot set resource limits");

@@ -11,8 +11,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define fail_check(err, ...) fail(err, E_SELF_CHECK_FAILED, "self-check: " __VA_ARGS__)
-
 /* Any other error proves nothing. */
 static bool is_refused(const char *path, int mode)
 {
@@ -61,7 +59,8 @@ static int check_filters(const struct policy *policy, struct error *err)
 
 static int check_privileges(const struct plan *plan, struct error *err)
 {
-    const char *remnant = privileges_find_remnant();
+    const char *remnant =
+        plan_uses_landlock(plan) ? privileges_find_held() : privileges_find_remnant();
 
     if (geteuid() != plan->identity.uid || getegid() != plan->identity.gid)
         return fail_check(err, "the identity is not the one asked for");
@@ -79,12 +78,16 @@ static int check_workspace(const char *workspace, struct error *err)
                      shell_quote(workspace).text, shell_quote(workspace).text);
 }
 
-int self_check(const struct launch *launch, const struct node *root, struct error *err)
+int self_check_process(const struct plan *plan, struct error *err)
 {
-    const struct plan *plan = launch->plan;
-
-    if (check_privileges(plan, err) < 0 || check_filters(plan->policy, err) < 0 ||
-        check_root(root, err) < 0 || check_entries(plan, err) < 0)
+    if (check_privileges(plan, err) < 0 || check_filters(plan->policy, err) < 0)
         return -1;
     return check_workspace(plan->workspace, err);
+}
+
+int self_check(const struct launch *launch, const struct node *root, struct error *err)
+{
+    if (self_check_process(launch->plan, err) < 0 || check_root(root, err) < 0)
+        return -1;
+    return check_entries(launch->plan, err);
 }

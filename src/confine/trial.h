@@ -20,6 +20,7 @@ enum layer {
     LAYER_SELF_CHECK = 1 << 11,
     LAYER_BROKER_FILTER = 1 << 12,
     LAYER_PROCESS_CAP = 1 << 13,
+    LAYER_SWEEP = 1 << 14, /* the warden's ending of the tree */
 };
 
 struct trial {

@@ -72,7 +72,8 @@ static int get_ready(struct broker *broker, int link, struct error *err)
         return -1;
     if (launch->trial)
         launch->trial->broker_payload(launch->trial->context);
-    if (network_has_egress(broker->gate.network) && doors_open_inside(broker, err) < 0)
+    if (network_has_egress(broker->gate.network) && !plan_uses_landlock(launch->plan) &&
+        doors_open_inside(broker, err) < 0)
         return -1;
     if (plumbing_order(broker->sandbox, ORDER_NO_MORE) < 0)
         return fail_setup(err, "cannot reach the sandbox");
@@ -102,8 +103,10 @@ static bool serve(struct broker *broker, double *next_tick)
         REFUSALS_V6,
         SOURCES
     };
+    /* Without a network namespace there are no doors, and the warden brings each client. */
+    bool is_handed = plan_uses_landlock(broker->launch->plan);
     struct pollfd events[SOURCES] = {
-        [LINK] = {broker->sandbox, 0, 0},
+        [LINK] = {broker->sandbox, is_handed && connections_have_room(broker) ? POLLIN : 0, 0},
         [TRAFFIC] = {broker->traffic, POLLIN, 0},
         [DOORS] = {connections_have_room(broker) ? broker->doors : -1, POLLIN, 0},
         [NAMES] = {broker->name_stub, POLLIN, 0},
@@ -116,6 +119,8 @@ static bool serve(struct broker *broker, double *next_tick)
 
     if (poll(events, SOURCES, is_idle ? -1 : TICK_MS) < 0)
         _exit(1);
+    if (is_handed && events[LINK].revents)
+        doors_take_handed(broker);
     if (events[NAMES].revents)
         doors_answer_names(broker);
     if (events[REFUSALS_V4].revents || events[REFUSALS_V6].revents || events[LINK].revents)
@@ -133,7 +138,7 @@ static bool serve(struct broker *broker, double *next_tick)
         broker->resolver.has_news = false;
         tick(broker);
     }
-    return !events[LINK].revents;
+    return !(events[LINK].revents & ~POLLIN);
 }
 
 void broker_main(const struct launch *launch, int setup, int link, struct broker_notes *notes)

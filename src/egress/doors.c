@@ -1,5 +1,6 @@
 #include "egress/doors.h"
 
+#include "base/handover.h"
 #include "base/io.h"
 #include "confine/plumbing.h"
 #include "egress/connection.h"
@@ -8,6 +9,7 @@
 #include <errno.h>
 #include <linux/filter.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/epoll.h>
 
@@ -186,6 +188,16 @@ void doors_accept(struct broker *broker)
             connection_open(broker, client, door->kind, &door->target);
         }
     }
+}
+
+void doors_take_handed(struct broker *broker)
+{
+    int client;
+
+    while (connections_have_room(broker) &&
+           poll(&(struct pollfd){broker->sandbox, POLLIN, 0}, 1, 0) > 0 &&
+           handover_receive(broker->sandbox, &client, 1) == 0)
+        connection_open(broker, client, DOOR_PROXY, &(struct target){0});
 }
 
 /*

@@ -11,6 +11,9 @@ int doors_open_inside(struct broker *broker, struct error *err) MUST_CHECK;
 
 void doors_accept(struct broker *broker);
 
+/* Takes the connections that the warden has sent, as clients of the proxy. */
+void doors_take_handed(struct broker *broker);
+
 /* Answers queries, and opens the doors of each name that it gives an address for. */
 void doors_answer_names(struct broker *broker);
 

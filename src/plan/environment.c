@@ -61,8 +61,13 @@ static int add_defaults(struct planner *planner)
         set(planner, "PWD", plan->cwd) < 0 || set(planner, "USER", planner->user) < 0 ||
         set(planner, "LOGNAME", planner->user) < 0)
         return -1;
-    if (home && !home->writable && set(planner, "XDG_CACHE_HOME", "/tmp/.cache") < 0)
+    const char *cache =
+        plan_uses_landlock(plan) ? planner_own_path(planner, "tmp/.cache") : "/tmp/.cache";
+    if (home && !home->writable && set(planner, "XDG_CACHE_HOME", cache) < 0)
         return -1;
+    for (size_t i = 0; i < planner->settings.count; i++)
+        if (put(planner, planner->settings.items[i]) < 0)
+            return -1;
     /* As uid 0, tar gives each file its owner from the archive, and here that can only fail. */
     if (plan->identity.uid == 0 &&
         set(planner, "TAR_OPTIONS", "--no-same-owner --no-same-permissions") < 0)
@@ -96,13 +101,16 @@ static int add_proxy(struct planner *planner)
     static const char *const SETTINGS[] = {
         "HTTP_PROXY=http://" PROXY,  "http_proxy=http://" PROXY,   "HTTPS_PROXY=http://" PROXY,
         "https_proxy=http://" PROXY, "ALL_PROXY=socks5h://" PROXY, "all_proxy=",
-        "NO_PROXY=" INSIDE,          "no_proxy=" INSIDE,
     };
+    /* Without a network namespace there is no inside: even localhost goes by the proxy. */
+    const char *inside = plan_uses_landlock(planner->plan) ? "" : INSIDE;
 
-    for (size_t i = 0; i < COUNT_OF(SETTINGS) && network_has_egress(&planner->policy->network); i++)
+    if (!network_has_egress(&planner->policy->network))
+        return 0;
+    for (size_t i = 0; i < COUNT_OF(SETTINGS); i++)
         if (put(planner, SETTINGS[i]) < 0)
             return -1;
-    return 0;
+    return set(planner, "NO_PROXY", inside) < 0 ? -1 : set(planner, "no_proxy", inside);
 }
 
 static int add_credential(struct planner *planner, const char *name)

@@ -13,7 +13,6 @@
 #include <string.h>
 
 #define REASON "git: the user's identity, without credentials"
-#define IGNORE_COPY OWN_DIRECTORY "/gitignore"
 #define MAX_INCLUDES 16
 
 /* clang-format off */
@@ -47,7 +46,7 @@ static bool is_shared(const struct git_setting *setting)
 }
 
 /* Leaves out a setting that does not fit, rather than cut it. */
-static void add_setting(struct digest *digest, const struct git_setting *setting)
+static void add_setting(struct digest *digest, const struct git_setting *setting, size_t spare)
 {
     char line[2 * sizeof(*setting)] = "";
 
@@ -57,7 +56,7 @@ static void add_setting(struct digest *digest, const struct git_setting *setting
     for (const char *next = setting->value; *next; next++)
         text_append(line, sizeof(line), "%s%c", strchr("\"\\\n", *next) ? "\\" : "",
                     *next == '\n' ? 'n' : *next);
-    if (strlen(digest->text) + strlen(line) + 256 < sizeof(digest->text))
+    if (strlen(digest->text) + strlen(line) + spare < sizeof(digest->text))
         text_append(digest->text, sizeof(digest->text), "%s\"\n", line);
 }
 
@@ -119,7 +118,7 @@ static int digest_file(struct digest *digest, const char *path, bool is_trusted)
     is_trusted = is_trusted && !trees_find(&planner->writable, found.path);
     for (struct span rest = span_of(text); gitconfig_next(&rest, &setting);) {
         if (is_shared(&setting))
-            add_setting(digest, &setting);
+            add_setting(digest, &setting, 256);
         if (is_trusted && git_setting_is(&setting, "core", "excludesfile"))
             digest->ignore_file =
                 planner_git_path(planner, planner->plan->workspace, setting.value);
@@ -175,8 +174,29 @@ static int copy_ignore_file(struct digest *digest)
         return -1;
     if (!text)
         return 0;
-    text_append(digest->text, sizeof(digest->text), "[core]\n\texcludesfile = " IGNORE_COPY "\n");
-    return planner_impose(digest->planner, IGNORE_COPY, text, "git: the user's list to ignore");
+    const char *copy = planner_own_path(digest->planner, "gitignore");
+    struct git_setting setting = {.section = "core", .key = "excludesfile"};
+    if (!copy)
+        return fail_memory(digest->planner->err);
+    text_append(setting.value, sizeof(setting.value), "%s", copy);
+    add_setting(digest, &setting, 0);
+    return planner_impose(digest->planner, copy, text, "git: the user's list to ignore");
+}
+
+/* Git gives up at a file that exists and cannot be read, so it is pointed at others. */
+static int redirect(struct planner *planner, const char *text)
+{
+    const char *copy = text[0] ? planner_own_path(planner, "gitconfig") : "/dev/null";
+    bool has_real_home = trees_find(&planner->shown, planner->plan->home);
+
+    if (text[0] && planner_add(planner, (struct entry){ENTRY_FILE, copy, REASON, .text = text}) < 0)
+        return -1;
+    if (planner_remember(planner, &planner->settings,
+                         arena_format(planner->arena, "GIT_CONFIG_SYSTEM=%s", copy)) < 0)
+        return -1;
+    if (!has_real_home || planner_is_granted(planner, planner->plan->home))
+        return 0;
+    return planner_remember(planner, &planner->settings, "GIT_CONFIG_GLOBAL=/dev/null");
 }
 
 int plan_git_settings(struct planner *planner)
@@ -190,8 +210,11 @@ int plan_git_settings(struct planner *planner)
     const char *text = arena_copy(planner->arena, digest.text);
     if (!text)
         return fail_memory(planner->err);
+    if (plan_uses_landlock(planner->plan) && redirect(planner, text) < 0)
+        return -1;
     /* As the system's file, so that the home stays empty and `git config --global` works. */
-    if (text[0] && !trees_find(&planner->shown, "/etc/gitconfig") &&
+    if (text[0] && !plan_uses_landlock(planner->plan) &&
+        !trees_find(&planner->shown, "/etc/gitconfig") &&
         planner_impose(planner, "/etc/gitconfig", text, REASON) < 0)
         return -1;
     for (size_t i = 0; i < digest.files.count; i++) {

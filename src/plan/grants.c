@@ -96,8 +96,8 @@ int plan_workspace(struct planner *planner)
     struct grant grant = {.reason = "the workspace", .writable = true};
 
     if (policy->scratch) {
-        planner->plan->workspace = SCRATCH_PATH;
-        return planner_add(planner, (struct entry){ENTRY_TMPFS, SCRATCH_PATH, "scratch workspace",
+        const char *path = planner->plan->workspace = planner_own_path(planner, "workspace");
+        return planner_add(planner, (struct entry){ENTRY_TMPFS, path, "scratch workspace",
                                                    .writable = true, .node.mode = 0755});
     }
     if (find_grant(planner, policy->workspace.text ? &policy->workspace : &here, &grant) < 0)

@@ -45,6 +45,10 @@ int plan_name_service(struct planner *planner)
 {
     struct plan *plan = planner->plan;
 
+    if (plan_uses_landlock(plan))
+        return network_has_egress(&planner->policy->network)
+                   ? upstream_find(&plan->upstream, planner->host, planner->arena, planner->err)
+                   : 0;
     plan->hostname = "pinfold";
     if (offer(planner, "/etc/nsswitch.conf", NSSWITCH, LOCAL_REASON) < 0)
         return -1;
@@ -94,6 +98,8 @@ int plan_account(struct planner *planner)
         return 0;
     planner->user =
         name && name[0] && !strpbrk(name, ":\n") && strcmp(name, "root") != 0 ? name : "pinfold";
+    if (plan_uses_landlock(planner->plan))
+        return 0;
     if (append_entry(planner, "/etc/passwd",
                      arena_format(planner->arena, "%s:x:%u:%u::%s:/bin/sh", planner->user,
                                   host->identity.uid, host->identity.gid, home)) < 0)

@@ -21,6 +21,14 @@ static int compare_entries(const void *left, const void *right)
     return order ? order : strcmp(b->reason, a->reason);
 }
 
+void planner_sort(struct planner *planner)
+{
+    struct plan *plan = planner->plan;
+
+    if (plan->entry_count > 0)
+        qsort(plan->entries, plan->entry_count, sizeof(*plan->entries), compare_entries);
+}
+
 static bool takes_place_of(const struct entry *earlier, const struct entry *entry)
 {
     if (earlier->kind == ENTRY_LINK)
@@ -35,6 +43,10 @@ static bool is_needed(const struct planner *planner, const struct entry *entry,
     bool in_host = holder && entry_shows_host(holder);
     bool in_own = !holder || holder->kind == ENTRY_TMPFS || holder->kind == ENTRY_COVER;
 
+    /* With Landlock, the private directory is a real one, and may lie in a grant. */
+    if (planner->plan->private_directory &&
+        path_within(entry->path, planner->plan->private_directory))
+        return true;
     switch (entry->kind) {
     case ENTRY_BIND:
         return in_own || (in_host && entry->writable && !holder->writable);
@@ -64,7 +76,7 @@ int plan_order(struct planner *planner)
 
     if (!holders)
         return fail_memory(planner->err);
-    qsort(entries, count, sizeof(*entries), compare_entries);
+    planner_sort(planner);
     for (size_t i = 0; i < count; i++) {
         struct entry entry = entries[i];
         if (kept > 0 && takes_place_of(&entries[kept - 1], &entry))

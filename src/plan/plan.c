@@ -5,9 +5,15 @@
 
 #include <sys/stat.h>
 
+bool plan_uses_landlock(const struct plan *plan)
+{
+    return plan->policy->backend == BACKEND_LANDLOCK;
+}
+
 bool entry_is_mount(const struct entry *entry)
 {
-    return entry->kind != ENTRY_FILE && entry->kind != ENTRY_DIRECTORY && entry->kind != ENTRY_LINK;
+    return entry->kind != ENTRY_FILE && entry->kind != ENTRY_DIRECTORY &&
+           entry->kind != ENTRY_LINK && entry->kind != ENTRY_LISTING;
 }
 
 bool entry_shows_host(const struct entry *entry)
@@ -58,11 +64,12 @@ int plan_make(struct plan *plan, const struct policy *policy, const struct host 
 {
     /* clang-format off */
     static int (*const STEPS[])(struct planner *) = {
-        plan_workspace, plan_grants, plan_git_directory, plan_stage,
+        plan_backend, plan_workspace, plan_grants, plan_git_directory, plan_stage,
         plan_denies, plan_protections, plan_verified, plan_report,
         plan_baseline, plan_host, plan_toolchains, plan_secrets, plan_kernel_mounts,
         plan_skeleton, plan_home, plan_name_service, plan_account, plan_git_settings,
         plan_missing_denies, plan_order, plan_cwd, plan_environment, plan_verified_ways,
+        plan_rules,
     };
     /* clang-format on */
     struct planner planner = {plan, &plan->arena, policy, host, .err = err};

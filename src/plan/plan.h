@@ -12,6 +12,16 @@
 #define OWN_DIRECTORY "/run/pinfold"
 #define SCRATCH_PATH OWN_DIRECTORY "/workspace"
 
+/* The first version of Landlock's interface that has each feature. */
+enum {
+    LANDLOCK_ABI_FILES = 1,
+    LANDLOCK_ABI_RENAME = 2, /* before it, any rule forbids moving files between directories */
+    LANDLOCK_ABI_TRUNCATE = 3,
+    LANDLOCK_ABI_TCP = 4,
+    LANDLOCK_ABI_SCOPES = 6,
+    LANDLOCK_ABI_UNIX_PATHS = 9,
+};
+
 /* In order of precedence among entries for one path. */
 enum entry_kind {
     ENTRY_MASK,     /* an empty, unreadable stand-in over a host path */
@@ -25,7 +35,8 @@ enum entry_kind {
     ENTRY_TMPFS,    /* a private, writable directory */
     ENTRY_PROC,
     ENTRY_DEVPTS,
-    ENTRY_FILE, /* holds `text` */
+    ENTRY_FILE,    /* holds `text` */
+    ENTRY_LISTING, /* with Landlock: a host tree whose directories can be listed */
     ENTRY_DIRECTORY,
     ENTRY_LINK, /* to `text` */
 };
@@ -64,6 +75,7 @@ struct plan {
     const char *cwd;
     const char *home;
     const char *hostname;
+    const char *private_directory; /* on the host, with the Landlock backend; else NULL */
     struct identity identity;
     bool is_other_user;      /* than the caller */
     bool is_kernel_root;     /* whatever number a user namespace gives the identity */
@@ -95,6 +107,8 @@ int plan_check_verified(const struct plan *plan, const struct host *host,
 
 /* The innermost mount at or above the clean `path`; NULL if it lies in the bare root. */
 const struct entry *plan_find_mount(const struct plan *plan, const char *path);
+
+bool plan_uses_landlock(const struct plan *plan);
 
 bool entry_is_mount(const struct entry *entry);
 bool entry_shows_host(const struct entry *entry);

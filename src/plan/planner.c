@@ -13,7 +13,7 @@ int planner_add(struct planner *planner, struct entry entry)
     struct entry *entries =
         arena_extend(planner->arena, plan->entries, plan->entry_count, sizeof(entry));
 
-    if (!entries)
+    if (!entries || !entry.path)
         return fail_memory(planner->err);
     entries[plan->entry_count++] = entry;
     plan->entries = entries;

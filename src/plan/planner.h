@@ -33,6 +33,7 @@ struct planner {
     /* For the environment. */
     struct strings search_path;
     struct strings passed_variables;
+    struct strings settings; /* NAME=VALUE, that other steps need */
     const char *user;
     const char *real_home; /* free of links; only with --toolchains */
 };
@@ -106,6 +107,7 @@ bool is_system_directory(const char *path);
 bool is_replaced_inside(const char *path);
 
 /* The steps, in the order in which plan_make takes them. */
+int plan_backend(struct planner *planner) MUST_CHECK;        /* landlock.c */
 int plan_workspace(struct planner *planner) MUST_CHECK;      /* grants.c */
 int plan_grants(struct planner *planner) MUST_CHECK;         /* grants.c */
 int plan_git_directory(struct planner *planner) MUST_CHECK;  /* git_directory.c */
@@ -129,6 +131,7 @@ int plan_order(struct planner *planner) MUST_CHECK;          /* order.c */
 int plan_cwd(struct planner *planner) MUST_CHECK;            /* plan.c */
 int plan_environment(struct planner *planner) MUST_CHECK;    /* environment.c */
 int plan_verified_ways(struct planner *planner) MUST_CHECK;  /* verify.c */
+int plan_rules(struct planner *planner) MUST_CHECK;          /* landlock.c */
 
 /* masks.c: keeps the links and directories on the way to what was found from being moved. */
 int planner_pin_way(struct planner *planner, const struct resolution *found) MUST_CHECK;
@@ -137,6 +140,12 @@ int planner_pin_links(struct planner *planner, const struct resolution *found) M
 /* grants.c: a writable grant that the policy does not name. */
 int planner_grant_found(struct planner *planner, const struct resolution *found,
                         const char *reason) MUST_CHECK;
+/* landlock.c: refuses what that backend cannot enforce, and returns -1. */
+int planner_fail_unenforceable(struct planner *planner, const char *what, const char *path);
+/* skeleton.c: where the sandbox keeps a file of its own, such as "home". */
+const char *planner_own_path(struct planner *planner, const char *name);
+/* order.c: parents first. */
+void planner_sort(struct planner *planner);
 /* secrets.c: masks the path if it exists, unless a grant names it. */
 int planner_add_secret(struct planner *planner, const char *path) MUST_CHECK;
 /* names.c: a file of ours, even where the host's own is visible. */

@@ -45,6 +45,8 @@ static int protect_by_name(struct planner *planner, const char *named,
                   named, tree);
         return fail_hint(planner->err, "drop the --protect, or the --write");
     }
+    if (plan_uses_landlock(planner->plan) && trees_find(&planner->writable, found->wanted))
+        return planner_fail_unenforceable(planner, "protect, inside a writable grant,", named);
     return watch(planner, found) < 0 ? -1 : protect(planner, found, "protected by --protect");
 }
 
@@ -86,6 +88,8 @@ static int protect_by_default(struct planner *planner, const char *named, const 
 {
     struct resolution found;
 
+    if (plan_uses_landlock(planner->plan))
+        return 0;
     if (planner_resolve(planner, named, &found) < 0)
         return -1;
     /* A link to the top of the tree must not make all of it read-only. */

@@ -41,9 +41,33 @@ static int add_device(struct planner *planner, const char *path)
     return planner_add(planner, entry);
 }
 
+const char *planner_own_path(struct planner *planner, const char *name)
+{
+    const char *directory = planner->plan->private_directory;
+
+    return planner_join(planner, directory ? directory : OWN_DIRECTORY, name);
+}
+
+/* Landlock can only open up what the host has. */
+static int add_landlock_skeleton(struct planner *planner)
+{
+    const char *tmp = planner_own_path(planner, "tmp");
+
+    if (planner_add(planner, (struct entry){ENTRY_PROC, "/proc", .reason = "the host's"}) < 0 ||
+        planner_add(planner, (struct entry){ENTRY_TMPFS, tmp, "private, gone after the run",
+                                            .writable = true, .node.mode = 0700}) < 0)
+        return -1;
+    return planner_remember(planner, &planner->settings,
+                            arena_format(planner->arena, "TMPDIR=%s", tmp));
+}
+
 int plan_skeleton(struct planner *planner)
 {
-    for (size_t i = 0; i < COUNT_OF(SKELETON); i++)
+    bool uses_landlock = plan_uses_landlock(planner->plan);
+
+    if (uses_landlock && add_landlock_skeleton(planner) < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT_OF(SKELETON) && !uses_landlock; i++)
         if (planner_add(planner, SKELETON[i]) < 0)
             return -1;
     for (size_t i = 0; i < COUNT_OF(DEVICE_PATHS); i++)
@@ -59,21 +83,41 @@ static int add_private_home(struct planner *planner, const char *path)
                                                .writable = true, .node.mode = 0700});
 }
 
-/* The home keeps its host path, so that grants below it stand where programs look for them. */
+/* Programs look for their settings, such as ~/.rustup, under $HOME. */
+static int link_dot_grants(struct planner *planner, const char *real_home)
+{
+    for (size_t i = 0; i < planner->shown.count; i++) {
+        const char *path = planner->shown.items[i];
+        if (!path_within(path, real_home) || path_below(path, real_home)[0] != '.')
+            continue;
+        const char *link = planner_join(planner, planner->plan->home, path_below(path, real_home));
+        if (planner_add(planner, (struct entry){ENTRY_LINK, link, "a grant in the real home",
+                                                .text = path}) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* With namespaces, the home keeps its host path, so that grants below it stand where programs look
+ * for them. */
 int plan_home(struct planner *planner)
 {
     const char *named = planner_home(planner);
     struct resolution home;
 
     if (!named)
-        return add_private_home(planner, OWN_DIRECTORY "/home");
+        return add_private_home(planner, planner_own_path(planner, "home"));
     if (planner_resolve(planner, named, &home) < 0)
         return -1;
     bool shown = trees_find(&planner->shown, home.wanted);
     bool is_directory = !home.cause && S_ISDIR(home.node.mode);
     if (is_system_directory(home.wanted) || path_within(home.wanted, OWN_DIRECTORY) ||
         (shown && (!is_directory || trees_find(&planner->denied, home.wanted))))
-        return add_private_home(planner, OWN_DIRECTORY "/home");
+        return add_private_home(planner, planner_own_path(planner, "home"));
+    if (!shown && plan_uses_landlock(planner->plan))
+        return add_private_home(planner, planner_own_path(planner, "home")) < 0
+                   ? -1
+                   : link_dot_grants(planner, home.wanted);
     planner->plan->home = home.wanted;
     if (planner_add_way(planner, &home, "on the way to the home directory") < 0)
         return -1;

@@ -40,6 +40,11 @@ static const struct baseline_group HOST_NETWORK = {
     "needed to use the host's network",
     {"/etc/resolv.conf", "/etc/hosts", "/etc/host.conf", "/etc/gai.conf"},
 };
+
+/* Landlock cannot put the sandbox's own in their place. */
+static const struct baseline_group HOST_NAMES = {
+    "so that localhost resolves", {"/etc/nsswitch.conf", "/etc/hosts"},
+};
 /* clang-format on */
 
 /* Nobody asked for these paths by name, so one that is absent or unfit is left out. */
@@ -97,6 +102,9 @@ int plan_baseline(struct planner *planner)
         if (add_group(planner, &BASELINE[i]) < 0)
             return -1;
     if (policy->baseline && add_java(planner) < 0)
+        return -1;
+    if (policy->baseline && plan_uses_landlock(planner->plan) &&
+        add_group(planner, &HOST_NAMES) < 0)
         return -1;
     bool has_network = policy->network.unrestricted || network_has_egress(&policy->network);
     if ((has_network || policy->baseline) && add_group(planner, &CERTIFICATES) < 0)

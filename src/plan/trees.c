@@ -67,3 +67,19 @@ const char *trees_find(const struct strings *trees, const char *path)
         bsearch(path, trees->items, trees->count, sizeof(*trees->items), compare_to_tree);
     return found ? *found : NULL;
 }
+
+static int compare_to_member(const void *tree, const void *item)
+{
+    const char *path = *(const char *const *)item;
+
+    return path_within(path, tree) ? 0 : path_compare(tree, path);
+}
+
+const char *trees_find_within(const struct strings *paths, const char *tree)
+{
+    if (paths->count == 0)
+        return NULL;
+    const char **found =
+        bsearch(tree, paths->items, paths->count, sizeof(*paths->items), compare_to_member);
+    return found ? *found : NULL;
+}

@@ -15,5 +15,8 @@ bool trees_have(const struct strings *trees, const char *path);
 /* Of the sorted trees that `path` is within, the deepest; or NULL. */
 const char *trees_find_innermost(const struct strings *trees, const char *path);
 
+/* Of the sorted paths, any that lies within `tree`; or NULL. */
+const char *trees_find_within(const struct strings *paths, const char *tree);
+
 /* The tree that `path` is within, or NULL. */
 const char *trees_find(const struct strings *trees, const char *path);

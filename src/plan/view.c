@@ -9,11 +9,11 @@
 #define MAX_PATH_COLUMN 48
 
 static const char *const KIND_NAMES[] = {
-    [ENTRY_MASK] = "mask",           [ENTRY_COVER] = "cover",       [ENTRY_OVERRIDE] = "file",
-    [ENTRY_PROTECT] = "protect",     [ENTRY_BIND] = "bind",         [ENTRY_PIN] = "pin",
-    [ENTRY_DEVICE] = "device",       [ENTRY_TMPFS] = "tmpfs",       [ENTRY_PROC] = "proc",
-    [ENTRY_DEVPTS] = "devpts",       [ENTRY_FILE] = "file",         [ENTRY_LINK] = "link",
-    [ENTRY_DIRECTORY] = "directory", [ENTRY_VERIFIED] = "verified",
+    [ENTRY_MASK] = "mask",           [ENTRY_COVER] = "cover",     [ENTRY_OVERRIDE] = "file",
+    [ENTRY_PROTECT] = "protect",     [ENTRY_BIND] = "bind",       [ENTRY_PIN] = "pin",
+    [ENTRY_DEVICE] = "device",       [ENTRY_TMPFS] = "tmpfs",     [ENTRY_PROC] = "proc",
+    [ENTRY_DEVPTS] = "devpts",       [ENTRY_FILE] = "file",       [ENTRY_LINK] = "link",
+    [ENTRY_DIRECTORY] = "directory", [ENTRY_LISTING] = "listing", [ENTRY_VERIFIED] = "verified",
 };
 
 static const char *access_name(const struct entry *entry)
@@ -162,6 +162,7 @@ int plan_print(const struct plan *plan, FILE *out)
         return -1;
     print_entries(plan, out);
     fputc('\n', out);
+    print_field(out, "backend", backend_name(policy->backend));
     print_field(out, "workspace", plan->workspace);
     print_field(out, "cwd", plan->cwd);
     print_field(out, "network", network_name(policy));
@@ -261,8 +262,9 @@ json_t *plan_to_json(const struct plan *plan)
 {
     const struct policy *policy = plan->policy;
     /* clang-format off */
-    OWNED_JSON json_t *object = json_pack("{si so ss so sb sb so so so so so}",
+    OWNED_JSON json_t *object = json_pack("{si ss so ss so sb sb so so so so so}",
         "version", 1,
+        "backend", backend_name(policy->backend),
         "entries", entries_to_json(plan),
         "network", network_name(policy),
         "network_rules", rules_to_json(&policy->network),

@@ -84,6 +84,7 @@ int reader_option(struct reader *reader, const struct option_spec *option, json_
         option_set_switch(reader->policy, option, json_is_true(value));
         return 0;
     case OPTION_PATH:
+    case OPTION_BACKEND:
         return read_string(reader, option, value);
     case OPTION_HASHES:
         return (json_is_array(value) ? read_list : read_settings)(reader, option, value);

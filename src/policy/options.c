@@ -56,6 +56,8 @@ const struct option_spec OPTIONS[] = {
      "run as this identity of the host (root only)"},
     {"trace", "trace", OPTION_SWITCH, AT(trace), NULL,
      "also list the files and system calls that were denied"},
+    {"backend", "backend", OPTION_BACKEND, AT(backend), "namespace|landlock|auto",
+     "landlock needs no user namespaces, and gives less"},
     {"allow-host", "network.allow", OPTION_HOSTS, AT(network.allow), "HOST[:PORT]",
      "reach this host or *.domain (default: ports 80, 443)"},
     {"deny-host", "network.deny", OPTION_HOSTS, AT(network.deny), "HOST[:PORT]",
@@ -265,6 +267,15 @@ static int set_user(struct policy *policy, const char *text, struct error *err)
     return policy->user ? 0 : fail_memory(err);
 }
 
+static int set_backend(struct policy *policy, const char *text, struct error *err)
+{
+    for (policy->backend = 0; policy->backend <= BACKEND_AUTO; policy->backend++)
+        if (strcmp(text, backend_name(policy->backend)) == 0)
+            return 0;
+    policy->backend = BACKEND_NAMESPACE;
+    return fail(err, E_POLICY_INVALID, "\"%s\" is not namespace, landlock or auto", text);
+}
+
 int option_set(struct policy *policy, const struct option_spec *option, const char *text,
                enum path_base base, struct error *err)
 {
@@ -293,9 +304,12 @@ int option_set(struct policy *policy, const struct option_spec *option, const ch
     case OPTION_SIZE_LIMIT:
     case OPTION_COUNT_LIMIT:
     case OPTION_CPU_LIMIT:
+        policy->limits.names_tmp_size |= target == &policy->limits.tmp_size;
         return set_amount(target, option->type, text, err);
     case OPTION_USER:
         return set_user(policy, text, err);
+    case OPTION_BACKEND:
+        return set_backend(policy, text, err);
     case OPTION_SWITCH:
     case OPTION_SWITCH_OFF:
         break;

@@ -20,6 +20,7 @@ enum option_type {
     OPTION_COUNT_LIMIT, /* uint64_t, above zero */
     OPTION_CPU_LIMIT,   /* uint64_t thousandths, above zero */
     OPTION_USER,        /* const char * */
+    OPTION_BACKEND,     /* enum backend_kind */
     OPTION_SIZE_LIMIT,  /* uint64_t bytes, above zero */
 };
 

@@ -2,6 +2,15 @@
 
 #include "policy/variables.h"
 
+const char *backend_name(enum backend_kind backend)
+{
+    static const char *const NAMES[] = {[BACKEND_NAMESPACE] = "namespace",
+                                        [BACKEND_LANDLOCK] = "landlock",
+                                        [BACKEND_AUTO] = "auto"};
+
+    return NAMES[backend];
+}
+
 void policy_init(struct policy *policy)
 {
     *policy = (struct policy){

@@ -46,6 +46,12 @@ struct descriptors {
     size_t count;
 };
 
+enum backend_kind {
+    BACKEND_NAMESPACE,
+    BACKEND_LANDLOCK,
+    BACKEND_AUTO, /* becomes one of the others before a plan is made */
+};
+
 /* Zero means no limit, except for the grace time. */
 struct limits {
     uint64_t timeout_ms;
@@ -56,6 +62,7 @@ struct limits {
     uint64_t pids;
     uint64_t millicpus;
     uint64_t file_size;
+    bool names_tmp_size; /* rather than leaving it at its default */
 };
 
 struct policy {
@@ -87,6 +94,7 @@ struct policy {
     struct descriptors keep_fds;
     const char *report; /* where the result will go: the command must not move that place */
 
+    enum backend_kind backend;
     bool trace;
     bool records_uses; /* the trace also lists the paths that were used */
     bool children;
@@ -95,6 +103,8 @@ struct policy {
     struct network network;
     struct limits limits;
 };
+
+const char *backend_name(enum backend_kind backend);
 
 void policy_init(struct policy *policy);
 void policy_release(struct policy *policy);

@@ -38,7 +38,8 @@ static void set_status(struct run *run)
             error_set(&result->error, E_SUPERVISION_FAILED, "init ended before the command did");
     }
     if (result->error.code != E_NONE) {
-        diagnose_backend(&result->error, true);
+        if (!plan_uses_landlock(run->launch->plan))
+            diagnose_backend(&result->error, true);
         result_fail(result);
     } else if (run->ended_by_us) {
         conclude_ended(run);

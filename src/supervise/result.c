@@ -163,7 +163,7 @@ json_t *result_to_json(const struct result *result, bool with_streams)
         "signal", result->signal ? json_integer(result->signal) : json_null(),
         "limit", result->limit,
         "truncated", result->truncated,
-        "backend", "namespace",
+        "backend", backend_name(result->backend),
         "usage",
             "wall_ms", to_microseconds(usage->wall_ms),
             "cpu_ms", to_microseconds(usage->cpu_ms),

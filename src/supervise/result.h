@@ -34,6 +34,7 @@ struct usage {
 };
 
 struct result {
+    enum backend_kind backend;
     enum status status;
     int exit_code;     /* pinfold's own */
     int signal;        /* or 0 */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "egress/egress.h"
+#include "supervise/backend.h"
 #include "supervise/result.h"
 #include "supervise/terminal.h"
 #include "trace/tracer.h"

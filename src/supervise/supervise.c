@@ -44,8 +44,11 @@ static int assess_controls(struct launch *launch, struct result *result)
 {
     if ((launch->landlock_abi = landlock_query_abi()) < 0)
         return fail_setup(&result->error, "cannot ask for Landlock's version");
-    for (enum control control = 0; control < CONTROL_COUNT; control++)
-        result->shortfalls[control] = control_shortfall(control, launch);
+    for (enum control control = 0; control < CONTROL_COUNT; control++) {
+        const char *shortfall = control_shortfall_of_plan(control, launch->plan);
+        result->shortfalls[control] =
+            shortfall ? shortfall : backend_of(launch->plan)->shortfall(control, launch);
+    }
     return 0;
 }
 
@@ -74,7 +77,8 @@ static int start(struct run *run, struct launch *launch, const struct orders *or
     if ((run->signals = signals_watch(err)) < 0 || make_cgroup(run, launch, err) < 0)
         return -1;
     if (egress_start(&run->egress, launch, err) < 0 ||
-        tracer_start(&run->tracer, launch, err) < 0 || launch_start(launch, &run->sandbox, err) < 0)
+        tracer_start(&run->tracer, launch, err) < 0 ||
+        backend_of(launch->plan)->start(launch, &run->sandbox, err) < 0)
         return -1;
     hand_over(run, launch);
     run->broker_is_busy = run->egress.broker != 0;
@@ -96,15 +100,20 @@ static void release(struct run *run)
 
 void supervise(struct launch *launch, const struct orders *orders, struct result *result)
 {
-    struct run run = {launch,        result,
-                      {0, -1, -1},   .streams = STREAMS_NONE,
-                      .signals = -1, .lifeline = orders->lifeline ? orders->lifeline : -1,
-                      NEVER,         NEVER,
+    struct run run = {launch,
+                      result,
+                      {0, -1, -1, false},
+                      .streams = STREAMS_NONE,
+                      .signals = -1,
+                      .lifeline = orders->lifeline ? orders->lifeline : -1,
+                      NEVER,
+                      NEVER,
                       NEVER};
     double started_at = clock_ms();
 
     if (start(&run, launch, orders) < 0) {
-        diagnose_backend(&result->error, false);
+        if (!plan_uses_landlock(launch->plan))
+            diagnose_backend(&result->error, false);
         result_fail(result);
     } else {
         run_watch(&run);

@@ -14,11 +14,10 @@
 /* How long init gets to kill and reap the tree, and a reader to take the last output. */
 #define LAST_CHANCE_MS 250
 
-/* Init is our child and has not been waited for, so its number is still its own. */
 static void force_end(struct run *run)
 {
     if (!run->tree_is_gone)
-        kill(run->sandbox.init, SIGKILL);
+        backend_of(run->launch->plan)->force_end(&run->sandbox);
 }
 
 static void tell_init(struct run *run, enum message_type order)
@@ -170,14 +169,18 @@ static double to_ms(struct timeval time)
     return (double)time.tv_sec * 1e3 + (double)time.tv_usec / 1e3;
 }
 
-/* The kernel lets PID 1 be waited for only when its namespace is empty. */
+/* The kernel lets PID 1 be waited for only when its namespace is empty; a warden exits only then.
+ */
 static void reap_init(struct run *run)
 {
+    const struct backend *backend = backend_of(run->launch->plan);
     struct rusage usage = {0};
     int status = 0;
 
     while (wait4(run->sandbox.init, &status, 0, &usage) < 0 && errno == EINTR)
         continue;
+    if (WIFSIGNALED(status) && backend->take_over)
+        backend->take_over(run->launch, &run->sandbox, run->egress.broker);
     if (!run->exited)
         run->wait_status = status;
     run->tree_is_gone = true;

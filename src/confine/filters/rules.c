@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/fiemap.h>
+#include <linux/fs.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
@@ -64,7 +66,7 @@ static const struct rule KNOWN_CALLS[] = {
     {"brk madvise membarrier memfd_create mincore mlock mlock2 mlockall mmap mprotect mremap "
      "mseal? msync munlock munlockall munmap map_shadow_stack? pkey_alloc pkey_free pkey_mprotect "
      "get_mempolicy mbind set_mempolicy", ALLOW, ALWAYS},
-    /* processes; the PID namespace bounds whom they can reach */
+    /* processes; the PID namespace, or else Landlock and the warden, bound whom they reach */
     {"arch_prctl clone execve execveat exit exit_group fork getcpu getpgid getpgrp getpid getppid "
      "getpriority getrlimit getrusage getsid gettid ioprio_get ioprio_set personality pidfd_open "
      "prctl prlimit64 process_vm_readv process_vm_writev ptrace restart_syscall rseq "
@@ -154,16 +156,98 @@ static const struct rule NEW_PROCESSES[] = {
 };
 
 /*
- * Calls that name a file; trace/calls.c reads them. A second listener is refused as the kernel
- * refuses it, but for good: once ours had gone, it could let through what ours is there to refuse.
+ * A second listener is refused as the kernel refuses it, but for good: once ours had gone, it could
+ * let through what ours is there to refuse.
  */
+#define ONE_LISTENER {"seccomp", SCMP_ACT_ERRNO(EBUSY), {HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)}}
+
+/* Calls that name a file; trace/calls.c reads them. */
 static const struct rule TRACED_CALLS[] = {
     {"access chdir chmod chown creat execve execveat faccessat faccessat2 fchmodat fchownat lchown "
      "link linkat lstat mkdir mkdirat mknod mknodat open openat readlink readlinkat rename renameat "
      "renameat2 rmdir stat symlink symlinkat truncate unlink unlinkat utimensat", NOTIFY, ALWAYS},
     {"newfstatat", NOTIFY, {LACKS(3, AT_EMPTY_PATH)}},
     {"statx", NOTIFY, {LACKS(2, AT_EMPTY_PATH)}},
-    {"seccomp", SCMP_ACT_ERRNO(EBUSY), {HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)}},
+    ONE_LISTENER,
+    {NULL, 0, ALWAYS},
+};
+
+#define DENY SCMP_ACT_ERRNO(EACCES)
+#define FLAGS_ARE(argument, mask, value) {argument, SCMP_CMP_MASKED_EQ, mask, value}
+
+/* Landlock asks no right for the access mode 3, nor before ABI 3 for O_TRUNC. */
+#define REFUSE_ODD_OPENS(call, flags)                                                              \
+    {call, DENY, {FLAGS_ARE(flags, O_ACCMODE, O_ACCMODE)}},                                        \
+    {call, DENY, {FLAGS_ARE(flags, O_ACCMODE | O_TRUNC, O_RDONLY | O_TRUNC)}}
+
+/* What a namespace would have made the sandbox's own. */
+static const struct rule SHARED_HOST[] = {
+    {"mq_open mq_unlink msgctl msgget msgrcv msgsnd semctl semget semop semtimedop shmat shmctl "
+     "shmget", UNKNOWN, ALWAYS},
+    REFUSE_ODD_OPENS("open", 1),
+    REFUSE_ODD_OPENS("openat", 2),
+    {NULL, 0, ALWAYS},
+};
+
+/* On a mount that is writable, many requests change a file that was opened only for reading. */
+static const struct rule IOCTLS[] = {
+    {"ioctl", ALLOW, {FLAGS_ARE(1, 0xff00, 'T' << 8)}}, /* terminals, FIONREAD and the like */
+    {"ioctl", ALLOW, {IS(1, FICLONE)}},
+    {"ioctl", ALLOW, {IS(1, FICLONERANGE)}},
+    {"ioctl", ALLOW, {IS(1, FS_IOC_FIEMAP)}},
+    {"ioctl", ALLOW, {IS(1, FS_IOC_GETFLAGS)}},
+    {"ioctl", ALLOW, {IS(1, SIOCGIFNAME)}},
+    {"ioctl", ALLOW, {IS(1, SIOCGIFINDEX)}},
+    {NULL, 0, ALWAYS},
+};
+
+static const struct rule NO_INTERNET[] = {
+    {"socket", DENY, {IS(0, AF_INET)}},
+    {"socket", DENY, {IS(0, AF_INET6)}},
+    {NULL, 0, ALWAYS},
+};
+
+/* Before ABI 9, Landlock does not see a connection to a socket file. */
+static const struct rule NO_UNIX_SOCKETS[] = {
+    {"socket", DENY, {IS(0, AF_UNIX)}},
+    {NULL, 0, ALWAYS},
+};
+
+/* Nor a datagram, which one of a pair can send to any address. */
+static const struct rule DATAGRAM_PAIRS[] = {
+    {"socketpair", ALLOW, {TYPE_IS(SOCK_STREAM)}},
+    {"socketpair", ALLOW, {TYPE_IS(SOCK_SEQPACKET)}},
+    {NULL, 0, ALWAYS},
+};
+
+/* What Landlock does not see; warden/desk.c says what becomes of each. */
+static const struct rule WARDEN_CALLS[] = {
+    {"chmod fchmod fchmodat fchmodat2? chown fchown fchownat lchown futimesat utime utimensat "
+     "utimes fremovexattr fsetxattr lremovexattr lsetxattr removexattr setxattr truncate setpgid "
+     "setsid ioprio_set setpriority", NOTIFY, ALWAYS},
+    {"prlimit64 sched_setaffinity sched_setattr sched_setparam sched_setscheduler", NOTIFY,
+     {{0, SCMP_CMP_NE, 0, 0}}},
+    ONE_LISTENER,
+    {NULL, 0, ALWAYS},
+};
+
+/* The only TCP sockets are those that the warden has connected, and none can be aimed anew. */
+static const struct rule PROXY_ONLY[] = {
+    {"socket", NOTIFY, {IS(0, AF_INET)}},
+    {"socket", SCMP_ACT_ERRNO(EAFNOSUPPORT), {IS(0, AF_INET6)}},
+    {"connect", NOTIFY, ALWAYS},
+    {"listen", DENY, ALWAYS},
+    {"sendto sendmmsg", DENY, {HAS(3, MSG_FASTOPEN)}},
+    {"sendmsg", DENY, {HAS(2, MSG_FASTOPEN)}},
+    {NULL, 0, ALWAYS},
+};
+
+/* Before ABI 6, Landlock does not see signals. The owner of a descriptor gets SIGIO. */
+static const struct rule UNSCOPED_SIGNALS[] = {
+    {"kill rt_sigqueueinfo rt_tgsigqueueinfo tgkill tkill", NOTIFY, ALWAYS},
+    {"pidfd_send_signal", REFUSE, ALWAYS},
+    {"fcntl", REFUSE, {IS(1, F_SETOWN)}},
+    {"fcntl", REFUSE, {IS(1, F_SETOWN_EX)}},
     {NULL, 0, ALWAYS},
 };
 
@@ -208,6 +292,14 @@ const struct stage_rules STAGE_RULES[STAGE_COUNT] = {
     [STAGE_SETUID_FILES] = {NULL, ALLOW, SETUID_FILES},
     [STAGE_SETID_FILES] = {NULL, ALLOW, SETID_FILES},
     [STAGE_NO_CHILDREN] = {NULL, ALLOW, NEW_PROCESSES},
+    [STAGE_SHARED_HOST] = {NULL, ALLOW, SHARED_HOST},
+    [STAGE_IOCTLS] = {"ioctl", SCMP_ACT_ERRNO(ENOTTY), IOCTLS},
+    [STAGE_NO_INTERNET] = {NULL, ALLOW, NO_INTERNET},
+    [STAGE_NO_UNIX_SOCKETS] = {NULL, ALLOW, NO_UNIX_SOCKETS},
     [STAGE_TRACE] = {NULL, ALLOW, TRACED_CALLS},
+    [STAGE_WARDEN] = {NULL, ALLOW, WARDEN_CALLS},
+    [STAGE_PROXY_ONLY] = {NULL, ALLOW, PROXY_ONLY},
+    [STAGE_DATAGRAM_PAIRS] = {"socketpair", NOTIFY, DATAGRAM_PAIRS},
+    [STAGE_UNSCOPED_SIGNALS] = {NULL, ALLOW, UNSCOPED_SIGNALS},
 };
 /* clang-format on */

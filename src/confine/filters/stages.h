@@ -17,9 +17,18 @@ enum filter_stage {
     STAGE_SETUID_FILES,
     STAGE_SETID_FILES,
     STAGE_NO_CHILDREN,
+    /* Without namespaces. */
+    STAGE_SHARED_HOST,
+    STAGE_IOCTLS,
+    STAGE_NO_INTERNET,
+    STAGE_NO_UNIX_SOCKETS,
 
     /* These hand calls to a listener, and come last, so that they see nothing that is refused. */
     STAGE_TRACE,
+    STAGE_WARDEN,
+    STAGE_PROXY_ONLY,
+    STAGE_DATAGRAM_PAIRS,
+    STAGE_UNSCOPED_SIGNALS,
     STAGE_COUNT
 };
 

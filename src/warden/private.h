@@ -1,0 +1,12 @@
+/* The directory on the host that holds a run's temporary files, home and scratch workspace. */
+#pragma once
+
+#include "plan/plan.h"
+
+/* Picks a name that nobody can guess, under $TMPDIR or /tmp. */
+int private_choose(struct host *host, struct arena *arena, struct error *err) MUST_CHECK;
+
+/* Sets `*exists` as soon as there is something to remove. */
+int private_make(const struct plan *plan, bool *exists, struct error *err) MUST_CHECK;
+
+int private_remove(const struct plan *plan, struct error *err) MUST_CHECK;

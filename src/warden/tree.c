@@ -1,0 +1,150 @@
+#include "warden/tree.h"
+
+#include "base/io.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define OWN_CHILDREN "/proc/thread-self/children"
+#define MAX_SIGNALLED 65536
+
+typedef void child_visitor(pid_t child, void *context);
+
+/* It allocates nothing: a tree must end even when memory has run out. */
+static int visit_children(int dir, const char *path, child_visitor *visit, void *context)
+{
+    OWNED_FD int fd = openat(dir, path, O_RDONLY | O_CLOEXEC);
+    char text[4096];
+    pid_t child = 0;
+    ssize_t size;
+
+    if (fd < 0)
+        return -1;
+    while ((size = read(fd, text, sizeof(text))) > 0) {
+        for (ssize_t i = 0; i < size; i++) {
+            if (text[i] == ' ' && child > 0)
+                visit(child, context);
+            child = text[i] == ' ' ? 0 : child * 10 + (text[i] - '0');
+        }
+    }
+    return size < 0 ? -1 : 0;
+}
+
+/* The numbers in a /proc of another PID namespace would be strangers'. */
+bool tree_can_list(void)
+{
+    char self[16] = "";
+
+    return readlink("/proc/self", self, sizeof(self) - 1) > 0 &&
+           strtol(self, NULL, 10) == getpid() && access(OWN_CHILDREN, R_OK) == 0;
+}
+
+static void count_child(pid_t child, void *count)
+{
+    (void)child;
+    ++*(int *)count;
+}
+
+int tree_count_children(void)
+{
+    int count = 0;
+
+    return !tree_can_list() || visit_children(AT_FDCWD, OWN_CHILDREN, count_child, &count) < 0
+               ? -1
+               : count;
+}
+
+struct census {
+    pid_t found[MAX_SIGNALLED];
+    size_t count;
+    int threads; /* the task directory of the process at hand */
+};
+
+static void enlist(pid_t child, void *context)
+{
+    struct census *census = context;
+
+    if (census->count < MAX_SIGNALLED)
+        census->found[census->count++] = child;
+}
+
+static int enlist_for_thread(void *context, const char *name, mode_t type)
+{
+    struct census *census = context;
+    char path[64] = "";
+
+    (void)type;
+    text_append(path, sizeof(path), "%s/children", name);
+    visit_children(census->threads, path, enlist, census);
+    return 0;
+}
+
+/* A number may be a stranger's by the time it is used, but the warden's scope stops the signal. */
+void tree_signal(int number)
+{
+    static struct census census;
+
+    census.count = 0;
+    visit_children(AT_FDCWD, OWN_CHILDREN, enlist, &census);
+    for (size_t i = 0; i < census.count; i++) {
+        char path[32] = "";
+        text_append(path, sizeof(path), "/proc/%d/task", census.found[i]);
+        OWNED_FD int threads = census.threads = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (threads >= 0)
+            (void)!visit_directory(threads, enlist_for_thread, &census);
+    }
+    for (size_t i = 0; i < census.count; i++)
+        kill(census.found[i], number);
+}
+
+struct sweep {
+    pid_t spared;
+    bool reaps;
+    int count;
+};
+
+/* A child that has not been reaped keeps its own number, and its group's, from being reused. */
+static void kill_child(pid_t child, void *context)
+{
+    struct sweep *sweep = context;
+    pid_t group = getpgid(child);
+
+    if (child == sweep->spared)
+        return;
+    sweep->count++;
+    if (group > 1 && group != getpgrp())
+        kill(-group, SIGKILL);
+    kill(child, SIGKILL);
+    if (sweep->reaps)
+        waitpid(child, NULL, WNOHANG | __WALL);
+}
+
+void tree_kill_children(void)
+{
+    if (tree_can_list())
+        visit_children(AT_FDCWD, OWN_CHILDREN, kill_child, &(struct sweep){0});
+}
+
+void tree_await_child(void)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    sigaddset(&set, SIGCHLD);
+    sigtimedwait(&set, NULL, &(struct timespec){.tv_nsec = 2000000});
+}
+
+void tree_end_adopted(pid_t spared)
+{
+    struct sweep sweep;
+
+    do {
+        sweep = (struct sweep){spared, true, 0};
+        visit_children(AT_FDCWD, OWN_CHILDREN, kill_child, &sweep);
+        tree_await_child();
+    } while (sweep.count > 0);
+}

@@ -1,0 +1,29 @@
+/*
+ * Ending a tree of processes without a PID namespace.
+ *
+ * Orphans come to the warden, which is a subreaper. The kernel kills a whole process group in one
+ * step, that no fork slips past. And a process changes its group only by the warden's leave. So
+ * once that is withheld, killing the group of each child, again and again, ends every group.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* Whether this kernel's /proc tells a process's children. */
+bool tree_can_list(void);
+
+/* -1 if they cannot be listed. */
+int tree_count_children(void);
+
+/* Sends a signal to each descendant that it finds. One that is being born may miss it. */
+void tree_signal(int number);
+
+/* Kills each child, with its group. */
+void tree_kill_children(void);
+
+/* Until a child can be reaped, or for a moment. */
+void tree_await_child(void);
+
+/* For a process that has inherited the tree: kills and reaps all its children but `spared`. */
+void tree_end_adopted(pid_t spared);

@@ -1,0 +1,76 @@
+/* The order of the steps in confine() is what matters. The warden has dropped the privileges. */
+#include "warden/ward.h"
+
+#include "base/handover.h"
+#include "confine/channel.h"
+#include "confine/execute.h"
+#include "confine/process.h"
+#include "confine/resources.h"
+#include "confine/seccomp.h"
+#include "warden/check.h"
+#include "warden/rules.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* The warden must be able to read its memory, as it will the command's. */
+static int leave_warden(const struct launch *launch, struct error *err)
+{
+    if (setpgid(0, 0) < 0 || prctl(PR_SET_DUMPABLE, 1UL, 0UL, 0UL, 0UL) < 0 ||
+        (launch_has(launch, LAYER_SWEEP) &&
+         prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL, 0UL, 0UL, 0UL) < 0))
+        return fail_setup(err, "cannot start a process group");
+    return process_reset_signals(err) < 0 ? -1 : pty_take_foreground(&launch->pty, err);
+}
+
+static unsigned choose_stages(const struct launch *launch)
+{
+    const struct network *network = &launch->plan->policy->network;
+    unsigned stages =
+        launch_filter(launch) | WITH(STAGE_SHARED_HOST) | WITH(STAGE_IOCTLS) | WITH(STAGE_WARDEN);
+
+    if (!network->unrestricted)
+        stages |= WITH(network_has_egress(network) ? STAGE_PROXY_ONLY : STAGE_NO_INTERNET);
+    if (launch->landlock_abi < LANDLOCK_ABI_UNIX_PATHS)
+        stages |= WITH(STAGE_NO_UNIX_SOCKETS) | WITH(STAGE_DATAGRAM_PAIRS);
+    if (launch->landlock_abi < LANDLOCK_ABI_SCOPES)
+        stages |= WITH(STAGE_UNSCOPED_SIGNALS);
+    return stages;
+}
+
+static int apply_filter(const struct launch *launch, int warden, struct error *err)
+{
+    if (!launch_has(launch, LAYER_SECCOMP))
+        return shutdown(warden, SHUT_WR) < 0 ? fail_setup(err, "cannot reach the warden") : 0;
+    OWNED_FD int listener = seccomp_apply_listened(choose_stages(launch), false, err);
+    if (listener < 0)
+        return -1;
+    return handover_send(warden, &listener, 1) < 0 ? fail_setup(err, "cannot reach the warden") : 0;
+}
+
+static int confine(const struct launch *launch, int warden, struct error *err)
+{
+    const char *cwd = launch->plan->cwd;
+
+    if (leave_warden(launch, err) < 0 || execute_await_broker(launch, err) < 0 ||
+        resources_apply(launch, err) < 0)
+        return -1;
+    if (launch_has(launch, LAYER_LANDLOCK) && rules_apply(launch, err) < 0)
+        return -1;
+    if (apply_filter(launch, warden, err) < 0)
+        return -1;
+    if (launch_has(launch, LAYER_SELF_CHECK) && check_ward(launch, err) < 0)
+        return -1;
+    return chdir(cwd) < 0 ? fail_setup(err, "cannot enter the working directory %s", cwd) : 0;
+}
+
+void ward_main(const struct launch *launch, int channel, int warden)
+{
+    struct error err;
+
+    if (confine(launch, warden, &err) < 0)
+        channel_fail(channel, &err);
+    execute_command(launch, channel, warden);
+}
