@@ -1,5 +1,6 @@
 targets = ['answer', 'base64', 'call', 'dialogue', 'dns', 'gitconfig', 'gitindex', 'hosts', 'http_body',
            'http_head', 'policy', 'punycode', 'replies', 'rules', 'socks', 'tls', 'units', 'upstream']
+targets += ['patch', 'stage']
 
 # Without libFuzzer they are only compiled, which keeps them building and lets clang-tidy see them.
 shared = static_library('fuzz', 'fuzz.c', dependencies: core)

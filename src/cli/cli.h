@@ -9,6 +9,9 @@
 int run_main(int argc, char **argv);
 int tool_main(int argc, char **argv);
 int plan_main(int argc, char **argv);
+int diff_main(int argc, char **argv);
+int apply_main(int argc, char **argv);
+int discard_main(int argc, char **argv);
 int probe_main(int argc, char **argv);
 int explain_main(int argc, char **argv);
 

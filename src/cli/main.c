@@ -15,6 +15,9 @@ static const struct subcommand {
     {"run", run_main, "run a command, confined and supervised"},
     {"tool", tool_main, "make one call of an untrusted tool, and get its answer"},
     {"plan", plan_main, "show what a run would see, and run nothing"},
+    {"diff", diff_main, "show what runs with --stage have written"},
+    {"apply", apply_main, "make a stage's changes on the host"},
+    {"discard", discard_main, "remove a stage"},
     {"probe", probe_main, "prove each control on this host"},
     {"explain", explain_main, "give the cause and the remedies of an error code"},
 };

@@ -57,6 +57,24 @@ mode_t mark_safe_mode(const struct mark *staged)
     return S_ISDIR(mode) ? mode : mode & ~(mode_t)(S_ISUID | S_ISGID);
 }
 
+const char *file_type_name(mode_t mode)
+{
+    switch (mode & S_IFMT) {
+    case S_IFREG:
+        return "file";
+    case S_IFDIR:
+        return "directory";
+    case S_IFLNK:
+        return "symlink";
+    case S_IFIFO:
+        return "fifo";
+    case S_IFSOCK:
+        return "socket";
+    default:
+        return "device";
+    }
+}
+
 int file_read_link(int dir, const char *name, char target[PATH_MAX])
 {
     ssize_t length = readlinkat(dir, name, target, PATH_MAX - 1);

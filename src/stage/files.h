@@ -17,6 +17,9 @@ bool mark_holds(const struct mark *then, const struct mark *now);
 /* The mode that a staged file gets on the host. */
 mode_t mark_safe_mode(const struct mark *staged);
 
+/* "file", "directory", "symlink", "fifo", "socket" or "device". */
+const char *file_type_name(mode_t mode);
+
 /* Reads a link's target as a string. */
 int file_read_link(int dir, const char *name, char target[PATH_MAX]) MUST_CHECK;
 

@@ -98,16 +98,19 @@ static int compare(struct item *item, const struct manifest *manifest, uint64_t 
 
     *base = known ? *known : (struct record){.host = item->host};
     base->path = item->path;
-    if (known && is_as_taken(item, known)) {
-        item->is_lost |= S_ISDIR(item->staged.mode) && !S_ISDIR(item->host.mode);
+    bool is_untouched = known && is_as_taken(item, known);
+    if (is_untouched && mark_holds(&known->host, &item->host))
         return 0;
-    }
     int agree = sides_agree(item, dirs, name);
     if (agree > 0)
         *base = (struct record){item->path, item->host, false, item->staged.inode,
                                 item->staged.changed};
     if (agree != 0)
         return agree;
+    if (is_untouched) {
+        item->is_lost |= S_ISDIR(item->staged.mode) && !S_ISDIR(item->host.mode);
+        return 0;
+    }
     int contested = known ? 0 : was_contested(item, manifest->since, born, dirs, name);
     if (contested < 0)
         return -1;

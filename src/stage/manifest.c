@@ -101,6 +101,10 @@ static int parse_entry(struct manifest *manifest, struct span line, struct arena
         return parse_record(manifest, line, arena, err);
     if (!is_path(line))
         return damaged(err);
+    if (span_is(key, "workspace")) {
+        manifest->workspace = line.data;
+        return 0;
+    }
     if (span_is(key, "tree") || span_is(key, "file"))
         return manifest_add_tree(manifest, (struct staged_tree){line.data, span_is(key, "file")},
                                  arena, err);
@@ -150,6 +154,8 @@ void manifest_print(const struct manifest *manifest, FILE *out)
 {
     fprintf(out, MANIFEST_MAGIC "%d\n%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", MANIFEST_VERSION,
             manifest->id, manifest->since, manifest->is_applying);
+    if (manifest->workspace)
+        fprintf(out, "workspace %s%c", manifest->workspace, '\0');
     for (size_t i = 0; i < manifest->tree_count; i++)
         fprintf(out, "%s %s%c", manifest->trees[i].is_file ? "file" : "tree",
                 manifest->trees[i].path, '\0');

@@ -159,6 +159,8 @@ static int begin(struct stage *stage, const struct plan *plan, struct overlays *
         store->manifest.since = now;
         return 0;
     }
+    if (trees_find(&plan->watch.writable, plan->workspace))
+        store->manifest.workspace = plan->workspace;
     if (census_before_run(store, now, err) < 0)
         return -1;
     await_tick(now);
