@@ -16,6 +16,7 @@ struct load {
     int stage;
     const char *name;
     const char *spare;
+    bool is_placed; /* a new file can be linked in under its own name */
 };
 
 static int open_unchanged(const struct survey *survey, const struct item *item, const char **name)
@@ -95,7 +96,7 @@ static int fill(const struct load *load, int to)
     return item->host.mode ? fsync(to) : 0;
 }
 
-static int make_file(const struct load *load)
+static int make_file(struct load *load)
 {
     OWNED_FD int fd = openat(load->host, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, S_IRUSR | S_IWUSR);
     char path[32] = "";
@@ -108,7 +109,9 @@ static int make_file(const struct load *load)
     if (fd < 0 || fill(load, fd) < 0)
         return -1;
     text_append(path, sizeof(path), "/proc/self/fd/%d", fd);
-    return linkat(AT_FDCWD, path, load->host, load->spare, AT_SYMLINK_FOLLOW);
+    load->is_placed = !load->item->host.mode;
+    return linkat(AT_FDCWD, path, load->host, load->is_placed ? load->name : load->spare,
+                  AT_SYMLINK_FOLLOW);
 }
 
 static int set_mode(int dir, const char *name, const struct item *item)
@@ -128,7 +131,7 @@ static int copy_time(int stage, const char *name, int host, const char *host_nam
                      AT_SYMLINK_NOFOLLOW);
 }
 
-static int make_spare(const struct load *load)
+static int make_spare(struct load *load)
 {
     uint64_t mode = load->item->staged.mode;
     char target[PATH_MAX];
@@ -191,7 +194,7 @@ int carry_item(const struct survey *survey, const struct item *item, const struc
         return set_mode(host, name, item);
     struct load load = {item, host, stage, name, spare.text};
     if (((twin && link_twin(survey, twin, &load) == 0) || make_spare(&load) == 0) &&
-        put_in_place(&load) == 0)
+        (load.is_placed || put_in_place(&load) == 0))
         return 0;
     int cause = errno;
     (void)remove_name(host, spare.text);

@@ -136,7 +136,7 @@ struct cursor {
 };
 
 /* Moves past one line, and returns its sign; 0 at the end. */
-static char advance(struct cursor *at, struct text old, struct text fresh)
+static int advance(struct cursor *at, struct text old, struct text fresh)
 {
     bool removes = at->old < old.count && old.lines[at->old].differs;
     bool adds = !removes && at->fresh < fresh.count && fresh.lines[at->fresh].differs;
@@ -154,7 +154,7 @@ static void print_hunk(struct cursor at, struct cursor end, struct text old, str
     fprintf(out, "@@ -%zu,%zu +%zu,%zu @@\n", at.old + (end.old > at.old), end.old - at.old,
             at.fresh + (end.fresh > at.fresh), end.fresh - at.fresh);
     while (at.old < end.old || at.fresh < end.fresh) {
-        char sign = advance(&at, old, fresh);
+        int sign = advance(&at, old, fresh);
         const struct line *line = sign == '+' ? &fresh.lines[at.fresh - 1] : &old.lines[at.old - 1];
         fputc(sign, out);
         fwrite(line->data, 1, line->size, out);
@@ -172,7 +172,7 @@ static void print_hunks(struct text old, struct text fresh, FILE *out)
     bool is_open = false;
 
     for (struct cursor before = at;; before = at) {
-        char sign = advance(&at, old, fresh);
+        int sign = advance(&at, old, fresh);
         if (is_open && (!sign || (sign == ' ' && unchanged == 2 * CONTEXT))) {
             print_hunk(start, end, old, fresh, out);
             is_open = false;

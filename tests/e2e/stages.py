@@ -69,6 +69,6 @@ class Stage:
         return self.names(outcome["conflicts"])
 
 
-@pytest.fixture
-def stage(box):
+@pytest.fixture(name="stage")
+def stage_fixture(box):
     return Stage(box)

@@ -10,7 +10,7 @@ import pytest
 
 from harness import FOREVER, PATIENCE, bwrap, put, python, read_line, sh, snapshot
 from injection import NO_LEAK_CHECK
-from stages import contents, stage  # noqa: F401
+from stages import contents, stage_fixture  # noqa: F401
 
 EDITS = "echo more >> kept; rm -r old; mkdir new; echo x > new/file"
 EDITED = {"kept": "modified", "old": "deleted", "old/file": "deleted", "new": "added",
@@ -230,7 +230,7 @@ def test_deep_tree_is_applied_with_few_descriptors(box, stage):
 
 
 def test_overlong_path_is_an_error_and_can_be_discarded(box, stage):
-    result = box.result("--stage", stage.path, *python(DEEP, 2100, "d" * 100, 100))
+    result = box.result("--stage", stage.path, *python(DEEP, 200, "d" * 100, 100))
     assert "more than 4095 bytes" in result["error"]["message"]
     assert "[stage_unsupported]" in stage.call("apply", status=125).err
     stage.call("discard", via=sh('ulimit -n 32; exec "$@"')[1:])

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from harness import put, read_line, sh, snapshot
-from stages import contents, stage  # noqa: F401
+from stages import contents, stage_fixture  # noqa: F401
 
 START = "mkdir -p dir/sub; echo 1 > file; echo 2 > dir/file; echo 3 > dir/sub/file"
 

@@ -9,7 +9,7 @@ import pytest
 
 from harness import HERE, PINFOLD, PYTHON, bwrap, put, sh
 from injection import NO_LEAK_CHECK
-from stages import Stage, as_git_sees, contents, stage  # noqa: F401
+from stages import Stage, as_git_sees, contents, stage_fixture  # noqa: F401
 
 CHURN = (HERE / "helpers/churn.py").read_text()
 GIT = "git -c user.name=test -c user.email=test@invalid -c gc.auto=0"
