@@ -71,9 +71,12 @@ int ruleset_allow_path(const struct ruleset *ruleset, const char *path, uint64_t
 }
 
 /* One in a writable tree could have become a directory of sockets, or a link. */
-static int allow_socket(const struct ruleset *ruleset, const char *path)
+static int allow_socket(const struct ruleset *ruleset, const struct plan *plan, const char *path)
 {
-    OWNED_FD int fd = open_resolved(AT_FDCWD, path, O_PATH | O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
+    /* With namespaces the filter is loaded by now, and hides openat2. */
+    OWNED_FD int fd = plan_uses_landlock(plan)
+                          ? open_resolved(AT_FDCWD, path, O_PATH | O_NOFOLLOW, RESOLVE_NO_SYMLINKS)
+                          : open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     struct stat status;
 
     if (fd < 0 || fstat(fd, &status) < 0)
@@ -98,7 +101,7 @@ static int allow_reopening(const struct ruleset *ruleset, int fd)
 int ruleset_allow_passed(const struct ruleset *ruleset, const struct plan *plan)
 {
     for (size_t i = 0; i < plan->sockets.count; i++)
-        if (allow_socket(ruleset, plan->sockets.items[i]) < 0)
+        if (allow_socket(ruleset, plan, plan->sockets.items[i]) < 0)
             return -1;
     for (size_t i = 0; i < passed_count(plan->policy); i++)
         if (allow_reopening(ruleset, passed_fd(plan->policy, i)) < 0)
