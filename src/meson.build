@@ -13,6 +13,7 @@ filter_programs = custom_target('filter_programs.h',
 )
 
 subdir('cgroup')
+subdir('probe')
 subdir('stage')
 
 core_sources = files(
@@ -139,24 +140,6 @@ core_sources = files(
   'supervise/supervise.c',
   'supervise/terminal.c',
   'supervise/watch.c',
-  'probe/catalogue.c',
-  'probe/egress.c',
-  'probe/embedding.c',
-  'probe/everyday.c',
-  'probe/files.c',
-  'probe/inheritance.c',
-  'probe/lab.c',
-  'probe/limits.c',
-  'probe/listeners.c',
-  'probe/privileges.c',
-  'probe/probe.c',
-  'probe/processes.c',
-  'probe/runner.c',
-  'probe/side.c',
-  'probe/sockets.c',
-  'probe/user_policy.c',
-  'probe/verdict.c',
-  'probe/view.c',
 )
 
 cli_sources = files(
@@ -176,7 +159,8 @@ cli_sources = files(
 
 libraries = [jansson, cares, libmd, zlib]
 core = declare_dependency(
-  link_with: static_library('core', core_sources, cgroup_sources, stage_sources, filter_programs,
+  link_with: static_library('core', core_sources, cgroup_sources, probe_sources, stage_sources,
+    filter_programs,
     dependencies: libraries),
   include_directories: sources,
   dependencies: libraries,
