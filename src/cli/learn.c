@@ -209,7 +209,8 @@ static void print_advice(const struct learning *learning)
         fputs("pinfold: the command failed or touched too much, so the policy may be incomplete; "
               "to go further, learn again with it as --policy\n",
               stderr);
-    fputs("pinfold: review the policy before you use it: the command chose what is in it\n", stderr);
+    fputs("pinfold: review the policy before you use it: the command chose what is in it\n",
+          stderr);
 }
 
 int learn_main(int argc, char **argv)
@@ -226,7 +227,8 @@ int learn_main(int argc, char **argv)
     session->orders.capture = session->arguments.json;
     if (failed || prepare(&learning) < 0 || run_apart(&learning, argv) < 0)
         result_fail(result);
-    bool has_run = result->enforced && result->error.code != E_COMMAND_NOT_FOUND;
+    bool has_run = result->enforced && result->error.code != E_COMMAND_NOT_FOUND &&
+                   result->error.code != E_COMMAND_NOT_EXECUTABLE;
     bool is_written = has_run && write_policy(&learning, &err) == 0;
     if (has_run && !is_written)
         result_fail_afterwards(result, &err);

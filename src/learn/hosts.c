@@ -5,7 +5,7 @@
 #include "egress/guard.h"
 #include "policy/options.h"
 
-static bool is_never_own(void *context, const struct address *address)
+static bool is_never_own(const struct address *address, void *context)
 {
     (void)context, (void)address;
     return false;

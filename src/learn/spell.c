@@ -57,7 +57,7 @@ static json_t *spell_amount(uint64_t amount, bool is_time)
       SIZES[] = {{"G", 1 << 30}, {"M", 1 << 20}, {"K", 1 << 10}, {"", 1}};
     const struct unit *unit = is_time ? TIMES : SIZES;
 
-    while (amount % unit->factor != 0)
+    while (unit->factor > 1 && (amount == 0 || amount % unit->factor != 0))
         unit++;
     return json_sprintf("%" PRIu64 "%s", amount / unit->factor, unit->name);
 }
@@ -90,7 +90,8 @@ static size_t count_items(enum option_type type, const void *list)
     }
 }
 
-static json_t *spell_item(struct planner *planner, enum option_type type, const void *list, size_t i)
+static json_t *spell_item(struct planner *planner, enum option_type type, const void *list,
+                          size_t i)
 {
     switch (type) {
     case OPTION_PATHS:
@@ -167,6 +168,10 @@ static json_t *spell_option(struct planner *planner, const struct option_spec *o
                                                          : json_null();
     case OPTION_USER:
         return json_lossy_string(planner->policy->user);
+    case OPTION_BACKEND:
+        return planner->policy->backend == defaults.backend
+                   ? json_null()
+                   : json_string(backend_name(planner->policy->backend));
     case OPTION_SETTINGS:
         return spell_settings(planner, value);
     case OPTION_TIME:
@@ -220,7 +225,8 @@ static int read_back(const json_t *document, const struct host *host, const char
     SCOPED(plan_release) struct plan plan = {0};
 
     policy_init(&policy);
-    if (!text || (directory && !(policy.file = arena_format(&policy.arena, "%s/policy.json", directory))))
+    if (!text ||
+        (directory && !(policy.file = arena_format(&policy.arena, "%s/policy.json", directory))))
         return fail_memory(err);
     if (policy_parse(&policy, "the learned policy", text, strlen(text), err) < 0)
         return -1;

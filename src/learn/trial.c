@@ -39,6 +39,7 @@ int trial_derive(struct policy *trial, const struct policy *own, struct error *e
         return -1;
     trial->read_host = trial->toolchains = trial->trace = trial->records_uses = true;
     trial->dry_run = true;
+    trial->backend = BACKEND_NAMESPACE;
     trial->stage.text = NULL;
     trial->network.records_hosts = !own->network.unrestricted;
     return 0;
