@@ -13,6 +13,7 @@ filter_programs = custom_target('filter_programs.h',
 )
 
 subdir('cgroup')
+subdir('learn')
 subdir('probe')
 subdir('stage')
 
@@ -148,6 +149,7 @@ cli_sources = files(
   'cli/changes.c',
   'cli/cli.c',
   'cli/explain.c',
+  'cli/learn.c',
   'cli/main.c',
   'cli/plan.c',
   'cli/probe.c',
@@ -159,7 +161,7 @@ cli_sources = files(
 
 libraries = [jansson, cares, libmd, zlib]
 core = declare_dependency(
-  link_with: static_library('core', core_sources, cgroup_sources, probe_sources, stage_sources,
+  link_with: static_library('core', core_sources, cgroup_sources, learn_sources, probe_sources, stage_sources,
     filter_programs,
     dependencies: libraries),
   include_directories: sources,
