@@ -8,6 +8,7 @@
 /* Each gets pinfold's whole command line, and returns the exit status. */
 int run_main(int argc, char **argv);
 int tool_main(int argc, char **argv);
+int learn_main(int argc, char **argv);
 int plan_main(int argc, char **argv);
 int diff_main(int argc, char **argv);
 int apply_main(int argc, char **argv);

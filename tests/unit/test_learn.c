@@ -1,0 +1,234 @@
+#include "unit.h"
+
+#include "fake_host.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "learn/lesson.h"
+#include "learn/spell.h"
+
+#include <stdlib.h>
+
+struct outcome {
+    char policy[2048]; /* compact JSON, with ' for " and without the version */
+    char refused[2048];
+};
+
+/* Each use is a letter and a path: l for a look, r read, w write; capitals were denied. */
+static struct sightings parse_uses(struct world *world, const char *uses)
+{
+    static const char LETTERS[] = "RWSlrw";
+    struct sightings trace = {.items = arena_alloc(&world->arena, 64, sizeof(struct sighting))};
+    char *rest = arena_copy(&world->arena, uses);
+
+    for (const char *use; (use = strsep(&rest, " ")) && *use;)
+        trace.items[trace.count++] = (struct sighting){
+            (enum sighting_kind)(strchr(LETTERS, *use) - LETTERS), 1, use + 1, ""};
+    return trace;
+}
+
+static struct outcome learn(struct world *world, const char *flags, const char *uses,
+                            const struct ledger *ledger)
+{
+    SCOPED(lesson_release) struct lesson lesson = {0};
+    struct outcome outcome = {"", ""};
+
+    assert_planned(world, flags);
+    struct evidence evidence = {parse_uses(world, uses), .ledger = ledger};
+    assert_int_equal(lesson_draw(&lesson, &world->policy, &world->host, &evidence, &world->err), 0);
+    OWNED_JSON json_t *document = policy_spell(&lesson.policy, &world->host, NULL, &world->err);
+    assert_int_equal(json_object_del(document, "version"), 0);
+    OWNED_MEMORY char *text = json_dumps(document, JSON_COMPACT);
+    text_append(outcome.policy, sizeof(outcome.policy), "%s", text);
+    for (char *quote; (quote = strchr(outcome.policy, '"'));)
+        *quote = '\'';
+    for (size_t i = 0; i < lesson.wish_count; i++)
+        text_append(outcome.refused, sizeof(outcome.refused), "%s%s", i ? " " : "",
+                    lesson.wishes[i].target);
+    return outcome;
+}
+
+static void assert_learned(const char *files, const char *uses, const char *policy,
+                           const char *refused)
+{
+    struct world *world = world_new();
+
+    world_add(world, files);
+    struct outcome outcome = learn(world, "", uses, NULL);
+    assert_string_equal(outcome.policy, policy);
+    assert_string_equal(outcome.refused, refused);
+}
+
+TEST(what_every_run_has_earns_nothing)
+{
+    assert_learned("/home/me/app/a /etc/hosts /tmp/x /sys/cpu /home/me/.gitconfig /home/me/.npm/i "
+                   "/srv/d/",
+                   "r/bin/sh r/home/me/app/a w/home/me/app/b r/etc/hosts r/tmp/x w/tmp/y r/sys/cpu "
+                   "w/dev/null r/home/me/.gitconfig r/home/me/.npm/i w/home/me/.npm/j l/srv/d "
+                   "l/home/me r/srv/d/missing w/home/me/.new",
+                   "{}", "");
+}
+
+TEST(reads_collapse_to_natural_roots)
+{
+    const char *cases[][3] = {
+        {"/srv/v/pyvenv.cfg /srv/v/lib/a/m.py", "r/srv/v/lib/a/m.py", "/srv/v"},
+        {"/srv/p/include/a.h /srv/p/lib/", "r/srv/p/include/a.h", "/srv/p"},
+        {"/srv/r/.git/ /srv/r/a/b", "r/srv/r/a/b", "/srv/r"},
+        {"/srv/node_modules/a/node_modules/b/i", "r/srv/node_modules/a/node_modules/b/i",
+         "/srv/node_modules"},
+        {"/opt/x/a/b", "r/opt/x/a/b", "/opt/x"},
+        {"/etc/x/a", "r/etc/x/a", "/etc/x"},
+        {"/home/me/.config/x/a/b", "r/home/me/.config/x/a/b", "~/.config/x"},
+        {"/home/me/.local/share/x/a", "r/home/me/.local/share/x/a", "~/.local/share/x"},
+        {"/srv/d/a /srv/d/b", "r/srv/d/a l/srv/d/a", "/srv/d/a"},
+        {"/srv/d/a /srv/d/b /srv/d/a2/c", "r/srv/d/a r/srv/d/a2/c r/srv/d/b", "/srv/d"},
+        {"/etc/a /etc/b", "r/etc/b r/etc/a", "/etc/a','/etc/b"},
+        {"/home/me/.git/ /home/me/a /home/me/b", "r/home/me/a r/home/me/b", "~/a','~/b"},
+        {"/etc/ssh/a /etc/ssh/b", "r/etc/ssh/a r/etc/ssh/b", "/etc/ssh/a','/etc/ssh/b"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char policy[256] = "";
+        text_append(policy, sizeof(policy), "{'read':['%s']}", cases[i][2]);
+        assert_learned(cases[i][0], cases[i][1], policy, "");
+    }
+}
+
+TEST(wide_and_secret_places_are_refused)
+{
+    assert_learned("/home/me/.ssh/id /home/me/.cargo/ /home/you/ /srv/l->/home/me/.ssh /srv/f",
+                   "r/ r/home r/home/me r/home/you r/etc r/home/me/.cargo r/srv/l/id "
+                   "r/srv/../etc/shadow r/home/me/.ssh/../../../srv/f w/home/me/.aws/config Sbpf",
+                   "{}",
+                   "/ /home /home/me /home/you /etc /home/me/.cargo /home/me/.ssh/id /etc/shadow "
+                   "/srv/f /home/me/.aws/config bpf");
+}
+
+TEST(writes_are_not_widened_and_never_reach_the_system)
+{
+    assert_learned("/opt/x/log /opt/x/out/ /home/me/data/",
+                   "W/opt/x/log W/opt/x/out/new w/home/me/data/a/b",
+                   "{'write':['~/data','/opt/x/log','/opt/x/out']}", "");
+    assert_learned("/var/lib/x/ /home/me/.bashrc /etc/x/",
+                   "W/usr/lib/new W/var/lib/x/new W/etc/x/new w/home/me/.bashrc", "{}",
+                   "/usr/lib/new /var/lib/x/new /etc/x/new /home/me/.bashrc");
+}
+
+TEST(new_state_in_the_home_is_private_unless_a_grant_covers_it)
+{
+    assert_learned("/home/me/.config/x/a", "w/home/me/.config/x/new", "{}", "");
+    assert_learned("/home/me/.config/x/a", "w/home/me/.config/x/new r/home/me/.config/x/a",
+                   "{'write':['~/.config/x']}", "");
+}
+
+TEST(links_on_the_way_are_named)
+{
+    assert_learned("/opt/v1/a /opt/now->v1", "r/opt/now/a", "{'read':['/opt/v1','/opt/now']}", "");
+    assert_learned("/srv/sh->/usr/bin/sh", "r/srv/sh", "{'read':['/srv/sh']}", "");
+    assert_learned("/opt/x/a /home/me/app/l->/opt/x", "r/home/me/app/l/a", "{'read':['/opt/x']}",
+                   "");
+    assert_learned("/srv/a->/srv/b /srv/b/c->/opt/x /opt/x/f", "r/srv/a/c/f",
+                   "{'read':['/opt/x','/srv/b/c','/srv/a/c']}", "");
+    assert_learned("/srv/a/ /srv/f", "r/srv/a/../f", "{'read':['/srv/f','/srv/a/../f']}", "");
+    assert_learned("/srv/f /home/me/app/l->/srv/f", "l/home/me/app/l", "{}", "");
+}
+
+TEST(what_path_finds_becomes_toolchains)
+{
+    struct world *world = world_new();
+
+    world_add(world, "/opt/go/bin/go /home/me/app/bin/tool");
+    world_set_variable(world, "PATH=/opt/go/bin:/home/me/app/bin:/usr/bin");
+    assert_string_equal(learn(world, "", "r/usr/bin/sh", NULL).policy, "{}");
+    assert_string_equal(learn(world, "", "r/opt/go/bin/go", NULL).policy, "{'toolchains':true}");
+    assert_string_equal(learn(world, "", "r/home/me/app/bin/tool", NULL).policy,
+                        "{'toolchains':true}");
+    assert_string_equal(learn(world, "", "W/opt/go/bin/new", NULL).refused, "/opt/go/bin/new");
+}
+
+TEST(hosts_become_rules_unless_local_or_denied)
+{
+    static const struct ledger LEDGER = {
+        7,
+        .denials = {{"b.test:443", "--allow-host b.test"},
+                    {"b.test", "--allow-host b.test"},
+                    {"a.test:8080", "--allow-host a.test:8080"},
+                    {"169.254.169.254:80", "--allow-host 169.254.169.254"},
+                    {"localhost:22", "--allow-host localhost:22"},
+                    {"*.c.test:80", "--allow-host *.c.test"},
+                    {"d.test:80", "drop --deny-host d.test"}},
+    };
+    struct outcome outcome = learn(world_new(), "", "", &LEDGER);
+
+    assert_string_equal(outcome.policy, "{'network':{'allow':['a.test:8080','b.test']}}");
+    assert_string_equal(outcome.refused, "169.254.169.254:80 localhost:22 *.c.test:80 d.test:80");
+}
+
+TEST(the_users_own_settings_are_kept)
+{
+    struct world *world = world_new();
+
+    world_add(world, "/srv/d/x /home/me/app/~");
+    struct outcome outcome =
+        learn(world,
+              "read=/srv/d deny=**/.env deny=/srv/d/x protect=./~ env=A=b env=B no-children "
+              "allow-host=*.a.test allow-address=10.0.0.0/8 publish=8080 timeout=90s grace=0 "
+              "memory=1.5G pids=9 cpus=0.5",
+              "R/srv/d/x", NULL);
+    assert_string_equal(
+        outcome.policy,
+        "{'read':['/srv/d'],'deny':['**/.env','/srv/d/x'],'protect':['./~'],'env':{'A':'b'},"
+        "'pass_env':['B'],'children':false,'network':{'allow':['*.a.test'],"
+        "'addresses':['10.0.0.0/8'],'publish':['8080:8080']},"
+        "'limits':{'timeout':'90s','grace':'0ms','memory':'1536M','pids':9,'cpus':0.5}}");
+    assert_string_equal(outcome.refused, "/srv/d/x");
+}
+
+TEST(no_walk_through_links_and_dots_exposes_a_secret)
+{
+    static const char *const STEPS[] = {"..", "me", "home", ".ssh", "id",
+                                        "l",  "up", "app",  "d",    "f"};
+    uint64_t seed = 7;
+    size_t granting = 0;
+
+    for (int round = 0; round < 100; round++) {
+        SCOPED(lesson_release) struct lesson lesson = {0};
+        SCOPED(plan_release) struct plan plan = {0};
+        struct world *world = world_new();
+        char uses[4096] = "";
+        world_add(world, "/home/me/.ssh/id /home/me/l->.ssh /home/me/d/f /home/me/d/l->../.ssh/id "
+                         "/home/me/up->/ /home/me/d/up->.. /home/me/app/l->../.ssh /home/me/f");
+        for (int i = 0; i < 60; i++) {
+            text_append(uses, sizeof(uses), "%c/home/me", "RWlrw"[random_below(&seed, 5)]);
+            for (size_t steps = random_below(&seed, 5); steps > 0; steps--)
+                text_append(uses, sizeof(uses), "/%s", STEPS[random_below(&seed, COUNT_OF(STEPS))]);
+            text_append(uses, sizeof(uses), " ");
+        }
+        assert_planned(world, "");
+        struct evidence evidence = {.trace = parse_uses(world, uses)};
+        assert_false(lesson_draw(&lesson, &world->policy, &world->host, &evidence, &world->err));
+        assert_false(plan_make(&plan, &lesson.policy, &world->host, &world->err));
+        assert_int_equal(plan_find_mount(&plan, "/home/me/.ssh/id")->kind, ENTRY_TMPFS);
+        granting += lesson.policy.read.count + lesson.policy.write.count > 0;
+    }
+    assert_true(granting > 50);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(what_every_run_has_earns_nothing),
+        cmocka_unit_test(reads_collapse_to_natural_roots),
+        cmocka_unit_test(wide_and_secret_places_are_refused),
+        cmocka_unit_test(writes_are_not_widened_and_never_reach_the_system),
+        cmocka_unit_test(new_state_in_the_home_is_private_unless_a_grant_covers_it),
+        cmocka_unit_test(links_on_the_way_are_named),
+        cmocka_unit_test(what_path_finds_becomes_toolchains),
+        cmocka_unit_test(hosts_become_rules_unless_local_or_denied),
+        cmocka_unit_test(the_users_own_settings_are_kept),
+        cmocka_unit_test(no_walk_through_links_and_dots_exposes_a_secret),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
