@@ -48,6 +48,9 @@ static int prepare(struct learning *learning)
 
     learning->own = session->arguments.policy;
     session->arguments.policy.arena = (struct arena){0};
+    if (learning->own.backend == BACKEND_LANDLOCK)
+        return fail(err, E_POLICY_UNENFORCEABLE,
+                    "learning drops the command's writes, which the Landlock backend cannot do");
     if (host_describe(&session->host, learning->own.user, &learning->own.arena, err) < 0 ||
         output_prepare(&learning->output, session->arguments.output, &learning->own, &session->host,
                        err) < 0)

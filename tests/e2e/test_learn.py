@@ -160,12 +160,13 @@ def test_policy_is_alone_on_stdout_and_names_are_escaped(box):
 def test_own_settings_are_kept_without_a_credentials_value(box):
     secret = token()
     put(box.work / ".env")
-    flags = (*box.policy(workspace="work", deny=[".env"]), "--credential", "KEY", "--timeout", "5m")
+    flags = (*box.policy(workspace="work", deny=[".env"], backend="auto"),
+             "--credential", "KEY", "--timeout", "5m")
     command = sh('cat .env; : > "$1/$KEY"; getent hosts "$KEY.test"', box.outside)
     answer = learn(box, *flags, "-o", "../again.json", *command, env={"KEY": secret})
     assert secret not in json.dumps(answer)
     assert answer["policy"] == {"version": 1, "workspace": "work", "write": [str(box.outside)],
-                                "deny": [".env"], "credentials": ["KEY"],
+                                "deny": [".env"], "credentials": ["KEY"], "backend": "auto",
                                 "limits": {"timeout": "5m"}}
 
 
@@ -182,7 +183,7 @@ def test_planted_link_does_not_redirect_the_output(box):
 @pytest.mark.parametrize("words, status", [
     (("-o", "p.json", "no-such-command"), 127), (("-o", "p.json", "--read", "missing", "id"), 125),
     (("-o", "missing/p.json", "id"), 125), (("-o", ".", "id"), 125), (("-o",), 125),
-    (("-o", "p.json", "./p.json"), 126),
+    (("-o", "p.json", "./p.json"), 126), (("-o", "p.json", "--backend", "landlock", "id"), 125),
 ])
 def test_nothing_is_written_if_the_command_does_not_start(box, words, status):
     earlier = put(box.work / "p.json", "earlier")
