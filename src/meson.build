@@ -161,8 +161,8 @@ cli_sources = files(
 
 libraries = [jansson, cares, libmd, zlib]
 core = declare_dependency(
-  link_with: static_library('core', core_sources, cgroup_sources, learn_sources, probe_sources, stage_sources,
-    filter_programs,
+  link_with: static_library('core', core_sources, cgroup_sources, learn_sources, probe_sources,
+    stage_sources, filter_programs,
     dependencies: libraries),
   include_directories: sources,
   dependencies: libraries,
