@@ -45,7 +45,11 @@ static int copy(const struct notice *notice, uint64_t address, struct iovec loca
 
 int notify_read(const struct notice *notice, uint64_t address, void *data, size_t size)
 {
-    return copy(notice, address, (struct iovec){data, size}, false);
+    /* If the caller has gone, its number may be a stranger's, and so may what was read. */
+    return copy(notice, address, (struct iovec){data, size}, false) == 0 &&
+                   notify_is_pending(notice)
+               ? 0
+               : -1;
 }
 
 int notify_write(const struct notice *notice, uint64_t address, const void *data, size_t size)

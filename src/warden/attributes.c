@@ -163,21 +163,27 @@ static int open_callers(const struct notice *notice, int fd)
     return own;
 }
 
-/* libc names descriptors as /proc/self/fd/N, which here would be the warden's. */
-static int take_descriptor_prefix(const char **path)
+/* Takes the start of a path that names a descriptor, which here would be the warden's; or gives -1.
+ */
+static int take_descriptor_prefix(const char **path, bool stops_at_link)
 {
-    static const char PREFIX[] = "/proc/self/fd/";
-    char start[32] = "";
+    static const char *const PREFIXES[] = {"/proc/self/fd/", "/proc/thread-self/fd/", "/dev/fd/"};
+    const char *rest = "";
+    int fd = text_starts_with(*path, "/dev/std") ? fd_named_by(*path) : -1;
 
-    if (!text_starts_with(*path, PREFIX) || !strchr(*path + sizeof(PREFIX) - 1, '/')) {
-        int fd = fd_named_by(*path);
-        *path = fd < 0 ? *path : "";
-        return fd;
+    for (size_t i = 0; i < COUNT_OF(PREFIXES); i++) {
+        if (!text_starts_with(*path, PREFIXES[i]))
+            continue;
+        const char *digits = *path + strlen(PREFIXES[i]);
+        char name[32] = "";
+        rest = digits + strcspn(digits, "/");
+        text_append(name, sizeof(name), "/dev/fd/%.*s", (int)(rest - digits), digits);
+        fd = fd_named_by(name);
     }
-    size_t length = sizeof(PREFIX) - 1 + strcspn(*path + sizeof(PREFIX) - 1, "/");
-    text_append(start, sizeof(start), "%.*s", (int)length, *path);
-    int fd = fd_named_by(start);
-    *path += fd < 0 ? 0 : length + 1;
+    if (fd < 0 || (stops_at_link && !rest[0]))
+        return -1;
+    const char *below = rest + strspn(rest, "/");
+    *path = rest[0] && !below[0] ? "." : below;
     return fd;
 }
 
@@ -202,11 +208,11 @@ static int open_file(const struct notice *notice, const struct form *form)
     errno = ENOENT;
     if (!text[0] && !(flags & AT_EMPTY_PATH))
         return -1;
-    int named = take_descriptor_prefix(&path);
+    bool stops = form->stops_at_link || (flags & AT_SYMLINK_NOFOLLOW);
+    int named = take_descriptor_prefix(&path, stops);
     OWNED_FD int base = open_callers(notice, named >= 0 ? named : path[0] == '/' ? AT_FDCWD : dir);
     if (base < 0 || !path[0])
         return fd_take(&base);
-    bool stops = form->stops_at_link || (flags & AT_SYMLINK_NOFOLLOW);
     return open_resolved(base, path, O_PATH | (stops ? O_NOFOLLOW : 0), RESOLVE_NO_MAGICLINKS);
 }
 
@@ -218,10 +224,10 @@ static bool may_change(const struct plan *plan, const struct change *change)
 
     if (length <= 0 || (size_t)length == sizeof(path) - 1 || fstat(change->fd, &status) < 0)
         return false;
-    /* What has no name is nobody else's concern. */
+    /* These are on no file system. A deleted file, which the host may have open, keeps its path. */
     if (path[0] != '/')
         return S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode);
-    if (status.st_nlink == 0 && S_ISREG(status.st_mode))
+    if (status.st_nlink == 0 && text_starts_with(path, "/memfd:"))
         return true;
     const struct entry *own =
         path_within(path, plan->private_directory) ? plan_find_mount(plan, path) : NULL;

@@ -1,6 +1,7 @@
 #include "warden/desk.h"
 
 #include "base/text.h"
+#include "warden/tree.h"
 
 #include <errno.h>
 #include <sys/resource.h>
@@ -37,6 +38,8 @@ static bool stays_inside(const struct desk *desk, const struct notice *notice)
         return true;
     case SYS_setpgid:
         return second != getpgrp();
+    case SYS_ptrace:
+        return tree_descends_from(second, (pid_t)notice->call.pid);
     case SYS_prlimit64:
         return first == 0 || first == (pid_t)notice->call.pid;
     case SYS_sched_setaffinity:

@@ -6,11 +6,13 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define OWN_CHILDREN "/proc/thread-self/children"
 #define MAX_SIGNALLED 65536
+#define MAX_GENERATIONS 256
 
 typedef void child_visitor(pid_t child, void *context);
 
@@ -56,6 +58,28 @@ int tree_count_children(void)
     return !tree_can_list() || visit_children(AT_FDCWD, OWN_CHILDREN, count_child, &count) < 0
                ? -1
                : count;
+}
+
+/* 0 if it cannot be read. The kernel escapes a newline in the name, which comes before. */
+static pid_t read_status(pid_t thread, const char *label)
+{
+    char path[32] = "";
+    char text[512];
+
+    text_append(path, sizeof(path), "/proc/%d/status", thread);
+    const char *line =
+        read_text(AT_FDCWD, path, text, sizeof(text)) < 0 ? NULL : strstr(text, label);
+    return line ? (pid_t)strtol(line + strlen(label), NULL, 10) : 0;
+}
+
+bool tree_descends_from(pid_t thread, pid_t elder)
+{
+    pid_t wanted = read_status(elder, "\nTgid:");
+
+    for (int i = 0; i < MAX_GENERATIONS && (thread = read_status(thread, "\nPPid:")) > 0; i++)
+        if (thread == wanted)
+            return true;
+    return false;
 }
 
 struct census {
@@ -105,6 +129,7 @@ struct sweep {
     pid_t spared;
     bool reaps;
     int count;
+    pid_t killed[256]; /* groups; a kill for each member would take the square of their number */
 };
 
 /* A child that has not been reaped keeps its own number, and its group's, from being reused. */
@@ -116,8 +141,10 @@ static void kill_child(pid_t child, void *context)
     if (child == sweep->spared)
         return;
     sweep->count++;
-    if (group > 1 && group != getpgrp())
+    pid_t *killed = &sweep->killed[(size_t)group % COUNT_OF(sweep->killed)];
+    if (group > 1 && group != *killed && group != getpgrp())
         kill(-group, SIGKILL);
+    *killed = group;
     kill(child, SIGKILL);
     if (sweep->reaps)
         waitpid(child, NULL, WNOHANG | __WALL);
@@ -129,13 +156,13 @@ void tree_kill_children(void)
         visit_children(AT_FDCWD, OWN_CHILDREN, kill_child, &(struct sweep){0});
 }
 
-void tree_await_child(void)
+bool tree_await_child(void)
 {
     sigset_t set;
 
     sigemptyset(&set);
     sigaddset(&set, SIGCHLD);
-    sigtimedwait(&set, NULL, &(struct timespec){.tv_nsec = 2000000});
+    return sigtimedwait(&set, NULL, &(struct timespec){.tv_nsec = 2000000}) > 0;
 }
 
 void tree_end_adopted(pid_t spared)
@@ -143,7 +170,7 @@ void tree_end_adopted(pid_t spared)
     struct sweep sweep;
 
     do {
-        sweep = (struct sweep){spared, true, 0};
+        sweep = (struct sweep){spared, .reaps = true};
         visit_children(AT_FDCWD, OWN_CHILDREN, kill_child, &sweep);
         tree_await_child();
     } while (sweep.count > 0);

@@ -134,7 +134,10 @@ static bool serve(struct keeper *keeper, short events)
     return (events & POLLIN) && desk_serve(&warden->desk, keeper->served) == 0;
 }
 
-/* Without the listener, no process can leave its group any more; see tree.h. */
+/*
+ * Without the listener, no process can leave its group any more; see tree.h. What is below a child
+ * that is slow to die does not get to run until then.
+ */
 static void end_tree(struct keeper *keeper)
 {
     fd_close(&keeper->served);
@@ -142,7 +145,8 @@ static void end_tree(struct keeper *keeper)
         kill(keeper->command, SIGKILL);
     while (keeper_reap(keeper, WNOHANG)) {
         tree_kill_children();
-        tree_await_child();
+        if (!tree_await_child())
+            signal_tree(keeper, SIGKILL);
     }
 }
 

@@ -11,6 +11,7 @@
 #include <stddef.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -39,6 +40,7 @@
 #define BTRFS_SNAPSHOT 0x50009401
 #define BTRFS_SNAPSHOT_V2 0x50009417
 #define BCACHEFS_SNAPSHOT 0x4020bc10
+#define SET_DELEGATION 1040 /* F_SETDELEG */
 
 /*
  * Whatever is not here looks like a call that the kernel lacks, and programs fall back. That is
@@ -182,8 +184,8 @@ static const struct rule TRACED_CALLS[] = {
 
 /* What a namespace would have made the sandbox's own. */
 static const struct rule SHARED_HOST[] = {
-    {"mq_open mq_unlink msgctl msgget msgrcv msgsnd semctl semget semop semtimedop shmat shmctl "
-     "shmget", UNKNOWN, ALWAYS},
+    {"mq_getsetattr mq_notify mq_open mq_timedreceive mq_timedsend mq_unlink msgctl msgget msgrcv "
+     "msgsnd semctl semget semop semtimedop shmat shmctl shmget", UNKNOWN, ALWAYS},
     REFUSE_ODD_OPENS("open", 1),
     REFUSE_ODD_OPENS("openat", 2),
     {NULL, 0, ALWAYS},
@@ -227,6 +229,10 @@ static const struct rule WARDEN_CALLS[] = {
      "setsid ioprio_set setpriority", NOTIFY, ALWAYS},
     {"prlimit64 sched_setaffinity sched_setattr sched_setparam sched_setscheduler", NOTIFY,
      {{0, SCMP_CMP_NE, 0, 0}}},
+    {"ptrace", NOTIFY, {IS(0, PTRACE_SEIZE), HAS(3, PTRACE_O_TRACEEXIT)}},
+    {"ptrace", NOTIFY, {IS(0, PTRACE_SETOPTIONS), HAS(3, PTRACE_O_TRACEEXIT)}},
+    /* The warden's chmod of that file would wait for the command to give the delegation back. */
+    {"fcntl", REFUSE, {IS(1, SET_DELEGATION)}},
     ONE_LISTENER,
     {NULL, 0, ALWAYS},
 };
@@ -239,15 +245,22 @@ static const struct rule PROXY_ONLY[] = {
     {"listen", DENY, ALWAYS},
     {"sendto sendmmsg", DENY, {HAS(3, MSG_FASTOPEN)}},
     {"sendmsg", DENY, {HAS(2, MSG_FASTOPEN)}},
+    {"setsockopt", DENY, {IS(1, IPPROTO_IP), IS(2, IP_OPTIONS)}}, /* a source route */
     {NULL, 0, ALWAYS},
 };
 
-/* Before ABI 6, Landlock does not see signals. The owner of a descriptor gets SIGIO. */
+/*
+ * Before ABI 6, Landlock does not see signals. The owner of a descriptor gets SIGIO, or any signal
+ * that F_SETSIG names, and O_ASYNC on a terminal makes its foreground group the owner.
+ */
 static const struct rule UNSCOPED_SIGNALS[] = {
     {"kill rt_sigqueueinfo rt_tgsigqueueinfo tgkill tkill", NOTIFY, ALWAYS},
     {"pidfd_send_signal", REFUSE, ALWAYS},
     {"fcntl", REFUSE, {IS(1, F_SETOWN)}},
     {"fcntl", REFUSE, {IS(1, F_SETOWN_EX)}},
+    {"fcntl", REFUSE, {IS(1, F_SETSIG)}},
+    {"fcntl", REFUSE, {IS(1, F_SETFL), HAS(2, O_ASYNC)}},
+    {"ioctl", REFUSE, {IS(1, FIOASYNC)}},
     {NULL, 0, ALWAYS},
 };
 
