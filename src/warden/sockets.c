@@ -10,10 +10,36 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 
 #define TYPE_MASK 0xf
 #define MOMENT_MS 200
+
+static void do_nothing(int number)
+{
+    (void)number;
+}
+
+/*
+ * The command may have set SO_LINGER on this socket, or on one that it has sent into it, and closed
+ * its own copy. This close then waits for as long as the command likes, or until a signal comes.
+ */
+static void close_given(int *fd)
+{
+    static const struct itimerval OFTEN = {{.tv_usec = 1000}, {.tv_usec = 1000}};
+    sigset_t alarm;
+
+    sigemptyset(&alarm);
+    sigaddset(&alarm, SIGALRM);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing}, NULL);
+    sigprocmask(SIG_UNBLOCK, &alarm, NULL);
+    setitimer(ITIMER_REAL, &OFTEN, NULL);
+    fd_close(fd);
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    sigprocmask(SIG_BLOCK, &alarm, NULL);
+}
 
 /* Somebody else on the host may dial the port in the moment for which it is open. */
 static int accept_own(int listener, int client)
@@ -67,7 +93,7 @@ void desk_make_socket(const struct desk *desk, const struct notice *notice)
         notify_answer(notice, EACCES);
         return;
     }
-    OWNED_FD int client = join_to_broker(desk->launch->broker_link);
+    SCOPED(close_given) int client = join_to_broker(desk->launch->broker_link);
     if (client < 0 || fcntl(client, F_SETFL, type & SOCK_NONBLOCK) < 0 ||
         notify_give(notice, client, type & SOCK_CLOEXEC, true) < 0)
         notify_answer(notice, errno);
@@ -109,7 +135,7 @@ void desk_make_pair(const struct notice *notice)
         (given[1] = notify_give(notice, ends[1], type & SOCK_CLOEXEC, false)) >= 0 &&
         notify_write(notice, notice->call.data.args[3], given, sizeof(given)) == 0;
     int cause = made ? 0 : errno;
-    fd_close(&ends[0]);
-    fd_close(&ends[1]);
+    close_given(&ends[0]);
+    close_given(&ends[1]);
     notify_answer(notice, cause);
 }

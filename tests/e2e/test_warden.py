@@ -216,3 +216,20 @@ attempt(socket.socket().setsockopt, socket.IPPROTO_IP, socket.IP_OPTIONS, bytes(
 """)
     assert box.host(*words).out == "ok\n"
     assert box.output(*ALONE, "--allow-host", "allowed.test", *words) == "EACCES\n"
+
+
+def test_a_socket_that_lingers_does_not_stall_the_warden(box):
+    """If the command closes first, the warden's close is the last, and no ACK gets in to end it."""
+    assert box.output(*ALONE, "--allow-host", "allowed.test", *script("""
+linger = struct.pack("ii", 1, int(sys.argv[1]))
+IP_MINTTL, highest = 21, struct.pack("i", 255)
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 0.005, 0.005)  # for when the last close is ours
+for _ in range(30):
+    fd = libc.socket(socket.AF_INET, socket.SOCK_STREAM, 0)
+    libc.setsockopt(fd, socket.IPPROTO_IP, IP_MINTTL, highest, len(highest))
+    libc.setsockopt(fd, socket.SOL_SOCKET, socket.SO_LINGER, linger, len(linger))
+    libc.close(fd)
+signal.setitimer(signal.ITIMER_REAL, 0)
+attempt(os.chmod, ".", 0o700)
+""", FOREVER), via=("taskset", "-c", min(os.sched_getaffinity(0)))) == "ok\n"
