@@ -44,8 +44,8 @@ static void close_given(int *fd)
 /* Somebody else on the host may dial the port in the moment for which it is open. */
 static int accept_own(int listener, int client)
 {
-    struct sockaddr_in expected;
-    struct sockaddr_in peer;
+    struct sockaddr_in expected = {0};
+    struct sockaddr_in peer = {0};
 
     if (getsockname(client, (struct sockaddr *)&expected, &(socklen_t){sizeof(expected)}) < 0)
         return -1;
