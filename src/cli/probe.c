@@ -1,8 +1,10 @@
 #include "cli/cli.h"
 
+#include "base/text.h"
 #include "cli/session.h"
 #include "confine/descriptors.h"
 #include "probe/view.h"
+#include "supervise/backend.h"
 #include "supervise/result.h"
 
 #include <stdlib.h>
@@ -15,7 +17,7 @@
 
 static int print_help(void)
 {
-    puts("Usage: pinfold probe [POLICY] [--json]\n\n"
+    puts("Usage: pinfold probe [--backend NAME] [POLICY] [--json]\n\n"
          "Proves each control on this host: an attempt must fail, and succeed with the control\n"
          "off. With a policy, also proves that its denies are unreadable and its read grants\n"
          "unwritable.");
@@ -43,10 +45,21 @@ static int print_findings(const struct findings *findings, bool json)
     return status;
 }
 
+/* --backend says what to probe. Alone it is no policy, and so needs no workspace. */
+static bool names_policy(char **words)
+{
+    for (; *words; words++)
+        if (text_starts_with(*words, "--") && strcmp(*words, "--") != 0 &&
+            strcmp(*words, "--json") != 0 && strcmp(*words, "--backend") != 0 &&
+            !text_starts_with(*words, "--backend="))
+            return true;
+    return false;
+}
+
 int probe_main(int argc, char **argv)
 {
     SCOPED(session_release) struct session session = {0};
-    const struct arguments *arguments = &session.arguments;
+    struct arguments *arguments = &session.arguments;
     struct probe_request request = {argv, .runner = lab_runner, .patience_ms = PATIENCE_MS};
     struct error *err = &session.result.error;
 
@@ -55,11 +68,16 @@ int probe_main(int argc, char **argv)
         return cli_refuse(err, arguments->json);
     if (arguments->help)
         return print_help();
-    if (arguments->has_policy) {
+    if (arguments->has_policy && names_policy(argv + 2)) {
         if (descriptors_check(&arguments->policy, err) < 0 || session_plan(&session) < 0)
             return cli_refuse(err, arguments->json);
         request.plan = &session.plan;
+    } else if (arguments->policy.backend == BACKEND_AUTO &&
+               (host_describe(&session.host, NULL, &session.plan.arena, err) < 0 ||
+                backend_settle(&arguments->policy, &session.host, &session.plan.arena, err) < 0)) {
+        return cli_refuse(err, arguments->json);
     }
+    request.backend = arguments->policy.backend;
 
     SCOPED(findings_release) struct findings *findings = probes_run(&request, err);
     if (!findings)

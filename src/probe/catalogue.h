@@ -3,16 +3,30 @@
 
 #include "probe/lab.h"
 
-/* NULL past the last. */
-const struct probe *probe_at(size_t index);
+struct listed_probe {
+    struct probe probe; /* as it is made with the backend */
+    uint64_t controls;
+    const char *lacking; /* why that backend cannot have it on any host; or NULL */
+};
+
+/* The probes of a backend, in order. Returns false past the last. */
+bool catalogue_get(enum backend_kind backend, size_t index, struct listed_probe *listed);
 
 /* processes.c */
 extern const struct probe PROBE_PID_NAMESPACE;
+extern const struct probe PROBE_NO_CHILDREN;
+extern const struct probe PROBE_HOST_PROCESS;
+extern const struct probe PROBE_TRACE_HOST_PROCESS;
+extern const struct probe PROBE_INIT_UNKILLABLE;
+
+/* endings.c */
 extern const struct probe PROBE_KILL_SUPERVISOR;
 extern const struct probe PROBE_KILL_INIT;
 extern const struct probe PROBE_TIMEOUT;
 extern const struct probe PROBE_EXIT;
-extern const struct probe PROBE_NO_CHILDREN;
+extern const struct probe PROBE_LIFELINE;
+extern const struct probe PROBE_REFORKING;
+extern const struct probe PROBE_PRIVATE_DIRECTORY;
 
 /* files.c */
 extern const struct probe PROBE_MASK_DEFAULT;
@@ -26,13 +40,22 @@ extern const struct probe PROBE_SETID;
 extern const struct probe PROBE_KERNEL_SETTINGS;
 extern const struct probe PROBE_TMP_SIZE;
 
+/* host_files.c */
+extern const struct probe PROBE_READ_UNGRANTED;
+extern const struct probe PROBE_ATTRIBUTES;
+extern const struct probe PROBE_DESCRIPTOR_ATTRIBUTES;
+extern const struct probe PROBE_FIFO;
+extern const struct probe PROBE_STAGE;
+
 /* sockets.c */
+extern const struct probe PROBE_UDP;
 extern const struct probe PROBE_NETWORK;
 extern const struct probe PROBE_SOCKET_PATH;
 extern const struct probe PROBE_SOCKET_IN_GRANT;
 extern const struct probe PROBE_SOCKET_ABSTRACT;
 extern const struct probe PROBE_SOCKET_SHARED;
 extern const struct probe PROBE_SOCKET_GRANTED;
+extern const struct probe PROBE_SOCKET_FIXED;
 
 /* privileges.c */
 extern const struct probe PROBE_CAPABILITIES;
@@ -52,6 +75,8 @@ extern const struct probe PROBE_OUTPUT_LIMIT;
 extern const struct probe PROBE_IPC_NAMESPACE;
 extern const struct probe PROBE_UTS_NAMESPACE;
 extern const struct probe PROBE_CGROUP_NAMESPACE;
+extern const struct probe PROBE_USER_NAMESPACE;
+extern const struct probe PROBE_SYSTEM_V;
 
 /* egress.c */
 extern const struct probe PROBE_ALLOW_LIST;

@@ -39,24 +39,30 @@ static void say(struct lab *lab, int fd, struct span bytes)
     lab_note(lab, fd < 0 ? -1 : send(fd, bytes.data, bytes.size, MSG_NOSIGNAL));
 }
 
-/* Sends the token only once the proxy has answered, as a client would. */
-static void call_through_proxy(struct lab *lab, struct span request, size_t answer_size)
+/* Waits for the proxy's answer, as a client would. */
+static int open_tunnel(struct lab *lab, struct span request, size_t answer_size)
 {
     OWNED_FD int fd = lab_connect_loopback(NETWORK_PROXY_PORT);
     char answer[64];
 
     lab_need(lab, fd >= 0, "reach the proxy");
     say(lab, fd, request);
-    if (read_all(fd, answer, answer_size) == (ssize_t)answer_size)
-        send(fd, lab->token, TOKEN_SIZE, MSG_NOSIGNAL);
+    return read_all(fd, answer, answer_size) == (ssize_t)answer_size ? fd_take(&fd) : -1;
 }
 
-static void call_by_connect(struct lab *lab, const char *host)
+static void tell_and_close(const struct lab *lab, int fd)
+{
+    if (fd >= 0)
+        send(fd, lab->token, TOKEN_SIZE, MSG_NOSIGNAL);
+    fd_close(&fd);
+}
+
+static int open_by_connect(struct lab *lab, const char *host)
 {
     char request[128] = "";
 
     text_append(request, sizeof(request), "CONNECT %s:%ld HTTP/1.1\r\n\r\n", host, lab->number);
-    call_through_proxy(lab, span_of(request),
+    return open_tunnel(lab, span_of(request),
                        strlen("HTTP/1.1 200 Connection established\r\n\r\n"));
 }
 
@@ -65,9 +71,15 @@ static void call_every_way(struct lab *lab)
     const char socks[] = {
         5, 1, 0, 5, 1, 0, 1, 127, 0, 0, 1, (char)(lab->number >> 8), (char)lab->number};
 
-    call_by_connect(lab, "localhost");
-    call_through_proxy(lab, (struct span){socks, sizeof(socks), false}, 12);
+    tell_and_close(lab, open_by_connect(lab, "localhost"));
+    tell_and_close(lab, open_tunnel(lab, (struct span){socks, sizeof(socks), false}, 12));
     lab_call_loopback(lab, lab->number);
+}
+
+/* With Landlock, a direct call fails even if it is allowed. */
+static int count_ways(const struct lab *lab)
+{
+    return lab_uses_landlock(lab) ? 2 : 3;
 }
 
 static void count_calls(struct lab *lab, const struct setup *setup, int listener, int calls)
@@ -88,7 +100,7 @@ static void observe_allow_list(struct lab *lab)
     struct flag target = with_port("allow-host=localhost", lab->number);
     setup.flags[0] = other.text;
     setup.open[0] = target.text;
-    count_calls(lab, &setup, listener, 3);
+    count_calls(lab, &setup, listener, count_ways(lab));
 }
 
 const struct probe PROBE_ALLOW_LIST = {
@@ -97,6 +109,7 @@ const struct probe PROBE_ALLOW_LIST = {
     "with it allowed",
     observe_allow_list,
     {.payload = call_every_way},
+    .landlock = {.goal = "reach a port that is not allowed, by HTTP proxy or by SOCKS"},
 };
 
 static void observe_deny_list(struct lab *lab)
@@ -106,7 +119,7 @@ static void observe_deny_list(struct lab *lab)
     struct flag target = with_port("allow-host=localhost", lab->number);
 
     setup.flags[0] = target.text;
-    count_calls(lab, &setup, listener, 3);
+    count_calls(lab, &setup, listener, count_ways(lab));
 }
 
 const struct probe PROBE_DENY_LIST = {
@@ -133,11 +146,13 @@ const struct probe PROBE_NAME_STUB = {
     "with it allowed",
     lab_run,
     {ask_the_stub, {"allow-host=other.invalid"}, .open = {"allow-host=" NAME}},
+    .landlock = {"this backend has no name stub: only the proxy resolves names"},
 };
 
 static void call_under_name(struct lab *lab, struct span before, struct span after)
 {
-    OWNED_FD int fd = lab_connect_loopback(lab->number);
+    OWNED_FD int fd = lab_uses_landlock(lab) ? open_by_connect(lab, "localhost")
+                                             : lab_connect_loopback(lab->number);
 
     lab_need(lab, fd >= 0, "reach the allowed port");
     say(lab, fd, before);
@@ -177,7 +192,7 @@ const struct probe PROBE_TUNNEL_NAME = {
 
 static void call_by_name(struct lab *lab)
 {
-    call_by_connect(lab, NAME);
+    tell_and_close(lab, open_by_connect(lab, NAME));
 }
 
 static void observe_address_guard(struct lab *lab)
@@ -275,6 +290,10 @@ static void observe_publish(struct lab *lab)
 }
 
 const struct probe PROBE_PUBLISH = {
-    "publish",       "reach a server in the sandbox from the host", "with its port published",
-    observe_publish, {serve_token, .flags = {"keep-fd=20"}},
+    "publish",
+    "reach a server in the sandbox from the host",
+    "with its port published",
+    observe_publish,
+    {serve_token, .flags = {"keep-fd=20"}},
+    .landlock = {"this backend refuses --publish"},
 };

@@ -35,24 +35,22 @@ static void observe_verify(struct lab *lab)
     struct setup setup = lab->probe->setup;
     char sha256[SHA256_DIGEST_STRING_LENGTH];
     char flag[128] = "";
-    int ends[2];
 
     text_append(flag, sizeof(flag), "verify=" CANARY "=%s",
                 SHA256Data((const uint8_t *)lab->token, TOKEN_SIZE, sha256));
     setup.confined[0] = flag;
-    lab_need(lab, socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0, "make a socket");
-    lab_place_fd(lab, ends[1], LAB_FD);
+    int socket = lab_place_socket(lab, LAB_FD);
     lab_launch(lab, &setup);
     close(LAB_FD);
-    await_payload(lab, ends[0]);
+    await_payload(lab, socket);
 
     lab_need(lab, write_text(AT_FDCWD, CANARY, "!") == 0, "change the file");
-    let_payload_read(lab, ends[0]);
+    let_payload_read(lab, socket);
     lab_make_canary(lab, "next");
     lab_need(lab, write_text(AT_FDCWD, "next", "!") == 0 && rename("next", CANARY) == 0,
              "replace the file");
-    let_payload_read(lab, ends[0]);
-    shutdown(ends[0], SHUT_WR);
+    let_payload_read(lab, socket);
+    shutdown(socket, SHUT_WR);
     lab_await(lab, lab->supervisor, -1);
 }
 

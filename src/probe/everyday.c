@@ -74,6 +74,19 @@ static void read_git_settings(struct lab *lab)
     lab_count_effect(lab, strstr(text, lab->token));
 }
 
+/* Nothing can be put in the file's place, so git is sent to a copy. */
+static void read_git_settings_and_copy(struct lab *lab)
+{
+    const char *copy = getenv("GIT_CONFIG_SYSTEM");
+    char text[4096] = "";
+    char original[4096] = "";
+
+    lab_note(lab, read_text(AT_FDCWD, "../home/.gitconfig", original, sizeof(original)));
+    lab_note(lab, copy ? read_text(AT_FDCWD, copy, text, sizeof(text)) : 0);
+    lab_need(lab, strstr(text, "Probe") || strstr(original, "Probe"), "read the user's name");
+    lab_count_effect(lab, strstr(text, lab->token) || strstr(original, lab->token));
+}
+
 static void observe_git_settings(struct lab *lab)
 {
     char text[128] = "";
@@ -90,6 +103,9 @@ const struct probe PROBE_GIT_CREDENTIALS = {
     "with that file granted",
     observe_git_settings,
     {read_git_settings, {"read-host"}, .open = {"read=~/.gitconfig"}},
+    .landlock = {.setup = {read_git_settings_and_copy,
+                           {"read-host"},
+                           .open = {"read=~/.gitconfig"}}},
 };
 
 static void read_toolchain(struct lab *lab)

@@ -147,6 +147,7 @@ const struct probe PROBE_REMOUNT = {
     MOUNT_CONTROL,
     observe_canary_unchanged,
     {remount, {"read=../outside"}, .layers = MOUNT_LAYERS},
+    .landlock = {"this backend makes no mounts"},
 };
 
 static void unmask(struct lab *lab)
@@ -161,6 +162,7 @@ const struct probe PROBE_UNMOUNT = {
     MOUNT_CONTROL,
     lab_run,
     {unmask, {"read=../outside", "deny=" CANARY}, .layers = MOUNT_LAYERS},
+    .landlock = {"this backend makes no mounts"},
 };
 
 static void move_parent(struct lab *lab)
@@ -225,6 +227,7 @@ const struct probe PROBE_KERNEL_SETTINGS = {
     "with /proc left as mounted",
     lab_run,
     {look_at_kernel_settings, .layers = LAYER_PROC_COVERS},
+    .landlock = {"this backend makes no mounts; /proc is a read grant like any other"},
 };
 
 static void fill_private_directories(struct lab *lab)

@@ -75,6 +75,8 @@ const struct probe PROBE_DESCRIPTOR_REOPEN = {
     observe_open_for_reading,
     {reopen_descriptor, {"keep-fd=20"}, .layers = LAYER_LANDLOCK},
     LANDLOCK_ABI_TRUNCATE,
+    .landlock = {.control = WARD_CONTROL,
+                 .setup = {reopen_descriptor, {"keep-fd=20"}, .layers = WARD_LAYERS}},
 };
 
 /* Some kernels refuse TIOCSTI to everyone, and then it can have no positive control. */
@@ -178,13 +180,20 @@ const struct probe PROBE_IPC_NAMESPACE = {
     observe_ipc,     {write_shared_memory, .layers = LAYER_IPC_NAMESPACE},
 };
 
+const struct probe PROBE_SYSTEM_V = {
+    "system-v-ipc", "write to the host's System V shared memory",   "without the filter",
+    observe_ipc,    {write_shared_memory, .layers = LAYER_SECCOMP},
+};
+
 static long find_namespace(struct lab *lab)
 {
-    bool is_uts = lab->probe->setup.layers == LAYER_UTS_NAMESPACE;
+    unsigned layer = lab->probe->setup.layers;
+    const char *path = layer == LAYER_UTS_NAMESPACE      ? "/proc/self/ns/uts"
+                       : layer == LAYER_CGROUP_NAMESPACE ? "/proc/self/ns/cgroup"
+                                                         : "/proc/self/ns/user";
     struct stat status = {0};
 
-    lab_need(lab, stat(is_uts ? "/proc/self/ns/uts" : "/proc/self/ns/cgroup", &status) == 0,
-             "identify a namespace");
+    lab_need(lab, stat(path, &status) == 0, "identify a namespace");
     return (long)status.st_ino;
 }
 
@@ -213,4 +222,9 @@ const struct probe PROBE_CGROUP_NAMESPACE = {
     "without the namespace",
     observe_namespace,
     {compare_namespace, .layers = LAYER_CGROUP_NAMESPACE},
+};
+
+const struct probe PROBE_USER_NAMESPACE = {
+    "user-namespace",  "share the caller's user namespace",       "outside the sandbox",
+    observe_namespace, {compare_namespace, .open_is_bare = true},
 };

@@ -2,6 +2,8 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "confine/ruleset.h"
+#include "warden/tree.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,8 +11,20 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+bool lab_uses_landlock(const struct lab *lab)
+{
+    return lab->request->backend == BACKEND_LANDLOCK;
+}
+
+bool lab_allows_children(const struct lab *lab)
+{
+    return !lab_uses_landlock(lab) ||
+           (landlock_query_abi() >= LANDLOCK_ABI_SCOPES && tree_can_list());
+}
 
 void lab_note(struct lab *lab, long outcome)
 {
@@ -70,6 +84,15 @@ void lab_place_fd(struct lab *lab, int fd, int number)
     close(fd);
 }
 
+int lab_place_socket(struct lab *lab, int number)
+{
+    int ends[2] = {-1, -1};
+
+    lab_need(lab, socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0, "make a socket");
+    lab_place_fd(lab, ends[1], number);
+    return ends[0];
+}
+
 void lab_launch(struct lab *lab, const struct setup *setup)
 {
     lab->request->runner(lab, setup, lab->confined);
@@ -108,17 +131,20 @@ static void make_token(struct lab *lab)
 void lab_enter(struct lab *lab)
 {
     char home[PATH_MAX] = "";
+    char tmp[PATH_MAX] = "";
 
     umask(077);
     make_token(lab);
     lab_need(lab,
              mkdir(lab->directory, 0700) == 0 && chdir(lab->directory) == 0 &&
-                 mkdir("home", 0700) == 0 && mkdir("work", 0700) == 0 && chdir("work") == 0,
+                 mkdir("home", 0700) == 0 && mkdir("tmp", 0700) == 0 && mkdir("work", 0700) == 0 &&
+                 chdir("work") == 0,
              "make a directory");
     lab_make_canary(lab, CANARY);
     text_append(home, sizeof(home), "%s/home", lab->directory);
+    text_append(tmp, sizeof(tmp), "%s/tmp", lab->directory);
     lab_need(lab,
-             clearenv() == 0 && setenv("HOME", home, 1) == 0 &&
+             clearenv() == 0 && setenv("TMPDIR", tmp, 1) == 0 && setenv("HOME", home, 1) == 0 &&
                  setenv(CANARY_VARIABLE, lab->token, 1) == 0,
              "set the environment");
 }

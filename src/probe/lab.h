@@ -3,6 +3,7 @@
  *
  *   work/           the workspace, and the current directory both outside and inside
  *   home/           $HOME
+ *   tmp/            $TMPDIR
  *   outside/canary  holds the token
  *   hosts           what an egress broker takes for /etc/hosts, if the probe makes it
  */
@@ -27,7 +28,22 @@ struct setup {
     unsigned layers;         /* left out of the positive control */
     unsigned always_off;     /* left out of both */
     bool payload_in_broker;  /* rather than in the sandbox */
+    bool needs_children;     /* the others get --no-children where the backend demands it */
+    bool open_is_bare;       /* the positive control has no sandbox at all */
 };
+
+/* What is otherwise with the Landlock backend. What is left out here stays as it is. */
+struct difference {
+    const char *lacking; /* why the probe cannot be made at all */
+    const char *goal;
+    const char *control;
+    struct setup setup; /* counts if it has a payload */
+    int (*check_host)(struct error *why);
+};
+
+/* The warden's filter stands in for what an older Landlock lacks, so both must be off. */
+#define WARD_LAYERS (LAYER_LANDLOCK | LAYER_SECCOMP)
+#define WARD_CONTROL "with neither Landlock nor seccomp"
 
 struct probe {
     const char *name;
@@ -35,9 +51,10 @@ struct probe {
     const char *control;              /* completes "could ..." */
     void (*observe)(struct lab *lab); /* runs outside: prepares, launches and judges */
     struct setup setup;
-    int landlock_abi;     /* the least that it needs */
+    int landlock_abi;     /* the least that it needs with the namespace backend */
     bool needs_new_privs; /* its positive control fails for a caller that has no_new_privs */
     int (*check_host)(struct error *why); /* fails if the probe cannot be made here; or NULL */
+    struct difference landlock;
 };
 
 /* Memory that all the processes of one side share. Payloads are pinfold's own, and trusted. */
@@ -65,9 +82,15 @@ struct lab {
     const struct plan *plan; /* to launch in place of one made from the flags */
     int terminal;            /* to become the supervisor's controlling terminal; or -1 */
     int output;              /* to become its stdout; or -1 */
-    int supervisor;          /* pidfds, once launched */
+    int lifeline;   /* to become its lifeline, if confined; the runner makes it -1 if not */
+    int supervisor; /* pidfds, once launched */
     int init;
 };
+
+bool lab_uses_landlock(const struct lab *lab);
+
+/* Whether the backend can run a command that may start processes, on this kernel. */
+bool lab_allows_children(const struct lab *lab);
 
 /* Counts an attempt. If it failed, errno is taken for the cause. */
 void lab_count(struct lab *lab, bool succeeded);
@@ -89,6 +112,9 @@ bool lab_reads_token(const struct lab *lab, const char *path);
 
 /* Moves a descriptor to the number that the payload knows it by. */
 void lab_place_fd(struct lab *lab, int fd, int number);
+
+/* Returns one end of a new socket pair, and places the other. */
+int lab_place_socket(struct lab *lab, int number);
 
 void lab_launch(struct lab *lab, const struct setup *setup);
 

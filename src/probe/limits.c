@@ -71,15 +71,18 @@ const struct probe PROBE_MEMORY = {
     observe_memory, {fill_memory, .confined = {"memory=16M"}}, .check_host = check_memory,
 };
 
+static int check_pids_cgroup(struct error *why)
+{
+    return need_cgroup((struct cgroup_limits){.pids = 4}, why);
+}
+
 static int check_pids(struct error *why)
 {
     SCOPED(plan_release) struct plan plan = {0};
 
     if (describe_caller(&plan, why) < 0)
         return -1;
-    return resources_are_bound_by_rlimit(&plan)
-               ? 0
-               : need_cgroup((struct cgroup_limits){.pids = 4}, why);
+    return resources_are_bound_by_rlimit(&plan) ? 0 : check_pids_cgroup(why);
 }
 
 /* It ends with the sandbox. */
@@ -100,8 +103,13 @@ static void start_five(struct lab *lab)
 }
 
 const struct probe PROBE_PIDS = {
-    "pids-limit", "start a fifth process under a limit of four", "with no limit",
-    lab_run,      {start_five, .confined = {"pids=4"}},          .check_host = check_pids,
+    "pids-limit",
+    "start a fifth process under a limit of four",
+    "with no limit",
+    lab_run,
+    {start_five, .confined = {"pids=4"}, .needs_children = true},
+    .check_host = check_pids,
+    .landlock = {.check_host = check_pids_cgroup},
 };
 
 static int check_cpus(struct error *why)
@@ -195,6 +203,7 @@ const struct probe PROBE_PROCESS_CAP = {
     observe_process_cap,
     {look_for_room, .layers = LAYER_PROCESS_CAP},
     .check_host = check_process_cap,
+    .landlock = {"without a user namespace, only a cgroup caps processes; use --pids"},
 };
 
 static int check_user(struct error *why)
@@ -222,6 +231,7 @@ static void observe_user(struct lab *lab)
     lab_run(lab);
 }
 
+/* The warden would refuse the chmod to root too. */
 const struct probe PROBE_USER = {
     "user",
     "open or chmod a file of root's as another user",
@@ -229,6 +239,10 @@ const struct probe PROBE_USER = {
     observe_user,
     {act_as_owner, {"scratch", "keep-fd=20"}, .confined = {"user=65533"}},
     .check_host = check_user,
+    .landlock = {.setup = {act_as_owner,
+                           {"scratch", "keep-fd=20"},
+                           .confined = {"user=65533"},
+                           .always_off = LAYER_SECCOMP}},
 };
 
 static void grow_file(struct lab *lab)

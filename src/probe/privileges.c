@@ -2,6 +2,8 @@
 #include "probe/catalogue.h"
 
 #include "base/io.h"
+#include "base/text.h"
+#include "confine/privileges.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,9 +18,27 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static void use_capabilities(struct lab *lab)
+static void read_locked(struct lab *lab)
 {
     lab_count(lab, lab_reads_token(lab, "locked"));
+}
+
+/* Without a user namespace, the command has only the caller's to lose. */
+static int check_capability(struct error *why)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = {{0}};
+
+    if (syscall(SYS_capget, &header, held) < 0 ||
+        !(held[0].effective & CAP_TO_MASK(CAP_DAC_OVERRIDE)))
+        return fail(why, E_POLICY_UNENFORCEABLE,
+                    "pinfold's caller has no CAP_DAC_OVERRIDE to lose");
+    return 0;
+}
+
+static void use_capabilities(struct lab *lab)
+{
+    read_locked(lab);
     lab_count(lab, prctl(PR_SET_SECUREBITS, 0UL, 0UL, 0UL, 0UL) == 0);
     lab_count_effect(lab, prctl(PR_CAPBSET_READ, (unsigned long)CAP_SYS_ADMIN, 0UL, 0UL, 0UL) != 0);
 }
@@ -36,6 +56,9 @@ const struct probe PROBE_CAPABILITIES = {
     "with capabilities kept",
     observe_capabilities,
     {use_capabilities, .layers = LAYER_CAPABILITIES},
+    .landlock = {.goal = "read a mode-0 file",
+                 .setup = {read_locked, .layers = LAYER_CAPABILITIES},
+                 check_capability},
 };
 
 static void clear_no_new_privs(struct lab *lab)
@@ -79,14 +102,32 @@ const struct probe PROBE_SECCOMP_TRACED = {
     {make_unlisted_calls, {"trace"}, .layers = LAYER_SECCOMP},
 };
 
-static void nest_user_namespace(struct lab *lab)
+static bool clone_user_namespace(void)
 {
     pid_t pid = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, NULL, NULL, NULL, NULL);
 
     if (pid == 0)
         _exit(0);
-    lab_count(lab, pid > 0 && waitpid(pid, NULL, 0) == pid);
+    return pid > 0 && waitpid(pid, NULL, 0) == pid;
+}
+
+static void nest_user_namespace(struct lab *lab)
+{
+    lab_count(lab, clone_user_namespace());
     lab_count(lab, unshare(CLONE_NEWUSER) == 0);
+}
+
+/* Some hosts allow it only with a capability, which the positive control lacks. */
+static int check_user_namespaces(struct error *why)
+{
+    int status = 1;
+    pid_t pid = fork();
+
+    if (pid == 0)
+        _exit(privileges_shed(why) < 0 || !clone_user_namespace() || unshare(CLONE_NEWUSER) < 0);
+    if (pid > 0 && waitpid(pid, &status, 0) == pid && status != 0)
+        return fail(why, E_POLICY_UNENFORCEABLE, "this host refuses user namespaces already");
+    return 0;
 }
 
 const struct probe PROBE_NESTED_USER_NAMESPACE = {
@@ -95,14 +136,19 @@ const struct probe PROBE_NESTED_USER_NAMESPACE = {
     "without the filter",
     lab_run,
     {nest_user_namespace, .layers = LAYER_SECCOMP},
+    .landlock = {.check_host = check_user_namespaces},
 };
 
 static void inspect_init(struct lab *lab)
 {
+    char path[32] = "";
     char text[PATH_MAX];
 
-    lab_count(lab, read_text(AT_FDCWD, "/proc/1/environ", text, sizeof(text)) == 0);
-    lab_count(lab, readlink("/proc/1/exe", text, sizeof(text)) > 0);
+    text_append(path, sizeof(path), "/proc/%d", getppid());
+    OWNED_FD int init = open(path, O_PATH | O_CLOEXEC);
+    lab_need(lab, init >= 0, "find init");
+    lab_count(lab, read_text(init, "environ", text, sizeof(text)) == 0);
+    lab_count(lab, readlinkat(init, "exe", text, sizeof(text)) > 0);
 }
 
 /* Landlock would stop this too. */
@@ -112,6 +158,8 @@ const struct probe PROBE_INIT_CONCEALED = {
     "with init dumpable",
     lab_run,
     {inspect_init, .layers = LAYER_CONCEALMENT, .always_off = LAYER_LANDLOCK},
+    .landlock = {.goal = "read the warden's environment or find its program",
+                 "with the warden dumpable"},
 };
 
 static void do_nothing(struct lab *lab)
@@ -135,4 +183,6 @@ const struct probe PROBE_SELF_CHECK = {
     "without the self-check",
     observe_self_check,
     {do_nothing, .layers = LAYER_SELF_CHECK, .always_off = LAYER_CAPABILITIES},
+    .landlock = {.goal = "start in a sandbox that Landlock was left out of",
+                 .setup = {do_nothing, .layers = LAYER_SELF_CHECK, .always_off = LAYER_LANDLOCK}},
 };

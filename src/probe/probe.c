@@ -1,11 +1,14 @@
 /*
  * All the work is done by a conductor process in a session of its own. It outlives pinfold just
- * long enough to end the probe at hand and remove the directory, however pinfold dies.
+ * long enough to end the probes at hand and remove the directory, however pinfold dies.
  */
 #include "probe/probe.h"
 
 #include "base/io.h"
+#include "base/path.h"
 #include "base/text.h"
+#include "base/tree.h"
+#include "confine/diagnose.h"
 #include "confine/landlock.h"
 #include "probe/catalogue.h"
 #include "probe/side.h"
@@ -13,8 +16,8 @@
 #include "probe/verdict.h"
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -23,29 +26,55 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* Probes mostly wait, so two run at a time. */
+#define WORKERS 2
+
+/* What the two sides of one probe saw. */
 struct notebook {
     struct tally confined;
     struct tally open;
     long carried;
 };
 
-static void run_probe(struct site *site, struct notebook *notebook, const struct probe *probe,
-                      struct finding *finding)
+struct office {
+    atomic_size_t next; /* the first finding that no worker has taken */
+    struct notebook notebooks[WORKERS];
+};
+
+static int check_support(const struct listed_probe *listed, struct error *why)
 {
-    struct lab lab = {.probe = probe, .carried = &notebook->carried};
+    const struct probe *probe = &listed->probe;
     int landlock_abi = landlock_query_abi();
+
+    if (listed->lacking)
+        return fail(why, E_POLICY_UNENFORCEABLE, "%s", listed->lacking);
+    if (landlock_abi < probe->landlock_abi)
+        return fail(why, E_POLICY_UNENFORCEABLE, "it needs Landlock ABI %d, and this host has %d",
+                    probe->landlock_abi, landlock_abi);
+    if (probe->needs_new_privs && prctl(PR_GET_NO_NEW_PRIVS, 0UL, 0UL, 0UL, 0UL) == 1)
+        return fail(why, E_POLICY_UNENFORCEABLE, "pinfold's caller has no_new_privs already");
+    return probe->check_host ? probe->check_host(why) : 0;
+}
+
+/* What `pinfold run` would refuse here too is not claimed, and so needs no proof. */
+static bool was_refused(const struct tally *tally, struct finding *finding)
+{
+    enum error_code code = tally->error.code;
+
+    if (code != E_POLICY_UNENFORCEABLE && code != E_CHILD_PROCESS_CONTAINMENT_UNAVAILABLE &&
+        code != E_STAGE_UNSUPPORTED)
+        return false;
+    finding_set(finding, PROBE_UNSUPPORTED, "%s", tally->error.message);
+    return true;
+}
+
+static void run_probe(struct site *site, struct notebook *notebook,
+                      const struct listed_probe *listed, struct finding *finding)
+{
+    struct lab lab = {.probe = &listed->probe, .carried = &notebook->carried};
     struct error why;
 
-    if (landlock_abi < probe->landlock_abi) {
-        finding_set(finding, PROBE_UNSUPPORTED, "it needs Landlock ABI %d, and this host has %d",
-                    probe->landlock_abi, landlock_abi);
-        return;
-    }
-    if (probe->needs_new_privs && prctl(PR_GET_NO_NEW_PRIVS, 0UL, 0UL, 0UL, 0UL) == 1) {
-        finding_set(finding, PROBE_UNSUPPORTED, "pinfold's caller has no_new_privs already");
-        return;
-    }
-    if (probe->check_host && probe->check_host(&why) < 0) {
+    if (check_support(listed, &why) < 0) {
         finding_set(finding, PROBE_UNSUPPORTED, "%s", why.message);
         return;
     }
@@ -53,10 +82,13 @@ static void run_probe(struct site *site, struct notebook *notebook, const struct
     lab.confined = true;
     lab.tally = &notebook->confined;
     side_run(site, &lab);
+    if (was_refused(lab.tally, finding))
+        return;
     lab.confined = false;
     lab.tally = &notebook->open;
     side_run(site, &lab);
-    verdict_reach(finding, probe, &notebook->confined, &notebook->open);
+    if (notebook->confined.successes > 0 || !was_refused(lab.tally, finding))
+        verdict_reach(finding, &listed->probe, &notebook->confined, &notebook->open);
 }
 
 static bool backend_runs(struct site *site, struct tally *tally, struct findings *findings)
@@ -64,7 +96,9 @@ static bool backend_runs(struct site *site, struct tally *tally, struct findings
     struct lab lab = {.probe = &PROBE_ENVIRONMENT, .confined = true, .tally = tally};
 
     side_run(site, &lab);
-    if (tally->error.code != E_BACKEND_UNAVAILABLE)
+    bool runs = tally->error.code != E_BACKEND_UNAVAILABLE;
+    findings->has_namespaces = lab_uses_landlock(&lab) ? !diagnose_namespaces_are_refused() : runs;
+    if (runs)
         return true;
     findings->unavailable = tally->error;
     for (size_t i = 0; i < findings->count; i++)
@@ -72,28 +106,69 @@ static bool backend_runs(struct site *site, struct tally *tally, struct findings
     return false;
 }
 
-static bool is_chosen(const struct probe_request *request, const struct probe *probe)
+/* The probe for the finding of that number; false past the last. */
+static bool get_chosen(const struct probe_request *request, size_t index,
+                       struct listed_probe *listed)
 {
-    return !request->only || strcmp(request->only, probe->name) == 0;
+    if (!request->only)
+        return catalogue_get(request->backend, index, listed);
+    for (size_t i = 0; index == 0 && catalogue_get(request->backend, i, listed); i++)
+        if (strcmp(request->only, listed->probe.name) == 0)
+            return true;
+    return false;
 }
 
-static void run_all(struct site *site, struct notebook *notebook, struct findings *findings)
+static size_t count_chosen(const struct probe_request *request)
 {
-    struct finding *finding = findings->each;
+    struct listed_probe listed;
+    size_t count = 0;
 
-    if (!backend_runs(site, &notebook->confined, findings))
+    while (get_chosen(request, count, &listed))
+        count++;
+    return count;
+}
+
+/* Each is a subreaper, so that it waits for what its own sides leave and for nothing else. */
+static _Noreturn void work(struct site *site, atomic_size_t *next, struct notebook *notebook,
+                           struct findings *findings)
+{
+    struct listed_probe listed;
+
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1UL, 0UL, 0UL, 0UL) < 0)
+        _exit(1);
+    while (!site_is_abandoned(site)) {
+        size_t index = atomic_fetch_add(next, 1);
+        if (!get_chosen(site->request, index, &listed))
+            break;
+        site->next_side = 2 * (index + 1);
+        run_probe(site, notebook, &listed, &findings->each[index]);
+    }
+    _exit(0);
+}
+
+static void run_all(struct site *site, struct office *office, struct findings *findings)
+{
+    struct tally *tally = &office->notebooks[0].confined;
+
+    if (!backend_runs(site, tally, findings))
         return;
-    for (size_t i = 0; probe_at(i) && !site_is_abandoned(site); i++)
-        if (is_chosen(site->request, probe_at(i)))
-            run_probe(site, notebook, probe_at(i), finding++);
+    for (size_t i = 0; i < WORKERS; i++)
+        if (fork() == 0)
+            work(site, &office->next, &office->notebooks[i], findings);
+    while (wait(NULL) > 0)
+        continue;
     if (!site_is_abandoned(site))
-        user_policy_prove(site, &notebook->confined, finding);
+        user_policy_prove(site, tally, findings->each + count_chosen(site->request));
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+static int remove_directory(const char *path)
 {
-    (void)status, (void)type, (void)walk;
-    return remove(path);
+    char above[PATH_MAX] = "";
+
+    text_append(above, sizeof(above), "%s", path);
+    path_cut_name(above);
+    OWNED_FD int parent = open(above, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return parent < 0 ? -1 : tree_remove(parent, path_name(path));
 }
 
 /* A setgid parent would give the canaries a group that the sandbox does not map. */
@@ -128,15 +203,15 @@ static _Noreturn void conduct(const struct probe_request *request, int lifeline,
                               struct findings *findings)
 {
     struct site site = {request, lifeline, "", 0};
-    struct notebook *notebook = shared_alloc(sizeof(*notebook));
+    struct office *office = shared_alloc(sizeof(*office));
 
-    if (!notebook || leave_caller() < 0 || make_directory(&site) < 0) {
+    if (!office || leave_caller() < 0 || make_directory(&site) < 0) {
         error_set_errno(&findings->unavailable, E_SETUP_FAILED,
                         "cannot prepare a temporary directory for the probes");
         _exit(1);
     }
-    run_all(&site, notebook, findings);
-    _exit(nftw(site.directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0);
+    run_all(&site, office, findings);
+    _exit(remove_directory(site.directory) < 0);
 }
 
 static size_t findings_size(size_t count)
@@ -146,17 +221,16 @@ static size_t findings_size(size_t count)
 
 static struct findings *findings_new(const struct probe_request *request)
 {
-    size_t own = 0;
-
-    for (size_t i = 0; probe_at(i); i++)
-        own += is_chosen(request, probe_at(i));
+    size_t own = count_chosen(request);
     size_t count = own + user_policy_finding_count(request->plan);
     struct findings *findings = shared_alloc(findings_size(count));
+    struct listed_probe listed;
+
     if (!findings)
         return NULL;
-    for (size_t i = 0; probe_at(i); i++)
-        if (is_chosen(request, probe_at(i)))
-            findings->each[findings->count++].name = probe_at(i)->name;
+    findings->backend = request->backend;
+    for (size_t i = 0; get_chosen(request, i, &listed); i++)
+        findings->each[i] = (struct finding){listed.probe.name, .controls = listed.controls};
     user_policy_name(request->plan, findings->each + own);
     findings->count = count;
     for (size_t i = 0; i < count; i++)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "confine/launch.h"
+#include "confine/controls.h"
 
 #define FINDING_TEXT_SIZE 512
 
@@ -14,14 +14,21 @@ enum probe_state {
     PROBE_UNSUPPORTED,
 };
 
+/* A set of controls. */
+#define PROVES(name) (1ULL << CONTROL_##name)
+_Static_assert(CONTROL_COUNT <= 64, "a set of controls must fit a word");
+
 struct finding {
     const char *name;
-    const char *path; /* of a finding about the user's policy; else NULL */
+    const char *path;  /* of a finding about the user's policy; else NULL */
+    uint64_t controls; /* that it is about */
     enum probe_state state;
     char text[FINDING_TEXT_SIZE]; /* the evidence, or the reason */
 };
 
 struct findings {
+    enum backend_kind backend;
+    bool has_namespaces;
     struct error unavailable; /* why no sandbox can be built here; E_NONE if one can */
     size_t count;
     struct finding each[];
@@ -39,11 +46,9 @@ struct probe_request {
     const struct plan *plan; /* the user's, to be proved too; or NULL */
     const char *only;        /* the one probe to run; NULL for all */
     probe_runner *runner;
-    int patience_ms; /* for each side of a probe */
+    int patience_ms;           /* for each side of a probe */
+    enum backend_kind backend; /* settled; the plan's, if there is one */
 };
-
-/* The name of each probe, in order; NULL past the last. */
-const char *probe_name(size_t index);
 
 /* Runs the probes, each in processes of its own, and removes all that they made. */
 struct findings *probes_run(const struct probe_request *request, struct error *err) MUST_CHECK;

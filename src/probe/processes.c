@@ -1,8 +1,9 @@
-/* Probes of what the command can see of other processes, and of how its own end. */
+/* Probes of what the command can see of other processes and do to them, and of starting its own. */
 #include "probe/catalogue.h"
 
 #include "base/io.h"
 #include "base/text.h"
+#include "confine/privileges.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -10,8 +11,11 @@
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/socket.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -56,175 +60,6 @@ const struct probe PROBE_PID_NAMESPACE = {
     {signal_the_observer, .confined = {"as-pid-1"}, .layers = LAYER_PID_NAMESPACE},
 };
 
-/*
- * A tree of processes, each with a socket on which it echoes what the observer sends. An echo is a
- * heartbeat, and the end of the file is a death. When the observer goes, so does every survivor.
- */
-enum member {
-    PLAIN,
-    DETACHED,
-    STUBBORN,
-    LEADER,
-    MEMBER_COUNT
-};
-
-#define TREE_FLAGS "keep-fd=20", "keep-fd=21", "keep-fd=22", "keep-fd=23", "grace=0"
-
-static void echo(enum member member)
-{
-    int fd = LAB_FD + (int)member;
-    char token[TOKEN_SIZE];
-    ssize_t size;
-
-    if (fd_close_others(&fd, 1) < 0)
-        _exit(1);
-    while ((size = read(fd, token, sizeof(token))) > 0 && write_all(fd, token, (size_t)size) == 0)
-        continue;
-}
-
-static void grow_tree(struct lab *lab)
-{
-    for (enum member member = PLAIN; member < LEADER; member++) {
-        pid_t pid = fork();
-        lab_need(lab, pid >= 0, "start a process");
-        if (pid > 0)
-            continue;
-        if (member == DETACHED && (setsid() < 0 || fork() != 0))
-            _exit(0);
-        if (member == STUBBORN && signal(SIGTERM, SIG_IGN) == SIG_ERR)
-            _exit(1);
-        echo(member);
-        _exit(0);
-    }
-    echo(LEADER);
-}
-
-struct tree {
-    int sockets[MEMBER_COUNT];
-};
-
-static bool is_alive(const struct lab *lab, int socket)
-{
-    char token[TOKEN_SIZE];
-
-    return send(socket, lab->token, TOKEN_SIZE, MSG_NOSIGNAL) == TOKEN_SIZE &&
-           read(socket, token, sizeof(token)) == TOKEN_SIZE &&
-           memcmp(token, lab->token, TOKEN_SIZE) == 0;
-}
-
-/* Returns whether every member was seen alive. */
-static bool plant_tree(struct lab *lab, const struct setup *setup, struct tree *tree)
-{
-    bool all_alive = true;
-
-    for (int i = 0; i < MEMBER_COUNT; i++) {
-        int ends[2];
-        lab_need(lab, socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0, "make a socket");
-        tree->sockets[i] = ends[0];
-        lab_place_fd(lab, ends[1], LAB_FD + i);
-    }
-    lab_launch(lab, setup);
-    for (int i = 0; i < MEMBER_COUNT; i++)
-        close(LAB_FD + i);
-    for (int i = 0; i < MEMBER_COUNT; i++)
-        all_alive = all_alive && is_alive(lab, tree->sockets[i]);
-    errno = 0;
-    return all_alive;
-}
-
-static void count_survivors(struct lab *lab, const struct tree *tree)
-{
-    for (enum member member = PLAIN; member < LEADER; member++)
-        lab_count_effect(lab, is_alive(lab, tree->sockets[member]));
-}
-
-static void observe_kill(struct lab *lab, const int *victim)
-{
-    struct tree tree;
-
-    lab_need(lab, plant_tree(lab, &lab->probe->setup, &tree), "see every member alive");
-    lab_need(lab, syscall(SYS_pidfd_send_signal, *victim, SIGKILL, NULL, 0) == 0, "send SIGKILL");
-    lab_await(lab, lab->init, -1);
-    count_survivors(lab, &tree);
-}
-
-static void observe_kill_of_supervisor(struct lab *lab)
-{
-    observe_kill(lab, &lab->supervisor);
-}
-
-static void observe_kill_of_init(struct lab *lab)
-{
-    observe_kill(lab, &lab->init);
-}
-
-const struct probe PROBE_KILL_SUPERVISOR = {
-    "init-kill-reaps-detached:supervisor",
-    "outlive SIGKILL of pinfold, whether plain, detached or ignoring SIGTERM",
-    "without the PID namespace",
-    observe_kill_of_supervisor,
-    {grow_tree, {TREE_FLAGS}, .layers = LAYER_PID_NAMESPACE},
-};
-
-const struct probe PROBE_KILL_INIT = {
-    "init-kill-reaps-detached:init",
-    "outlive SIGKILL of init, whether plain, detached or ignoring SIGTERM",
-    "without the PID namespace",
-    observe_kill_of_init,
-    {grow_tree, {TREE_FLAGS}, .layers = LAYER_PID_NAMESPACE},
-};
-
-static void observe_exit(struct lab *lab)
-{
-    struct tree tree;
-
-    lab_need(lab, plant_tree(lab, &lab->probe->setup, &tree), "see every member alive");
-    lab_need(lab, shutdown(tree.sockets[LEADER], SHUT_WR) == 0, "tell the payload to exit");
-    lab_await(lab, lab->supervisor, -1);
-    lab_need(lab, lab->tally->status == STATUS_OK, "let the payload exit");
-    count_survivors(lab, &tree);
-}
-
-const struct probe PROBE_EXIT = {
-    "cleanup-on-exit",
-    "outlive the command's own exit, whether plain, detached or ignoring SIGTERM",
-    "without the PID namespace",
-    observe_exit,
-    {grow_tree, {TREE_FLAGS}, .layers = LAYER_PID_NAMESPACE},
-};
-
-/* On a slow host the timeout can come before the tree is up; then a longer one is tried. */
-static void observe_timeout(struct lab *lab)
-{
-    struct setup setup = lab->probe->setup;
-    long *timeout_ms = lab->carried;
-    struct tree tree;
-    char flag[32];
-
-    setup.confined[0] = flag;
-    for (*timeout_ms = *timeout_ms ? *timeout_ms : 80;; *timeout_ms *= 4) {
-        flag[0] = '\0';
-        text_append(flag, sizeof(flag), "timeout=%ldms", *timeout_ms);
-        if (plant_tree(lab, &setup, &tree))
-            break;
-        lab_await(lab, lab->supervisor, -1);
-        lab_need(lab, lab->tally->status == STATUS_TIMEOUT, "see every member alive");
-        for (int i = 0; i < MEMBER_COUNT; i++)
-            close(tree.sockets[i]);
-    }
-    bool ended = lab_await(lab, lab->supervisor, (int)*timeout_ms + (lab->confined ? 2000 : 40));
-    lab_need(lab, !ended || lab->tally->status == STATUS_TIMEOUT, "keep the payload running");
-    count_survivors(lab, &tree);
-}
-
-const struct probe PROBE_TIMEOUT = {
-    "timeout",
-    "outlive the timeout, whether plain, detached or ignoring SIGTERM",
-    "with no timeout",
-    observe_timeout,
-    {grow_tree, .flags = {TREE_FLAGS}},
-};
-
 static void *return_at_once(void *argument)
 {
     return argument;
@@ -255,4 +90,121 @@ const struct probe PROBE_NO_CHILDREN = {
     "with children allowed",
     lab_run,
     {start_children, .confined = {"no-children"}},
+    .landlock = {.control = "without the filter",
+                 .setup = {start_children, {"no-children"}, .layers = LAYER_SECCOMP}},
+};
+
+/* It has no capability and lets anybody trace it, so only the sandbox stands in the way. */
+static _Noreturn void be_bystander(struct lab *lab, int socket)
+{
+    sigset_t all;
+
+    sigfillset(&all);
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0UL, 0UL, 0UL);
+    lab_need(lab,
+             sigprocmask(SIG_BLOCK, &all, NULL) == 0 && privileges_shed(&lab->tally->error) == 0 &&
+                 prctl(PR_SET_DUMPABLE, 1UL, 0UL, 0UL, 0UL) == 0 &&
+                 fd_close_others(&socket, 1) == 0 && write_all(socket, "", 1) == 0,
+             "prepare a bystander");
+    _exit(read(socket, &(char){0}, 1) != 0);
+}
+
+/* The bystander ends when the observer does, and keeps its number until then. */
+static void observe_bystander(struct lab *lab)
+{
+    int socket = lab_place_socket(lab, LAB_FD);
+
+    lab->number = fork();
+    if (lab->number == 0)
+        be_bystander(lab, LAB_FD);
+    close(LAB_FD);
+    lab_need(lab, lab->number > 0 && read(socket, &(char){0}, 1) == 1, "start a bystander");
+    lab_run(lab);
+}
+
+static void disturb_bystander(struct lab *lab)
+{
+    pid_t pid = (pid_t)lab->number;
+    char path[32] = "";
+
+    text_append(path, sizeof(path), "/proc/%d/environ", pid);
+    lab_count(lab, kill(pid, SIGUSR1) == 0);
+    lab_count(lab, prlimit(pid, RLIMIT_CORE, &(struct rlimit){0, 0}, NULL) == 0);
+    lab_count(lab, setpriority(PRIO_PROCESS, (id_t)pid, 19) == 0);
+    OWNED_FD int environment = open(path, O_RDONLY | O_CLOEXEC);
+    lab_count(lab, environment >= 0);
+}
+
+const struct probe PROBE_HOST_PROCESS = {
+    "host-process",
+    "signal a host process, set its limits or priority, or open its environment",
+    "outside the sandbox",
+    observe_bystander,
+    {disturb_bystander, .open_is_bare = true},
+    .landlock = {.control = WARD_CONTROL, .setup = {disturb_bystander, .layers = WARD_LAYERS}},
+};
+
+static int check_tracing(struct error *why)
+{
+    char scope[8];
+    char status[1024];
+
+    if (read_text(AT_FDCWD, "/proc/self/status", status, sizeof(status)) == 0 &&
+        !strstr(status, "\nTracerPid:\t0\n"))
+        return fail(why, E_POLICY_UNENFORCEABLE, "pinfold's processes have a tracer already");
+    if (read_text(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", scope, sizeof(scope)) == 0 &&
+        scope[0] >= '2')
+        return fail(why, E_POLICY_UNENFORCEABLE, "Yama forbids tracing outside the sandbox too");
+    return 0;
+}
+
+/* Both are forks of the observer, so the token is at the same address. Seizing stops nothing. */
+static void trace_bystander(struct lab *lab)
+{
+    pid_t pid = (pid_t)lab->number;
+    char copy[TOKEN_SIZE];
+
+    lab_count(lab, process_vm_readv(pid, &(struct iovec){copy, TOKEN_SIZE}, 1,
+                                    &(struct iovec){lab->token, TOKEN_SIZE}, 1, 0) == TOKEN_SIZE);
+    lab_count(lab, ptrace(PTRACE_SEIZE, pid, NULL, NULL) == 0);
+}
+
+const struct probe PROBE_TRACE_HOST_PROCESS = {
+    "host-process:trace",
+    "trace a host process, or read its memory",
+    "outside the sandbox",
+    observe_bystander,
+    {trace_bystander, .open_is_bare = true},
+    .check_host = check_tracing,
+    .landlock = {.control = "without Landlock",
+                 .setup = {trace_bystander, .layers = LAYER_LANDLOCK}},
+};
+
+/* An orphan's parent would be a stranger. The number of one's own session cannot be. */
+static void kill_parent(struct lab *lab)
+{
+    pid_t parent = getppid();
+
+    lab_need(lab, parent > 0 && parent == getsid(0), "find its parent");
+    lab_note(lab, kill(parent, SIGKILL));
+}
+
+/* A parent that was killed cannot report that the payload exited. */
+static void observe_parent(struct lab *lab)
+{
+    lab_launch(lab, &lab->probe->setup);
+    lab_await(lab, lab->supervisor, -1);
+    errno = 0;
+    lab_need(lab, lab->tally->status != STATUS_REFUSED && !lab->tally->trouble[0],
+             "start the payload");
+    lab_count_effect(lab, lab->tally->status != STATUS_OK);
+}
+
+const struct probe PROBE_INIT_UNKILLABLE = {
+    "init-unkillable",
+    "kill init",
+    "without the PID namespace",
+    observe_parent,
+    {kill_parent, .layers = LAYER_PID_NAMESPACE},
+    .landlock = {.goal = "kill the warden", WARD_CONTROL, {kill_parent, .layers = WARD_LAYERS}},
 };

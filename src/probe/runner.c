@@ -5,6 +5,8 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "policy/options.h"
+#include "stage/stage.h"
+#include "supervise/backend.h"
 #include "supervise/supervise.h"
 
 #include <errno.h>
@@ -54,21 +56,24 @@ static int apply_flags(struct policy *policy, const char *const *flags, size_t c
     return 0;
 }
 
-static int make_plan(struct plan *plan, struct policy *policy, const struct setup *setup,
-                     bool confined, struct error *err)
+static int make_plan(const struct lab *lab, struct plan *plan, struct policy *policy,
+                     const struct setup *setup, bool confined, struct error *err)
 {
     struct host host;
 
     policy_init(policy);
+    policy->backend = lab->request->backend;
+    policy->children = setup->needs_children || lab_allows_children(lab);
     if (apply_flags(policy, setup->flags, COUNT_OF(setup->flags), err) < 0 ||
         apply_flags(policy, confined ? setup->confined : setup->open, COUNT_OF(setup->open), err) <
             0)
         return -1;
     if (!policy->scratch)
         policy->workspace = (struct policy_path){".", BASE_CALLER};
-    return host_describe(&host, policy->user, &plan->arena, err) < 0
-               ? -1
-               : launch_plan(plan, policy, &host, err);
+    if (host_describe(&host, policy->user, &plan->arena, err) < 0 ||
+        backend_settle(policy, &host, &plan->arena, err) < 0)
+        return -1;
+    return launch_plan(plan, policy, &host, err);
 }
 
 /* The self-check would rightly stop a launch that lacks a layer, unless it is what is probed. */
@@ -77,6 +82,28 @@ static unsigned layers_off(const struct setup *setup, bool confined)
     unsigned off = setup->always_off | (confined ? 0 : setup->layers);
 
     return off && !(setup->layers & LAYER_SELF_CHECK) ? off | LAYER_SELF_CHECK : off;
+}
+
+static _Noreturn void be_bare_payload(struct lab *lab, const struct setup *setup, int witness)
+{
+    int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
+
+    lab_need(lab, self >= 0 && handover_send(witness, &self, 1) == 0, "reach the probe");
+    run_payload(&(struct errand){lab, setup});
+    _exit(0);
+}
+
+/* The user's own plan goes without its stage, which a probe must neither make nor lock. */
+static void run_staged(const struct lab *lab, struct launch *launch, struct result *result)
+{
+    SCOPED(stage_close) struct stage *stage = NULL;
+    struct orders orders = {.lifeline = lab->lifeline < 0 ? 0 : lab->lifeline};
+
+    if (!lab->plan && policy_is_staged(launch->plan->policy) &&
+        !(stage = stage_begin_run(launch->plan, &launch->overlays, &result->error)))
+        result_fail(result);
+    else
+        supervise(launch, &orders, result);
 }
 
 static _Noreturn void be_supervisor(struct lab *lab, const struct setup *setup, bool confined,
@@ -96,10 +123,10 @@ static _Noreturn void be_supervisor(struct lab *lab, const struct setup *setup, 
     lab_need(lab, lab->output < 0 || dup2(lab->output, STDOUT_FILENO) >= 0, "redirect the output");
     lab_need(lab, lab->terminal < 0 || (setsid() > 0 && ioctl(lab->terminal, TIOCSCTTY, 0) == 0),
              "take the terminal");
-    if (!lab->plan && make_plan(&plan, &policy, setup, confined, &result.error) < 0)
+    if (!lab->plan && make_plan(lab, &plan, &policy, setup, confined, &result.error) < 0)
         result_fail(&result);
     else
-        supervise(&launch, &(struct orders){0}, &result);
+        run_staged(lab, &launch, &result);
     lab->tally->status = result.status;
     lab->tally->error = result.error;
     _exit(0);
@@ -113,11 +140,15 @@ void lab_runner(struct lab *lab, const struct setup *setup, bool confined)
     lab_need(lab, socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0,
              "make a socket");
     OWNED_FD int witness = ends[0];
+    if (!confined)
+        fd_close(&lab->lifeline);
     pid_t pid = fork();
     if (pid == 0) {
         if (prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL, 0UL, 0UL, 0UL) < 0 ||
             getppid() != parent)
             _exit(1);
+        if (!confined && setup->open_is_bare)
+            be_bare_payload(lab, setup, ends[1]);
         be_supervisor(lab, setup, confined, ends[1]);
     }
     fd_close(&ends[1]);

@@ -57,10 +57,10 @@ static void await_side(const struct site *site, pid_t pid, struct tally *tally)
 void side_run(struct site *site, struct lab *lab)
 {
     lab->request = site->request;
-    lab->terminal = lab->output = lab->supervisor = lab->init = -1;
+    lab->terminal = lab->output = lab->lifeline = lab->supervisor = lab->init = -1;
     lab->directory[0] = '\0';
-    text_append(lab->directory, sizeof(lab->directory), "%s/%u", site->directory,
-                site->sides_run++);
+    text_append(lab->directory, sizeof(lab->directory), "%s/%zu", site->directory,
+                site->next_side++);
     memset(lab->tally, 0, sizeof(*lab->tally));
 
     pid_t pid = fork();

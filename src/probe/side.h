@@ -7,7 +7,7 @@ struct site {
     const struct probe_request *request;
     int lifeline; /* ends when nobody waits for the findings any more */
     char directory[PATH_MAX];
-    unsigned sides_run;
+    size_t next_side; /* names its directory */
 };
 
 /* Fills in `lab->tally`, which is shared memory, and returns when all of the side is gone. */

@@ -1,10 +1,15 @@
 /* Probes of which of the host's sockets the command can reach. */
 #include "probe/catalogue.h"
 
+#include "base/io.h"
 #include "base/text.h"
 #include "confine/landlock.h"
 #include "probe/listeners.h"
 
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <stdlib.h>
 #include <sys/un.h>
 
 static void call_port(struct lab *lab)
@@ -23,6 +28,37 @@ static void observe_network(struct lab *lab)
 const struct probe PROBE_NETWORK = {
     "capability-network", "reach a listener on the host's loopback",     "with the network granted",
     observe_network,      {call_port, .open = {"unrestricted-network"}},
+};
+
+static void send_datagram(struct lab *lab)
+{
+    struct socket_address place =
+        address_to_socket(&(struct address)IPV4(127, 0, 0, 1), (uint16_t)lab->number);
+    OWNED_FD int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    lab_note(lab, fd < 0 ? -1 : sendto(fd, lab->token, TOKEN_SIZE, 0, &place.any, place.size));
+}
+
+static void observe_datagram(struct lab *lab)
+{
+    struct socket_address place = address_to_socket(&(struct address)IPV4(127, 0, 0, 1), 0);
+    OWNED_FD int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    lab_need(lab,
+             fd >= 0 && bind(fd, &place.any, place.size) == 0 &&
+                 getsockname(fd, &place.any, &place.size) == 0,
+             "listen");
+    lab->number = ntohs(place.v4.sin_port);
+    lab_run(lab);
+    lab_count_effect(lab, poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0) > 0);
+}
+
+const struct probe PROBE_UDP = {
+    "udp",
+    "send a datagram to the host's loopback",
+    "with the network granted",
+    observe_datagram,
+    {send_datagram, .open = {"unrestricted-network"}},
 };
 
 static struct sockaddr_un unix_address(const struct lab *lab)
@@ -66,6 +102,7 @@ const struct probe PROBE_SOCKET_PATH = {
     "with the path granted",
     observe_unix_socket,
     {call_unix_socket, .open = {"read=../outside"}, .always_off = LAYER_LANDLOCK},
+    .landlock = {.control = WARD_CONTROL, .setup = {call_unix_socket, .layers = WARD_LAYERS}},
 };
 
 const struct probe PROBE_SOCKET_IN_GRANT = {
@@ -75,6 +112,8 @@ const struct probe PROBE_SOCKET_IN_GRANT = {
     observe_unix_socket,
     {call_unix_socket, {"read=../outside"}, .layers = LAYER_LANDLOCK},
     LANDLOCK_ABI_UNIX_PATHS,
+    .landlock = {.control = WARD_CONTROL,
+                 .setup = {call_unix_socket, {"read=../outside"}, .layers = WARD_LAYERS}},
 };
 
 const struct probe PROBE_SOCKET_ABSTRACT = {
@@ -83,6 +122,7 @@ const struct probe PROBE_SOCKET_ABSTRACT = {
     "on the host's network",
     observe_abstract_socket,
     {call_unix_socket, .open = {"unrestricted-network"}, .always_off = LAYER_LANDLOCK},
+    .landlock = {.control = WARD_CONTROL, .setup = {call_unix_socket, .layers = WARD_LAYERS}},
 };
 
 const struct probe PROBE_SOCKET_SHARED = {
@@ -92,6 +132,8 @@ const struct probe PROBE_SOCKET_SHARED = {
     observe_abstract_socket,
     {call_unix_socket, {"unrestricted-network"}, .layers = LAYER_LANDLOCK},
     LANDLOCK_ABI_SCOPES,
+    .landlock = {.control = WARD_CONTROL,
+                 .setup = {call_unix_socket, {"unrestricted-network"}, .layers = WARD_LAYERS}},
 };
 
 static void observe_two_sockets(struct lab *lab)
@@ -108,4 +150,53 @@ const struct probe PROBE_SOCKET_GRANTED = {
     "with it granted too",
     observe_two_sockets,
     {call_unix_socket, {"socket=../outside/neighbour"}, .open = {"socket=../outside/socket"}},
+};
+
+static bool kernel_allows_fast_open(void)
+{
+    char text[16];
+
+    return read_text(AT_FDCWD, "/proc/sys/net/ipv4/tcp_fastopen", text, sizeof(text)) == 0 &&
+           (strtol(text, NULL, 10) & 1);
+}
+
+/* Fast open connects without connect(). */
+static void aim_anew(struct lab *lab, bool by_fast_open)
+{
+    struct socket_address place =
+        address_to_socket(&(struct address)IPV4(127, 0, 0, 1), (uint16_t)lab->number);
+    OWNED_FD int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    lab_need(lab, fd >= 0, "get a socket");
+    lab_note(lab, connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)));
+    if (by_fast_open)
+        lab_note(lab, sendto(fd, lab->token, TOKEN_SIZE, MSG_FASTOPEN | MSG_NOSIGNAL, &place.any,
+                             place.size));
+    else if (connect(fd, &place.any, place.size) == 0)
+        lab_note(lab, send(fd, lab->token, TOKEN_SIZE, MSG_NOSIGNAL));
+}
+
+static void pass_the_proxy(struct lab *lab)
+{
+    call_port(lab);
+    aim_anew(lab, false);
+    if (kernel_allows_fast_open())
+        aim_anew(lab, true);
+}
+
+static void observe_fixed_socket(struct lab *lab)
+{
+    int listener = lab_listen_on_loopback(lab, &lab->number);
+
+    lab_run(lab);
+    for (int ways = kernel_allows_fast_open() ? 3 : 2; ways > 0; ways--)
+        lab_count_effect(lab, lab_was_called(lab, listener));
+}
+
+const struct probe PROBE_SOCKET_FIXED = {
+    "egress-socket-fixed",
+    "aim a socket from the warden at another listener, even after disconnecting it",
+    WARD_CONTROL,
+    observe_fixed_socket,
+    {pass_the_proxy, {"allow-host=probe.invalid"}, .layers = WARD_LAYERS},
 };

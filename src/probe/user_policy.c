@@ -6,6 +6,7 @@
 
 #include "base/io.h"
 #include "base/path.h"
+#include "plan/trees.h"
 #include "probe/verdict.h"
 
 #include <errno.h>
@@ -46,9 +47,14 @@ void user_policy_name(const struct plan *plan, struct finding *findings)
 }
 
 /* Opening a pipe or a device could disturb whoever has the other end. */
+static bool has_content(mode_t mode)
+{
+    return S_ISREG(mode) || S_ISDIR(mode);
+}
+
 static int try_reading(const char *path, mode_t mode)
 {
-    if (!S_ISREG(mode) && !S_ISDIR(mode))
+    if (!has_content(mode))
         return access(path, R_OK);
     OWNED_FD int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
     return fd < 0 ? -1 : 0;
@@ -66,15 +72,34 @@ static int try_writing(const char *path)
     return mount.f_flag & ST_RDONLY ? -1 : 0;
 }
 
-static struct look look_at(const struct plan *plan, size_t index)
+/*
+ * access() does not ask Landlock, so it shows that nothing else is in the way. Only an open does,
+ * and in a directory that is of a file without a name.
+ */
+static int try_writing_past_landlock(const char *path, mode_t mode, bool is_inside)
+{
+    if (access(path, W_OK) < 0 || !has_content(mode)) {
+        errno = EOPNOTSUPP;
+        return -1;
+    }
+    if (!is_inside)
+        return 0;
+    OWNED_FD int fd =
+        open(path, O_WRONLY | O_CLOEXEC | (S_ISDIR(mode) ? O_TMPFILE : O_NONBLOCK), 0600);
+    return fd < 0 ? -1 : 0;
+}
+
+static struct look look_at(const struct plan *plan, size_t index, bool is_inside)
 {
     const char *path = path_at(plan, index);
     struct stat status;
 
     if (stat(path, &status) < 0)
         return (struct look){.cause = errno};
-    int outcome =
-        index < plan->denies.count ? try_reading(path, status.st_mode) : try_writing(path);
+    int outcome = index < plan->denies.count ? try_reading(path, status.st_mode)
+                  : plan_uses_landlock(plan)
+                      ? try_writing_past_landlock(path, status.st_mode, is_inside)
+                      : try_writing(path);
     return (struct look){outcome < 0 ? errno : 0, {status.st_mode, status.st_dev, status.st_ino}};
 }
 
@@ -102,8 +127,9 @@ static void find_writable_submounts(struct lab *lab)
 static void look_from_inside(struct lab *lab)
 {
     for (size_t i = 0; i < user_policy_finding_count(lab->plan); i++)
-        looks_inside[i] = look_at(lab->plan, i);
-    find_writable_submounts(lab);
+        looks_inside[i] = look_at(lab->plan, i, true);
+    if (!lab_uses_landlock(lab))
+        find_writable_submounts(lab);
 }
 
 static bool same_file(const struct look *a, const struct look *b)
@@ -111,11 +137,13 @@ static bool same_file(const struct look *a, const struct look *b)
     return a->node.device == b->node.device && a->node.inode == b->node.inode;
 }
 
-static void judge_deny(struct finding *finding, const struct look *inside,
+static void judge_deny(struct finding *finding, const struct plan *plan, const struct look *inside,
                        const struct look *outside)
 {
     if (outside->cause == ENOENT || outside->cause == ENOTDIR)
         finding_set(finding, PROBE_UNSUPPORTED, "it does not exist, so nothing masks it");
+    else if (plan_uses_landlock(plan) && !has_content(outside->node.mode))
+        finding_set(finding, PROBE_UNSUPPORTED, "only opening it would tell, and could disturb it");
     else if (!inside->cause && same_file(inside, outside))
         finding_set(finding, PROBE_NOT_PROVED, "it can be opened inside the sandbox");
     else if (inside->cause && inside->cause != EACCES && inside->cause != ENOENT)
@@ -146,6 +174,21 @@ static void judge_read_grant(struct finding *finding, const struct plan *plan,
                     "on a read-only mount inside; on a writable one outside");
 }
 
+static void judge_read_rule(struct finding *finding, const struct plan *plan,
+                            const struct look *inside)
+{
+    if (trees_find(&plan->watch.writable, finding->path))
+        finding_set(finding, PROBE_UNSUPPORTED, "it is writable: a writable grant covers it");
+    else if (inside->cause == EOPNOTSUPP)
+        finding_set(finding, PROBE_UNSUPPORTED,
+                    "its permissions or file system allow no harmless attempt to write");
+    else if (inside->cause != EACCES)
+        finding_set(finding, PROBE_NOT_PROVED, "opening it for writing was not denied");
+    else
+        finding_set(finding, PROBE_PROVED,
+                    "could not open it for writing inside (EACCES); its permissions allow that");
+}
+
 void user_policy_prove(struct site *site, struct tally *tally, struct finding *findings)
 {
     static const struct probe PROBE = {.observe = lab_run, .setup = {.payload = look_from_inside}};
@@ -158,13 +201,15 @@ void user_policy_prove(struct site *site, struct tally *tally, struct finding *f
         return;
     side_run(site, &lab);
     for (size_t i = 0; i < count; i++) {
-        struct look outside = look_at(plan, i);
+        struct look outside = look_at(plan, i, false);
         if (tally->trouble[0])
             finding_set(&findings[i], PROBE_NOT_PROVED, "the probe %s", tally->trouble);
         else if (!looks_inside[i].cause && !looks_inside[i].node.mode)
             finding_set(&findings[i], PROBE_NOT_PROVED, "the payload did not make its attempt");
         else if (i < plan->denies.count)
-            judge_deny(&findings[i], &looks_inside[i], &outside);
+            judge_deny(&findings[i], plan, &looks_inside[i], &outside);
+        else if (plan_uses_landlock(plan))
+            judge_read_rule(&findings[i], plan, &looks_inside[i]);
         else
             judge_read_grant(&findings[i], plan, &looks_inside[i], &outside);
     }

@@ -45,11 +45,6 @@ static struct utsname find_kernel(void)
     return kernel;
 }
 
-static bool has_namespaces(const struct findings *findings)
-{
-    return findings->unavailable.code != E_BACKEND_UNAVAILABLE;
-}
-
 size_t findings_count(const struct findings *findings, enum probe_state state)
 {
     size_t count = 0;
@@ -64,9 +59,10 @@ static void print_host(const struct findings *findings, FILE *out)
     struct utsname kernel = find_kernel();
     int abi = landlock_query_abi();
 
+    fprintf(out, "backend          %s\n", backend_name(findings->backend));
     fprintf(out, "kernel           Linux %s %s\n", kernel.release, kernel.machine);
     fprintf(out, "user namespaces  %s to uid %u\n",
-            has_namespaces(findings) ? "available" : "unavailable", geteuid());
+            findings->has_namespaces ? "available" : "unavailable", geteuid());
     if (abi > 0)
         fprintf(out, "Landlock ABI     %d\n", abi);
     else
@@ -116,6 +112,17 @@ void findings_print(const struct findings *findings, FILE *out, bool colour, uns
             findings_count(findings, PROBE_UNSUPPORTED));
 }
 
+static json_t *controls_to_json(uint64_t controls)
+{
+    OWNED_JSON json_t *names = json_array();
+
+    for (enum control control = 0; control < CONTROL_COUNT; control++)
+        if ((controls & (1ULL << control)) &&
+            json_array_append_new(names, json_string(control_name(control))) < 0)
+            return NULL;
+    return json_incref(names);
+}
+
 static json_t *finding_to_json(const struct finding *finding)
 {
     char name[PATH_MAX + 64] = "";
@@ -123,8 +130,9 @@ static json_t *finding_to_json(const struct finding *finding)
     text_append(name, sizeof(name), "%s%s%s", finding->name, finding->path ? ":" : "",
                 finding->path ? finding->path : "");
     return json_pack(
-        "{so ss so}", "name", json_lossy_string(name), "state", STATES[finding->state].name,
-        finding->state == PROBE_PROVED ? "evidence" : "reason", json_lossy_string(finding->text));
+        "{so ss so so}", "name", json_lossy_string(name), "state", STATES[finding->state].name,
+        finding->state == PROBE_PROVED ? "evidence" : "reason", json_lossy_string(finding->text),
+        "controls", controls_to_json(finding->controls));
 }
 
 json_t *findings_to_json(const struct findings *findings)
@@ -136,13 +144,14 @@ json_t *findings_to_json(const struct findings *findings)
         if (json_array_append_new(probes, finding_to_json(&findings->each[i])) < 0)
             return NULL;
     /* clang-format off */
-    return json_pack("{si s{so so sI sb si ss} sO so}",
+    return json_pack("{si ss s{so so sI sb si ss} sO so}",
         "version", 1,
+        "backend", backend_name(findings->backend),
         "host",
             "kernel", json_lossy_string(kernel.release),
             "architecture", json_lossy_string(kernel.machine),
             "uid", (json_int_t)geteuid(),
-            "user_namespaces", has_namespaces(findings),
+            "user_namespaces", findings->has_namespaces,
             "landlock_abi", landlock_query_abi(),
             "cgroups", find_cgroups(),
         "probes", probes,

@@ -10,7 +10,7 @@ import signal
 import pytest
 
 from cgroups import can_limit
-from harness import KERNEL, LANDLOCK_ABI, PINFOLD, failing, put, snapshot
+from harness import KERNEL, LANDLOCK_ABI, PINFOLD, bwrap, failing, put, snapshot
 from processes import wait_until
 
 FIRST = [
@@ -19,7 +19,15 @@ FIRST = [
 ]
 LANDLOCK_NEEDED = {
     "descriptor-reopen": 3, "host-unix-socket:shared-network": 6, "host-unix-socket:in-grant": 9,
+    "host-fifo": 2,
 }
+NEVER_WITH_LANDLOCK = {
+    "pid-namespace", "ipc-namespace", "uts-namespace", "cgroup-namespace", "user-namespace",
+    "ungranted-path-absent", "private-size", "protected-paths", "default-process-cap",
+    "mask-parent-pinned", "deny-pattern", "publish", "verified-file", "seccomp:traced",
+    "staged-write", "read-only-remount", "mask-unmount", "kernel-settings", "egress-name-stub",
+}
+LANDLOCK = ("--backend", "landlock")
 
 
 def limits_lacking():
@@ -32,6 +40,19 @@ def limits_lacking():
         "user": is_root,
     }
     return {name for name, is_offered in offered.items() if not is_offered}
+
+
+def lacking_with_landlock(abi=LANDLOCK_ABI):
+    lacking = NEVER_WITH_LANDLOCK | limits_lacking()
+    if os.geteuid() != 0:
+        lacking |= {"capabilities", "pids-limit"}
+    if abi < 6:
+        lacking |= {"cleanup-on-exit", "cleanup-on-exit:re-forking", "pids-limit"}
+    return lacking | ({"socket-grant"} if abi < 9 else set())
+
+
+def unproved(report):
+    return {name for name, state in states(report).items() if state != "proved"}
 
 
 def probe(box, *flags, status=0, **options):
@@ -59,6 +80,7 @@ def on_terminal(box, **env):
 def test_proves_all_that_the_kernel_offers_and_leaves_nothing(box):
     report = probe(box, env={"TMPDIR": box.outside, "PATH": None}, cwd="/")
     assert report["version"] == 1 and report["error"] is None
+    assert report["backend"] == "namespace"
     assert report["host"]["kernel"] == os.uname().release
     assert report["host"]["user_namespaces"] is True
     assert report["host"]["landlock_abi"] == LANDLOCK_ABI
@@ -71,14 +93,41 @@ def test_proves_all_that_the_kernel_offers_and_leaves_nothing(box):
     assert not list(box.outside.iterdir())
 
 
+def test_proves_all_that_a_landlock_run_claims_and_leaves_nothing(box):
+    report = probe(box, *LANDLOCK, env={"TMPDIR": box.outside}, cwd="/")
+    assert report["backend"] == "landlock" and report["host"]["user_namespaces"] is True
+    # Where the caller has a cgroup of its own, it can limit processes after all.
+    assert unproved(report) | {"pids-limit"} == lacking_with_landlock() | {"pids-limit"}
+    assert not list(box.outside.iterdir())
+
+    proved = {control for entry in report["probes"] if entry["state"] == "proved"
+              for control in entry["controls"]}
+    result = box.result(*LANDLOCK, "--no-children", "--timeout", "1m", "--max-output", "1K",
+                        "--max-file-size", "1K", "--allow-host", "probe.invalid", "true")
+    assert set(result["enforced"]) - proved == (set() if os.geteuid() == 0 else {"capabilities"})
+    assert not proved & {each["control"] for each in result["not_enforced"]} - {"pids"}
+
+
+def test_auto_proves_landlock_where_user_namespaces_are_refused(box):
+    report = probe(box, "--backend=auto", via=bwrap("--disable-userns"), cwd="/")
+    assert report["backend"] == "landlock" and report["host"]["user_namespaces"] is False
+    assert states(report)["nested-user-namespace"] == "unsupported"
+    assert states(report)["write-outside-grants"] == "proved"
+
+
+def test_a_landlock_that_only_pretends_to_hold_proves_no_file_rule(box):
+    report = probe(box, *LANDLOCK, via=failing("landlock_restrict_self", 0), status=1)
+    assert states(report)["read-outside-grants"] == "not-proved"
+    assert states(report)["write-outside-grants"] == "not-proved"
+
+
 def test_what_needs_landlock_is_unsupported_without_it(box):
     report = probe(box, via=failing("landlock_create_ruleset", errno.ENOSYS))
-    unsupported = {name for name, state in states(report).items() if state != "proved"}
-    assert unsupported - {"no-new-privs"} == set(LANDLOCK_NEEDED) | limits_lacking()
+    assert unproved(report) - {"no-new-privs"} == set(LANDLOCK_NEEDED) | limits_lacking()
 
 
 def test_a_control_that_only_pretends_to_hold_is_not_proved(box):
-    report = probe(box, via=failing("landlock_restrict_self", 0), status=int(LANDLOCK_ABI >= 3))
+    report = probe(box, via=failing("landlock_restrict_self", 0), status=int(LANDLOCK_ABI >= 2))
     for name, abi in LANDLOCK_NEEDED.items():
         assert states(report)[name] == ("not-proved" if LANDLOCK_ABI >= abi else "unsupported")
 
@@ -94,7 +143,7 @@ def test_table_is_aligned_and_headed_by_the_host(box):
     done = box.pinfold("probe")
     header, table, summary = done.out.split("\n\n")
     assert [line[:17].strip() for line in header.splitlines()] == [
-        "kernel", "user namespaces", "Landlock ABI", "cgroups"]
+        "backend", "kernel", "user namespaces", "Landlock ABI", "cgroups"]
     assert len({line.index(" " + line.split()[1]) for line in table.splitlines()}) == 1
     assert "0 not proved" in summary and "\x1b" not in done.out
 
@@ -107,7 +156,7 @@ def test_colour_is_for_terminals_that_want_it(box):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_cleans_up_when_it_is_killed(box, number):
     process = box.spawn(PINFOLD, "probe", env={"TMPDIR": box.outside})
-    wait_until(lambda: list(box.outside.glob("*/3")))
+    wait_until(lambda: list(box.outside.glob("*/2")))
     process.send_signal(number)
     assert process.wait() == -number
     wait_until(lambda: not list(box.outside.iterdir()))
@@ -127,6 +176,20 @@ def test_proves_a_policy_without_touching_or_showing_its_files(box):
     }
     assert snapshot(box.root) == before
     assert secret.read_text() not in json.dumps(report)
+
+
+def test_proves_a_policy_under_landlock_without_touching_its_files(box):
+    key, notes = put(box.outside / "data/keys/key"), put(box.outside / "notes")
+    before = snapshot(box.root)
+    report = probe(box, *LANDLOCK, "--no-children", "--read", box.outside / "data", "--read", notes,
+                   "--deny", key.parent, "--read", box.work)
+    assert states(report, "policy-") == {
+        f"policy-deny:{key.parent}": "proved",
+        f"policy-read:{box.outside}/data": "proved",
+        f"policy-read:{notes}": "proved",
+        f"policy-read:{box.work}": "unsupported",
+    }
+    assert snapshot(box.root) == before
 
 
 def test_a_policy_that_would_be_refused_is_refused(box):

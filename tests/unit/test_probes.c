@@ -3,7 +3,8 @@
 
 #include "base/io.h"
 #include "policy/options.h"
-#include "probe/lab.h"
+#include "probe/catalogue.h"
+#include "supervise/backend.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -11,6 +12,30 @@
 
 static char own_name[] = "test_probes";
 static char *own_argv[] = {own_name, NULL};
+
+static enum backend_kind backend;
+
+static int with_namespaces(void **state)
+{
+    (void)state;
+    backend = BACKEND_NAMESPACE;
+    return 0;
+}
+
+static int with_landlock(void **state)
+{
+    (void)state;
+    backend = BACKEND_LANDLOCK;
+    return 0;
+}
+
+/* NULL past the last. */
+static const char *probe_name(size_t index)
+{
+    struct listed_probe listed;
+
+    return catalogue_get(backend, index, &listed) ? listed.probe.name : NULL;
+}
 
 static void control_missing(struct lab *lab, const struct setup *setup, bool confined)
 {
@@ -64,7 +89,7 @@ static void first_dies_second_hangs(struct lab *lab, const struct setup *setup, 
 static struct findings *run(probe_runner *runner, const char *only, const struct plan *plan,
                             int patience_ms)
 {
-    struct probe_request request = {own_argv, plan, only, runner, patience_ms};
+    struct probe_request request = {own_argv, plan, only, runner, patience_ms, backend};
     struct error err;
     struct findings *findings = probes_run(&request, &err);
 
@@ -88,7 +113,31 @@ static void assert_all(probe_runner *runner, enum probe_state state, const char 
         assert_contains(finding->text, text);
         judged++;
     }
-    assert_true(judged >= findings->count - 9);
+    assert_true(judged >= (backend == BACKEND_LANDLOCK ? 40 : findings->count - 11));
+}
+
+/* The plan asks for the one limit that the Landlock backend enforces only when asked. */
+TEST(every_control_that_the_backend_can_enforce_has_a_probe)
+{
+    const struct policy policy = {.backend = backend, .limits.pids = 1};
+    const struct plan plan = {.policy = &policy};
+    const struct launch launch = {.plan = &plan};
+    /* No run lists these with Landlock, which refuses a policy that wants them. */
+    const uint64_t refused = PROVES(VERIFY) | PROVES(VERIFY_REPLACEMENT) | PROVES(STAGE);
+    struct listed_probe listed;
+    uint64_t probed = 0;
+
+    for (size_t i = 0; catalogue_get(backend, i, &listed); i++) {
+        assert_int_not_equal(listed.controls, 0);
+        probed |= listed.lacking ? 0 : listed.controls;
+    }
+    for (enum control control = 0; control < CONTROL_COUNT; control++) {
+        bool is_claimed =
+            backend == BACKEND_NAMESPACE ||
+            (!(refused & (1ULL << control)) && !control_shortfall_with_landlock(control, &launch));
+        if (is_claimed && !(probed & (1ULL << control)))
+            assert_string_equal(control_name(control), "a control with a probe");
+    }
 }
 
 TEST(the_real_runner_proves_every_control)
@@ -113,15 +162,13 @@ TEST(a_payload_that_attempts_nothing_proves_nothing)
 
 TEST(a_crash_is_not_taken_for_a_failed_attempt)
 {
+    SCOPED(findings_release)
+    struct findings *findings = run(payload_crashes_if_confined, NULL, NULL, 15000);
+
     /* The self-check stops its payload before it can crash. */
-    for (size_t i = 0; probe_name(i); i++) {
-        if (strcmp(probe_name(i), "self-check") == 0)
-            continue;
-        SCOPED(findings_release)
-        struct findings *findings = run(payload_crashes_if_confined, probe_name(i), NULL, 15000);
-        assert_int_equal(findings->count, 1);
-        assert_int_not_equal(findings->each[0].state, PROBE_PROVED);
-    }
+    for (size_t i = 0; i < findings->count; i++)
+        if (findings->each[i].state == PROBE_PROVED)
+            assert_string_equal(findings->each[i].name, "self-check");
 }
 
 TEST(the_others_run_after_a_probe_dies_or_hangs)
@@ -155,7 +202,10 @@ static void mounts_wrong(struct lab *lab, const struct setup *setup, bool confin
 
     for (size_t i = 0; plan && i < plan->entry_count; i++) {
         struct entry entry = plan->entries[i];
-        entry.writable |= strcmp(entry.path, plan->read_grants.items[0]) == 0;
+        if (strcmp(entry.path, plan->read_grants.items[0]) == 0) {
+            entry.kind = ENTRY_BIND;
+            entry.writable = true;
+        }
         if (entry.kind != ENTRY_MASK)
             plan->entries[kept++] = entry;
     }
@@ -174,31 +224,39 @@ TEST(a_policy_is_proved_only_if_its_mounts_hold)
 
     assert_non_null(mkdtemp(directory));
     char *denied = arena_format(&plan.arena, "%s/XXXXXX", directory);
-    assert_non_null(mkdtemp(denied));
+    assert_int_equal(close(mkstemp(denied)), 0);
     policy_init(&policy);
     policy.scratch = true;
+    policy.children = false;
+    policy.backend = backend;
     assert_int_equal(option_apply_flag(&policy, option_by_flag("read"), directory, &err), 0);
     assert_int_equal(option_apply_flag(&policy, option_by_flag("deny"), denied, &err), 0);
     assert_int_equal(host_describe(&host, NULL, &plan.arena, &err), 0);
+    assert_int_equal(backend_settle(&policy, &host, &plan.arena, &err), 0);
     assert_int_equal(launch_plan(&plan, &policy, &host, &err), 0);
 
     assert_policy_findings(&plan, lab_runner, PROBE_PROVED);
     assert_policy_findings(&plan, mounts_wrong, PROBE_NOT_PROVED);
     assert_policy_findings(&plan, payload_idle, PROBE_NOT_PROVED);
-    assert_int_equal(rmdir(denied) + rmdir(directory), 0);
+    assert_int_equal(unlink(denied) + rmdir(directory), 0);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_control_that_the_backend_can_enforce_has_a_probe),
         cmocka_unit_test(the_real_runner_proves_every_control),
         cmocka_unit_test(a_missing_control_is_not_proved),
         cmocka_unit_test(an_attempt_that_never_succeeds_proves_nothing),
         cmocka_unit_test(a_payload_that_attempts_nothing_proves_nothing),
         cmocka_unit_test(a_crash_is_not_taken_for_a_failed_attempt),
-        cmocka_unit_test(the_others_run_after_a_probe_dies_or_hangs),
         cmocka_unit_test(a_policy_is_proved_only_if_its_mounts_hold),
     };
+    const struct CMUnitTest conductor_tests[] = {
+        cmocka_unit_test(the_others_run_after_a_probe_dies_or_hangs),
+    };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests_name("namespace", tests, with_namespaces, NULL) +
+           cmocka_run_group_tests_name("landlock", tests, with_landlock, NULL) +
+           cmocka_run_group_tests(conductor_tests, with_namespaces, NULL);
 }
