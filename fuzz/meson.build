@@ -1,6 +1,8 @@
-targets = ['answer', 'base64', 'call', 'dialogue', 'dns', 'gitconfig', 'gitindex', 'hosts', 'http_body',
-           'http_head', 'policy', 'punycode', 'replies', 'rules', 'socks', 'tls', 'units', 'upstream']
-targets += ['patch', 'stage']
+targets = [
+  'answer', 'base64', 'call', 'dbus', 'dialogue', 'dns', 'gitconfig', 'gitindex', 'globs', 'hosts',
+  'http_body', 'http_head', 'patch', 'policy', 'punycode', 'replies', 'request', 'rules', 'socks',
+  'stage', 'tls', 'units', 'upstream',
+]
 
 # Without libFuzzer they are only compiled, which keeps them building and lets clang-tidy see them.
 shared = static_library('fuzz', 'fuzz.c', dependencies: core)

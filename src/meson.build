@@ -54,6 +54,7 @@ core_sources = files(
   'plan/layout.c',
   'plan/look.c',
   'plan/masks.c',
+  'plan/memo.c',
   'plan/names.c',
   'plan/order.c',
   'plan/output.c',
@@ -78,6 +79,7 @@ core_sources = files(
   'confine/descriptors.c',
   'confine/diagnose.c',
   'confine/execute.c',
+  'confine/hold.c',
   'confine/init.c',
   'confine/keeper.c',
   'confine/landlock.c',
@@ -141,6 +143,12 @@ core_sources = files(
   'supervise/supervise.c',
   'supervise/terminal.c',
   'supervise/watch.c',
+  'serve/backlog.c',
+  'serve/lines.c',
+  'serve/nursery.c',
+  'serve/reply.c',
+  'serve/request.c',
+  'serve/server.c',
 )
 
 cli_sources = files(
@@ -155,8 +163,10 @@ cli_sources = files(
   'cli/probe.c',
   'cli/report.c',
   'cli/run.c',
+  'cli/serve.c',
   'cli/session.c',
   'cli/tool.c',
+  'cli/worker.c',
 )
 
 libraries = [jansson, cares, libmd, zlib]

@@ -6,7 +6,7 @@ bool path_within(const char *path, const char *tree)
 {
     size_t length = strlen(tree);
 
-    if (length == 1)
+    if (length == 1 && tree[0] == '/')
         return true;
     return strncmp(path, tree, length) == 0 && (path[length] == '\0' || path[length] == '/');
 }

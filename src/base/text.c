@@ -29,6 +29,15 @@ void text_blot(char *text, const struct strings *secrets)
     }
 }
 
+uint32_t text_hash(const char *text)
+{
+    uint32_t hash = 2166136261U;
+
+    for (; *text; text++)
+        hash = (hash ^ (unsigned char)*text) * 16777619U;
+    return hash;
+}
+
 bool text_starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;
@@ -71,8 +80,10 @@ size_t character_encode(uint32_t character, char *data)
 }
 
 /* Controls, and the invisible characters that break lines or reorder what follows. */
-static bool steers_display(uint32_t c)
+bool steers_display(uint32_t character)
 {
+    uint32_t c = character;
+
     return c < 0x20 || (c >= 0x7f && c <= 0x9f) || c == 0x61c || (c >= 0x200b && c <= 0x200f) ||
            (c >= 0x2028 && c <= 0x202e) || (c >= 0x2060 && c <= 0x2069) || c == 0xfeff;
 }

@@ -17,6 +17,9 @@ void text_append_list(char *text, size_t size, const char *format, va_list args)
 /* Overwrites each of the secrets with stars, whatever its case. */
 void text_blot(char *text, const struct strings *secrets);
 
+/* FNV-1a. */
+uint32_t text_hash(const char *text);
+
 bool text_starts_with(const char *text, const char *prefix);
 
 /* The length of the well-formed UTF-8 character at `data`, or 0 if there is none. */
@@ -24,6 +27,9 @@ size_t character_decode(const char *data, size_t size, uint32_t *character);
 
 /* Writes at most 4 bytes and returns their number. */
 size_t character_encode(uint32_t character, char *data);
+
+/* Whether a terminal could take the character for a command, or reorder text by it. */
+bool steers_display(uint32_t character);
 
 /* Prints `text` with \xNN for each byte that could steer a terminal or is not UTF-8. */
 void print_escaped(FILE *out, const char *text);

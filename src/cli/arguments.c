@@ -27,6 +27,10 @@ static const struct own_flag {
      "the call, as JSON"},
     {"output", TAKES_OUTPUT, AT(output), "FILE",
      "write the policy to FILE, not to stdout (also -o)"},
+    {"pool", TAKES_POOL, AT(pool), "N",
+     "keep this many sandboxes built (default: 4)"},
+    {"jobs", TAKES_POOL, AT(jobs), "N",
+     "runs at once (default: the pool, or twice the cores)"},
     {"lifeline", TAKES_LIFELINE, AT(lifeline), "N",
      "kill the run once descriptor N is readable or hung up"},
     {"policy", TAKES_POLICY, AT(policy_file), "FILE",
@@ -201,7 +205,8 @@ static int apply_flags(const struct parser *parser, struct policy *policy, struc
     }
     if (settle_workspace(policy, scratch_in_file, policy->scratch, err) < 0)
         return -1;
-    policy->scratch |= parser->arguments->default_scratch && !policy->workspace.text;
+    bool prefers_scratch = parser->arguments->default_scratch || (parser->takes & TAKES_POOL);
+    policy->scratch |= prefers_scratch && !policy->workspace.text;
     return 0;
 }
 

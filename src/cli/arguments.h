@@ -14,6 +14,7 @@ enum takes {
     TAKES_LIFELINE = 1 << 4,
     TAKES_CALL = 1 << 5,
     TAKES_OUTPUT = 1 << 6,
+    TAKES_POOL = 1 << 7,
 };
 
 struct arguments {
@@ -26,6 +27,8 @@ struct arguments {
     const char *lifeline;
     const char *call;
     const char *output;
+    const char *pool;
+    const char *jobs;
     bool has_policy; /* any policy flag was given */
     char **command;  /* what follows the options; ends with NULL */
 };

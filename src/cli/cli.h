@@ -9,6 +9,7 @@
 int run_main(int argc, char **argv);
 int tool_main(int argc, char **argv);
 int learn_main(int argc, char **argv);
+int serve_main(int argc, char **argv);
 int plan_main(int argc, char **argv);
 int diff_main(int argc, char **argv);
 int apply_main(int argc, char **argv);

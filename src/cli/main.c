@@ -15,6 +15,7 @@ static const struct subcommand {
     {"run", run_main, "run a command, confined and supervised"},
     {"tool", tool_main, "make one call of an untrusted tool, and get its answer"},
     {"learn", learn_main, "run a command once, and write a policy for what it used"},
+    {"serve", serve_main, "run many commands, from JSON lines, in sandboxes built ahead"},
     {"plan", plan_main, "show what a run would see, and run nothing"},
     {"diff", diff_main, "show what runs with --stage have written"},
     {"apply", apply_main, "make a stage's changes on the host"},

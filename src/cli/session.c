@@ -48,7 +48,10 @@ int session_plan(struct session *session)
     if (backend_settle(policy, &session->host, &session->plan.arena, err) < 0)
         return -1;
     session->result.backend = policy->backend;
-    return launch_plan(&session->plan, policy, &session->host, err);
+    memo_close(&session->memo);
+    if (memo_open(&session->memo, &session->host, session->orders.await_job, err) < 0)
+        return -1;
+    return launch_plan(&session->plan, policy, &session->memo.host, err);
 }
 
 /* Init wipes pinfold's own arguments. */
@@ -57,7 +60,7 @@ static int copy_command(char *const *words, struct arena *arena, struct launch *
 {
     struct strings copy = {0};
 
-    for (; *words; words++)
+    for (; words && *words; words++)
         if (strings_add(&copy, arena, arena_copy(arena, *words)) < 0)
             return fail_memory(err);
     if (strings_terminate(&copy, arena) < 0)
@@ -66,34 +69,46 @@ static int copy_command(char *const *words, struct arena *arena, struct launch *
     return 0;
 }
 
+static void complete(void *context)
+{
+    struct session *session = context;
+    struct result *result = &session->result;
+    struct error *err = &result->error;
+    struct error later;
+
+    if (err->code == E_COMMAND_NOT_FOUND || err->code == E_COMMAND_NOT_EXECUTABLE)
+        advise_on_command(err, session->program, &session->plan, &session->host);
+    backend_suggest_other(session->plan.policy, &session->host, err);
+    if (result->enforced && plan_check_verified(&session->plan, &session->host, &later) < 0)
+        result_fail_afterwards(result, &later);
+    if (result->enforced)
+        changes_collect(result, &session->plan, &session->host, session->stage);
+    if (session->deliver)
+        session->deliver(session);
+}
+
 void session_run(struct session *session, char **own_argv, char *const *command)
 {
     struct launch launch = {.plan = &session->plan, .own_argv = own_argv};
-    struct result *result = &session->result;
-    struct error *err = &result->error;
-    SCOPED(stage_close) struct stage *stage = NULL;
-    struct error later;
+    struct error *err = &session->result.error;
 
     if (copy_command(command, &session->plan.arena, &launch, err) < 0 ||
         (policy_is_staged(session->plan.policy) &&
-         !(stage = stage_begin_run(&session->plan, &launch.overlays, err)))) {
-        result_fail(result);
+         !(session->stage = stage_begin_run(&session->plan, &launch.overlays, err)))) {
+        result_fail(&session->result);
         return;
     }
-    supervise(&launch, &session->orders, result);
-    if (err->code == E_COMMAND_NOT_FOUND || err->code == E_COMMAND_NOT_EXECUTABLE)
-        advise_on_command(err, launch.argv[0], &session->plan, &session->host);
-    backend_suggest_other(session->plan.policy, &session->host, err);
-    if (!result->enforced)
-        return;
-    if (plan_check_verified(&session->plan, &session->host, &later) < 0)
-        result_fail_afterwards(result, &later);
-    changes_collect(result, &session->plan, &session->host, stage);
+    session->program = launch.argv[0];
+    session->orders.context = session;
+    session->orders.take_result = complete;
+    supervise(&launch, &session->orders, &session->result);
+    stage_close(&session->stage);
 }
 
 void session_release(struct session *session)
 {
     result_release(&session->result);
     plan_release(&session->plan);
+    memo_close(&session->memo);
     arguments_release(&session->arguments);
 }

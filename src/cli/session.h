@@ -2,6 +2,8 @@
 #pragma once
 
 #include "cli/arguments.h"
+#include "plan/memo.h"
+#include "stage/stage.h"
 #include "supervise/supervise.h"
 
 /* Starts zeroed. Each step that fails leaves its error in `result.error`. */
@@ -11,6 +13,12 @@ struct session {
     struct plan plan;
     struct orders orders;
     struct result result;
+    /* If not NULL, gets the result as soon as it is complete. */
+    void (*deliver)(struct session *session);
+
+    struct memo memo; /* what the plan saw of the host */
+    struct stage *stage;
+    const char *program; /* the command's first word */
 };
 
 /* Parses pinfold's whole command line, and takes over the lifeline. */
@@ -19,7 +27,8 @@ int session_parse(struct session *session, char **argv, enum takes takes) MUST_C
 /* Describes the host, and makes the plan. */
 int session_plan(struct session *session) MUST_CHECK;
 
-/* Runs the command under the plan, and completes the result. */
+/* Runs the command under the plan, and completes the result. With `orders.await_job`, whose
+ * context is the session, `command` is NULL. */
 void session_run(struct session *session, char **own_argv, char *const *command);
 
 void session_release(struct session *session);

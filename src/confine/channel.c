@@ -7,18 +7,37 @@
 
 #define SHORT_MESSAGE offsetof(struct message, error)
 
-int channel_send(int channel, enum message_type type, int value)
+void consumption_add(struct consumption *sum, const struct rusage *usage)
+{
+    sum->cpu_us += (usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1000000 +
+                   usage->ru_utime.tv_usec + usage->ru_stime.tv_usec;
+    if (usage->ru_maxrss > sum->max_rss_kb)
+        sum->max_rss_kb = usage->ru_maxrss;
+}
+
+static int send_short(int channel, enum message_type type, int value, struct consumption usage)
 {
     struct message message;
 
     message.type = type;
     message.value = value;
+    message.usage = usage;
     return send(channel, &message, SHORT_MESSAGE, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 ? -1 : 0;
+}
+
+int channel_send(int channel, enum message_type type, int value)
+{
+    return send_short(channel, type, value, (struct consumption){0});
+}
+
+int channel_send_empty(int channel, struct consumption usage)
+{
+    return send_short(channel, MESSAGE_EMPTY, 0, usage);
 }
 
 void channel_fail(int channel, const struct error *err)
 {
-    struct message message = {MESSAGE_FAILED, 0, *err};
+    struct message message = {MESSAGE_FAILED, .error = *err};
 
     send(channel, &message, sizeof(message), MSG_NOSIGNAL);
     _exit(125);

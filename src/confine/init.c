@@ -165,5 +165,8 @@ void init_main(const struct launch *launch, int channel)
     keeper_watch(&init.keeper);
     signal_tree(&init.keeper, SIGKILL);
     keeper_reap(&init.keeper, 0);
+    /* With no child left, PID 1 is alone. The kernel's teardown need not hold up the result. */
+    if (errno == ECHILD && channel_send_empty(channel, init.keeper.usage) == 0)
+        close(channel);
     _exit(0);
 }

@@ -67,12 +67,16 @@ static int report(struct keeper *keeper, int status)
 /* Reaping, unlike exiting, adds up their resource use. */
 bool keeper_reap(struct keeper *keeper, int flags)
 {
+    struct rusage usage;
     int status;
     pid_t pid;
 
-    while ((pid = waitpid(-1, &status, flags | __WALL)) > 0)
+    while ((pid = wait4(-1, &status, flags | __WALL, &usage)) > 0) {
+        if (WIFEXITED(status) || WIFSIGNALED(status))
+            consumption_add(&keeper->usage, &usage);
         if (pid == keeper->command && report(keeper, status) < 0)
             keeper->is_abandoned = true;
+    }
     return pid == 0;
 }
 

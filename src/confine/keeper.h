@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "confine/channel.h"
 #include "confine/launch.h"
 
 struct keeper {
@@ -21,6 +22,7 @@ struct keeper {
     bool terminating;
     bool timed_out;
     bool is_abandoned;
+    struct consumption usage; /* of those that were reaped */
 };
 
 /* Once the command's process exists. */

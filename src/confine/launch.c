@@ -91,6 +91,17 @@ int launch_find_created(struct plan *plan, const struct host *host, struct strin
     return look_as_caller(host, powers, err) < 0 ? -1 : outcome;
 }
 
+bool launch_memo_is_current(const struct memo *memo)
+{
+    struct error ignored;
+    uint32_t powers;
+
+    if (look_as_command(memo->real, &powers, &ignored) < 0)
+        return false;
+    bool is_current = memo_is_current(memo);
+    return look_as_caller(memo->real, powers, &ignored) == 0 && is_current;
+}
+
 static unsigned long optional_namespaces(const struct launch *launch)
 {
     return (launch_has(launch, LAYER_PID_NAMESPACE) ? CLONE_NEWPID : 0UL) |

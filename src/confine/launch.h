@@ -8,14 +8,17 @@
 #pragma once
 
 #include "cgroup/cgroup.h"
+#include "confine/hold.h"
 #include "confine/overlay.h"
 #include "confine/pty.h"
 #include "confine/trial.h"
+#include "plan/memo.h"
 #include "plan/plan.h"
 
 struct launch {
     const struct plan *plan;
     char *const *argv; /* a copy: it must not point into `own_argv` */
+    struct hold *hold; /* if not NULL, the command comes from here, once the sandbox is built */
     char **own_argv;   /* pinfold's own, which init wipes */
     int streams[3];    /* become 0, 1 and 2; each is that number, or above 2 */
     struct pty_request pty;
@@ -51,6 +54,9 @@ int launch_plan(struct plan *plan, const struct policy *policy, const struct hos
                 struct error *err) MUST_CHECK;
 int launch_find_created(struct plan *plan, const struct host *host, struct strings *created,
                         struct error *err) MUST_CHECK;
+
+/* Likewise for memo_is_current. */
+bool launch_memo_is_current(const struct memo *memo);
 
 /* Tells a probe which process is init. */
 int launch_show_trial(const struct launch *launch, const struct sandbox *sandbox,

@@ -41,12 +41,6 @@ int process_conceal(char **argv, struct error *err)
                                                   : 0;
 }
 
-static void wipe_all(const struct strings *strings)
-{
-    for (size_t i = 0; i < strings->count; i++)
-        explicit_bzero((char *)strings->items[i], strlen(strings->items[i]));
-}
-
 /* The parent-death signal is not retroactive, but each helper also ends when its socket does. */
 int process_become_helper(const struct launch *launch, const char *name, int first, int second,
                           struct error *err)
@@ -61,7 +55,6 @@ int process_become_helper(const struct launch *launch, const char *name, int fir
             return fail_setup(err, "cannot open /dev/null");
     if (process_reset_signals(err) < 0)
         return -1;
-    wipe_all(&launch->plan->environment);
-    wipe_all(&launch->plan->secrets);
+    plan_wipe_secrets(launch->plan);
     return process_conceal(launch->own_argv, err);
 }

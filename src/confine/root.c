@@ -272,6 +272,13 @@ static int make_place(struct builder *builder, const struct entry *entry, const 
     return fd_take(&dir);
 }
 
+static int remove_place(struct builder *builder, int dir, const struct entry *entry)
+{
+    if (unlinkat(dir, path_name(entry->path), S_ISDIR(entry->node.mode) ? AT_REMOVEDIR : 0) < 0)
+        return fail_setup(builder->err, "cannot leave out %s", entry->path);
+    return 0;
+}
+
 static int add_entry(struct builder *builder, const struct entry *entry)
 {
     const char *name;
@@ -284,6 +291,8 @@ static int add_entry(struct builder *builder, const struct entry *entry)
     if (entry->kind == ENTRY_PROC && !launch_has(builder->launch, LAYER_PID_NAMESPACE))
         return 0;
     OWNED_FD int mount = make_mount(builder, entry);
+    if (mount < 0 && entry->is_optional && builder->err->code == E_PATH_CHANGED)
+        return remove_place(builder, place, entry);
     if (mount < 0)
         return -1;
     if (mount_attach(mount, place, name) < 0)

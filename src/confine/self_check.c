@@ -38,7 +38,8 @@ static int check_entries(const struct plan *plan, struct error *err)
         bool has_content = S_ISREG(entry->node.mode) || S_ISDIR(entry->node.mode);
         if (entry->kind == ENTRY_MASK && !is_refused(entry->path, R_OK))
             return fail_check(err, "the masked path %s is readable", entry->path);
-        if (has_content && !entry->writable && !is_refused(entry->path, W_OK))
+        if (has_content && !entry->writable && !is_refused(entry->path, W_OK) &&
+            !(entry->is_optional && errno == ENOENT))
             return fail_check(err, "%s is writable", entry->path);
     }
     return 0;

@@ -28,7 +28,6 @@ int egress_start(struct egress *egress, struct launch *launch, struct error *err
     OWNED_FD int setup = -1;
     OWNED_FD int link = -1;
 
-    launch->broker_setup = launch->broker_link = -1;
     if (!network_needs_broker(&launch->plan->policy->network))
         return 0;
     egress->notes = shared_alloc(sizeof(*egress->notes));

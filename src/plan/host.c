@@ -130,6 +130,12 @@ static int describe_kernel(struct host *host, struct error *err)
     return 0;
 }
 
+bool node_equals(const struct node *left, const struct node *right)
+{
+    return left->mode == right->mode && left->device == right->device &&
+           left->inode == right->inode;
+}
+
 const struct host HOST_FILES = {inspect, read_link, list, read_file,
                                 .kernel_mounts = kernel_mounts};
 

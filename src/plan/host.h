@@ -15,6 +15,8 @@ struct node {
     ino_t inode;
 };
 
+bool node_equals(const struct node *left, const struct node *right);
+
 struct identity {
     uid_t uid;
     gid_t gid;

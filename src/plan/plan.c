@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
+#include <string.h>
 #include <sys/stat.h>
 
 bool plan_uses_landlock(const struct plan *plan)
@@ -87,7 +88,46 @@ int plan_make(struct plan *plan, const struct policy *policy, const struct host 
     return 0;
 }
 
+static bool entry_equals(const struct entry *left, const struct entry *right)
+{
+    return left->kind == right->kind && left->writable == right->writable &&
+           node_equals(&left->node, &right->node) && strcmp(left->path, right->path) == 0 &&
+           strcmp(left->text ? left->text : "", right->text ? right->text : "") == 0;
+}
+
+static bool strings_equal(const struct strings *left, const struct strings *right)
+{
+    for (size_t i = 0; i < left->count && i < right->count; i++)
+        if (strcmp(left->items[i], right->items[i]) != 0)
+            return false;
+    return left->count == right->count;
+}
+
+bool plan_builds_the_same(const struct plan *left, const struct plan *right)
+{
+    for (size_t i = 0; i < left->entry_count && i < right->entry_count; i++)
+        if (!entry_equals(&left->entries[i], &right->entries[i]))
+            return false;
+    return left->entry_count == right->entry_count && strcmp(left->cwd, right->cwd) == 0 &&
+           strings_equal(&left->environment, &right->environment) &&
+           strings_equal(&left->sockets, &right->sockets);
+}
+
+static void wipe(const struct strings *strings)
+{
+    for (size_t i = 0; i < strings->count; i++)
+        explicit_bzero((char *)strings->items[i], strlen(strings->items[i]));
+}
+
+void plan_wipe_secrets(const struct plan *plan)
+{
+    wipe(&plan->environment);
+    wipe(&plan->secrets);
+}
+
 void plan_release(struct plan *plan)
 {
+    plan_wipe_secrets(plan);
     arena_release(&plan->arena);
+    *plan = (struct plan){0};
 }

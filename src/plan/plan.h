@@ -49,6 +49,7 @@ struct entry {
     bool writable;
     struct node node;  /* what was checked; for a tmpfs, the mode of its top */
     bool in_host_tree; /* its place lies in a bind: it exists, and nothing may be created there */
+    bool is_optional;  /* nobody asked for it: if the host has changed it, it is left out */
     size_t size;       /* of a verified file */
 };
 
@@ -97,6 +98,9 @@ int plan_make(struct plan *plan, const struct policy *policy, const struct host 
               struct error *err) MUST_CHECK;
 void plan_release(struct plan *plan);
 
+/* Blanks the variables' values, for a process that has no use for them. Releasing does so too. */
+void plan_wipe_secrets(const struct plan *plan);
+
 /* After the run: appends the paths that would have been protected, had they been there before. */
 int plan_find_created(struct plan *plan, const struct host *host, struct strings *created,
                       struct error *err) MUST_CHECK;
@@ -104,6 +108,9 @@ int plan_find_created(struct plan *plan, const struct host *host, struct strings
 /* After the run: fails if the host has put another file in the place of a verified one. */
 int plan_check_verified(const struct plan *plan, const struct host *host,
                         struct error *err) MUST_CHECK;
+
+/* Whether a sandbox that was built for the one is what the other describes. */
+bool plan_builds_the_same(const struct plan *left, const struct plan *right);
 
 /* The innermost mount at or above the clean `path`; NULL if it lies in the bare root. */
 const struct entry *plan_find_mount(const struct plan *plan, const char *path);

@@ -117,7 +117,8 @@ static int find_directories_above(struct planner *planner, const char *path,
 static int add_child(struct planner *planner, const char *path)
 {
     const struct host *host = planner->host;
-    struct entry entry = {ENTRY_BIND, path, .reason = "beside a verified file"};
+    struct entry entry = {ENTRY_BIND, path, .reason = "beside a verified file",
+                          .is_optional = true};
     char target[PATH_MAX];
 
     errno = host->inspect(host, path, &entry.node);

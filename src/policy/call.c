@@ -18,18 +18,8 @@ static const struct option_spec SOURCES = {
 static int read_command(struct reader *reader, json_t *list)
 {
     const struct call *call = reader->context;
-    struct arena *arena = &reader->policy->arena;
 
-    if (!json_is_array(list))
-        return reader_wrong_type(reader, "a list", list);
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const char *word;
-        if (reader_bytes(reader, json_array_get(list, i), &word) < 0)
-            return -1;
-        if (strings_add(call->command, arena, arena_copy(arena, word)) < 0)
-            return fail_memory(reader->err);
-    }
-    return 0;
+    return reader_words(reader, list, call->command);
 }
 
 static int read_staging_root(struct reader *reader, json_t *value)

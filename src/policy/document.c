@@ -62,6 +62,22 @@ int reader_bytes(struct reader *reader, const json_t *value, const char **text)
     return 0;
 }
 
+int reader_words(struct reader *reader, const json_t *list, struct strings *words)
+{
+    struct arena *arena = &reader->policy->arena;
+
+    if (!json_is_array(list))
+        return reader_wrong_type(reader, "a list", list);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const char *word = NULL;
+        if (reader_bytes(reader, json_array_get(list, i), &word) < 0)
+            return -1;
+        if (strings_add(words, arena, arena_copy(arena, word)) < 0)
+            return fail_memory(reader->err);
+    }
+    return 0;
+}
+
 int reader_each(struct reader *reader, json_t *object,
                 int (*read_member)(struct reader *, const char *, json_t *))
 {

@@ -31,6 +31,9 @@ int reader_wrong_type(struct reader *reader, const char *wanted, const json_t *v
 /* A string, or {"base64": ...} for bytes that JSON cannot hold. It may point into `value`. */
 int reader_bytes(struct reader *reader, const json_t *value, const char **text) MUST_CHECK;
 
+/* Appends copies of a list of such strings. */
+int reader_words(struct reader *reader, const json_t *list, struct strings *words) MUST_CHECK;
+
 /* Calls `read_member` for each member of what must be an object. */
 int reader_each(struct reader *reader, json_t *object,
                 int (*read_member)(struct reader *, const char *, json_t *)) MUST_CHECK;

@@ -33,20 +33,6 @@ static void print_name(const char *prefix, const char *path, FILE *out)
     fputs(quote, out);
 }
 
-static bool needs_escape(struct span character)
-{
-    char text[5] = "";
-    char shown[32] = "\\";
-    FILE *out = fmemopen(shown, sizeof(shown), "w");
-
-    memcpy(text, character.data, character.size);
-    if (out) {
-        print_escaped(out, text);
-        fclose(out);
-    }
-    return shown[0] == '\\';
-}
-
 /* A carriage return could hide the line before it, but not if a newline follows. */
 static bool is_text(struct span bytes)
 {
@@ -56,7 +42,7 @@ static bool is_text(struct span bytes)
         uint32_t c;
         size_t length = character_decode(bytes.data, bytes.size, &c);
         struct span character = span_take(&bytes, length);
-        if (length == 0 || (length > 1 && needs_escape(character)) || c == 0x7f)
+        if (length == 0 || (length > 1 && steers_display(c)) || c == 0x7f)
             return false;
         if (c < ' ' && c != '\t' && c != '\n' &&
             !(c == '\r' && bytes.size > 0 && bytes.data[0] == '\n'))

@@ -4,6 +4,7 @@
 #include "egress/egress.h"
 #include "supervise/backend.h"
 #include "supervise/result.h"
+#include "supervise/supervise.h"
 #include "supervise/terminal.h"
 #include "trace/tracer.h"
 
@@ -13,6 +14,7 @@
 
 struct run {
     const struct launch *launch;
+    const struct orders *orders;
     struct result *result;
     struct sandbox sandbox;
     struct egress egress;
@@ -21,7 +23,7 @@ struct run {
     struct streams streams;
     struct terminal terminal;
     int signals;
-    int lifeline; /* -1 if there is none, or it has ended */
+    struct pollfd lifeline;
 
     /* Each step of ending a run is due at a time, and is taken once. */
     double timeout_at;
@@ -32,17 +34,28 @@ struct run {
     bool out_of_patience;
     const char *limit;
 
+    bool is_ready;
     bool started;
     bool exited;
     int wait_status; /* the command's if it `exited`, else init's */
     int stopped_by;  /* the signal that holds the command, on a terminal; or 0 */
     bool channel_has_ended;
     bool tree_is_gone;
+    bool init_is_reaped;
     bool broker_is_busy;
 };
 
 /* watch.c: returns when the tree is gone, and its output delivered or given up on. */
 void run_watch(struct run *run);
+
+/* watch.c: returns whether a held sandbox has been built. */
+bool run_await_ready(struct run *run);
+
+/* watch.c: for one that is not to be used. */
+void run_drop(struct run *run);
+
+/* watch.c: once the tree is gone. */
+void run_reap_init(struct run *run);
 
 /* conclude.c: fills in the result. */
 void run_conclude(struct run *run);

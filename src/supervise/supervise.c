@@ -67,27 +67,61 @@ static void hand_over(struct run *run, struct launch *launch)
     terminal_connect(&run->terminal, launch);
 }
 
-static int start(struct run *run, struct launch *launch, const struct orders *orders)
+static void start_clock(struct run *run)
 {
-    uint64_t timeout_ms = launch->plan->policy->limits.timeout_ms;
+    uint64_t timeout_ms = run->launch->plan->policy->limits.timeout_ms;
+
+    run->timeout_at = timeout_ms ? clock_ms() + (double)timeout_ms : NEVER;
+}
+
+static int start(struct run *run, struct launch *launch)
+{
     struct error *err = &run->result->error;
 
-    if (prepare_output(run, launch, orders, err) < 0 || assess_controls(launch, run->result) < 0)
+    if (prepare_output(run, launch, run->orders, err) < 0 ||
+        assess_controls(launch, run->result) < 0)
         return -1;
     if ((run->signals = signals_watch(err)) < 0 || make_cgroup(run, launch, err) < 0)
         return -1;
-    if (egress_start(&run->egress, launch, err) < 0 ||
-        tracer_start(&run->tracer, launch, err) < 0 ||
-        backend_of(launch->plan)->start(launch, &run->sandbox, err) < 0)
+    if (egress_start(&run->egress, launch, err) < 0 || tracer_start(&run->tracer, launch, err) < 0)
+        return -1;
+    /* After those two are forked, which have no business with the command's arguments. */
+    if (run->orders->await_job && !(launch->hold = hold_new()))
+        return fail_memory(err);
+    if (backend_of(launch->plan)->start(launch, &run->sandbox, err) < 0)
         return -1;
     hand_over(run, launch);
     run->broker_is_busy = run->egress.broker != 0;
-    run->timeout_at = timeout_ms ? clock_ms() + (double)timeout_ms : NEVER;
+    start_clock(run);
     return 0;
 }
 
-static void release(struct run *run)
+static void give_job(struct run *run, double *started_at)
 {
+    const struct job *job =
+        run_await_ready(run) ? run->orders->await_job(run->orders->context) : NULL;
+
+    *started_at = clock_ms();
+    if (job) {
+        hold_release(run->launch->hold, job);
+        start_clock(run);
+    } else {
+        run_drop(run);
+        if (run->result->error.code == E_NONE)
+            error_set(&run->result->error, E_SETUP_FAILED,
+                      "the sandbox died while it was being built");
+    }
+}
+
+static void release(struct run *run, struct launch *launch)
+{
+    if (run->tree_is_gone)
+        run_reap_init(run);
+    /* Left over if the launch failed. */
+    fd_close(&launch->broker_setup);
+    fd_close(&launch->broker_link);
+    fd_close(&launch->tracer);
+    hold_free(launch->hold);
     fd_close(&run->sandbox.pidfd);
     fd_close(&run->sandbox.channel);
     egress_abandon(&run->egress);
@@ -101,21 +135,25 @@ static void release(struct run *run)
 void supervise(struct launch *launch, const struct orders *orders, struct result *result)
 {
     struct run run = {launch,
+                      orders,
                       result,
                       {0, -1, -1, false},
                       .streams = STREAMS_NONE,
                       .signals = -1,
-                      .lifeline = orders->lifeline ? orders->lifeline : -1,
+                      .lifeline = {orders->lifeline ? orders->lifeline : -1, POLLIN, 0},
                       NEVER,
                       NEVER,
                       NEVER};
     double started_at = clock_ms();
 
-    if (start(&run, launch, orders) < 0) {
+    launch->broker_setup = launch->broker_link = launch->tracer = -1;
+    if (start(&run, launch) < 0) {
         if (!plan_uses_landlock(launch->plan))
             diagnose_backend(&result->error, false);
         result_fail(result);
     } else {
+        if (orders->await_job)
+            give_job(&run, &started_at);
         run_watch(&run);
         run_conclude(&run);
     }
@@ -124,5 +162,7 @@ void supervise(struct launch *launch, const struct orders *orders, struct result
         result->truncated |= i != STREAM_ANSWER && result->output[i].omitted > 0;
     }
     result->usage.wall_ms = clock_ms() - started_at;
-    release(&run);
+    if (orders->take_result)
+        orders->take_result(orders->context);
+    release(&run, launch);
 }

@@ -12,6 +12,17 @@ struct orders {
     bool capture;
     int lifeline; /* the run is killed once this is readable or hung up */
     int answer;   /* a pipe from the command, to be captured as a third stream; it is taken over */
+
+    /* While the lifeline is only readable, the run is cancelled with its grace time. */
+    bool cancels_gently;
+    void *context;
+    /*
+     * If not NULL, the sandbox is built first, and this then waits for its command, and sets the
+     * policy's timeout. If it returns NULL, with an error in the result, the sandbox is dropped.
+     */
+    const struct job *(*await_job)(void *context);
+    /* If not NULL, gets the result while the kernel is still taking the empty sandbox apart. */
+    void (*take_result)(void *context);
 };
 
 /*

@@ -58,12 +58,23 @@ static void cancel(struct run *run, int number)
     end_run(run, STATUS_CANCELLED, is_first);
 }
 
-/* Nobody is left to wait for a graceful end. */
-static void lose_caller(struct run *run)
+static void hear_caller(struct run *run, short events)
 {
-    run->lifeline = -1;
+    if (events == POLLIN && run->orders->cancels_gently) {
+        run->lifeline.events = 0;
+        cancel(run, SIGTERM);
+        return;
+    }
+    /* Nobody is left to wait for a graceful end. */
+    run->lifeline.fd = -1;
     run->result->signal = SIGKILL;
     end_run(run, STATUS_CANCELLED, false);
+}
+
+static void set_usage(struct run *run, struct consumption usage)
+{
+    run->result->usage.cpu_ms = (double)usage.cpu_us / 1e3;
+    run->result->usage.max_rss_kb = usage.max_rss_kb;
 }
 
 static void hear_sandbox(struct run *run)
@@ -74,6 +85,11 @@ static void hear_sandbox(struct run *run)
     while ((received = channel_receive(run->sandbox.channel, &message)) > 0) {
         if (message.type == MESSAGE_STARTING) {
             run->started = true;
+        } else if (message.type == MESSAGE_READY) {
+            run->is_ready = true;
+        } else if (message.type == MESSAGE_EMPTY) {
+            run->tree_is_gone = true;
+            set_usage(run, message.usage);
         } else if (message.type == MESSAGE_STOPPED) {
             run->stopped_by = message.value;
         } else if (message.type == MESSAGE_TIMED_OUT) {
@@ -164,28 +180,28 @@ static int time_to_next_step(const struct run *run, double latest)
     return left <= 0 ? 0 : (int)MIN(left + 1, 3600e3);
 }
 
-static double to_ms(struct timeval time)
-{
-    return (double)time.tv_sec * 1e3 + (double)time.tv_usec / 1e3;
-}
-
 /* The kernel lets PID 1 be waited for only when its namespace is empty; a warden exits only then.
  */
-static void reap_init(struct run *run)
+void run_reap_init(struct run *run)
 {
     const struct backend *backend = backend_of(run->launch->plan);
     struct rusage usage = {0};
+    struct consumption sum = {0};
     int status = 0;
 
+    if (run->init_is_reaped)
+        return;
+    run->init_is_reaped = true;
     while (wait4(run->sandbox.init, &status, 0, &usage) < 0 && errno == EINTR)
         continue;
     if (WIFSIGNALED(status) && backend->take_over)
         backend->take_over(run->launch, &run->sandbox, run->egress.broker);
     if (!run->exited)
         run->wait_status = status;
+    consumption_add(&sum, &usage);
+    if (!run->tree_is_gone)
+        set_usage(run, sum);
     run->tree_is_gone = true;
-    run->result->usage.cpu_ms = to_ms(usage.ru_utime) + to_ms(usage.ru_stime);
-    run->result->usage.max_rss_kb = usage.ru_maxrss;
 }
 
 static int wait_and_serve(struct run *run)
@@ -202,12 +218,13 @@ static int wait_and_serve(struct run *run)
         COUNT = TERMINAL + TERMINAL_EVENTS
     };
     /* Only a stop on a terminal needs an answer; all else that init says can wait for its end. */
-    bool listens = run->terminal.master >= 0 && !run->channel_has_ended;
+    short news = run->terminal.master >= 0 ? POLLIN : 0;
+    bool was_gone = run->tree_is_gone;
     struct pollfd events[COUNT] = {
         [SIGNALS] = {run->signals, POLLIN, 0},
-        [LIFELINE] = {run->lifeline, POLLIN, 0},
+        [LIFELINE] = run->lifeline,
         [INIT] = {run->tree_is_gone ? -1 : run->sandbox.pidfd, POLLIN, 0},
-        [CHANNEL] = {listens ? run->sandbox.channel : -1, POLLIN, 0},
+        [CHANNEL] = {run->channel_has_ended ? -1 : run->sandbox.channel, news, 0},
         [BROKER] = {run->broker_is_busy ? run->egress.pidfd : -1, POLLIN, 0},
         [CGROUP] = run->cgroup ? cgroup_want(run->cgroup) : (struct pollfd){.fd = -1},
     };
@@ -217,7 +234,7 @@ static int wait_and_serve(struct run *run)
     if (poll(events, COUNT, time_to_next_step(run, latest)) < 0 && errno != EINTR)
         return -1;
     if (events[INIT].revents)
-        reap_init(run);
+        run_reap_init(run);
     if (events[CHANNEL].revents)
         hear_sandbox(run);
     if (events[BROKER].revents)
@@ -227,17 +244,33 @@ static int wait_and_serve(struct run *run)
     if (events[SIGNALS].revents)
         take_signals(run);
     if (events[LIFELINE].revents)
-        lose_caller(run);
+        hear_caller(run, events[LIFELINE].revents);
     if (run->streams.over_limit)
         meet_limit(run, "output");
     if (run->streams.answer_is_too_large && !run->ended_by_us)
         end_run(run, STATUS_ERROR, false);
-    if (run->cgroup && (events[INIT].revents || events[CGROUP].revents) &&
+    if (run->cgroup && (run->tree_is_gone != was_gone || events[CGROUP].revents) &&
         cgroup_ran_out_of_memory(run->cgroup))
         meet_limit(run, "memory");
     follow_stop(run);
     take_due_steps(run);
     return 0;
+}
+
+bool run_await_ready(struct run *run)
+{
+    while (!run->is_ready && !run->channel_has_ended && run->result->error.code == E_NONE) {
+        struct pollfd events[] = {{run->sandbox.channel, POLLIN, 0}, {run->lifeline.fd, 0, 0}};
+        if ((poll(events, COUNT_OF(events), -1) < 0 && errno != EINTR) || events[1].revents)
+            break;
+        hear_sandbox(run);
+    }
+    return run->is_ready;
+}
+
+void run_drop(struct run *run)
+{
+    end_run(run, STATUS_ERROR, false);
 }
 
 void run_watch(struct run *run)
@@ -248,7 +281,7 @@ void run_watch(struct run *run)
         error_set_errno(&run->result->error, E_SUPERVISION_FAILED, "cannot watch the sandbox");
         force_end(run);
         if (!run->tree_is_gone)
-            reap_init(run);
+            run_reap_init(run);
         break;
     }
     hear_sandbox(run);

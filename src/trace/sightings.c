@@ -51,14 +51,10 @@ void logbook_free(struct logbook *logbook)
         munmap(logbook, sizeof(*logbook));
 }
 
-/* The slot that has this sighting, or the empty one where it belongs. The hash is FNV-1a. */
+/* The slot that has this sighting, or the empty one where it belongs. */
 static uint32_t *find_slot(struct logbook *logbook, enum sighting_kind kind, const char *target)
 {
-    uint32_t hash = 2166136261U + kind;
-
-    for (const char *next = target; *next; next++)
-        hash = (hash ^ (unsigned char)*next) * 16777619U;
-    for (;; hash++) {
+    for (uint32_t hash = text_hash(target) + kind;; hash++) {
         uint32_t *slot = &logbook->slots[hash % SLOTS];
         const struct record *record = *slot ? &logbook->records[*slot - 1] : NULL;
         if (!record ||

@@ -12,7 +12,6 @@ int tracer_start(struct tracer *tracer, struct launch *launch, struct error *err
 {
     int ends[2];
 
-    launch->tracer = -1;
     if (!launch->plan->policy->trace)
         return 0;
     if (!(tracer->logbook = logbook_new()) ||

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import PATIENCE, put, read_line, sh, unenforced
+from harness import PATIENCE, PYTHON, put, read_line, sh, unenforced
 
 WAIT_THEN_READ = 'echo ready; read line; cat "$1"'
 
@@ -133,3 +133,13 @@ def test_in_a_writable_grant_a_change_is_kept_out_and_a_replacement_is_an_error(
     assert "verify_replacement" in unenforced(box.result(*pin(path), "true"))
     assert seen_after(box, overwrite, path, *pin(path)) == ("old", 0)
     assert seen_after(box, replace, path, *pin(path))[1] == 125
+
+
+def test_neighbours_that_come_and_go_do_not_stop_the_run(box):
+    path = put(box.outside / "tool")
+    churn = "import itertools, os, time\nend = time.time() + 60\nfor n in itertools.count():\n" \
+            "  open(str(n), 'w').close(); n > 9 and os.unlink(str(n - 10))\n" \
+            "  time.sleep(0.0002); assert time.time() < end"
+    box.spawn(*PYTHON, "-c", churn, cwd=box.outside)
+    for _ in range(20):
+        assert box.output("--read", box.outside, *pin(path), "cat", path) == path.read_text()

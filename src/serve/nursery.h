@@ -1,0 +1,27 @@
+/*
+ * The process that forks the workers. It is forked before any request is read, so no sandbox starts
+ * from memory that holds another's request, and the server never stops to fork.
+ */
+#pragma once
+
+#include "base/error.h"
+
+#include <sys/types.h>
+
+/* Runs in a worker, with a stream socket to the server: one request line in, one result line out.
+ */
+typedef void worker_main(int socket, void *context);
+
+struct nursery {
+    pid_t pid;
+    int socket;
+};
+
+int nursery_open(struct nursery *nursery, worker_main *work, void *context,
+                 struct error *err) MUST_CHECK;
+
+/* Returns a socket to a new worker, which ends when that is closed. */
+int nursery_order(const struct nursery *nursery, struct error *err) MUST_CHECK;
+
+/* Waits for all the workers, whose sockets must be closed. */
+void nursery_close(struct nursery *nursery);
