@@ -41,7 +41,7 @@ static bool is_text(struct span bytes)
     while (bytes.size > 0) {
         uint32_t c;
         size_t length = character_decode(bytes.data, bytes.size, &c);
-        struct span character = span_take(&bytes, length);
+        span_take(&bytes, length);
         if (length == 0 || (length > 1 && steers_display(c)) || c == 0x7f)
             return false;
         if (c < ' ' && c != '\t' && c != '\n' &&
