@@ -78,7 +78,8 @@ static bool matches(const char *pattern, const char *path)
 void fuzz(struct span input)
 {
     SCOPED(arena_release) struct arena arena = {0};
-    OWNED_MEMORY char *pattern = fuzz_text(fuzz_start(input, LONGEST));
+    OWNED_MEMORY char *pattern =
+        fuzz_text(fuzz_start(input, input.size < LONGEST ? input.size : LONGEST));
     struct error err;
     struct planner planner = {.arena = &arena, .host = &(struct host){.list = list}, .err = &err};
     struct strings found = {0};

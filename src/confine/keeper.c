@@ -9,6 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define REAP_BATCH 64
+
 static int watch_children(struct keeper *keeper, struct error *err)
 {
     sigset_t set;
@@ -71,11 +73,14 @@ bool keeper_reap(struct keeper *keeper, int flags)
     int status;
     pid_t pid;
 
-    while ((pid = wait4(-1, &status, flags | __WALL, &usage)) > 0) {
+    for (int count = 1; (pid = wait4(-1, &status, flags | __WALL, &usage)) > 0; count++) {
         if (WIFEXITED(status) || WIFSIGNALED(status))
             consumption_add(&keeper->usage, &usage);
         if (pid == keeper->command && report(keeper, status) < 0)
             keeper->is_abandoned = true;
+        /* Children can die faster than they are reaped. The signal brings us back for the rest. */
+        if ((flags & WNOHANG) && count == REAP_BATCH)
+            return kill(getpid(), SIGCHLD) == 0;
     }
     return pid == 0;
 }

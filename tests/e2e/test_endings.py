@@ -241,3 +241,21 @@ class TestDuringLaunch:
     def test_timeout_shorter_than_the_launch_is_still_a_timeout(self, box, pid_mode):
         result = box.result(*pid_mode, "--timeout", "1ms", "--grace", "10ms", *SLEEPER)
         assert (result["status"], result["exit_code"]) == ("timeout", 124)
+
+
+ORPHANS = """
+import os
+gate, opener = os.pipe()
+if os.fork() == 0:
+    for _ in range(200):
+        if os.fork() == 0:
+            os.close(opener); os.read(gate, 1); os._exit(0)
+    os._exit(0)
+os.wait(); os.close(opener)
+while sum(name.isdigit() for name in os.listdir("/proc")) > 2:
+    pass
+"""
+
+
+def test_more_orphans_than_one_batch_are_all_reaped(box):
+    assert box.run(*python(ORPHANS)).returncode == 0
