@@ -3,9 +3,13 @@
 
 #include "policy/variables.h"
 
+#include <string.h>
+
 #define SPELL(number) #number
 #define ON_LOOPBACK(port) "127.0.0.1:" SPELL(port)
 #define PROXY ON_LOOPBACK(NETWORK_PROXY_PORT)
+#define JAVA_PROXY(scheme, port)                                                                   \
+    " -D" scheme ".proxyHost=127.0.0.1 -D" scheme ".proxyPort=" SPELL(port)
 #define INSIDE "localhost,127.0.0.1,::1,0.0.0.0,pinfold,127.0.0.0/8"
 #define NIXOS_PATH "/run/current-system/sw/bin"
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -52,6 +56,25 @@ static int pass_on(struct planner *planner, const struct strings *names)
     return 0;
 }
 
+/* Java heeds neither TMPDIR, HOME nor the proxy variables, and Landlock can redirect nothing. */
+static int add_java_options(struct planner *planner)
+{
+    static const char BY_PROXY[] = JAVA_PROXY("http", NETWORK_PROXY_PORT)
+        JAVA_PROXY("https", NETWORK_PROXY_PORT) " -Dhttp.nonProxyHosts=";
+    const char *tmp = planner_own_path(planner, "tmp");
+    const char *home = planner->plan->home;
+
+    if (!tmp)
+        return fail_memory(planner->err);
+    /* It has no escape for a quote, and does not start if one is unmatched. */
+    if (strchr(tmp, '"') || strchr(home, '"'))
+        return 0;
+    return put(planner,
+               arena_format(planner->arena,
+                            "JAVA_TOOL_OPTIONS=-Djava.io.tmpdir=\"%s\" -Duser.home=\"%s\"%s", tmp,
+                            home, network_has_egress(&planner->policy->network) ? BY_PROXY : ""));
+}
+
 static int add_defaults(struct planner *planner)
 {
     const struct plan *plan = planner->plan;
@@ -64,6 +87,8 @@ static int add_defaults(struct planner *planner)
     const char *cache =
         plan_uses_landlock(plan) ? planner_own_path(planner, "tmp/.cache") : "/tmp/.cache";
     if (home && !home->writable && set(planner, "XDG_CACHE_HOME", cache) < 0)
+        return -1;
+    if (plan_uses_landlock(plan) && add_java_options(planner) < 0)
         return -1;
     for (size_t i = 0; i < planner->settings.count; i++)
         if (put(planner, planner->settings.items[i]) < 0)

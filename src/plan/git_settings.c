@@ -180,7 +180,9 @@ static int copy_ignore_file(struct digest *digest)
         return fail_memory(digest->planner->err);
     text_append(setting.value, sizeof(setting.value), "%s", copy);
     add_setting(digest, &setting, 0);
-    return planner_impose(digest->planner, copy, text, "git: the user's list to ignore");
+    return planner_add(
+        digest->planner,
+        (struct entry){ENTRY_FILE, copy, "git: the user's list to ignore", .text = text});
 }
 
 /* Git gives up at a file that exists and cannot be read, so it is pointed at others. */

@@ -118,21 +118,23 @@ static bool holds_any(const struct strings *sorted, const char *tree)
 
 static int queue_children(struct planner *planner, const struct entry *parent)
 {
-    const struct host *host = planner->host;
     struct listing listing;
 
     if (planner_list(planner, parent->path, &listing) < 0)
         return -1;
     for (size_t i = 0; i < listing.count; i++) {
-        struct entry child = {ENTRY_BIND,
-                              planner_join(planner, parent->path, listing.items[i].name),
-                              .reason = parent->reason};
-        if (!child.path)
+        const char *path = planner_join(planner, parent->path, listing.items[i].name);
+        struct resolution found;
+        if (!path)
             return fail_memory(planner->err);
-        if (S_ISLNK(listing.items[i].type) || host->inspect(host, child.path, &child.node) != 0)
+        if (S_ISLNK(listing.items[i].type))
             continue;
-        if ((S_ISDIR(child.node.mode) || S_ISREG(child.node.mode)) &&
-            planner_add(planner, child) < 0)
+        if (planner_resolve(planner, path, &found) < 0)
+            return -1;
+        if (!found.cause && found.hop_count == 0 &&
+            (S_ISDIR(found.node.mode) || S_ISREG(found.node.mode)) &&
+            planner_add(planner,
+                        (struct entry){ENTRY_BIND, path, parent->reason, .node = found.node}) < 0)
             return -1;
     }
     return 0;

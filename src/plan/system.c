@@ -41,9 +41,10 @@ static const struct baseline_group HOST_NETWORK = {
     {"/etc/resolv.conf", "/etc/hosts", "/etc/host.conf", "/etc/gai.conf"},
 };
 
-/* Landlock cannot put the sandbox's own in their place. */
-static const struct baseline_group HOST_NAMES = {
-    "so that localhost resolves", {"/etc/nsswitch.conf", "/etc/hosts"},
+/* Landlock can neither put the sandbox's own file in place of one, nor make one absent. */
+static const struct baseline_group WITH_LANDLOCK[] = {
+    {"so that localhost resolves", {"/etc/nsswitch.conf", "/etc/hosts"}},
+    {"pip fails if it is there and unreadable", {"/etc/debian_version"}},
 };
 /* clang-format on */
 
@@ -103,9 +104,9 @@ int plan_baseline(struct planner *planner)
             return -1;
     if (policy->baseline && add_java(planner) < 0)
         return -1;
-    if (policy->baseline && plan_uses_landlock(planner->plan) &&
-        add_group(planner, &HOST_NAMES) < 0)
-        return -1;
+    for (size_t i = 0; i < COUNT_OF(WITH_LANDLOCK) && policy->baseline; i++)
+        if (plan_uses_landlock(planner->plan) && add_group(planner, &WITH_LANDLOCK[i]) < 0)
+            return -1;
     bool has_network = policy->network.unrestricted || network_has_egress(&policy->network);
     if ((has_network || policy->baseline) && add_group(planner, &CERTIFICATES) < 0)
         return -1;

@@ -3,7 +3,7 @@ fake_host = static_library('fake_host', 'fake_host.c', dependencies: [core, cmoc
 
 names = [
   'base', 'capture', 'cgroup', 'dialogue', 'layouts', 'learn', 'network_rules', 'plan',
-  'plan_properties', 'policy_file', 'probes',
+  'plan_landlock', 'plan_properties', 'policy_file', 'probes',
 ]
 foreach name : names
   test(name, executable('test_' + name, 'test_' + name + '.c',
