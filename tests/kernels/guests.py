@@ -33,6 +33,7 @@ class Guest:
     series: str
     architecture: Architecture
     kernel_metapackage: str
+    more_packages: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -49,11 +50,14 @@ class Guest:
         return CACHE / self.name / "outcome"
 
 
+# For the guest whose Landlock can contain child processes.
+EVERYDAY_TOOLS = ("cmake", "gcc", "gdb-minimal", "git", "libc6-dev", "make", "strace", "tar")
+
 GUESTS = {
     guest.name: guest
     for guest in (
         Guest("6.1", AMD64, "linux-image-amd64"),
-        Guest("6.12", AMD64, "linux-image-6.12-amd64"),
+        Guest("6.12", AMD64, "linux-image-6.12-amd64", EVERYDAY_TOOLS),
         Guest("6.1", ARM64, "linux-image-arm64"),
     )
 }

@@ -76,7 +76,8 @@ def unpack(packages: list[Path], tree: Path) -> None:
 
 def prepare(guest: Guest) -> str:
     """Fill guest.system unless it is cached, and return the kernel's release."""
-    contents = " ".join((guest.kernel_metapackage, *USERLAND))
+    packages = (*USERLAND, *guest.more_packages)
+    contents = " ".join((guest.kernel_metapackage, *packages))
     stamp = guest.system / "contents"
     if not stamp.exists() or stamp.read_text() != contents:
         say(f"downloading and unpacking {guest.name}")
@@ -86,7 +87,7 @@ def prepare(guest: Guest) -> str:
         with tempfile.TemporaryDirectory(dir=guest.system.parent) as state:
             apt = Apt(Path(state), guest.architecture.debian)
             release = download_kernel(apt, guest)
-            apt.run("apt-get", "install", "--download-only", "-y", *USERLAND)
+            apt.run("apt-get", "install", "--download-only", "-y", *packages)
             unpack(sorted(apt.archives.glob("*.deb")), guest.system)
         # What the packages' install scripts would have done. Compiling Python's library anew at
         # every start would take an emulated guest many seconds.

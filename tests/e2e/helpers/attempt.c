@@ -4,6 +4,8 @@
  *   attempt NAME [ARG...]                    print "ok" or the name of the errno
  *   attempt --failing CALL ERRNO COMMAND...  run COMMAND on a "host" where CALL does nothing
  *                                            and gives ERRNO (a number; 0 feigns success)
+ *   attempt --container COMMAND...           run COMMAND under a filter like a container's
+ *   attempt --landlock ...                   run a command on an older "kernel": see inject.c
  *   attempt --inject ...                     make one call of one process fail: see inject.c
  *   attempt --describe PATH...               show these paths from inside: see describe.c
  *
@@ -365,6 +367,16 @@ static int call_with_nonsense(const struct call *call)
     return print_outcome(syscall(call->number, -1L, -1L, -1L, -1L, -1L, -1L));
 }
 
+static int exec_with_filter(struct sock_fprog program, char **command)
+{
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0 &&
+        prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &program) == 0) {
+        execv(command[0], command);
+    }
+    perror("attempt");
+    return 2;
+}
+
 static int exec_with_failing_call(const struct call *call, long error, char **command)
 {
     struct sock_filter code[] = {
@@ -373,13 +385,36 @@ static int exec_with_failing_call(const struct call *call, long error, char **co
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (unsigned)error),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
-    struct sock_fprog program = {.len = COUNT(code), .filter = code};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0 &&
-        prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &program) == 0) {
-        execv(command[0], command);
-    }
-    perror("attempt");
-    return 2;
+    return exec_with_filter((struct sock_fprog){COUNT(code), code}, command);
+}
+
+#define REFUSE(call, error)                                                                        \
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##call, 0, 1),                                         \
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (error))
+
+/* Of what Docker's default profile refuses, all that a sandbox might want. */
+static int exec_as_in_container(char **command)
+{
+    const unsigned namespaces = CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC |
+                                CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET;
+    /* clang-format off */
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        REFUSE(clone3, ENOSYS), REFUSE(unshare, EPERM), REFUSE(setns, EPERM),
+        REFUSE(mount, EPERM), REFUSE(umount2, EPERM), REFUSE(pivot_root, EPERM),
+        REFUSE(open_tree, EPERM), REFUSE(move_mount, EPERM), REFUSE(mount_setattr, EPERM),
+        REFUSE(fsopen, EPERM), REFUSE(fsconfig, EPERM), REFUSE(fsmount, EPERM),
+        REFUSE(sethostname, EPERM), REFUSE(pidfd_getfd, EPERM), REFUSE(kcmp, EPERM),
+        REFUSE(keyctl, EPERM), REFUSE(add_key, EPERM), REFUSE(bpf, EPERM),
+        REFUSE(io_uring_setup, EPERM), REFUSE(open_by_handle_at, EPERM),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_clone, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args)),
+        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, namespaces, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    /* clang-format on */
+    return exec_with_filter((struct sock_fprog){COUNT(code), code}, command);
 }
 
 int main(int argc, char **argv)
@@ -389,6 +424,12 @@ int main(int argc, char **argv)
 
     if (argc > 5 && strcmp(argv[1], "--inject") == 0) {
         return inject_main(&argv[2]);
+    }
+    if (argc > 4 && strcmp(argv[1], "--landlock") == 0) {
+        return landlock_main(&argv[2]);
+    }
+    if (argc > 2 && strcmp(argv[1], "--container") == 0) {
+        return exec_as_in_container(&argv[2]);
     }
     if (argc > 2 && strcmp(argv[1], "--describe") == 0) {
         return describe_main(&argv[2]);

@@ -24,6 +24,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -37,16 +38,46 @@
 
 /* The calls that the tests have a rule for. Variants share a name, to hide the architecture. */
 static const char *const NAMES[] = {
-    NAMED(brk),         NAMED(clock_gettime), NAMED(clone),      NAMED(close),
-    NAMED(epoll_pwait), NAMED(execve),        NAMED(fcntl),      NAMED(fstat),
-    NAMED(getcwd),      NAMED(getegid),       NAMED(geteuid),    NAMED(getgid),
-    NAMED(getpid),      NAMED(gettid),        NAMED(getuid),     NAMED(lseek),
-    NAMED(fstatfs),     NAMED(ioctl),         NAMED(madvise),    NAMED(mmap),
-    NAMED(mprotect),    NAMED(munmap),        NAMED(pivot_root), NAMED(seccomp),
-    NAMED(sendto),      NAMED(sigaltstack),   NAMED(umask),      NAMED(wait4),
-    NAMED(waitid),      [SYS_ppoll] = "poll",
+    NAMED(brk),
+    NAMED(clock_gettime),
+    NAMED(clone),
+    NAMED(close),
+    NAMED(epoll_pwait),
+    NAMED(execve),
+    NAMED(fcntl),
+    NAMED(fstat),
+    NAMED(getcwd),
+    NAMED(getegid),
+    NAMED(geteuid),
+    NAMED(getgid),
+    NAMED(getpid),
+    NAMED(gettid),
+    NAMED(getuid),
+    NAMED(lseek),
+    NAMED(fstatfs),
+    NAMED(ioctl),
+    NAMED(madvise),
+    NAMED(mmap),
+    NAMED(mprotect),
+    NAMED(munmap),
+    NAMED(pivot_root),
+    NAMED(seccomp),
+    NAMED(sendto),
+    NAMED(sigaltstack),
+    NAMED(umask),
+    NAMED(wait4),
+    NAMED(waitid),
+    [SYS_ppoll] = "poll",
+    NAMED(prctl),
+    NAMED(read),
+    NAMED(set_robust_list),
+    [SYS_faccessat] = "access",
+    [SYS_readlinkat] = "readlink",
 #ifdef __x86_64__
-    NAMED(poll),        NAMED(epoll_wait),
+    NAMED(access),
+    NAMED(readlink),
+    NAMED(poll),
+    NAMED(epoll_wait),
 #endif
 };
 
@@ -276,4 +307,72 @@ int inject_main(char **args)
         if (tracer.processes[i].pid)
             report("left", &tracer.processes[i]);
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+/* Whether a kernel with this ABI knows all that a ruleset's attributes ask for. */
+static bool knows(long abi, pid_t pid, const struct __ptrace_syscall_info *info)
+{
+    unsigned long asked[3] = {0}; /* files, network, scopes */
+    int file_rights = 13 + (abi >= 2) + (abi >= 3) + (abi >= 5) + (abi >= 9);
+
+    for (size_t i = 0; i < COUNT(asked) && 8 * i < info->entry.args[1]; i++)
+        trace(PTRACE_PEEKDATA, pid, info->entry.args[0] + 8 * i, (unsigned long)&asked[i]);
+    return !(asked[0] >> file_rights) && (abi >= 4 || !asked[1]) && (abi >= 6 || !asked[2]);
+}
+
+static void play_kernel(pid_t pid, long reported, long real)
+{
+    bool was_asked = false;
+    long answer = 0;
+    int status;
+
+    while (waitpid(pid, &status, 0) == pid && WIFSTOPPED(status)) {
+        struct __ptrace_syscall_info info = {0};
+        bool is_ours = WSTOPSIG(status) == SYSCALL_STOP || status >> 16;
+        trace(PTRACE_GET_SYSCALL_INFO, pid, sizeof(info), (unsigned long)&info);
+        long call = info.op == PTRACE_SYSCALL_INFO_ENTRY ? (long)info.entry.nr : -1;
+        if (answer)
+            set_result(pid, answer);
+        answer = 0;
+        if (call == SYS_clone && was_asked)
+            break;
+        if (call == SYS_landlock_create_ruleset) {
+            was_asked = true;
+            answer = info.entry.args[2] ? reported : knows(real, pid, &info) ? 0 : -EINVAL;
+        }
+        if (answer)
+            skip_call(pid);
+        trace(PTRACE_SYSCALL, pid, 0, is_ours ? 0 : (unsigned long)WSTOPSIG(status));
+    }
+    trace(PTRACE_DETACH, pid, 0, 0);
+}
+
+/*
+ * attempt --landlock REPORTED REAL PROGRAM [ARG...]
+ *
+ * Becomes PROGRAM, on a "kernel" that reports one Landlock ABI and has the features of another.
+ * The tracer is no child of PROGRAM's, and lets go when that has asked and then forks.
+ */
+int landlock_main(char **args)
+{
+    pid_t program = getpid();
+    int gate[2];
+    char byte;
+
+    (void)prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0UL, 0UL, 0UL);
+    require(pipe2(gate, O_CLOEXEC) == 0, "pipe");
+    pid_t between = fork();
+    if (between == 0 && fork() == 0) {
+        require(trace(PTRACE_SEIZE, program, 0, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC) &&
+                    write(gate[1], "", 1) == 1,
+                "seize");
+        play_kernel(program, strtol(args[0], NULL, 10), strtol(args[1], NULL, 10));
+    }
+    if (between == 0)
+        _exit(0);
+    close(gate[1]);
+    require(between > 0 && waitpid(between, NULL, 0) > 0 && read(gate[0], &byte, 1) == 1, "tracer");
+    execv(args[2], &args[2]);
+    perror(args[2]);
+    return 2;
 }

@@ -1,12 +1,13 @@
 """The table of steps. A step returns a line of detail, or raises StepFailed."""
 
 import json
+import shutil
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import cgroups, refusals, systemd
+from . import cgroups, refusals, restrictions, systemd
 from .context import ATTEMPT, PINFOLD, PROJECT, Context, StepFailed
 
 # Every step runs once for each, under the account of this name in the guest.
@@ -23,6 +24,14 @@ CORE = [
         "system_calls",
     )
 ]
+
+LANDLOCK = [
+    f"tests/e2e/test_landlock_{subject}.py"
+    for subject in ("choice", "files", "network", "processes")
+]
+EVERYDAY = "tests/e2e/test_landlock_everyday.py"
+# These need programs, or files in /etc, that no guest has.
+NOT_IN_GUESTS = "certificates or java or npm or system_table or Terminal or venv"
 
 
 @dataclass(frozen=True)
@@ -57,8 +66,8 @@ def unit(context: Context) -> str:
 
 def end_to_end(context: Context, selection: list[str], cgroup: Path | None = None) -> str:
     done = context.run(
-        sys.executable, "-B", "-m", "pytest", *selection,
-        "-m", "not tools and not exhaustive", "-k", context.keyword,
+        sys.executable, "-B", "-m", "pytest",
+        "-m", "not tools and not exhaustive", "-k", context.keyword, *selection,
         "-q", "-rfEs", "--durations=10", "-p", "no:cacheprovider",
         environment={
             "PINFOLD_BIN": PINFOLD,
@@ -91,6 +100,17 @@ def limits(context: Context) -> str:
     return end_to_end(context, ["tests/e2e/test_limits.py", "tests/e2e/test_user.py"], shell)
 
 
+def landlock(context: Context) -> str:
+    return end_to_end(context, LANDLOCK)
+
+
+def landlock_everyday(context: Context) -> str:
+    """A later -m or -k replaces an earlier one."""
+    with_tools = ["-m", "", "-k", f"({context.keyword or 'test'}) and not ({NOT_IN_GUESTS})"]
+    with restrictions.sysctl("user.max_user_namespaces", "0"):
+        return end_to_end(context, [EVERYDAY, *(with_tools if shutil.which("gcc") else [])])
+
+
 STEPS = {
     "probe": Step("pinfold probe", probe),
     "userns-clone-off": Step(
@@ -107,6 +127,10 @@ STEPS = {
     "cgroup-placement": Step("where a run's cgroup goes on v2", cgroups.placement),
     "systemd": Step("limits in a scope from systemd", systemd.scopes, seconds=300),
     "limits": Step("the end-to-end tests of limits and --user", limits, seconds=900),
+    "landlock": Step("the Landlock backend's end-to-end tests", landlock, seconds=1800),
+    "landlock-everyday": Step(
+        "everyday work with Landlock, and no user namespaces", landlock_everyday, seconds=1800
+    ),
     "unit": Step("the unit tests", unit, seconds=900, by_default=False),
     "e2e": Step("the core end-to-end tests", core, seconds=1800),
     "e2e-rest": Step("the other end-to-end tests", beyond_core, seconds=1800, by_default=False),
