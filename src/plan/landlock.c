@@ -133,8 +133,8 @@ static int queue_children(struct planner *planner, const struct entry *parent)
             return -1;
         if (!found.cause && found.hop_count == 0 &&
             (S_ISDIR(found.node.mode) || S_ISREG(found.node.mode)) &&
-            planner_add(planner,
-                        (struct entry){ENTRY_BIND, path, parent->reason, .node = found.node}) < 0)
+            planner_add(planner, (struct entry){ENTRY_BIND, path, parent->reason,
+                                                .node = found.node, .is_optional = true}) < 0)
             return -1;
     }
     return 0;

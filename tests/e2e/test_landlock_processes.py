@@ -154,7 +154,7 @@ def end(ending, process):
 class TestEndings:
     @staticmethod
     def flags(ending):
-        return "--grace", "20ms", "--timeout", milliseconds(1000) if ending == "timeout" else "1h"
+        return "--grace", "20ms", "--timeout", milliseconds(1500) if ending == "timeout" else "1h"
 
     @staticmethod
     def check(box, ending, run):

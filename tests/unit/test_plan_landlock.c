@@ -74,6 +74,16 @@ TEST(a_link_beside_a_mask_gets_no_rule)
     assert_true(can_open(world, "/srv", true));
 }
 
+TEST(a_neighbour_of_a_mask_may_go_before_the_run_starts)
+{
+    struct world *world = world_with_abi(6);
+
+    world_add(world, "/srv/secret /srv/other");
+    assert_planned(world, LANDLOCK "read=/srv deny=/srv/secret");
+    assert_true(world_entry(world, "/srv/other")->is_optional);
+    assert_false(world_entry(world, "/srv")->is_optional);
+}
+
 TEST(children_need_scopes_and_a_list_of_them)
 {
     struct world *world = world_with_abi(5);
@@ -129,6 +139,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_file_is_readable_unless_it_lies_within_a_deny),
         cmocka_unit_test(a_link_beside_a_mask_gets_no_rule),
+        cmocka_unit_test(a_neighbour_of_a_mask_may_go_before_the_run_starts),
         cmocka_unit_test(children_need_scopes_and_a_list_of_them),
         cmocka_unit_test(a_secret_that_would_need_a_mask_in_a_writable_grant_is_refused),
         cmocka_unit_test(the_private_home_links_to_grants_in_dot_directories),

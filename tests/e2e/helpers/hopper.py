@@ -13,7 +13,7 @@ import signal
 import sys
 import time
 
-HOPS = 10000
+HOPS = 50000
 
 
 def hop():
@@ -27,7 +27,7 @@ def hop():
         if sys.argv[2] == "sessions":
             with contextlib.suppress(OSError):
                 os.setsid()
-        if count == 10:
+        if count == 3:
             os.write(1, b"ready\n")
         if unread.poll(0) or time.monotonic() > deadline:
             break

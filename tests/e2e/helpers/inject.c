@@ -320,7 +320,8 @@ static bool knows(long abi, pid_t pid, const struct __ptrace_syscall_info *info)
     return !(asked[0] >> file_rights) && (abi >= 4 || !asked[1]) && (abi >= 6 || !asked[2]);
 }
 
-static void play_kernel(pid_t pid, long reported, long real)
+/* Returns whether the program is still there, and stopped. */
+static bool play_kernel(pid_t pid, long reported, long real)
 {
     bool was_asked = false;
     long answer = 0;
@@ -335,7 +336,7 @@ static void play_kernel(pid_t pid, long reported, long real)
             set_result(pid, answer);
         answer = 0;
         if (call == SYS_clone && was_asked)
-            break;
+            return true;
         if (call == SYS_landlock_create_ruleset) {
             was_asked = true;
             answer = info.entry.args[2] ? reported : knows(real, pid, &info) ? 0 : -EINVAL;
@@ -344,7 +345,7 @@ static void play_kernel(pid_t pid, long reported, long real)
             skip_call(pid);
         trace(PTRACE_SYSCALL, pid, 0, is_ours ? 0 : (unsigned long)WSTOPSIG(status));
     }
-    trace(PTRACE_DETACH, pid, 0, 0);
+    return false;
 }
 
 /*
@@ -357,8 +358,11 @@ int landlock_main(char **args)
 {
     pid_t program = getpid();
     int gate[2];
+    cpu_set_t processors;
     char byte;
 
+    require(sched_getaffinity(0, sizeof(processors), &processors) == 0, "affinity");
+    stay_on_this_processor();
     (void)prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0UL, 0UL, 0UL);
     require(pipe2(gate, O_CLOEXEC) == 0, "pipe");
     pid_t between = fork();
@@ -366,7 +370,10 @@ int landlock_main(char **args)
         require(trace(PTRACE_SEIZE, program, 0, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC) &&
                     write(gate[1], "", 1) == 1,
                 "seize");
-        play_kernel(program, strtol(args[0], NULL, 10), strtol(args[1], NULL, 10));
+        if (play_kernel(program, strtol(args[0], NULL, 10), strtol(args[1], NULL, 10))) {
+            (void)sched_setaffinity(program, sizeof(processors), &processors);
+            trace(PTRACE_DETACH, program, 0, 0);
+        }
     }
     if (between == 0)
         _exit(0);
