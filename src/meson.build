@@ -1,5 +1,6 @@
 compile_filters = executable('compile-filters',
-  'confine/filters/compile.c', 'confine/filters/rules.c',
+  'confine/filters/bpf.c', 'confine/filters/compile.c', 'confine/filters/compress.c',
+  'confine/filters/rules.c',
   include_directories: sources,
   dependencies: dependency('libseccomp', version: '>= 2.5', native: true),
   c_args: sanitized ? ['-DFOR_SANITIZERS'] : [],

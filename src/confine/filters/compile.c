@@ -6,6 +6,7 @@
  * costs a second trip through the kernel's compiler. So each stage is compiled alone, and each
  * "allow" in it becomes a jump to its end, where a launch puts the next stage.
  */
+#include "confine/filters/compress.h"
 #include "confine/filters/rules.h"
 
 #include <err.h>
@@ -16,11 +17,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-struct program {
-    struct sock_filter code[BPF_MAXINSNS];
-    size_t length;
-};
 
 static void check(int outcome, const char *what)
 {
@@ -49,7 +45,7 @@ static void add_rule(scmp_filter_ctx context, const struct rule *rule)
 }
 
 static void compile_stage(const struct stage_rules *stage, uint32_t architecture,
-                          struct program *program)
+                          struct bpf_program *program)
 {
     scmp_filter_ctx context = seccomp_init(stage->otherwise);
     FILE *file = tmpfile();
@@ -70,40 +66,30 @@ static void compile_stage(const struct stage_rules *stage, uint32_t architecture
 
     if (fseek(file, 0, SEEK_SET) < 0)
         err(1, "cannot read a filter back");
-    program->length = fread(program->code, sizeof(program->code[0]), BPF_MAXINSNS, file);
+    program->length =
+        (unsigned short)fread(program->code, sizeof(program->code[0]), BPF_MAXINSNS, file);
     if (program->length == 0 || !feof(file) || fclose(file) != 0)
         errx(1, "cannot read a filter back");
 }
 
-static size_t emitted;
-
-static void emit(struct sock_filter instruction)
+/* Returns its length. */
+static size_t emit_stage(enum filter_stage stage, uint32_t architecture)
 {
-    emitted++;
-    printf("    {0x%02x, %u, %u, 0x%08x},\n", instruction.code, instruction.jt, instruction.jf,
-           instruction.k);
-}
+    static struct bpf_program original;
+    static struct bpf_program shorter;
+    const char *only = STAGE_RULES[stage].only;
+    struct scope scope = {architecture, stage < STAGE_BAD_ARGUMENTS,
+                          only ? seccomp_syscall_resolve_name_arch(architecture, only) : -1};
 
-static void emit_stage(const struct stage_rules *stage, uint32_t architecture)
-{
-    static struct program program;
-
-    compile_stage(stage, architecture, &program);
-    if (stage->only) {
-        int call = seccomp_syscall_resolve_name_arch(architecture, stage->only);
-        if (call < 0)
-            errx(1, "this architecture has no call %s", stage->only);
-        emit((struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
-                                          offsetof(struct seccomp_data, nr)));
-        emit((struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)call, 1, 0));
-        emit((struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)program.length));
-    }
-    for (size_t i = 0; i < program.length; i++) {
-        struct sock_filter instruction = program.code[i];
-        bool allows = instruction.code == (BPF_RET | BPF_K) && instruction.k == SECCOMP_RET_ALLOW;
-        uint32_t to_end = (uint32_t)(program.length - i - 1);
-        emit(allows ? (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, to_end) : instruction);
-    }
+    if (only && scope.only < 0)
+        errx(1, "this architecture has no call %s", only);
+    compile_stage(&STAGE_RULES[stage], architecture, &original);
+    compress(&original, scope, &shorter);
+    compress_check(&original, scope, &shorter);
+    for (const struct sock_filter *step = shorter.code; step < shorter.code + shorter.length;
+         step++)
+        printf("    {0x%02x, %u, %u, 0x%08x},\n", step->code, step->jt, step->jf, step->k);
+    return shorter.length;
 }
 
 /* For the tracer's reports. Calls from 1024 on do not exist. */
@@ -121,6 +107,7 @@ static void emit_names(uint32_t architecture)
 int main(int argc, char **argv)
 {
     uint32_t architecture = argc == 2 ? seccomp_arch_resolve_name(argv[1]) : 0;
+    size_t emitted = 0;
 
     /* The rules assume the argument order and constants that these two share. */
     if (architecture != SCMP_ARCH_X86_64 && architecture != SCMP_ARCH_AARCH64)
@@ -128,7 +115,7 @@ int main(int argc, char **argv)
     printf("/* Generated from src/confine/filters/rules.c. */\n#include <linux/filter.h>\n");
     for (int stage = 0; stage < STAGE_COUNT; stage++) {
         printf("\nstatic const struct sock_filter CODE_%d[] = {\n", stage);
-        emit_stage(&STAGE_RULES[stage], architecture);
+        emitted += emit_stage((enum filter_stage)stage, architecture);
         printf("};\n");
     }
     printf(
