@@ -16,6 +16,7 @@
 #include "confine/self_check.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -53,9 +54,7 @@ static int supply_broker(const struct launch *launch, struct error *err)
     return execute_await_broker(launch, err);
 }
 
-/* Init speaks when this process has been moved into the new root, and init has no privilege left.
- */
-static int await_root(int init, struct node *root, struct error *err)
+static int await_init(int init, struct node *root, struct error *err)
 {
     errno = EPIPE;
     if (read(init, root, sizeof(*root)) != sizeof(*root))
@@ -96,20 +95,25 @@ static int enter_cwd(const char *cwd, struct error *err)
     return chdir(cwd) < 0 ? fail_setup(err, "cannot enter the working directory %s", cwd) : 0;
 }
 
+/* Init has more to do, so this process makes the namespaces that the root does not need. */
 static int enter_namespaces(const struct launch *launch, int init, struct error *err)
 {
+    int flags = (launch_has(launch, LAYER_IPC_NAMESPACE) ? CLONE_NEWIPC : 0) |
+                (launch_has(launch, LAYER_UTS_NAMESPACE) ? CLONE_NEWUTS : 0) |
+                (launch_has(launch, LAYER_CGROUP_NAMESPACE) ? CLONE_NEWCGROUP : 0);
+
     if (launch_has(launch, LAYER_PID_NAMESPACE) && send_proc(launch, init, err) < 0)
         return -1;
+    if (unshare(flags) < 0)
+        return fail_privileged(err, "cannot create namespaces");
     if (!launch->plan->policy->network.unrestricted && send_network(init, err) < 0)
         return -1;
-    return launch_has(launch, LAYER_UTS_NAMESPACE) ? set_hostname(launch->plan->hostname, err) : 0;
+    return flags & CLONE_NEWUTS ? set_hostname(launch->plan->hostname, err) : 0;
 }
 
-static int confine(const struct launch *launch, int init, struct error *err)
+/* While init builds the root. */
+static int give_up_powers(const struct launch *launch, int init, struct error *err)
 {
-    const struct plan *plan = launch->plan;
-    struct node root;
-
     if (enter_namespaces(launch, init, err) < 0 || supply_broker(launch, err) < 0 ||
         lead_group(err) < 0)
         return -1;
@@ -121,13 +125,29 @@ static int confine(const struct launch *launch, int init, struct error *err)
         return -1;
     if (launch_has(launch, LAYER_SECCOMP) && apply_filter(launch, err) < 0)
         return -1;
-    if (await_root(init, &root, err) < 0 || descriptors_replace_devices(plan->policy, err) < 0)
+    return launch_has(launch, LAYER_SELF_CHECK) ? self_check_process(launch->plan, err) : 0;
+}
+
+/* In the new root, while init detaches the old one and gives up its own powers. */
+static int settle_in(const struct launch *launch, struct error *err)
+{
+    if (descriptors_replace_devices(launch->plan->policy, err) < 0)
         return -1;
     if (launch_has(launch, LAYER_LANDLOCK) && landlock_apply(launch, err) < 0)
         return -1;
-    if (launch_has(launch, LAYER_SELF_CHECK) && self_check(launch, &root, err) < 0)
+    return launch_has(launch, LAYER_SELF_CHECK) ? self_check_entries(launch->plan, err) : 0;
+}
+
+static int confine(const struct launch *launch, int init, struct error *err)
+{
+    struct node root;
+
+    if (give_up_powers(launch, init, err) < 0 || await_init(init, &root, err) < 0 ||
+        settle_in(launch, err) < 0 || await_init(init, &root, err) < 0)
         return -1;
-    return enter_cwd(plan->cwd, err) < 0 ? -1 : begin_trace(launch, err);
+    if (launch_has(launch, LAYER_SELF_CHECK) && self_check_root(&root, err) < 0)
+        return -1;
+    return enter_cwd(launch->plan->cwd, err) < 0 ? -1 : begin_trace(launch, err);
 }
 
 void command_main(const struct launch *launch, int channel, int init)

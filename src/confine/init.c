@@ -122,6 +122,14 @@ static int join_network(int command, struct error *err)
     return 0;
 }
 
+static int tell(int command, const struct node *root, struct error *err)
+{
+    return send(command, root, sizeof(*root), MSG_NOSIGNAL) < 0
+               ? fail_setup(err, "cannot reach the command's process")
+               : 0;
+}
+
+/* The command's process is told twice: when it is in the new root, and when it may go. */
 static int build(const struct launch *launch, struct init *init, struct error *err)
 {
     int command = open_terminal(launch, init, err) < 0 ? -1 : start_command(launch, init, err);
@@ -129,16 +137,15 @@ static int build(const struct launch *launch, struct init *init, struct error *e
 
     if (command < 0 || keeper_prepare(&init->keeper, &launch->plan->policy->limits, err) < 0)
         return -1;
-    if (root_enter(launch, (struct root_parts){command, init->devpts}, &root, err) < 0)
+    if (root_enter(launch, (struct root_parts){command, init->devpts}, &root, err) < 0 ||
+        tell(command, &root, err) < 0 || root_detach_old(launch, err) < 0)
         return -1;
     if (!launch->plan->policy->network.unrestricted && join_network(command, err) < 0)
         return -1;
     if (privileges_drop(err) < 0 || privileges_freeze(err) < 0 ||
         seccomp_apply(WITH(STAGE_INIT), err) < 0)
         return -1;
-    if (send(command, &root, sizeof(root), MSG_NOSIGNAL) < 0)
-        return fail_setup(err, "cannot reach the command's process");
-    return 0;
+    return tell(command, &root, err);
 }
 
 /* From PID 1 of a namespace, -1 means that namespace; from anywhere else, all the user has. */

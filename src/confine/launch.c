@@ -102,14 +102,6 @@ bool launch_memo_is_current(const struct memo *memo)
     return look_as_caller(memo->real, powers, &ignored) == 0 && is_current;
 }
 
-static unsigned long optional_namespaces(const struct launch *launch)
-{
-    return (launch_has(launch, LAYER_PID_NAMESPACE) ? CLONE_NEWPID : 0UL) |
-           (launch_has(launch, LAYER_IPC_NAMESPACE) ? CLONE_NEWIPC : 0UL) |
-           (launch_has(launch, LAYER_UTS_NAMESPACE) ? CLONE_NEWUTS : 0UL) |
-           (launch_has(launch, LAYER_CGROUP_NAMESPACE) ? CLONE_NEWCGROUP : 0UL);
-}
-
 int launch_show_trial(const struct launch *launch, const struct sandbox *sandbox, struct error *err)
 {
     if (launch->trial && handover_send(launch->trial->witness, &sandbox->pidfd, 1) < 0)
@@ -139,7 +131,8 @@ int launch_start(const struct launch *launch, struct sandbox *sandbox, struct er
     OWNED_FD int outer = ends[0];
     OWNED_FD int inner = ends[1];
 
-    sandbox->init = namespaces_clone(optional_namespaces(launch), &sandbox->pidfd, err);
+    sandbox->init = namespaces_clone(launch_has(launch, LAYER_PID_NAMESPACE) ? CLONE_NEWPID : 0,
+                                     &sandbox->pidfd, err);
     if (sandbox->init < 0)
         return -1;
     if (sandbox->init == 0) {

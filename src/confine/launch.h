@@ -2,7 +2,7 @@
  * Starting a sandbox. Two processes build it side by side:
  *
  *   init     PID 1 (init.c). Builds the root, then reaps and holds the lifeline.
- *   command  its child (command.c). Makes the network namespace, gives up its privileges, waits
+ *   command  its child (command.c). Makes the other namespaces, gives up its privileges, waits
  *            for the root, checks the result and becomes the command.
  */
 #pragma once

@@ -86,13 +86,13 @@ int mount_bind(const char *source, const char *target)
     return (int)syscall(SYS_mount, source, target, NULL, (unsigned long)MS_BIND, NULL);
 }
 
-int mount_pivot(int root, size_t old_count)
+int mount_pivot(int root)
 {
-    /* With both arguments the same, the old root ends up on top of the new; see pivot_root(2). */
-    if (fchdir(root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0)
-        return -1;
-    while (old_count-- > 0)
-        if (syscall(SYS_umount2, ".", UMOUNT_DETACH) < 0)
-            return -1;
-    return 0;
+    /* With both arguments the same, no directory is needed for the old root; see pivot_root(2). */
+    return fchdir(root) < 0 ? -1 : (int)syscall(SYS_pivot_root, ".", ".");
+}
+
+int mount_detach_old(void)
+{
+    return (int)syscall(SYS_umount2, ".", UMOUNT_DETACH);
 }

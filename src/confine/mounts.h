@@ -31,6 +31,8 @@ int mount_make_all_private(void) MUST_CHECK;
 /* Binds by path, relative to the current directory: only for trees that nobody else can change. */
 int mount_bind(const char *source, const char *target) MUST_CHECK;
 
-/* Makes `root` the root of every process in the namespace, and detaches the old one, which
- * is a stack of `old_count` mounts. */
-int mount_pivot(int root, size_t old_count) MUST_CHECK;
+/* Makes `root` the root of every process in the namespace. The old one ends up on top of it. */
+int mount_pivot(int root) MUST_CHECK;
+
+/* After mount_pivot: detaches the uppermost mount of the old root. */
+int mount_detach_old(void) MUST_CHECK;

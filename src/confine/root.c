@@ -366,7 +366,7 @@ static int finish(struct builder *builder, struct node *root)
     if (fstat(root_fd(builder), &status) < 0 ||
         mount_set_read_only(root_fd(builder), true, false) < 0)
         return fail_setup(builder->err, "cannot seal the root");
-    if (mount_pivot(root_fd(builder), builder->overlay_count > 0 ? 2 : 1) < 0)
+    if (mount_pivot(root_fd(builder)) < 0)
         return fail_privileged(builder->err, "cannot move into the new root");
     *root = (struct node){status.st_mode, status.st_dev, status.st_ino};
     return 0;
@@ -390,4 +390,12 @@ int root_enter(const struct launch *launch, struct root_parts parts, struct node
         fd_close(&builder.overlays[--builder.overlay_count]);
     umask(callers_umask);
     return outcome;
+}
+
+int root_detach_old(const struct launch *launch, struct error *err)
+{
+    /* In a staged run, the mount that holds the overlays lies on top of it. */
+    if ((launch->overlays.count > 0 && mount_detach_old() < 0) || mount_detach_old() < 0)
+        return fail_privileged(err, "cannot detach the host's root");
+    return 0;
 }

@@ -13,3 +13,6 @@ struct root_parts {
  * identity. */
 int root_enter(const struct launch *launch, struct root_parts parts, struct node *root,
                struct error *err) MUST_CHECK;
+
+/* Until this is done, ".." at the top of the new root leads into the old one. */
+int root_detach_old(const struct launch *launch, struct error *err) MUST_CHECK;

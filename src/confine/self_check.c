@@ -18,7 +18,7 @@ static bool is_refused(const char *path, int mode)
 }
 
 /* An old root that was not detached lies on top of the new one, where "/.." would find it. */
-static int check_root(const struct node *root, struct error *err)
+int self_check_root(const struct node *root, struct error *err)
 {
     struct stat status;
 
@@ -26,12 +26,10 @@ static int check_root(const struct node *root, struct error *err)
         return fail_check(err, "the host's root is still there");
     if (!is_refused("/", W_OK) || !is_refused("/run", W_OK))
         return fail_check(err, "the root is writable");
-    if (!is_refused("/proc/sys/kernel/core_pattern", W_OK) && errno != ENOENT)
-        return fail_check(err, "the kernel's settings are writable");
     return 0;
 }
 
-static int check_entries(const struct plan *plan, struct error *err)
+int self_check_entries(const struct plan *plan, struct error *err)
 {
     for (size_t i = 0; i < plan->entry_count; i++) {
         const struct entry *entry = &plan->entries[i];
@@ -42,7 +40,9 @@ static int check_entries(const struct plan *plan, struct error *err)
             !(entry->is_optional && errno == ENOENT))
             return fail_check(err, "%s is writable", entry->path);
     }
-    return 0;
+    if (!is_refused("/proc/sys/kernel/core_pattern", W_OK) && errno != ENOENT)
+        return fail_check(err, "the kernel's settings are writable");
+    return self_check_workspace(plan, err);
 }
 
 /*
@@ -68,8 +68,10 @@ static int check_privileges(const struct plan *plan, struct error *err)
     return remnant ? fail_check(err, "%s", remnant) : 0;
 }
 
-static int check_workspace(const char *workspace, struct error *err)
+int self_check_workspace(const struct plan *plan, struct error *err)
 {
+    const char *workspace = plan->workspace;
+
     if (access(workspace, W_OK | X_OK) == 0)
         return 0;
     error_set_errno(err, E_SELF_CHECK_FAILED, "self-check: the workspace %s is not writable",
@@ -81,14 +83,5 @@ static int check_workspace(const char *workspace, struct error *err)
 
 int self_check_process(const struct plan *plan, struct error *err)
 {
-    if (check_privileges(plan, err) < 0 || check_filters(plan->policy, err) < 0)
-        return -1;
-    return check_workspace(plan->workspace, err);
-}
-
-int self_check(const struct launch *launch, const struct node *root, struct error *err)
-{
-    if (self_check_process(launch->plan, err) < 0 || check_root(root, err) < 0)
-        return -1;
-    return check_entries(launch->plan, err);
+    return check_privileges(plan, err) < 0 ? -1 : check_filters(plan->policy, err);
 }

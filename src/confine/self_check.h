@@ -1,12 +1,18 @@
-/* The last step before the command: trying, from its place, what must work and what must not. */
+/* Before the command starts, its process checks that the controls hold, each once it is in place.
+ */
 #pragma once
 
-#include "confine/launch.h"
+#include "plan/plan.h"
 
-/* `root` is the identity that root_enter gave. Creates no file. */
-int self_check(const struct launch *launch, const struct node *root, struct error *err) MUST_CHECK;
-
-/* The part of it that holds in either backend: privileges, the filter, a writable workspace. */
+/* Its identity, privileges and filter. */
 int self_check_process(const struct plan *plan, struct error *err) MUST_CHECK;
+
+int self_check_workspace(const struct plan *plan, struct error *err) MUST_CHECK;
+
+/* With namespaces: the masks, what is read-only, and the workspace. */
+int self_check_entries(const struct plan *plan, struct error *err) MUST_CHECK;
+
+/* With namespaces: that `root` is the root, and the host's is gone. */
+int self_check_root(const struct node *root, struct error *err) MUST_CHECK;
 
 #define fail_check(err, ...) fail(err, E_SELF_CHECK_FAILED, "self-check: " __VA_ARGS__)

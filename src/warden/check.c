@@ -64,8 +64,8 @@ int check_ward(const struct launch *launch, struct error *err)
 {
     const struct plan *plan = launch->plan;
 
-    if (self_check_process(plan, err) < 0 || check_reading(plan, err) < 0 ||
-        check_writing(plan, err) < 0)
+    if (self_check_process(plan, err) < 0 || self_check_workspace(plan, err) < 0 ||
+        check_reading(plan, err) < 0 || check_writing(plan, err) < 0)
         return -1;
     return check_reach(plan->policy, err);
 }

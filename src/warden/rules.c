@@ -1,7 +1,6 @@
 #include "warden/rules.h"
 
 #include "confine/mounts.h"
-#include "confine/ruleset.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
@@ -55,21 +54,23 @@ static int allow_entry(const struct ruleset *ruleset, const struct entry *entry,
     }
 }
 
-int rules_apply(const struct launch *launch, struct error *err)
+int rules_open(struct ruleset *ruleset, const struct launch *launch, struct error *err)
 {
-    const struct plan *plan = launch->plan;
     /* No port gets a rule: that would open it on every host. */
     const struct handled handled = {TO_WRITE | MAKE_DEVICES | ACCESS_RESOLVE_UNIX,
-                                    plan->policy->network.unrestricted ? 0 : ACCESS_TCP,
+                                    launch->plan->policy->network.unrestricted ? 0 : ACCESS_TCP,
                                     SCOPE_ABSTRACT_UNIX | SCOPE_SIGNAL};
-    SCOPED(ruleset_close) struct ruleset ruleset = {.fd = -1};
 
-    if (ruleset_open(&ruleset, handled, launch->landlock_abi) < 0)
+    if (ruleset_open(ruleset, handled, launch->landlock_abi) < 0)
         return fail_setup(err, "cannot make a Landlock ruleset");
-    for (size_t i = 0; i < plan->entry_count; i++)
-        if (allow_entry(&ruleset, &plan->entries[i], err) < 0)
-            return -1;
-    if (ruleset_allow_passed(&ruleset, plan) < 0 || ruleset_enforce(&ruleset) < 0)
-        return fail_setup(err, "cannot apply Landlock");
     return 0;
+}
+
+int rules_fill(const struct ruleset *ruleset, const struct plan *plan, struct error *err)
+{
+    for (size_t i = 0; i < plan->entry_count; i++)
+        if (allow_entry(ruleset, &plan->entries[i], err) < 0)
+            return -1;
+    return ruleset_allow_passed(ruleset, plan) < 0 ? fail_setup(err, "cannot grant the descriptors")
+                                                   : 0;
 }

@@ -1,6 +1,11 @@
-/* The plan as a Landlock ruleset. */
+/* The plan as a Landlock ruleset. The warden fills it in while the ward loads its filter. */
 #pragma once
 
 #include "confine/launch.h"
+#include "confine/ruleset.h"
 
-int rules_apply(const struct launch *launch, struct error *err) MUST_CHECK;
+int rules_open(struct ruleset *ruleset, const struct launch *launch, struct error *err) MUST_CHECK;
+
+/* Needs the private directory, and the command's descriptors. */
+int rules_fill(const struct ruleset *ruleset, const struct plan *plan,
+               struct error *err) MUST_CHECK;

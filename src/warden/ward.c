@@ -8,8 +8,8 @@
 #include "confine/resources.h"
 #include "confine/seccomp.h"
 #include "warden/check.h"
-#include "warden/rules.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -50,27 +50,38 @@ static int apply_filter(const struct launch *launch, int warden, struct error *e
     return handover_send(warden, &listener, 1) < 0 ? fail_setup(err, "cannot reach the warden") : 0;
 }
 
-static int confine(const struct launch *launch, int warden, struct error *err)
+static int apply_rules(const struct launch *launch, int warden, struct ruleset *ruleset,
+                       struct error *err)
+{
+    errno = EPIPE;
+    if (read(warden, &(char){0}, 1) != 1)
+        return fail_setup(err, "cannot hear from the warden");
+    if (launch_has(launch, LAYER_LANDLOCK) && ruleset_enforce(ruleset) < 0)
+        return fail_setup(err, "cannot apply Landlock");
+    ruleset_close(ruleset);
+    return 0;
+}
+
+static int confine(const struct launch *launch, int warden, struct ruleset *ruleset,
+                   struct error *err)
 {
     const char *cwd = launch->plan->cwd;
 
     if (leave_warden(launch, err) < 0 || execute_await_broker(launch, err) < 0 ||
         resources_apply(launch, err) < 0)
         return -1;
-    if (launch_has(launch, LAYER_LANDLOCK) && rules_apply(launch, err) < 0)
-        return -1;
-    if (apply_filter(launch, warden, err) < 0)
+    if (apply_filter(launch, warden, err) < 0 || apply_rules(launch, warden, ruleset, err) < 0)
         return -1;
     if (launch_has(launch, LAYER_SELF_CHECK) && check_ward(launch, err) < 0)
         return -1;
     return chdir(cwd) < 0 ? fail_setup(err, "cannot enter the working directory %s", cwd) : 0;
 }
 
-void ward_main(const struct launch *launch, int channel, int warden)
+void ward_main(const struct launch *launch, int channel, int warden, struct ruleset *ruleset)
 {
     struct error err;
 
-    if (confine(launch, warden, &err) < 0)
+    if (confine(launch, warden, ruleset, &err) < 0)
         channel_fail(channel, &err);
     execute_command(launch, channel, warden);
 }

@@ -15,6 +15,7 @@
 #include "confine/ruleset.h"
 #include "warden/desk.h"
 #include "warden/private.h"
+#include "warden/rules.h"
 #include "warden/tree.h"
 #include "warden/ward.h"
 
@@ -29,6 +30,7 @@
 struct warden {
     struct keeper keeper; /* first, so that its callbacks can find the rest */
     struct desk desk;
+    int ward; /* a socket; if it closed at a failure, the ward would report that as the cause */
     bool has_directory;
 };
 
@@ -76,45 +78,66 @@ static int scope_self(const struct launch *launch, struct error *err)
     return 0;
 }
 
-/* If the ward fails before it has a listener, it says why itself. */
-static int start_ward(const struct launch *launch, struct warden *warden, struct error *err)
+/* Returns a socket to it. */
+static int start_ward(const struct launch *launch, struct warden *warden, struct ruleset *ruleset,
+                      struct error *err)
 {
-    struct keeper *keeper = &warden->keeper;
     int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_setup(err, "cannot make a channel to the command's process");
     OWNED_FD int ours = ends[0];
+    OWNED_FD int theirs = ends[1];
     pid_t pid = fork();
     if (pid < 0)
         return fail_setup(err, "cannot create the command's process");
     if (pid == 0) {
         fd_close(&ours);
-        ward_main(launch, keeper->channel, ends[1]);
+        ward_main(launch, warden->keeper.channel, theirs, ruleset);
     }
-    keeper->command = warden->desk.command = pid;
-    if (fd_close_others((int[]){keeper->channel, launch->broker_link, ours, SANITIZER_FD}, 4) < 0)
-        return fail_setup(err, "cannot close descriptors");
-    if (keeper_prepare(keeper, &launch->plan->policy->limits, err) < 0)
-        return -1;
-    if (handover_receive(ours, &keeper->served, 1) == 0)
+    warden->keeper.command = warden->desk.command = pid;
+    return fd_take(&ours);
+}
+
+/* A ward that has failed has said why itself. */
+static int meet_ward(struct keeper *keeper, int ward, struct error *err)
+{
+    if (send(ward, "", 1, MSG_NOSIGNAL) == 1 && handover_receive(ward, &keeper->served, 1) == 0)
         notify_tune(keeper->served);
     else if (errno != EPIPE && errno != ECONNRESET)
         return fail_setup(err, "cannot hear from the command's process");
     return 0;
 }
 
+static int furnish(const struct launch *launch, struct warden *warden, struct error *err)
+{
+    SCOPED(ruleset_close) struct ruleset ruleset = {.fd = -1};
+
+    if (rules_open(&ruleset, launch, err) < 0 ||
+        (warden->ward = start_ward(launch, warden, &ruleset, err)) < 0 ||
+        private_make(launch->plan, &warden->has_directory, err) < 0)
+        return -1;
+    return rules_fill(&ruleset, launch->plan, err);
+}
+
 static int build(const struct launch *launch, struct warden *warden, struct error *err)
 {
-    if (leave_caller(launch, warden->keeper.channel, err) < 0 || lower_self(launch, err) < 0 ||
+    struct keeper *keeper = &warden->keeper;
+
+    if (leave_caller(launch, keeper->channel, err) < 0 || lower_self(launch, err) < 0 ||
         scope_self(launch, err) < 0)
         return -1;
-    if (private_make(launch->plan, &warden->has_directory, err) < 0)
-        return -1;
-    warden->keeper.reports_stops = launch->pty.socket >= 0;
+    keeper->reports_stops = launch->pty.socket >= 0;
     if (launch->pty.socket >= 0 && pty_open_on_host(&launch->pty, err) < 0)
         return -1;
-    return start_ward(launch, warden, err);
+    if (furnish(launch, warden, err) < 0)
+        return -1;
+    if (fd_close_others((int[]){keeper->channel, launch->broker_link, warden->ward, SANITIZER_FD},
+                        4) < 0)
+        return fail_setup(err, "cannot close descriptors");
+    if (keeper_prepare(keeper, &launch->plan->policy->limits, err) < 0)
+        return -1;
+    return meet_ward(keeper, warden->ward, err);
 }
 
 static void signal_tree(struct keeper *keeper, int number)
