@@ -17,7 +17,9 @@ from ground import (BACKENDS, LINGER, PATIENCE, PINFOLD, Fault, Ground, children
 BASELINE_BYTES = 4 << 20  # enough to fill every buffer that a capture keeps
 GROWTH_KB = 1024
 TIMEOUT = ["--timeout", "1500ms", "--grace", "100ms"]
-MODES = {"direct": [], "--max-output": ["--max-output", "1024G"], "--json": ["--json"]}
+MODES: dict[str, list[str]] = {
+    "direct": [], "--max-output": ["--max-output", "1024G"], "--json": ["--json"],
+}
 
 
 def tree_peak_kb(pid: int) -> int:
