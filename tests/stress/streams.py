@@ -73,10 +73,12 @@ def neglect(ground: Ground, flags: list[str], mode: str, reader: str) -> None:
     """The command holds a FIFO open, whose end therefore shows that the command is gone."""
     workspace = ground.new_directory()
     os.mkfifo(workspace / "alive")
-    chatter = 'i=0; while [ $((i += 1)) -lt 300 ]; do printf "%4096s"; done'
+    chatter = 'i=0; while [ $((i += 1)) -lt 20 ]; do printf "%100000s"; done'
     argv = ["sh", "-c", f"trap '' TERM PIPE; exec 3>alive; echo >&3; {chatter}; exec {LINGER}"]
     policy = [*flags, *TIMEOUT, "--workspace", str(workspace)]
     ours, theirs = os.openpty() if reader == "stalled terminal" else os.pipe()
+    # Now the pipe has room, but less than a write of its usual capacity needs.
+    os.write(theirs, b"x" * 50_000 if reader == "stalled pipe" else b"")
     with contextlib.ExitStack() as stack:
         output = stack.enter_context(open(ours, "rb"))
         alive = os.open(workspace / "alive", os.O_RDONLY | os.O_NONBLOCK)
