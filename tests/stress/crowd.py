@@ -144,8 +144,8 @@ def draw(kinds: list[Kind], count: int) -> list[Run]:
     runs = []
     for number in range(count):
         lingers, races = number % 5 == 0, number % 20 == 1
-        # Squared, since most of the steps that could be cut short come early.
-        kill_at = random.random() ** 2 if lingers or races else None
+        # On a logarithmic scale, since most of the steps that could be cut short come early.
+        kill_at = 10 ** random.uniform(-3, 0) if lingers or races else None
         runs.append(Run(random.choice(kinds), token(), random.randrange(100),
                         random.random() < 0.5, kill_at, lingers))
     return runs

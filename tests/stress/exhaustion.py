@@ -105,7 +105,7 @@ def namespaces(ground: Ground, _: bool) -> Iterator[str]:
             return ["unshare", "--map-root-user", "sh", "-c",
                     f'echo {most} >/proc/sys/user/{setting} && exec "$@"', "sh"]
 
-        yield sweep(ground, setting, [], limited, range(5), "limit on namespaces")
+        yield sweep(ground, setting, [], limited, range(5), f"{setting}|limit on namespaces")
 
 
 def memory(ground: Ground, is_short: bool) -> Iterator[str]:
