@@ -99,6 +99,8 @@ core_sources = files(
   'confine/ruleset.c',
   'confine/seccomp.c',
   'confine/self_check.c',
+  'confine/sources.c',
+  'confine/teardown.c',
   'confine/filters/bpf.c',
   'warden/attributes.c',
   'warden/check.c',

@@ -102,6 +102,7 @@ static int take_policy_flag(struct parser *parser, const struct option_spec *opt
         return fail_memory(err);
     flags[parser->flag_count++] = (struct flag){option, value};
     parser->flags = flags;
+    parser->arguments->has_policy |= option->type != OPTION_BACKEND;
     return 0;
 }
 
@@ -220,7 +221,7 @@ int arguments_parse(struct arguments *arguments, char **words, enum takes takes,
     if (take_flags(&parser, err) < 0)
         return -1;
     arguments->command = parser.next;
-    arguments->has_policy = arguments->policy_file || parser.flag_count > 0;
+    arguments->has_policy |= arguments->policy_file || arguments->default_scratch;
     if (arguments->help)
         return 0;
     if (runs_command && !arguments->command[0]) {

@@ -1,6 +1,5 @@
 #include "cli/cli.h"
 
-#include "base/text.h"
 #include "cli/session.h"
 #include "confine/descriptors.h"
 #include "probe/view.h"
@@ -45,17 +44,6 @@ static int print_findings(const struct findings *findings, bool json)
     return status;
 }
 
-/* --backend says what to probe. Alone it is no policy, and so needs no workspace. */
-static bool names_policy(char **words)
-{
-    for (; *words; words++)
-        if (text_starts_with(*words, "--") && strcmp(*words, "--") != 0 &&
-            strcmp(*words, "--json") != 0 && strcmp(*words, "--backend") != 0 &&
-            !text_starts_with(*words, "--backend="))
-            return true;
-    return false;
-}
-
 int probe_main(int argc, char **argv)
 {
     SCOPED(session_release) struct session session = {0};
@@ -68,7 +56,7 @@ int probe_main(int argc, char **argv)
         return cli_refuse(err, arguments->json);
     if (arguments->help)
         return print_help();
-    if (arguments->has_policy && names_policy(argv + 2)) {
+    if (arguments->has_policy) {
         if (descriptors_check(&arguments->policy, err) < 0 || session_plan(&session) < 0)
             return cli_refuse(err, arguments->json);
         request.plan = &session.plan;

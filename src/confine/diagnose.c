@@ -126,6 +126,8 @@ static int try_inside(struct identity identity, struct error *err)
         return -1;
     if (mount_make_all_private() < 0)
         return fail_privileged(err, "cannot change mounts");
+    if (unshare(CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP | CLONE_NEWNET) < 0)
+        return fail_privileged(err, "cannot create namespaces");
     return proc_new(err);
 }
 
@@ -139,8 +141,7 @@ bool diagnose_namespaces_are_refused(void)
     /* With SIGCHLD ignored there would be no status to wait for. */
     if (signal(SIGCHLD, SIG_DFL) == SIG_ERR)
         return false;
-    pid_t pid = namespaces_clone(
-        CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP | CLONE_NEWNET, &pidfd, &err);
+    pid_t pid = namespaces_clone(CLONE_NEWPID, &pidfd, &err);
     if (pid == 0)
         _exit(try_inside(identity, &err) < 0 && err.code == E_BACKEND_UNAVAILABLE);
     if (pid < 0)

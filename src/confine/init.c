@@ -17,6 +17,7 @@
 #include "confine/process.h"
 #include "confine/root.h"
 #include "confine/seccomp.h"
+#include "confine/teardown.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -29,6 +30,7 @@
 struct init {
     struct keeper keeper;
     int devpts; /* made early for a terminal; else -1 */
+    int mounts; /* see teardown.h */
 };
 
 /*
@@ -137,6 +139,8 @@ static int build(const struct launch *launch, struct init *init, struct error *e
 
     if (command < 0 || keeper_prepare(&init->keeper, &launch->plan->policy->limits, err) < 0)
         return -1;
+    if (teardown_prepare(launch, &init->mounts, err) < 0)
+        return -1;
     if (root_enter(launch, (struct root_parts){command, init->devpts}, &root, err) < 0 ||
         tell(command, &root, err) < 0 || root_detach_old(launch, err) < 0)
         return -1;
@@ -164,7 +168,8 @@ static bool serve_broker(struct keeper *keeper, short events)
 
 void init_main(const struct launch *launch, int channel)
 {
-    struct init init = {{channel, signal_tree, serve_broker, .served = launch->broker_link}, -1};
+    struct init init = {
+        {channel, signal_tree, serve_broker, .served = launch->broker_link}, -1, -1};
     struct error err;
 
     if (prepare(launch, channel, &err) < 0 || build(launch, &init, &err) < 0)
@@ -175,5 +180,6 @@ void init_main(const struct launch *launch, int channel)
     /* With no child left, PID 1 is alone. The kernel's teardown need not hold up the result. */
     if (errno == ECHILD && channel_send_empty(channel, init.keeper.usage) == 0)
         close(channel);
+    teardown_defer(init.mounts);
     _exit(0);
 }

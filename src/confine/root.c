@@ -12,6 +12,7 @@
 #include "confine/mounts.h"
 #include "confine/namespaces.h"
 #include "confine/proc.h"
+#include "confine/sources.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -38,8 +39,9 @@ struct builder {
     struct error *err;
     struct own_mount own[16]; /* the root, then those that enclose the current entry */
     size_t depth;
-    int overlays[OVERLAY_MAX];
-    size_t overlay_count;
+    struct sources sources;
+    int parent; /* the directory that `sibling` was created in; most entries go beside the last */
+    const char *sibling;
 };
 
 static const struct entry ROOT = {ENTRY_COVER, "/", .reason = "the root"};
@@ -47,64 +49,6 @@ static const struct entry ROOT = {ENTRY_COVER, "/", .reason = "the root"};
 static int root_fd(const struct builder *builder)
 {
     return builder->own[0].fd;
-}
-
-/* The index of the overlay that `path` is seen through, or -1. */
-static int find_overlay(const struct builder *builder, const char *path)
-{
-    for (size_t i = 0; i < builder->overlay_count; i++)
-        if (path_within(path, builder->launch->overlays.items[i].tree))
-            return (int)i;
-    return -1;
-}
-
-/* An overlay numbers its files anew, and shows what earlier runs left: only the type is known. */
-static int open_staged(struct builder *builder, int dir, const char *path,
-                       const struct entry *entry)
-{
-    OWNED_FD int on_host =
-        mount_open_checked(AT_FDCWD, entry->path, entry->path, &entry->node, builder->err);
-    OWNED_FD int fd = on_host < 0 ? -1 : open_resolved(dir, path, O_PATH | O_NOFOLLOW, BENEATH);
-    struct stat status;
-
-    if (on_host < 0)
-        return -1;
-    if (fd < 0 && errno != ENOENT && errno != ENOTDIR && errno != ELOOP)
-        return fail_setup(builder->err, "cannot open %s in the stage", entry->path);
-    if (fd >= 0 && fstat(fd, &status) < 0)
-        return fail_setup(builder->err, "cannot look at %s in the stage", entry->path);
-    if (fd >= 0 && !((status.st_mode ^ entry->node.mode) & S_IFMT))
-        return fd_take(&fd);
-    error_set(builder->err, E_STAGE_INVALID,
-              "the stage has removed or replaced %s, which this policy needs (%s)", entry->path,
-              entry->reason);
-    return fail_hint(builder->err, "apply or discard the stage first");
-}
-
-/* What the entry shows: the host's file or, in a staged tree, never that but the overlay's. */
-static int open_source(struct builder *builder, const struct entry *entry)
-{
-    int index = find_overlay(builder, entry->path);
-
-    if (index >= 0) {
-        const char *lower = builder->launch->overlays.items[index].lower.path;
-        return open_staged(builder, builder->overlays[index], path_below(entry->path, lower),
-                           entry);
-    }
-    if (entry->writable && entry->kind != ENTRY_DEVICE && policy_is_staged(builder->plan->policy))
-        return fail(builder->err, E_SETUP_FAILED, "%s has no overlay", entry->path);
-    return mount_open_checked(AT_FDCWD, entry->path, entry->path, &entry->node, builder->err);
-}
-
-/* Where the entry goes, inside a host tree that is in the new root already. */
-static int open_place(struct builder *builder, const struct entry *entry)
-{
-    int index = find_overlay(builder, entry->path);
-
-    if (index >= 0 && strcmp(entry->path, builder->launch->overlays.items[index].tree) != 0)
-        return open_staged(builder, root_fd(builder), entry->path + 1, entry);
-    return mount_open_checked(root_fd(builder), entry->path + 1, entry->path, &entry->node,
-                              builder->err);
 }
 
 /* Opens the directory that `path` is to be created in, making it and its parents as needed. */
@@ -231,7 +175,7 @@ static int make_mount(struct builder *builder, const struct entry *entry)
         mount = copy_override(builder, entry);
         break;
     default:
-        source = open_source(builder, entry);
+        source = sources_open_entry(&builder->sources, entry);
         if (source < 0)
             return -1;
         mount = mount_copy(source, host_attributes(entry));
@@ -259,43 +203,55 @@ static int leave_own(struct builder *builder, const char *path)
     return 0;
 }
 
-/* Returns a descriptor that, together with *name, is where the entry stands in the new root. */
-static int make_place(struct builder *builder, const struct entry *entry, const char **name)
+static bool are_siblings(const char *left, const char *right)
 {
-    *name = entry->in_host_tree ? "" : path_name(entry->path);
-    if (entry->in_host_tree)
-        return open_place(builder, entry);
+    ptrdiff_t length = path_name(left) - left;
 
-    OWNED_FD int dir = open_parent(&builder->own[builder->depth - 1], entry->path);
-    if (dir < 0 || create(dir, *name, entry) < 0)
-        return fail_setup(builder->err, "cannot create %s", entry->path);
-    return fd_take(&dir);
+    return length == path_name(right) - right && memcmp(left, right, (size_t)length) == 0;
 }
 
-static int remove_place(struct builder *builder, int dir, const struct entry *entry)
+/* Creates the entry, or the place for its mount, in `builder->parent`. */
+static int create_in_own(struct builder *builder, const struct entry *entry)
 {
-    if (unlinkat(dir, path_name(entry->path), S_ISDIR(entry->node.mode) ? AT_REMOVEDIR : 0) < 0)
+    if (!builder->sibling || !are_siblings(builder->sibling, entry->path)) {
+        fd_close(&builder->parent);
+        builder->parent = open_parent(&builder->own[builder->depth - 1], entry->path);
+    }
+    builder->sibling = entry->path;
+    if (builder->parent < 0 || create(builder->parent, path_name(entry->path), entry) < 0)
+        return fail_setup(builder->err, "cannot create %s", entry->path);
+    return 0;
+}
+
+static int remove_place(struct builder *builder, const struct entry *entry)
+{
+    int flags = S_ISDIR(entry->node.mode) ? AT_REMOVEDIR : 0;
+
+    if (unlinkat(builder->parent, path_name(entry->path), flags) < 0)
         return fail_setup(builder->err, "cannot leave out %s", entry->path);
     return 0;
 }
 
 static int add_entry(struct builder *builder, const struct entry *entry)
 {
-    const char *name;
+    OWNED_FD int place = -1;
 
-    if (leave_own(builder, entry->path) < 0)
+    if (leave_own(builder, entry->path) < 0 ||
+        (entry->in_host_tree
+             ? place = sources_open_place(&builder->sources, root_fd(builder), entry)
+             : create_in_own(builder, entry)) < 0)
         return -1;
-    OWNED_FD int place = make_place(builder, entry, &name);
-    if (place < 0 || !entry_is_mount(entry))
-        return place < 0 ? -1 : 0;
+    if (!entry_is_mount(entry))
+        return 0;
     if (entry->kind == ENTRY_PROC && !launch_has(builder->launch, LAYER_PID_NAMESPACE))
         return 0;
     OWNED_FD int mount = make_mount(builder, entry);
     if (mount < 0 && entry->is_optional && builder->err->code == E_PATH_CHANGED)
-        return remove_place(builder, place, entry);
+        return remove_place(builder, entry);
     if (mount < 0)
         return -1;
-    if (mount_attach(mount, place, name) < 0)
+    if ((entry->in_host_tree ? mount_attach(mount, place, "")
+                             : mount_attach(mount, builder->parent, path_name(entry->path))) < 0)
         return fail_setup(builder->err, "cannot mount %s", entry->path);
 
     if (entry->kind == ENTRY_TMPFS || entry->kind == ENTRY_COVER)
@@ -307,33 +263,6 @@ static int add_entry(struct builder *builder, const struct entry *entry)
 }
 
 /*
- * Only an attached mount can be copied from, and a copy takes along whatever lies on top of it.
- * So the overlays stand side by side on a shelf, which goes away with the old root.
- */
-static int make_overlays(struct builder *builder)
-{
-    const struct overlays *overlays = &builder->launch->overlays;
-
-    if (overlays->count == 0)
-        return 0;
-    OWNED_FD int shelf = new_tmpfs(builder, &ROOT);
-    if (shelf < 0 || mount_attach(shelf, AT_FDCWD, "/") < 0)
-        return fail_privileged(builder->err, "cannot mount a place for the overlays");
-    for (size_t i = 0; i < overlays->count && i < OVERLAY_MAX; i++) {
-        char name[24] = "";
-        int mount = overlay_mount(&overlays->items[i], builder->err);
-        if (mount < 0)
-            return -1;
-        builder->overlays[builder->overlay_count++] = mount;
-        text_append(name, sizeof(name), "%zu", i);
-        if (mkdirat(shelf, name, 0755) < 0 || mount_attach(mount, shelf, name) < 0)
-            return fail_setup(builder->err, "cannot attach the overlay of %s",
-                              overlays->items[i].tree);
-    }
-    return 0;
-}
-
-/*
  * The new root goes on top of the old one, which needs no directory on the host. Absolute paths
  * still start below it, in the host's tree, until the pivot.
  */
@@ -341,7 +270,7 @@ static int begin(struct builder *builder)
 {
     if (mount_make_all_private() < 0)
         return fail_privileged(builder->err, "cannot change mounts in a user namespace");
-    if (make_overlays(builder) < 0)
+    if (sources_open(&builder->sources) < 0)
         return -1;
     OWNED_FD int root = new_tmpfs(builder, &ROOT);
     if (root < 0 || mount_attach(root, AT_FDCWD, "/") < 0)
@@ -376,7 +305,8 @@ int root_enter(const struct launch *launch, struct root_parts parts, struct node
                struct error *err)
 {
     const struct plan *plan = launch->plan;
-    struct builder builder = {launch, plan, parts, err, .depth = 0};
+    struct builder builder = {launch,      plan, parts, err, .sources = {launch, .err = err},
+                              .parent = -1};
     mode_t callers_umask = umask(0);
     int outcome = begin(&builder);
 
@@ -386,8 +316,8 @@ int root_enter(const struct launch *launch, struct root_parts parts, struct node
         outcome = finish(&builder, root);
     while (builder.depth > 0)
         fd_close(&builder.own[--builder.depth].fd);
-    while (builder.overlay_count > 0)
-        fd_close(&builder.overlays[--builder.overlay_count]);
+    fd_close(&builder.parent);
+    sources_close(&builder.sources);
     umask(callers_umask);
     return outcome;
 }

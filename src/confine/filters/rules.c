@@ -264,10 +264,10 @@ static const struct rule UNSCOPED_SIGNALS[] = {
     {NULL, 0, ALWAYS},
 };
 
-/* All that init does once the command may run. Its sockets are for the broker. */
+/* All that init does once the command may run. Its sockets are for the broker and teardown.c. */
 static const struct rule INIT_CALLS[] = {
     {"close exit_group getpid kill poll ppoll read recvfrom restart_syscall sendmsg sendto socket "
-     "wait4" SANITIZER_CALLS, ALLOW, ALWAYS},
+     "socketpair wait4" SANITIZER_CALLS, ALLOW, ALWAYS},
     {NULL, 0, ALWAYS},
 };
 
