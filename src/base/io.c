@@ -154,7 +154,7 @@ static int find_type(int dir, const char *name, unsigned char told, mode_t *type
 
 int visit_directory(int dir, name_visitor *visit, void *context)
 {
-    _Alignas(struct dirent64) char buffer[32768];
+    _Alignas(struct dirent64) char buffer[8192];
     ssize_t size;
 
     while ((size = getdents64(dir, buffer, sizeof(buffer))) > 0) {

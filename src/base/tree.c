@@ -52,6 +52,8 @@ static int remove_or_push(void *context, const char *name, mode_t type)
         return 0;
     if (!S_ISDIR(type) && errno != EISDIR)
         return errno;
+    if (S_ISDIR(type) && unlinkat(removal->here, name, AT_REMOVEDIR) == 0)
+        return 0;
     struct pending *pending = calloc(1, sizeof(*pending) + size);
     if (!pending)
         return ENOMEM;

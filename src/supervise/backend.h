@@ -8,8 +8,10 @@ struct backend {
     const char *(*shortfall)(enum control control, const struct launch *launch);
     /* For a first process that does not obey. It has not been reaped yet. */
     void (*force_end)(const struct sandbox *sandbox);
-    /* Once that has been reaped, if it was killed: ends what it left. NULL if the kernel does. */
-    void (*take_over)(const struct launch *launch, const struct sandbox *sandbox, pid_t broker);
+    /* Once that has been reaped, if it did not end well: ends what it left. NULL if the kernel
+     * does. */
+    int (*take_over)(const struct launch *launch, const struct sandbox *sandbox, pid_t broker,
+                     struct error *err);
 };
 
 const struct backend *backend_of(const struct plan *plan);

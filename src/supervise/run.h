@@ -29,6 +29,7 @@ struct run {
     double timeout_at;
     double kill_at;
     double force_at;
+    double give_up_at;
     bool ended_by_us; /* result->status says why */
     bool in_a_hurry;  /* timed out or cancelled: a stalled reader is not waited for */
     bool out_of_patience;

@@ -143,6 +143,7 @@ void supervise(struct launch *launch, const struct orders *orders, struct result
                       .lifeline = {orders->lifeline ? orders->lifeline : -1, POLLIN, 0},
                       NEVER,
                       NEVER,
+                      NEVER,
                       NEVER};
     double started_at = clock_ms();
 

@@ -14,6 +14,9 @@
 /* How long init gets to kill and reap the tree, and a reader to take the last output. */
 #define LAST_CHANCE_MS 250
 
+/* SIGKILL does not end a process that is stuck in the kernel, or stopped by a tracer that is. */
+#define GIVE_UP_MS 30000
+
 static void force_end(struct run *run)
 {
     if (!run->tree_is_gone)
@@ -169,13 +172,15 @@ static void take_due_steps(struct run *run)
     if (now >= run->force_at) {
         run->force_at = NEVER;
         run->out_of_patience = run->in_a_hurry;
+        run->give_up_at = MIN(run->give_up_at, now + GIVE_UP_MS);
         force_end(run);
     }
 }
 
 static int time_to_next_step(const struct run *run, double latest)
 {
-    double left = MIN(MIN(latest, run->timeout_at), MIN(run->kill_at, run->force_at)) - clock_ms();
+    double next = MIN(MIN(latest, run->timeout_at), MIN(run->kill_at, run->force_at));
+    double left = MIN(next, run->tree_is_gone ? NEVER : run->give_up_at) - clock_ms();
 
     return left <= 0 ? 0 : (int)MIN(left + 1, 3600e3);
 }
@@ -187,6 +192,7 @@ void run_reap_init(struct run *run)
     const struct backend *backend = backend_of(run->launch->plan);
     struct rusage usage = {0};
     struct consumption sum = {0};
+    struct error err;
     int status = 0;
 
     if (run->init_is_reaped)
@@ -194,8 +200,9 @@ void run_reap_init(struct run *run)
     run->init_is_reaped = true;
     while (wait4(run->sandbox.init, &status, 0, &usage) < 0 && errno == EINTR)
         continue;
-    if (WIFSIGNALED(status) && backend->take_over)
-        backend->take_over(run->launch, &run->sandbox, run->egress.broker);
+    if (status != 0 && backend->take_over &&
+        backend->take_over(run->launch, &run->sandbox, run->egress.broker, &err) < 0)
+        result_fail_afterwards(run->result, &err);
     if (!run->exited)
         run->wait_status = status;
     consumption_add(&sum, &usage);
@@ -276,6 +283,12 @@ void run_drop(struct run *run)
 void run_watch(struct run *run)
 {
     while (!run->tree_is_gone || !(all_is_delivered(run) || run->out_of_patience)) {
+        if (!run->tree_is_gone && clock_ms() >= run->give_up_at) {
+            error_set(&run->result->error, E_SUPERVISION_FAILED,
+                      "a process of the sandbox is still there %d s after SIGKILL",
+                      GIVE_UP_MS / 1000);
+            break;
+        }
         if (wait_and_serve(run) == 0)
             continue;
         error_set_errno(&run->result->error, E_SUPERVISION_FAILED, "cannot watch the sandbox");

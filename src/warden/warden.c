@@ -178,17 +178,21 @@ static _Noreturn void warden_main(const struct launch *launch, int channel)
     struct warden warden = {{channel, signal_tree, serve, .served = -1},
                             .desk = {.launch = launch}};
     struct error err;
+    struct error later;
     bool failed = build(launch, &warden, &err) < 0;
 
     if (!failed)
         keeper_watch(&warden.keeper);
     if (launch_has(launch, LAYER_SWEEP))
         end_tree(&warden.keeper);
-    if (warden.has_directory && private_remove(launch->plan, &err) < 0)
-        failed = true;
+    /* The result need not wait for the removal. If that fails, the supervisor tries, and says why.
+     */
+    if (!failed && channel_send_empty(channel, warden.keeper.usage) == 0)
+        close(channel);
+    bool is_clean = !warden.has_directory || private_remove(launch->plan, &later) == 0;
     if (failed)
         channel_fail(channel, &err);
-    _exit(0);
+    _exit(!is_clean);
 }
 
 int warden_describe_host(struct host *host, struct arena *arena, struct error *err)
@@ -240,12 +244,10 @@ void warden_force_end(const struct sandbox *sandbox)
     kill(sandbox->init, sandbox->is_adoptable ? SIGKILL : SIGCONT);
 }
 
-void warden_take_over(const struct launch *launch, const struct sandbox *sandbox, pid_t broker)
+int warden_take_over(const struct launch *launch, const struct sandbox *sandbox, pid_t broker,
+                     struct error *err)
 {
-    struct error ignored;
-
-    if (!sandbox->is_adoptable)
-        return;
-    tree_end_adopted(broker);
-    (void)!private_remove(launch->plan, &ignored);
+    if (sandbox->is_adoptable)
+        tree_end_adopted(broker);
+    return launch_has(launch, LAYER_SWEEP) ? private_remove(launch->plan, err) : 0;
 }

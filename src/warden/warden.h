@@ -19,5 +19,7 @@ int warden_start(const struct launch *launch, struct sandbox *sandbox,
 /* For a warden that does not obey. */
 void warden_force_end(const struct sandbox *sandbox);
 
-/* In the supervisor, once it has reaped a warden that was killed: does that one's last work. */
-void warden_take_over(const struct launch *launch, const struct sandbox *sandbox, pid_t broker);
+/* In the supervisor, once it has reaped a warden that did not end well: does that one's last work.
+ */
+int warden_take_over(const struct launch *launch, const struct sandbox *sandbox, pid_t broker,
+                     struct error *err) MUST_CHECK;

@@ -5,8 +5,10 @@
 #include <linux/seccomp.h>
 #include <stdint.h>
 
+#define BPF_PROGRAM_MAX 1000
+
 struct bpf_program {
-    struct sock_filter code[BPF_MAXINSNS];
+    struct sock_filter code[BPF_PROGRAM_MAX];
     unsigned short length;
 };
 

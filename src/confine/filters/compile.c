@@ -67,7 +67,7 @@ static void compile_stage(const struct stage_rules *stage, uint32_t architecture
     if (fseek(file, 0, SEEK_SET) < 0)
         err(1, "cannot read a filter back");
     program->length =
-        (unsigned short)fread(program->code, sizeof(program->code[0]), BPF_MAXINSNS, file);
+        (unsigned short)fread(program->code, sizeof(program->code[0]), BPF_PROGRAM_MAX, file);
     if (program->length == 0 || !feof(file) || fclose(file) != 0)
         errx(1, "cannot read a filter back");
 }
@@ -124,7 +124,7 @@ int main(int argc, char **argv)
     for (int stage = 0; stage < STAGE_COUNT; stage++)
         printf("    {CODE_%d, sizeof(CODE_%d) / sizeof(struct sock_filter)},\n", stage, stage);
     printf("};\n");
-    if (emitted >= BPF_MAXINSNS)
+    if (emitted >= BPF_PROGRAM_MAX)
         errx(1, "the stages together are longer than a filter may be");
     emit_names(architecture);
     return fflush(stdout) == 0 && !ferror(stdout) ? 0 : 1;

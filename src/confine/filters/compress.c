@@ -31,7 +31,7 @@ struct decision {
 struct graph {
     const struct bpf_program *original;
     struct scope scope;
-    struct decision nodes[BPF_MAXINSNS];
+    struct decision nodes[BPF_PROGRAM_MAX];
     int count;
 };
 
@@ -47,7 +47,7 @@ static int intern(struct graph *graph, struct decision node)
     for (int i = 0; i < graph->count; i++)
         if (memcmp(&graph->nodes[i], &node, sizeof(node)) == 0)
             return i;
-    if (graph->count == BPF_MAXINSNS)
+    if (graph->count == BPF_PROGRAM_MAX)
         errx(1, "a filter is too large");
     graph->nodes[graph->count] = node;
     return graph->count++;
@@ -146,10 +146,10 @@ static int search(struct graph *graph, const struct run *runs, size_t count)
 
 /* Code is written from its end, so that the target of each jump is known. */
 struct writer {
-    struct sock_filter reversed[BPF_MAXINSNS];
+    struct sock_filter reversed[BPF_PROGRAM_MAX];
     int length;
-    int start[BPF_MAXINSNS]; /* of each node, counted from the end */
-    int test[BPF_MAXINSNS];  /* likewise, after its operand is loaded */
+    int start[BPF_PROGRAM_MAX]; /* of each node, counted from the end */
+    int test[BPF_PROGRAM_MAX];  /* likewise, after its operand is loaded */
 };
 
 static bool same_operand(const struct decision *left, const struct decision *right)
@@ -160,7 +160,7 @@ static bool same_operand(const struct decision *left, const struct decision *rig
 
 static void put(struct writer *writer, struct sock_filter step)
 {
-    if (writer->length == BPF_MAXINSNS)
+    if (writer->length == BPF_PROGRAM_MAX)
         errx(1, "a filter is too long");
     writer->reversed[writer->length++] = step;
 }

@@ -10,9 +10,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static void print_access(const char *path)
@@ -55,6 +57,9 @@ static void print_content(const char *path)
 
 int describe_main(char **args)
 {
+    /* Invalid, so it starts nothing: the kernel says EINVAL, and a filter EPERM. */
+    syscall(SYS_clone, CLONE_SIGHAND, 0, 0, 0, 0);
+    printf("clone: %s\n", strerrorname_np(errno));
     for (; *args; args++) {
         print_access(*args);
         DIR *directory = opendir(*args);
