@@ -31,7 +31,7 @@ LANDLOCK = [
 ]
 EVERYDAY = "tests/e2e/test_landlock_everyday.py"
 # These need programs, or files in /etc, that no guest has.
-NOT_IN_GUESTS = "certificates or java or npm or system_table or Terminal or venv"
+NOT_IN_GUESTS = "certificates or java or npm or sysctl or system_table or Terminal or venv"
 
 
 @dataclass(frozen=True)
