@@ -149,4 +149,4 @@ def test_description_tells_a_weaker_sandbox_apart(box):
 
     scenario.words = [word for word in scenario.words if word != "--no-children"]
     lost = expected - scenario.run_undisturbed()[0].confinement()
-    assert "clone: EPERM" in lost
+    assert "self clone: EPERM" in lost

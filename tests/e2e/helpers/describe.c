@@ -59,7 +59,7 @@ int describe_main(char **args)
 {
     /* Invalid, so it starts nothing: the kernel says EINVAL, and a filter EPERM. */
     syscall(SYS_clone, CLONE_SIGHAND, 0, 0, 0, 0);
-    printf("clone: %s\n", strerrorname_np(errno));
+    printf("self clone: %s\n", strerrorname_np(errno));
     for (; *args; args++) {
         print_access(*args);
         DIR *directory = opendir(*args);
