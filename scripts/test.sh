@@ -7,7 +7,7 @@
 NO_TEST_SELECTED=5 # pytest's exit status
 
 # What the tests of everyday work run in the sandbox.
-EVERYDAY_PACKAGES=(make cmake gdb python3-venv netbase tmux vim-tiny less)
+EVERYDAY_PACKAGES=(make cmake gdb python3-venv netbase tmux vim-tiny less parallel)
 
 # The egress tests' network, and their real clients. Dropbear is the ssh server because installing
 # it starts no daemon.

@@ -111,16 +111,22 @@ bool cgroup_ran_out_of_memory(struct cgroup *cgroup)
     return oom_watch_has_fired(&cgroup->oom);
 }
 
-void cgroup_remove(struct cgroup *cgroup)
+void cgroup_keep_only_place(struct cgroup *cgroup)
 {
-    if (!cgroup)
-        return;
     oom_watch_stop(&cgroup->oom);
     for (size_t i = 0; i < cgroup->count; i++) {
         struct part *part = &cgroup->parts[i];
         fd_close(&part->door);
         directory_remove(&part->directory, part->placement.parent);
-        placement_release(&part->placement);
     }
+}
+
+void cgroup_remove(struct cgroup *cgroup)
+{
+    if (!cgroup)
+        return;
+    cgroup_keep_only_place(cgroup);
+    for (size_t i = 0; i < cgroup->count; i++)
+        placement_release(&cgroup->parts[i].placement);
     free(cgroup);
 }

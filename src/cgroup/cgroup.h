@@ -31,5 +31,11 @@ struct pollfd cgroup_want(const struct cgroup *cgroup);
 /* Whether the tree has run out of memory at its limit. Takes the news, so that poll waits again. */
 bool cgroup_ran_out_of_memory(struct cgroup *cgroup);
 
+/*
+ * Removes an unused cgroup, but keeps its place until cgroup_remove. Processes forked meanwhile can
+ * make theirs there, although none of them is alone in its own.
+ */
+void cgroup_keep_only_place(struct cgroup *cgroup);
+
 /* Call it when the tree is gone. Takes NULL too. */
 void cgroup_remove(struct cgroup *cgroup);

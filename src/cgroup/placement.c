@@ -15,11 +15,17 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
 #define refuse(err, ...) fail(err, E_LIMIT_UNENFORCEABLE, __VA_ARGS__)
 #define refuse_errno(err, ...) fail_errno(err, E_LIMIT_UNENFORCEABLE, __VA_ARGS__)
+
+struct family {
+    pid_t pids[4];
+    size_t count;
+};
 
 static int open_parent(struct placement *placement, const char *path, struct error *err)
 {
@@ -109,32 +115,65 @@ static bool is_root(int cgroup)
     return faccessat(cgroup, "cgroup.type", F_OK, 0) < 0 && errno == ENOENT;
 }
 
-/* Whether it holds this process and no other; or with 0, none. */
-static bool holds_only(int cgroup, pid_t pid)
+static bool is_empty(int cgroup)
 {
     char members[32];
-    uint64_t only;
 
+    return read_text(cgroup, "cgroup.procs", members, sizeof(members)) >= 0 && members[0] == '\0';
+}
+
+/* A child's id cannot pass to another process until it is waited for, so it is safe to move by. */
+static bool is_family(pid_t pid)
+{
+    siginfo_t info;
+
+    return pid == getpid() || waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+/* Fails unless the members are this process and its children, such as a dry run's janitor. */
+static int read_family(int cgroup, struct family *family)
+{
+    char members[256];
+    char *rest = members;
+    uint64_t pid;
+
+    family->count = 0;
     if (read_text(cgroup, "cgroup.procs", members, sizeof(members)) < 0)
-        return false;
-    if (pid == 0)
-        return members[0] == '\0';
-    return parse_whole(members, INT_MAX, &only) == 0 && only == (uint64_t)pid;
+        return -1;
+    for (const char *line; (line = strsep(&rest, "\n")) && line[0];) {
+        if (family->count == COUNT_OF(family->pids) || parse_whole(line, INT_MAX, &pid) < 0 ||
+            !is_family((pid_t)pid))
+            return -1;
+        family->pids[family->count++] = (pid_t)pid;
+    }
+    return 0;
+}
+
+static int move_family(const struct family *family, int cgroup)
+{
+    for (size_t i = 0; i < family->count; i++) {
+        char pid[16] = "";
+        text_append(pid, sizeof(pid), "%d", family->pids[i]);
+        if (write_text(cgroup, "cgroup.procs", pid) < 0 && errno != ESRCH)
+            return -1;
+    }
+    return 0;
 }
 
 static int go_beneath(struct placement *placement, const struct hierarchy *hierarchy,
                       unsigned controllers, struct error *err)
 {
     const char *path = hierarchy->own;
+    struct family family;
 
     if (open_delegated(placement, path, controllers, err) < 0)
         return -1;
     if (is_root(placement->parent))
         return enable(placement, path, controllers, err);
-    if (!holds_only(placement->parent, getpid()))
+    if (read_family(placement->parent, &family) < 0)
         return refuse(err, "pinfold is not alone in %s", path);
     if (directory_make(&placement->shelter, placement->parent) < 0 ||
-        write_text(placement->shelter.fd, "cgroup.procs", "0") < 0)
+        move_family(&family, placement->shelter.fd) < 0)
         return refuse_errno(err, "cannot move to a new cgroup in %s", path);
     return enable(placement, path, controllers, err);
 }
@@ -186,7 +225,7 @@ static int go_beside(struct placement *placement, const struct hierarchy *hierar
         return -1;
     /* The lock keeps a run that has sheltered here from taking the controllers away again. */
     if (!is_root(placement->parent) &&
-        (flock(placement->parent, LOCK_SH | LOCK_NB) < 0 || !holds_only(placement->parent, 0)))
+        (flock(placement->parent, LOCK_SH | LOCK_NB) < 0 || !is_empty(placement->parent)))
         return refuse(err, "%s is in use", path);
     return enable(placement, path, controllers, err);
 }
@@ -199,6 +238,12 @@ static int find_v2(struct placement *placement, const struct hierarchy *hierarch
                                struct error *) = {go_beneath, go_to_scope, go_beside};
     char reasons[ERROR_TEXT_SIZE] = "";
 
+    /* A server's workers are born in its shelter, and the place beside that is ready for them. */
+    if (directory_name_is_ours(path_name(hierarchy->own), "")) {
+        if (go_beside(placement, hierarchy, controllers, err) == 0)
+            return 0;
+        placement_release(placement);
+    }
     for (size_t i = 0; i < COUNT_OF(WAYS); i++) {
         if (WAYS[i](placement, hierarchy, controllers, err) == 0)
             return 0;
@@ -231,10 +276,12 @@ void placement_release(struct placement *placement)
     int parent = placement->parent;
 
     if (placement->shelter.fd >= 0) {
-        bool is_back = flock(parent, LOCK_EX | LOCK_NB) == 0 &&
+        struct family family;
+        bool is_back = read_family(placement->shelter.fd, &family) == 0 &&
+                       flock(parent, LOCK_EX | LOCK_NB) == 0 &&
                        switch_controllers(parent, '-', placement->enabled) == 0 &&
-                       write_text(parent, "cgroup.procs", "0") == 0;
-        if (is_back || !holds_only(placement->shelter.fd, getpid()))
+                       move_family(&family, parent) == 0;
+        if (is_back || is_empty(placement->shelter.fd))
             directory_remove(&placement->shelter, parent);
     }
     fd_close(&placement->shelter.fd);

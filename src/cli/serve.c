@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "cli/worker.h"
+#include "confine/resources.h"
 #include "serve/reply.h"
 #include "serve/server.h"
 
@@ -9,7 +10,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define TAKES (TAKES_POLICY | TAKES_POOL)
+#define TAKES (TAKES_POLICY | TAKES_POOL | TAKES_LIFELINE)
 #define DEFAULT_POOL 4
 
 static int print_help(void)
@@ -53,6 +54,19 @@ static int refuse_unshareable(const struct policy *policy, struct error *err)
                 : 0;
 }
 
+/* On cgroup v2 a place can be had only now, while the server is one process. */
+static int reserve_cgroups(const struct plan *plan, struct cgroup **place, struct error *err)
+{
+    struct cgroup_limits limits = resources_for_cgroup(plan);
+
+    if (!limits.memory && !limits.pids && !limits.millicpus)
+        return 0;
+    if (!(*place = cgroup_create(&limits, err)))
+        return -1;
+    cgroup_keep_only_place(*place);
+    return 0;
+}
+
 /* The plan is made only to refuse a bad policy at once. */
 static int prepare(struct session *session, struct service *service)
 {
@@ -65,6 +79,7 @@ static int prepare(struct session *session, struct service *service)
     if (read_count("jobs", arguments->jobs, 1, SERVE_MAX_JOBS, &service->jobs, err) < 0 ||
         refuse_unshareable(&arguments->policy, err) < 0)
         return -1;
+    service->lifeline = session->orders.lifeline ? session->orders.lifeline : -1;
     int outcome = session_plan(session);
     plan_wipe_secrets(&session->plan);
     return outcome;
@@ -74,16 +89,21 @@ int serve_main(int argc, char **argv)
 {
     SCOPED(session_release) struct session session = {0};
     struct workshop workshop = {&session, argv};
-    struct service service = {&session.arguments.policy, DEFAULT_POOL, 0, worker_work, &workshop};
+    struct service service = {&session.arguments.policy, DEFAULT_POOL, .work = worker_work,
+                              &workshop};
+    struct cgroup *place = NULL;
     struct error *err = &session.result.error;
 
     (void)argc;
     bool failed = session_parse(&session, argv, TAKES) < 0;
     if (!failed && session.arguments.help)
         return print_help();
-    if (failed || prepare(&session, &service) < 0) {
+    if (failed || prepare(&session, &service) < 0 ||
+        reserve_cgroups(&session.plan, &place, err) < 0) {
         (void)!reply_with_error(STDOUT_FILENO, "null", err);
         return cli_refuse(err, false);
     }
-    return server_run(&service, err) < 0 ? cli_refuse(err, false) : 0;
+    failed = server_run(&service, err) < 0;
+    cgroup_remove(place);
+    return failed ? cli_refuse(err, false) : 0;
 }

@@ -6,7 +6,9 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 struct worker {
@@ -62,11 +64,26 @@ static int receive(struct worker *worker, struct error *err)
     return 0;
 }
 
+/* A signal that came during the wait is not meant for this request, and must not cancel it. */
+static bool was_disturbed(void)
+{
+    siginfo_t child = {0};
+    sigset_t all;
+
+    sigfillset(&all);
+    while (sigtimedwait(&all, NULL, &(struct timespec){0}) > 0)
+        continue;
+    /* Without its broker, tracer or janitor, the sandbox would still start. */
+    return waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) < 0 || child.si_pid != 0;
+}
+
 /* Where the host has changed, a new plan tells whether that matters. */
 static int check_current(struct worker *worker, struct error *err)
 {
     struct session *session = &worker->session;
 
+    if (was_disturbed())
+        return fail(err, E_SETUP_FAILED, "a process of the sandbox died while it waited");
     if (poll(&(struct pollfd){worker->host_mounts, POLLPRI, 0}, 1, 0) != 0)
         return fail(err, E_PATH_CHANGED, "the host's mounts have changed");
     if (launch_memo_is_current(&session->memo))

@@ -6,29 +6,31 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 /* Holding the server's streams would keep its caller from seeing their end. */
-static int leave_server(int orders)
+static int leave_server(int orders, int lifeline)
 {
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 
     if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 ||
         signal(SIGCHLD, SIG_IGN) == SIG_ERR || setpgid(0, 0) < 0)
         return -1;
-    return fd_close_others((int[]){0, 1, 2, orders}, 4);
+    return fd_close_others((int[]){0, 1, 2, orders, lifeline}, 5);
 }
 
-static void start_worker(int orders, int socket, worker_main *work, void *context)
+static void start_worker(int orders, int lifeline, int socket, worker_main *work, void *context)
 {
     struct error err;
     pid_t pid = fork();
 
     if (pid == 0) {
         close(orders);
+        fd_close(&lifeline);
         if (signal(SIGCHLD, SIG_DFL) != SIG_ERR)
             work(socket, context);
         _exit(0);
@@ -39,14 +41,30 @@ static void start_worker(int orders, int socket, worker_main *work, void *contex
     (void)!reply_with_error(socket, NULL, &err);
 }
 
-static _Noreturn void nursery_main(int orders, worker_main *work, void *context)
+/* The server cannot watch the lifeline itself, since a stalled reader can hold it in a write. */
+static int await_order(int orders, int lifeline, pid_t server, int *socket)
+{
+    struct pollfd events[] = {{orders, POLLIN, 0}, {lifeline, POLLIN, 0}};
+
+    while (lifeline >= 0 && poll(events, COUNT_OF(events), -1) < 0)
+        if (errno != EINTR)
+            return -1;
+    if (!events[1].revents)
+        return handover_receive(orders, socket, 1);
+    if (getppid() == server)
+        kill(server, SIGKILL);
+    return -1;
+}
+
+static _Noreturn void nursery_main(int orders, int lifeline, pid_t server, worker_main *work,
+                                   void *context)
 {
     int socket;
 
-    if (leave_server(orders) < 0)
+    if (leave_server(orders, lifeline) < 0)
         _exit(1);
-    while (handover_receive(orders, &socket, 1) == 0) {
-        start_worker(orders, socket, work, context);
+    while (await_order(orders, lifeline, server, &socket) == 0) {
+        start_worker(orders, lifeline, socket, work, context);
         close(socket);
     }
     close(orders);
@@ -56,8 +74,10 @@ static _Noreturn void nursery_main(int orders, worker_main *work, void *context)
     _exit(0);
 }
 
-int nursery_open(struct nursery *nursery, worker_main *work, void *context, struct error *err)
+int nursery_open(struct nursery *nursery, int lifeline, worker_main *work, void *context,
+                 struct error *err)
 {
+    pid_t server = getpid();
     int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -67,7 +87,7 @@ int nursery_open(struct nursery *nursery, worker_main *work, void *context, stru
     if ((nursery->pid = fork()) < 0)
         return fail_setup(err, "cannot start the workers");
     if (nursery->pid == 0)
-        nursery_main(theirs, work, context);
+        nursery_main(theirs, lifeline, server, work, context);
     nursery->socket = fd_take(&ours);
     return 0;
 }

@@ -17,7 +17,8 @@ struct nursery {
     int socket;
 };
 
-int nursery_open(struct nursery *nursery, worker_main *work, void *context,
+/* The nursery kills its caller once `lifeline`, unless it is -1, is readable or hung up. */
+int nursery_open(struct nursery *nursery, int lifeline, worker_main *work, void *context,
                  struct error *err) MUST_CHECK;
 
 /* Returns a socket to a new worker, which ends when that is closed. */

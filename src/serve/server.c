@@ -36,6 +36,7 @@ struct server {
     double refill_at;  /* or 0 */
     int input_failure; /* errnos */
     int output_failure;
+    bool has_lost_nursery;
 };
 
 static void check_output(struct server *server, int outcome)
@@ -188,18 +189,21 @@ static void hear_worker(struct server *server, struct worker *worker)
 
 static int wait_and_serve(struct server *server, bool wants_input)
 {
-    struct pollfd events[2 + SERVE_MAX_JOBS];
+    struct pollfd events[3 + SERVE_MAX_JOBS];
     size_t count = server->busy_count;
 
     events[0] = (struct pollfd){wants_input ? STDIN_FILENO : -1, POLLIN, 0};
     events[1] = (struct pollfd){STDOUT_FILENO, 0, 0};
+    events[2] = (struct pollfd){server->nursery.socket, 0, 0};
     for (size_t i = 0; i < count; i++)
-        events[2 + i] = (struct pollfd){server->busy[i].socket, POLLIN, 0};
-    if (poll(events, 2 + count, server->refill_at ? REFILL_DELAY_MS : -1) < 0)
+        events[3 + i] = (struct pollfd){server->busy[i].socket, POLLIN, 0};
+    if (poll(events, 3 + count, server->refill_at ? REFILL_DELAY_MS : -1) < 0)
         return errno == EINTR ? 0 : -1;
     for (size_t i = count; i-- > 0;)
-        if (events[2 + i].revents)
+        if (events[3 + i].revents)
             hear_worker(server, &server->busy[i]);
+    if ((server->has_lost_nursery = events[2].revents != 0))
+        return 1;
     if (events[0].revents && lines_fill(&server->input, STDIN_FILENO) < 0)
         server->input_failure = errno;
     /* With nobody to read the results, the commands need not run on. */
@@ -222,6 +226,8 @@ static int serve(struct server *server, struct error *err)
     }
     if (outcome < 0)
         return fail_errno(err, E_SUPERVISION_FAILED, "cannot wait for requests");
+    if (server->has_lost_nursery)
+        return fail(err, E_SUPERVISION_FAILED, "the process that starts the workers died");
     if ((errno = server->output_failure))
         return fail_errno(err, E_REPORT_FAILED, "cannot write to standard output");
     if ((errno = server->input_failure))
@@ -239,7 +245,7 @@ int server_run(const struct service *service, struct error *err)
     server->input.longest = REQUEST_MAX_BYTES;
     if (signal(SIGPIPE, SIG_IGN) == SIG_ERR)
         return fail_setup(err, "cannot ignore SIGPIPE");
-    if (nursery_open(&server->nursery, service->work, service->context, err) < 0)
+    if (nursery_open(&server->nursery, service->lifeline, service->work, service->context, err) < 0)
         return -1;
     int outcome = serve(server, err);
     while (server->idle_count > 0)

@@ -9,8 +9,9 @@
 
 struct service {
     const struct policy *policy;
-    size_t pool; /* workers that wait, each with a sandbox */
-    size_t jobs; /* requests that run at once */
+    size_t pool;  /* workers that wait, each with a sandbox */
+    size_t jobs;  /* requests that run at once */
+    int lifeline; /* or -1; the server is killed once this is readable or hung up */
     worker_main *work;
     void *context;
 };
