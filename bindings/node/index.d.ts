@@ -74,6 +74,20 @@ export interface RunOptions extends Options {
   input?: string | Uint8Array;
 }
 
+export interface PoolOptions extends Omit<Options, "signal" | "stage"> {
+  /** How many sandboxes are kept built. Default: 4. */
+  pool?: number;
+  /** How many requests run at once. Default: `pool`, or twice the cores if that is more. */
+  jobs?: number;
+}
+
+export interface RequestOptions extends Pick<RunOptions, "input" | "signal"> {
+  /** Variables over the policy's. */
+  env?: Readonly<Record<string, Text>>;
+  /** At most the policy's, which is the default. */
+  timeout?: Time;
+}
+
 export interface ToolCall {
   staging_root?: Path;
   /** Absolute, or relative to the staging root. The tool sees them read-only, at their host paths. */
@@ -202,6 +216,22 @@ export interface Sandbox {
   readonly result: Promise<Report>;
   /** Ends the run and returns `result`. A second call skips the grace time. */
   cancel(): Promise<Report>;
+}
+
+/** Sandboxes of one policy, built ahead and each used once. Idle, it does not keep Node alive. */
+export class Pool {
+  /** Never throws. If the policy is refused, every `run` gives that refusal. */
+  constructor(options?: PoolOptions);
+  /** That of the server, if one started. */
+  get pid(): number | undefined;
+  /** Runs a command and captures its output. Never rejects. */
+  run(argv: readonly string[], options?: RequestOptions): Promise<Result>;
+  /** Takes no more requests, and settles when the others have their results and all is gone. */
+  close(): Promise<void>;
+  /** Like `close`, but kills what runs. Open requests get the status "cancelled". */
+  cancel(): Promise<void>;
+  /** The same as `cancel`. */
+  [Symbol.asyncDispose](): Promise<void>;
 }
 
 /** Runs a command and captures its output. Never rejects: a refusal is a result. */

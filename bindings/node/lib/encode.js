@@ -4,6 +4,10 @@ import { fileURLToPath } from "node:url";
 
 import { NotStarted, refused } from "./results.js";
 
+const MAX_REQUEST_BYTES = 32 << 20;
+const MAX_REQUEST_WORDS = 100_000;
+const MAX_REQUEST_DEPTH = 8;
+
 /**
  * JSON.stringify drops a function, and turns a Map into {} and NaN into null. In a policy, that
  * would lose a restriction without a word.
@@ -80,6 +84,36 @@ export function encodeDocument(keys) {
   return orRefuse("policy_invalid", "the options", () =>
     JSON.stringify({ version: 1, ...keys }, policyValue),
   );
+}
+
+/**
+ * Also refuses each line that the server could not read an id from, and so could not answer.
+ * @param {number} id
+ * @param {readonly string[]} argv
+ * @param {{ input?: unknown, env?: unknown }} options
+ */
+export function encodeRequest(id, argv, { input, ...keys }) {
+  const bytes = checkInput(input);
+  const stdin = bytes === undefined ? bytes : { base64: Buffer.from(bytes).toString("base64") };
+  const depths = new Map();
+  let words = 0;
+  const line = orRefuse("usage", "the request", () =>
+    JSON.stringify({ ...keys, id, argv, stdin }, function (key, value) {
+      const plain = policyValue.call(this, key, value);
+      const depth = (depths.get(this) ?? 0) + 1;
+      if (depth > MAX_REQUEST_DEPTH) throw new TypeError("it is nested too deeply");
+      if (typeof plain === "object") depths.set(plain, depth);
+      words++;
+      if (key.includes("\0") || /\p{Surrogate}/u.test(key)) throw new TypeError("invalid name");
+      if (typeof plain === "number" && Math.abs(plain) > Number.MAX_SAFE_INTEGER) {
+        throw new TypeError(`${JSON.stringify(key)} is too large`);
+      }
+      return typeof plain === "string" ? Buffer.from(plain).toString() : plain;
+    }),
+  );
+  if (Buffer.byteLength(line) <= MAX_REQUEST_BYTES && words <= MAX_REQUEST_WORDS) return line;
+  const message = "the request is larger than 32 MiB or 100,000 values";
+  throw new NotStarted(refused("request_invalid", message, "pass large input as a granted file"));
 }
 
 /** @param {unknown} parameters */

@@ -11,8 +11,8 @@ import { NotStarted, cancelled, failed, parseDocument, refused } from "./results
 const STDIN = 0;
 const STDOUT = 1;
 const STDERR = 2;
-const DOCUMENT = 3;
-const LIFELINE = 4; // never written: it hangs up when this process dies
+export const DOCUMENT = 3;
+export const LIFELINE = 4; // never written: it hangs up when this process dies
 const REPORT = 5;
 const MAX_DIAGNOSTIC = 1000;
 
@@ -38,7 +38,7 @@ export const REPORT_FLAGS = ["--report", `/dev/fd/${REPORT}`];
  * @param {NodeJS.ErrnoException} error
  * @returns {Report}
  */
-function startFailure(error) {
+export function startFailure(error) {
   if (error instanceof NotStarted) return error.report;
   const message = `cannot start pinfold: ${error.message}`;
   if (["ENOENT", "EACCES", "ENOEXEC"].includes(error.code ?? "")) return notFound(message);
@@ -50,7 +50,7 @@ function startFailure(error) {
  * @param {ChildProcess} child
  * @param {number} fd
  */
-function channel(child, fd) {
+export function channel(child, fd) {
   return /** @type {Duplex} */ (child.stdio[fd]);
 }
 
@@ -58,7 +58,7 @@ function channel(child, fd) {
  * @param {Duplex} stream
  * @returns {() => string} what has arrived so far
  */
-function collect(stream) {
+export function collect(stream) {
   /** @type {Buffer[]} */
   const chunks = [];
   stream.on("data", (chunk) => chunks.push(chunk));
@@ -69,7 +69,7 @@ function collect(stream) {
  * @param {ChildProcess} child
  * @param {string} diagnostic
  */
-function lost(child, diagnostic) {
+export function lost(child, diagnostic) {
   if (child.killed) return cancelled();
   const how = child.signalCode ?? `exit status ${child.exitCode}`;
   const said = diagnostic ? `: ${JSON.stringify(diagnostic.trim().slice(0, MAX_DIAGNOSTIC))}` : "";

@@ -2,10 +2,16 @@
 import * as declared from "pinfold";
 
 import type * as commands from "../lib/commands.js";
+import type { Pool } from "../lib/pool.js";
 import type { outputBytes } from "../lib/results.js";
 import type * as streaming from "../lib/spawn.js";
 
-type Implemented = typeof commands & typeof streaming & { outputBytes: typeof outputBytes };
+type Public = Pick<Pool, keyof Pool>;
+type Others = {
+  outputBytes: typeof outputBytes;
+  Pool: new (...options: ConstructorParameters<typeof Pool>) => Public;
+};
+type Implemented = typeof commands & typeof streaming & Others;
 
 declare const implemented: Implemented;
 implemented satisfies typeof declared;

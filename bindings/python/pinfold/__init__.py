@@ -3,15 +3,16 @@
 Options are the keys of a policy. A refusal is a result with status "refused", never an exception.
 """
 
-from ._options import Definition, Limits, Network, Options, Policy, ToolOptions
+from ._options import Definition, Limits, Network, Options, Policy, PoolOptions, ToolOptions
 from ._results import (
     Change, Denial, ErrorInfo, Host, NotEnforced, Plan, PlanEntry, Probe, ProbeOutcome, Result,
     Status, ToolResult, Usage,
 )
-from ._sync import Sandbox, plan, probe, run, run_tool, spawn
+from ._sync import Pool, Sandbox, plan, probe, run, run_tool, spawn
 
 __all__ = [
     "Change", "Definition", "Denial", "ErrorInfo", "Host", "Limits", "Network", "NotEnforced",
-    "Options", "Plan", "PlanEntry", "Policy", "Probe", "ProbeOutcome", "Result", "Sandbox",
-    "Status", "ToolOptions", "ToolResult", "Usage", "plan", "probe", "run", "run_tool", "spawn",
+    "Options", "Plan", "PlanEntry", "Policy", "Pool", "PoolOptions", "Probe", "ProbeOutcome",
+    "Result", "Sandbox", "Status", "ToolOptions", "ToolResult", "Usage", "plan", "probe", "run",
+    "run_tool", "spawn",
 ]

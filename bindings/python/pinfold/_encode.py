@@ -9,6 +9,9 @@ from typing import Callable, Optional
 from ._options import Text
 from ._results import NotStarted, refused
 
+MAX_REQUEST_BYTES = 32 << 20
+MAX_REQUEST_WORDS = 100_000
+
 
 def _text(value: Text) -> object:
     exact = os.fsencode(value)
@@ -61,3 +64,27 @@ def standard_input(value: object) -> Optional[bytes]:
     if value is not None:
         raise NotStarted(refused("usage", "input must be str or bytes", "to stream, use spawn"))
     return None
+
+
+def request(
+    number: int, argv: Sequence[Text], input: object, env: object, timeout: object
+) -> bytes:
+    """Also refuses each line that the server could not read an id from, and so could not answer."""
+    words = arguments(argv)
+    keys: dict[str, object] = {"id": number, "argv": words}
+    if (data := standard_input(input)) is not None:
+        keys["stdin"] = {"base64": base64.b64encode(data).decode()}
+    if env is not None:
+        if not isinstance(env, Mapping) or any(b"\0" in name.encode() for name in map(str, env)):
+            raise TypeError("env must map names to strings")
+        keys["env"] = {name: os.fsencode(value) for name, value in env.items()}
+        words = [*words, *env]
+    if timeout is not None:
+        if not isinstance(timeout, (str, int, float)):
+            raise TypeError("timeout must be a number or a string")
+        keys["timeout"] = timeout if isinstance(timeout, str) else float(timeout)
+    line = _dump("usage", "the request", lambda: _plain(keys))
+    if len(line) > MAX_REQUEST_BYTES or len(words) > MAX_REQUEST_WORDS:
+        raise NotStarted(refused("request_invalid", "the request is larger than 32 MiB or 100,000 "
+                                 "values", "pass large input as a granted file"))
+    return line

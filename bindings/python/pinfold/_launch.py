@@ -74,7 +74,7 @@ class Request(NamedTuple):
     streaming: bool = False  # the standard streams are the caller's to use
 
 
-def _start_failure(error: Exception) -> Document:
+def start_failure(error: Exception) -> Document:
     if isinstance(error, NotStarted):
         return error.document
     message = f"cannot start pinfold: {error}"
@@ -83,6 +83,14 @@ def _start_failure(error: Exception) -> Document:
     if error.errno in (errno.ENOENT, errno.EACCES, errno.ENOEXEC):
         return not_found(message)
     return failed("setup_failed", message)
+
+
+def lost(status: int, diagnostic: bytes) -> Document:
+    how = f"signal {-status}" if status < 0 else f"exit status {status}"
+    message = f"pinfold ended without a result ({how})"
+    if said := diagnostic[:MAX_DIAGNOSTIC].strip():
+        message += f": {said.decode(errors='replace')!r}"
+    return failed("supervision_failed", message)
 
 
 def _content(file: BinaryIO, size: int = -1) -> bytes:
@@ -105,7 +113,7 @@ class Launch:
         try:
             self._start(request)
         except (NotStarted, OSError, TypeError, ValueError) as error:
-            self._outcome = _start_failure(error)
+            self._outcome = start_failure(error)
             self._files.close()
 
     def _start(self, request: Request) -> None:
@@ -152,9 +160,5 @@ class Launch:
 
     def _lost(self) -> Document:
         assert self.process
-        status = self.process.returncode
-        how = f"signal {-status}" if status < 0 else f"exit status {status}"
-        message = f"pinfold ended without a result ({how})"
-        if self._diagnostics and (said := _content(self._diagnostics, MAX_DIAGNOSTIC).strip()):
-            message += f": {said.decode(errors='replace')!r}"
-        return failed("supervision_failed", message)
+        said = _content(self._diagnostics, MAX_DIAGNOSTIC) if self._diagnostics else b""
+        return lost(self.process.returncode, said)

@@ -68,6 +68,11 @@ class Options(Policy, HostOptions, total=False):
     pass
 
 
+class PoolOptions(Options, total=False):
+    pool: int  # how many sandboxes are kept built; default 4
+    jobs: int  # how many requests run at once; default `pool`, or twice the cores if that is more
+
+
 class Definition(TypedDict):
     path: Text
     sha256: str

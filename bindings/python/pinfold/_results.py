@@ -183,7 +183,7 @@ class NotStarted(Exception):
     """Why pinfold was not started. It becomes a result before it can reach the caller."""
 
     def __init__(self, document: Document) -> None:
-        super().__init__(document["error"]["message"])
+        super().__init__(document["error"])
         self.document = document
 
 

@@ -5,14 +5,17 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Sequence
+import weakref
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 from . import _requests
 from ._launch import Launch, Request
-from ._options import Options, Text, ToolOptions
+from ._options import Options, PoolOptions, Text, Time, ToolOptions
 from ._results import Document, Plan, Probe, Result, ToolResult, unless_refused
+from ._server import Server
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -102,6 +105,62 @@ class Sandbox:
                 self.cancel()
             finally:
                 _close_input(self.stdin)
+
+
+def _outlast(future: Future[Any]) -> None:
+    """Wait. An interruption is raised only afterwards."""
+    interruption = None
+    while not future.done():
+        try:
+            future.result()
+        except BaseException as error:
+            interruption = error
+    if interruption:
+        raise interruption
+
+
+class Pool:
+    """Sandboxes of one policy, built ahead and each used once. Threads may share it.
+
+    If the policy is refused, every `run` gives that refusal. Leaving a `with` block cancels.
+    """
+
+    def __init__(self, **options: Unpack[PoolOptions]) -> None:
+        self._server = Server(options)
+        self.pid = self._server.process.pid if self._server.process else None
+        weakref.finalize(self, self._server.close).atexit = False
+
+    def run(
+        self, argv: Sequence[Text], *, input: str | bytes | None = None,
+        env: Mapping[str, Text] | None = None, timeout: Time | None = None,
+    ) -> Result:
+        """Run a command and capture its output. A refusal is a result, not an exception."""
+        number = self._server.new_id()
+        try:
+            future = self._server.submit(number, argv, input, env, timeout)
+            return Result.from_json(future.result())
+        except BaseException:
+            _outlast(self._server.cancel(number))
+            raise
+
+    def close(self) -> None:
+        """Take no more requests, and wait until the others have their results and all is gone."""
+        try:
+            self._server.close()
+            self._server.gone.result()
+        finally:
+            self.cancel()
+
+    def cancel(self) -> None:
+        """Like `close`, but kill what runs. Open requests get the status "cancelled"."""
+        self._server.close(at_once=True)
+        _outlast(self._server.gone)
+
+    def __enter__(self) -> Pool:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()
 
 
 def run(

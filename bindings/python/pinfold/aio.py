@@ -6,19 +6,22 @@ from __future__ import annotations
 import asyncio
 import os
 import subprocess
-from collections.abc import AsyncIterator, Callable, Sequence
+import weakref
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 from . import _linux, _requests
 from ._launch import Launch, Request
-from ._options import Options, Text, ToolOptions
+from ._options import Options, PoolOptions, Text, Time, ToolOptions
 from ._results import Document, Plan, Probe, Result, ToolResult, unless_refused
+from ._server import Server
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-__all__ = ["Sandbox", "plan", "probe", "run", "run_tool", "spawn"]
+__all__ = ["Pool", "Sandbox", "plan", "probe", "run", "run_tool", "spawn"]
 
 _POLL_SECONDS = 0.01
 
@@ -156,6 +159,62 @@ class Sandbox:
         """End the run, and wait until every process is gone."""
         await _end(self._launch)
         return await self.wait()
+
+
+async def _outlast(future: Future[Any]) -> None:
+    """Wait. A cancellation is raised only afterwards."""
+    interruption = None
+    while not future.done():
+        try:
+            await asyncio.wrap_future(future)
+        except asyncio.CancelledError as error:
+            interruption = error
+    if interruption:
+        raise interruption
+
+
+class Pool:
+    """Sandboxes of one policy, built ahead and each used once.
+
+    If the policy is refused, every `run` gives that refusal. Leaving a `async with` block cancels.
+    """
+
+    def __init__(self, **options: Unpack[PoolOptions]) -> None:
+        self._server = Server(options)
+        self.pid = self._server.process.pid if self._server.process else None
+        weakref.finalize(self, self._server.close).atexit = False
+
+    async def run(
+        self, argv: Sequence[Text], *, input: str | bytes | None = None,
+        env: Mapping[str, Text] | None = None, timeout: Time | None = None,
+    ) -> Result:
+        """Run a command and capture its output. A refusal is a result, not an exception."""
+        number = self._server.new_id()
+        try:
+            future = self._server.submit(number, argv, input, env, timeout)
+            return Result.from_json(await asyncio.wrap_future(future))
+        except asyncio.CancelledError:
+            await _outlast(self._server.cancel(number))
+            raise
+
+    async def close(self) -> None:
+        """Take no more requests, and wait until the others have their results and all is gone."""
+        try:
+            self._server.close()
+            await asyncio.wrap_future(self._server.gone)
+        finally:
+            await self.cancel()
+
+    async def cancel(self) -> None:
+        """Like `close`, but kill what runs. Open requests get the status "cancelled"."""
+        self._server.close(at_once=True)
+        await _outlast(self._server.gone)
+
+    async def __aenter__(self) -> Pool:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.cancel()
 
 
 async def run(

@@ -1,0 +1,164 @@
+// One `pinfold serve`, and the requests that await its answers.
+import { spawn } from "node:child_process";
+import { createInterface } from "node:readline";
+
+import { findBinary } from "./binary.js";
+import { checkArguments, documentKeys, encodeDocument, encodeRequest } from "./encode.js";
+import { DOCUMENT, LIFELINE, LIFELINE_FLAGS, POLICY_FLAGS } from "./launch.js";
+import { channel, collect, lost, startFailure } from "./launch.js";
+import { NO_OUTPUT, cancelled, parseDocument, refused } from "./results.js";
+
+/** @import { ChildProcess } from "node:child_process" */
+/** @import { Socket } from "node:net" */
+/** @import { PoolOptions, Report, RequestOptions, Result } from "../index.d.ts" */
+
+const CLOSED = refused("usage", "the pool is closed", "make a new one");
+
+export class Pool {
+  /** @type {ChildProcess | undefined} */
+  #child;
+  /** @type {Map<number, (report: Report) => void>} */
+  #pending = new Map();
+  #lastId = 0;
+  #closing = false;
+  /** @type {Report | undefined} the answer to every request, once there is no server */
+  #verdict;
+  /** @type {Promise<void>} */
+  #gone;
+
+  /** @param {PoolOptions} [options] */
+  constructor(options = {}) {
+    try {
+      this.#gone = this.#start(options);
+    } catch (error) {
+      this.#verdict = startFailure(/** @type {Error} */ (error));
+      this.#gone = Promise.resolve();
+    }
+  }
+
+  /**
+   * @param {PoolOptions} options
+   * @returns {Promise<void>} settles when the server and its workers, which hold stderr, are gone
+   */
+  #start(options) {
+    const document = encodeDocument(documentKeys(options, "pool", "jobs"));
+    const args = ["serve", ...POLICY_FLAGS, ...LIFELINE_FLAGS];
+    if (options.pool !== undefined) args.push("--pool", `${options.pool}`);
+    if (options.jobs !== undefined) args.push("--jobs", `${options.jobs}`);
+    if (options.signal !== undefined) throw new TypeError("a signal belongs to a request");
+    /** @type {"pipe"[]} */
+    const stdio = Array(LIFELINE + 1).fill("pipe");
+    const child = spawn(findBinary(), args, { stdio, env: options.caller_env });
+    if (child.pid === undefined) {
+      return new Promise((resolve) => child.on("error", resolve)).then((error) =>
+        this.#end(startFailure(error)),
+      );
+    }
+    this.#child = child;
+    for (const stream of [child, ...child.stdio]) stream?.on("error", () => {});
+    channel(child, DOCUMENT).end(document);
+    createInterface({ input: channel(child, 1) })
+      .on("line", (line) => this.#hear(line))
+      .on("error", () => {});
+    const diagnostic = collect(channel(child, 2));
+    this.#holdHost();
+    return new Promise((resolve) => {
+      child.on("close", () => resolve(this.#end(this.#verdict ?? lost(child, diagnostic()))));
+    });
+  }
+
+  /** An idle pool does not keep Node alive. */
+  #holdHost() {
+    const method = this.#pending.size > 0 || this.#closing ? "ref" : "unref";
+    this.#child?.[method]();
+    for (const stream of this.#child?.stdio ?? []) /** @type {Socket} */ (stream)[method]();
+  }
+
+  /** @param {string} line */
+  #hear(line) {
+    const { id, ...report } = /** @type {Report & { id?: number | null }} */ (
+      parseDocument(line) ?? {}
+    );
+    // No request is sent that the server could not read an id from, so this refuses the policy.
+    if (id === null) this.#verdict = report;
+    else if (id !== undefined) this.#pending.get(id)?.(report);
+  }
+
+  /** @param {Report} verdict */
+  #end(verdict) {
+    this.#verdict = verdict;
+    for (const settle of this.#pending.values()) settle(structuredClone(verdict));
+  }
+
+  /** @param {string} line */
+  #send(line) {
+    this.#child?.stdin?.write(`${line}\n`);
+  }
+
+  /** The server must go on hearing cancellations until the last result is in. */
+  #update() {
+    if (this.#closing && this.#pending.size === 0) this.#child?.stdin?.end();
+    this.#holdHost();
+  }
+
+  /**
+   * @param {readonly string[]} argv
+   * @param {RequestOptions} options
+   * @returns {Report | Promise<Report>}
+   */
+  #request(argv, { signal, ...keys }) {
+    if (this.#closing || this.#verdict) return structuredClone(this.#verdict ?? CLOSED);
+    if (signal?.aborted) return cancelled();
+    const id = ++this.#lastId;
+    const line = encodeRequest(id, checkArguments(argv), keys);
+    const cancel = () => this.#send(JSON.stringify({ id, cancel: true }));
+    signal?.addEventListener("abort", cancel, { once: true });
+    return new Promise((resolve) => {
+      this.#pending.set(id, (report) => {
+        signal?.removeEventListener("abort", cancel);
+        this.#pending.delete(id);
+        this.#update();
+        resolve(report);
+      });
+      this.#send(line);
+      this.#update();
+    });
+  }
+
+  /** @returns {number | undefined} */
+  get pid() {
+    return this.#child?.pid;
+  }
+
+  /**
+   * @param {readonly string[]} argv
+   * @param {RequestOptions} [options]
+   * @returns {Promise<Result>}
+   */
+  async run(argv, options = {}) {
+    try {
+      documentKeys(options);
+      return { ...NO_OUTPUT, ...(await this.#request(argv, options)) };
+    } catch (error) {
+      return { ...NO_OUTPUT, ...startFailure(/** @type {Error} */ (error)) };
+    }
+  }
+
+  /** @returns {Promise<void>} */
+  async close() {
+    this.#closing = true;
+    this.#update();
+    await this.#gone;
+    this.#verdict = CLOSED;
+  }
+
+  /** @returns {Promise<void>} */
+  cancel() {
+    this.#child?.kill("SIGTERM");
+    return this.close();
+  }
+
+  [Symbol.asyncDispose]() {
+    return this.cancel();
+  }
+}

@@ -1,0 +1,162 @@
+"""One `pinfold serve`, and the requests that await its answers. Both pools are built on it.
+
+One thread writes the requests and another reads the results, so no caller waits for a pipe, and an
+interruption never leaves half a line.
+"""
+
+import itertools
+import json
+import os
+import socket
+import subprocess
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from queue import SimpleQueue
+from typing import Any, Optional
+
+from . import _encode, _linux
+from ._binary import find_binary
+from ._launch import Invocation, Words, lost, start_failure
+from ._options import Text
+from ._results import Document, NotStarted, cancelled, refused
+
+START_FAILURES = (NotStarted, OSError, OverflowError, TypeError, ValueError)
+
+
+def _promise() -> "Future[Any]":
+    """One that cannot be cancelled: only the server can say that a request has ended."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+    return future
+
+
+class Server:
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self.process: Optional[subprocess.Popen[bytes]] = None
+        self.gone: Future[None] = _promise()
+        self._owner = os.getpid()
+        self._ids = itertools.count()
+        self._outbox: SimpleQueue[Optional[bytes]] = SimpleQueue()
+        self._lock = threading.RLock()  # for what follows
+        self._pending: dict[int, Future[Document]] = {}
+        self._closing = self._cancelled = False
+        self._verdict: Optional[Document] = None  # the answer to all, once there is no server
+        try:
+            self._start(dict(options))
+        except START_FAILURES as error:
+            self._end(start_failure(error))
+
+    def _start(self, policy: dict[str, Any]) -> None:
+        caller_env = policy.pop("caller_env", None)
+        words: Words = [find_binary(), "serve"]
+        for name in ("pool", "jobs"):
+            if name in policy:
+                words += [f"--{name}", str(policy.pop(name))]
+        with ExitStack() as cleanup, ExitStack() as unless_started:
+            invocation = Invocation(cleanup)
+            words += [*invocation.policy_flags(policy), *invocation.lifeline_flags()]
+            # Unlike a pipe, a socket can be ended although a fork of the host holds it too.
+            requests, stdin = _linux.channel()
+            unless_started.enter_context(requests)
+            # In a session of its own, so that Ctrl-C ends only the calls that it interrupts.
+            self.process = subprocess.Popen(
+                words, pass_fds=invocation.descriptors, env=caller_env, start_new_session=True,
+                stdin=cleanup.enter_context(stdin), stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+            invocation.deliver()
+            unless_started.pop_all()
+        threading.Thread(target=self._write, args=(requests,), daemon=True).start()
+        threading.Thread(target=self._read, args=(self.process,), daemon=True).start()
+
+    def _write(self, requests: socket.socket) -> None:
+        with requests, suppress(OSError):  # the server has ended, and the reader finds out why
+            while (line := self._outbox.get()) is not None:
+                requests.sendall(line + b"\n", socket.MSG_NOSIGNAL)
+            requests.shutdown(socket.SHUT_WR)
+
+    def _read(self, process: "subprocess.Popen[bytes]") -> None:
+        assert process.stdout and process.stderr
+        refusal = None
+        with process:
+            for line in process.stdout:
+                with suppress(ValueError):  # the last line of a server that was killed
+                    refusal = self._hear(json.loads(line)) or refusal
+            said = process.stderr.read()  # the workers hold it until their sandboxes are gone
+        self._end(refusal or (cancelled() if self._cancelled else lost(process.returncode, said)))
+
+    def _hear(self, document: object) -> Optional[Document]:
+        """Returns the line if it refuses the policy. No request is sent without a readable id."""
+        if not isinstance(document, dict) or "id" not in document:
+            return None
+        if (number := document.pop("id")) is None:
+            return document
+        with self._lock:
+            future = self._pending.pop(number, None)
+            self._end_input_if_done()
+        if future:
+            future.set_result(document)
+        return None
+
+    def _end_input_if_done(self) -> None:
+        """The server must go on hearing cancellations until the last result is in."""
+        if self._closing and not self._pending:
+            self._outbox.put(None)
+
+    def _end(self, verdict: Document) -> None:
+        with self._lock:
+            self._verdict = verdict
+            unanswered, self._pending = self._pending, {}
+        self._outbox.put(None)
+        for future in unanswered.values():
+            future.set_result(verdict)
+        self.gone.set_result(None)
+
+    @property
+    def is_inherited(self) -> bool:
+        """A fork of the host has neither the threads nor any right to the server."""
+        return os.getpid() != self._owner
+
+    def new_id(self) -> int:
+        return next(self._ids)
+
+    def submit(
+        self, number: int, argv: Sequence[Text], input: object, env: object, timeout: object
+    ) -> "Future[Document]":
+        future: Future[Document] = _promise()
+        try:
+            if self.is_inherited:
+                raise NotStarted(refused("usage", "the pool is the parent's", "make a new one"))
+            line = _encode.request(number, argv, input, env, timeout)
+            with self._lock:
+                if self._closing:
+                    raise NotStarted(refused("usage", "the pool is closed", "make a new one"))
+                if self._verdict:
+                    raise NotStarted(self._verdict)
+                self._outbox.put(line)
+                self._pending[number] = future
+        except START_FAILURES as error:
+            future.set_result(start_failure(error))
+        return future
+
+    def cancel(self, number: int) -> "Future[Any]":
+        """Gives what to wait for until the request has ended."""
+        with self._lock:
+            self._outbox.put(json.dumps({"id": number, "cancel": True}).encode())
+            if future := self._pending.get(number):
+                return future
+        future = _promise()
+        future.set_result(cancelled())
+        return future
+
+    def close(self, at_once: bool = False) -> None:
+        if self.is_inherited:
+            self.gone = _promise()
+            self.gone.set_result(None)
+            return
+        with self._lock:
+            self._closing = True
+            if at_once and self._pending and self.process:
+                self._cancelled = True
+                self.process.terminate()
+            self._end_input_if_done()
