@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from typing import IO
 
 from support import PINFOLD, verdict
 from support.timing import ENVIRONMENT, compare, time_once
@@ -62,16 +63,20 @@ def time_latency() -> dict[str, list[float]]:
     return {name: times[WARM_UP:] for name, times in samples.items()}
 
 
+def send_all(stdin: IO[bytes], requests: bytes) -> None:
+    with stdin:
+        stdin.write(requests)
+
+
 def requests_per_second() -> float:
     """With all requests sent at once, so that building the sandboxes counts too."""
     requests = b"".join(map(request, range(AT_ONCE)))
     with start_server() as server:
-        stdin, stdout = server.stdin, server.stdout
-        assert stdin and stdout
-        writer = threading.Thread(target=lambda: (stdin.write(requests), stdin.flush()))
+        assert server.stdin and server.stdout
+        writer = threading.Thread(target=send_all, args=(server.stdin, requests))
         start = time.perf_counter()
         writer.start()
-        results = [stdout.readline() for _ in range(AT_ONCE)]
+        results = [server.stdout.readline() for _ in range(AT_ONCE)]
         elapsed = time.perf_counter() - start
         writer.join()
     for result in results:
