@@ -2,15 +2,15 @@
 
 import io
 import json
-import re
+import platform
 import subprocess
 from pathlib import Path
 
 from harness import FOREVER, LANDLOCK_ABI, PATIENCE, PINFOLD, RESULT_KEYS, STREAM_KEYS, readable
-from processes import children, descendants, wait_until
+from processes import descendants, wait_until
 
 LANDLOCK = ("--backend", "landlock", *(("--no-children",) if LANDLOCK_ABI < 6 else ()))
-HELD = r"\((pinfold|warden)\) S"
+READING = {"x86_64": "0 ", "aarch64": "63 "}[platform.machine()]
 SLEEP = ["sleep", str(FOREVER)]
 
 
@@ -27,6 +27,11 @@ def proc(pid, name):
         return Path(f"/proc/{pid}/{name}").read_text()
     except (FileNotFoundError, ProcessLookupError):
         return ""
+
+
+def offspring(pid):
+    """None, once it has ended."""
+    return [int(child) for child in proc(pid, f"task/{pid}/children").split()]
 
 
 class Server:
@@ -85,24 +90,25 @@ class Server:
     def named(self, name):
         return [pid for pid in self.tree() if proc(pid, "comm") == name + "\n"]
 
-    def waiting(self):
-        """The process that is to become the command, in a pool of one, once it is built."""
-        def found():
-            # Beneath the nursery, a worker and init. The last of these sleeps only to wait.
-            level = [self.process.pid]
-            for _ in range(4):
-                level = [int(child) for pid in level
-                         for child in proc(pid, f"task/{pid}/children").split()]
-            return [pid for pid in level if re.search(HELD, proc(pid, "stat"))
-                    and "Seccomp:\t2" in proc(pid, "status")]
+    def built(self):
+        """A worker that is reading its request, and the process that is to become the command."""
+        found = []
 
-        wait_until(found)
-        return found()[0]
+        def look():
+            found.extend(
+                (worker, command) for nursery in offspring(self.process.pid)
+                for worker in offspring(nursery) for init in offspring(worker)
+                for command in offspring(init) if proc(worker, "syscall").startswith(READING))
+            return found
+
+        wait_until(look)
+        return found[0]
 
     def worker(self):
-        self.waiting()
-        nursery, = children(self.process.pid)
-        return children(nursery)[-1]
+        return self.built()[0]
+
+    def waiting(self):
+        return self.built()[1]
 
     def runs_in(self, pid):
         """Whether the next request is run by this waiting process."""
