@@ -1,6 +1,7 @@
 #include "learn/learner.h"
 
 #include "base/path.h"
+#include "base/text.h"
 #include "plan/trees.h"
 
 #include <string.h>
@@ -55,6 +56,14 @@ const char *learner_below_home(const struct learner *learner, const char *path)
         if (path_within(path, learner->homes.items[i]))
             return path_below(path, learner->homes.items[i]);
     return NULL;
+}
+
+bool learner_has(const struct learner *learner, const char *directory, const char *name)
+{
+    char path[PATH_MAX + 16] = "";
+
+    text_append(path, sizeof(path), "%s/%s", directory, name);
+    return learner->host->inspect(learner->host, path, &(struct node){0}) == 0;
 }
 
 bool plan_shows_host_at(const struct plan *plan, const char *path)

@@ -17,14 +17,6 @@ static const char *const MARKS[][2] = {
 static const char *const SHELVES[] = {"/etc", "/opt"};
 static const char *const SHELVES_IN_HOME[] = {".config", ".local/share"};
 
-static bool has(const struct learner *learner, const char *directory, const char *name)
-{
-    char path[PATH_MAX + 16] = "";
-
-    text_append(path, sizeof(path), "%s/%s", directory, name);
-    return learner->host->inspect(learner->host, path, &(struct node){0}) == 0;
-}
-
 static bool is_shelved(const struct learner *learner, const char *directory)
 {
     char parent[PATH_MAX] = "";
@@ -47,8 +39,8 @@ static bool is_root(const struct learner *learner, const char *directory)
     if (strstr(directory, "/node_modules/"))
         return false;
     for (size_t i = 0; i < COUNT_OF(MARKS); i++)
-        if (has(learner, directory, MARKS[i][0]) &&
-            (!MARKS[i][1] || has(learner, directory, MARKS[i][1])))
+        if (learner_has(learner, directory, MARKS[i][0]) &&
+            (!MARKS[i][1] || learner_has(learner, directory, MARKS[i][1])))
             return true;
     return strcmp(path_name(directory), "node_modules") == 0 || is_shelved(learner, directory);
 }

@@ -115,6 +115,45 @@ TEST(writes_are_not_widened_and_never_reach_the_system)
                    "/usr/lib/new /var/lib/x/new /etc/x/new /home/me/.bashrc");
 }
 
+TEST(what_the_host_runs_or_obeys_is_never_written)
+{
+    const char *cases[][2] = {
+        {"/srv/r/HEAD /srv/r/objects/ /srv/r/config", "/srv/r/config"},
+        {"/srv/r/HEAD /srv/r/objects/ /srv/r/hooks/", "/srv/r/hooks/new"},
+        {"/srv/r/HEAD /srv/r/commondir", "/srv/r/commondir"},
+        {"/srv/r/.git", "/srv/r/.git"},
+        {"/srv/build/r/.envrc", "/srv/build/r/.envrc"},
+        {"/home/me/bin/", "/home/me/bin/ls"},
+        {"/home/me/.local/bin/tool", "/home/me/.local/bin/tool"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char use[256] = "";
+        text_append(use, sizeof(use), "W%s", cases[i][1]);
+        assert_learned(cases[i][0], use, "{}", cases[i][1]);
+    }
+    assert_learned("/srv/r/config", "W/srv/r/config", "{'write':['/srv/r/config']}", "");
+}
+
+TEST(directory_above_the_workspace_is_not_written)
+{
+    struct world *world = world_new();
+
+    world_add(world, "/srv/all/app/ /srv/all/log");
+    struct outcome outcome =
+        learn(world, "workspace=/srv/all/app", "W/srv/all/new W/srv/all/log", NULL);
+    assert_string_equal(outcome.policy, "{'workspace':'/srv/all/app','write':['/srv/all/log']}");
+    assert_string_equal(outcome.refused, "/srv/all/new");
+}
+
+TEST(secrets_of_other_users_are_refused)
+{
+    assert_learned("/home/you/.ssh/id /home/you/.config/ /home/you/notes /root/.aws/config",
+                   "r/home/you/.ssh/id r/home/you/.config r/home/you/notes r/root/.aws/config",
+                   "{'read':['/home/you/notes']}",
+                   "/home/you/.ssh/id /home/you/.config /root/.aws/config");
+}
+
 TEST(new_state_in_the_home_is_private_unless_a_grant_covers_it)
 {
     assert_learned("/home/me/.config/x/a", "w/home/me/.config/x/new", "{}", "");
@@ -222,6 +261,9 @@ int main(void)
         cmocka_unit_test(reads_collapse_to_natural_roots),
         cmocka_unit_test(wide_and_secret_places_are_refused),
         cmocka_unit_test(writes_are_not_widened_and_never_reach_the_system),
+        cmocka_unit_test(what_the_host_runs_or_obeys_is_never_written),
+        cmocka_unit_test(directory_above_the_workspace_is_not_written),
+        cmocka_unit_test(secrets_of_other_users_are_refused),
         cmocka_unit_test(new_state_in_the_home_is_private_unless_a_grant_covers_it),
         cmocka_unit_test(links_on_the_way_are_named),
         cmocka_unit_test(what_path_finds_becomes_toolchains),
