@@ -114,8 +114,7 @@ static void print_each(const struct review *review, const char *label,
 
 static bool is_new_git_config(const struct item *item)
 {
-    return item->is_held && !item->host.mode && item->parent &&
-           item->parent->git_directory == item->parent->path &&
+    return item->is_held && !item->host.mode && item->parent && item->parent->is_git_directory &&
            strcmp(path_name(item->path), "config") == 0;
 }
 

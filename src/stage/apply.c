@@ -85,10 +85,13 @@ static void forget_twins(void **twins)
     tdestroy(*twins, keep_item);
 }
 
-/* Hard links stay links, or one staged file could fill the disk. */
+/*
+ * Hard links stay links, or one staged file could fill the disk. But a protected file gets no
+ * second name, by which a later run could write it.
+ */
 static const struct item *find_twin(void **twins, const struct item *item)
 {
-    if (!S_ISREG(item->staged.mode) || item->staged.links < 2)
+    if (!S_ISREG(item->staged.mode) || item->staged.links < 2 || item->is_protected)
         return NULL;
     const struct item **first = tsearch(item, twins, compare_inodes);
     return first && *first != item ? *first : NULL;
@@ -188,6 +191,7 @@ static int prune(struct survey *survey, struct error *err)
 static int note_applying(struct store *store, bool is_applying, struct error *err)
 {
     store->manifest.is_applying = is_applying;
+    store->manifest.since = 0;
     return store_save(store, err);
 }
 

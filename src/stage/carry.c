@@ -19,15 +19,21 @@ struct load {
     bool is_placed; /* a new file can be linked in under its own name */
 };
 
+static int check_unchanged(int dir, const char *name, const struct item *item)
+{
+    struct mark now;
+
+    if (file_mark(dir, name, &now, NULL) < 0)
+        return -1;
+    errno = ESTALE;
+    return mark_holds(&item->host, &now) ? 0 : -1;
+}
+
 static int open_unchanged(const struct survey *survey, const struct item *item, const char **name)
 {
     OWNED_FD int dir = survey_open_parent(survey, item, SIDE_HOST, name);
-    struct mark now;
 
-    if (dir < 0 || file_mark(dir, *name, &now, NULL) < 0)
-        return -1;
-    errno = ESTALE;
-    return mark_holds(&item->host, &now) ? fd_take(&dir) : -1;
+    return dir < 0 || check_unchanged(dir, *name, item) < 0 ? -1 : fd_take(&dir);
 }
 
 static int remove_name(int dir, const char *name)
@@ -167,6 +173,9 @@ static int put_in_place(const struct load *load)
 {
     uint64_t old = load->item->host.mode;
 
+    /* Copying and syncing a file leaves the host time to write to the old one. */
+    if (check_unchanged(load->host, load->name, load->item) < 0)
+        return -1;
     if (old && S_ISDIR(old) == S_ISDIR(load->item->staged.mode))
         return rename_spare(load, 0);
     if (rename_spare(load, old ? RENAME_EXCHANGE : RENAME_NOREPLACE) < 0)

@@ -112,7 +112,7 @@ int census_after_run(struct store *store, struct arena *arena, struct changes *c
 
     if (list < 0)
         return fail_setup(err, "cannot list the stage's changes");
-    int taken = take_in_child(store, store->manifest.since, list, &outcome);
+    int taken = take_in_child(store, 0, list, &outcome);
     if (read_list(list, &outcome, arena, changes, err) < 0)
         return -1;
     if (taken < 0)

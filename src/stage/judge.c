@@ -73,6 +73,9 @@ static int was_contested(const struct item *item, uint64_t since, uint64_t born,
 {
     const struct item *parent = item->parent;
 
+    /* All that the runs took has its record by now, so only the host can have put this here. */
+    if (item->host.mode && since == 0)
+        return 1;
     if (item->host.mode)
         return item->is_unsettled || (S_ISDIR(item->host.mode) ? born : item->host.changed) > since;
     /* The host removed it if overlayfs once copied it from there, unless the command renamed it. */
@@ -142,38 +145,61 @@ bool judge_is_git_directory(struct sides dirs)
            (either_has(dirs, "objects") || either_has(dirs, "commondir"));
 }
 
-static bool is_sensitive(const struct item *item, const char *tree, struct sides dirs)
+void judge_fold_case(char *path)
 {
-    const struct item *parent = item->parent;
-    bool is_directory = S_ISDIR(item->staged.mode ? item->staged.mode : item->host.mode);
-
-    if (!parent)
-        return false;
-    if (parent->is_sensitive || sensitive_by_name(item->path, tree, is_directory))
-        return true;
-    if (parent->git_directory && (S_ISLNK(item->staged.mode) ||
-                                  sensitive_in_git(path_below(item->path, parent->git_directory))))
-        return true;
-    /* An earlier apply may have brought a config, which this would make a repository's. */
-    return !item->host.mode && strcmp(path_name(item->path), "HEAD") == 0 &&
-           !strstr(item->path, "/.git/") &&
-           (has_name(dirs.host, "config") || has_name(dirs.host, "commondir"));
+    for (; *path; path++)
+        if (*path >= 'A' && *path <= 'Z')
+            *path += 'a' - 'A';
 }
 
-static bool is_protected(const struct item *item, const struct manifest *manifest)
+/* `path` is the item's, in some case. Each enclosing git directory counts: one can hold another. */
+static bool has_sensitive_name(const struct item *item, const char *path, const char *tree)
 {
-    if (trees_find(&manifest->protected, item->path))
-        return true;
-    /* A link on the way to a protected path decides what is found there. */
-    for (size_t i = 0; i < manifest->protected.count && S_ISLNK(item->staged.mode); i++)
-        if (path_within(manifest->protected.items[i], item->path))
+    bool is_directory = (!item->staged.mode || S_ISDIR(item->staged.mode)) &&
+                        (!item->host.mode || S_ISDIR(item->host.mode));
+
+    for (const struct item *above = item->parent; above; above = above->parent)
+        if (above->is_git_directory &&
+            (S_ISLNK(item->staged.mode) || sensitive_in_git(path_below(path, above->path))))
             return true;
-    return item->is_sensitive && !trees_find(&manifest->unprotected, item->path);
+    return sensitive_by_name(path, tree, is_directory);
 }
 
-int judge_item(struct item *item, const struct manifest *manifest, struct sides dirs,
-               const char *name)
+/* An earlier apply may have brought a config as an ordinary file, which git would now obey. */
+static bool completes_repository(const struct item *item, struct sides dirs)
 {
+    const char *name = path_name(item->path);
+
+    if (item->host.mode || (strcmp(name, "HEAD") != 0 && strcmp(name, "objects") != 0) ||
+        !item->parent->is_git_directory || strcmp(path_name(item->parent->path), ".git") == 0)
+        return false;
+    return has_name(dirs.host, "config") || has_name(dirs.host, "config.worktree") ||
+           has_name(dirs.host, "commondir") || has_name(dirs.host, "hooks");
+}
+
+/* The host's file system may ignore case, though the layer's does not. */
+static void judge_protection(struct item *item, const struct survey *survey, struct sides dirs)
+{
+    const struct manifest *manifest = &survey->store->manifest;
+    const char *tree = manifest->trees[item->tree].path;
+    char folded[PATH_MAX];
+
+    memcpy(folded, item->path, strlen(item->path) + 1);
+    judge_fold_case(folded);
+    item->is_sensitive =
+        item->parent &&
+        (item->parent->is_sensitive || has_sensitive_name(item, item->path, tree) ||
+         has_sensitive_name(item, folded, tree) || completes_repository(item, dirs));
+    /* A link on the way to a protected path decides what is found there. */
+    item->is_protected =
+        trees_find(&survey->protected, folded) ||
+        (S_ISLNK(item->staged.mode) && trees_find_within(&survey->protected, folded)) ||
+        (item->is_sensitive && !trees_find(&manifest->unprotected, item->path));
+}
+
+int judge_item(struct item *item, const struct survey *survey, struct sides dirs, const char *name)
+{
+    const struct manifest *manifest = &survey->store->manifest;
     const struct item *parent = item->parent;
     const struct mark *host = &item->host;
     uint64_t born = 0;
@@ -187,10 +213,8 @@ int judge_item(struct item *item, const struct manifest *manifest, struct sides 
                                     (S_ISDIR(host->mode) && host->changed > manifest->since &&
                                      host->changed != host->modified));
     item->is_lost = parent && parent->is_lost;
-    item->git_directory = parent ? parent->git_directory : NULL;
     if (compare(item, manifest, born, dirs, name) < 0)
         return -1;
-    item->is_sensitive = is_sensitive(item, manifest->trees[item->tree].path, dirs);
-    item->is_protected = is_protected(item, manifest);
+    judge_protection(item, survey, dirs);
     return 0;
 }

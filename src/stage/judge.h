@@ -10,8 +10,11 @@ struct sides {
 };
 
 /* Fills in an item that has its path and parent, from `name` in `dirs`. Sets errno on failure. */
-int judge_item(struct item *item, const struct manifest *manifest, struct sides dirs,
+int judge_item(struct item *item, const struct survey *survey, struct sides dirs,
                const char *name) MUST_CHECK;
 
 /* Whether git would take the directory for a repository, once the stage is applied. */
 bool judge_is_git_directory(struct sides dirs);
+
+/* Lowers the ASCII letters, as in the survey's protected paths. */
+void judge_fold_case(char *path);

@@ -99,7 +99,7 @@ static int parse_entry(struct manifest *manifest, struct span line, struct arena
         return damaged(err);
     if (span_is(key, "base"))
         return parse_record(manifest, line, arena, err);
-    if (!is_path(line))
+    if (!is_path(line) && !(span_is(key, "unprotect") && span_is(line, "/")))
         return damaged(err);
     if (span_is(key, "workspace")) {
         manifest->workspace = line.data;

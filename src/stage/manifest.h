@@ -36,7 +36,7 @@ struct staged_tree {
 
 struct manifest {
     uint64_t id;           /* random; names apply's temporary files */
-    uint64_t since;        /* when the last run began */
+    uint64_t since;        /* when a run began whose paths have no records yet; or 0 */
     uint64_t is_applying;  /* an apply has begun and not ended */
     const char *workspace; /* of the last run that had one, or NULL */
     struct staged_tree *trees;

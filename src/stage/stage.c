@@ -123,6 +123,16 @@ static int make_overlays(struct store *store, const struct strings *trees,
     return 0;
 }
 
+/* A link can name a missing path that is too long for a manifest. An ancestor stands in for it. */
+static const char *shorten(struct arena *arena, const char *path)
+{
+    char *copy = arena_copy(arena, path);
+
+    while (copy && strlen(copy) >= PATH_MAX)
+        path_cut_name(copy);
+    return copy;
+}
+
 /* What earlier runs protected stays so, unless this one lifts it. */
 static int note_protections(struct store *store, const struct plan *plan, struct error *err)
 {
@@ -136,11 +146,16 @@ static int note_protections(struct store *store, const struct plan *plan, struct
         if (!trees_find(&watch->unprotected, earlier.items[i]))
             failed |= strings_add(protected, &store->arena, earlier.items[i]);
     for (size_t i = 0; i < watch->missing.count; i++)
-        failed |= strings_add(protected, &store->arena, watch->missing.items[i]);
+        failed |=
+            strings_add(protected, &store->arena, shorten(&store->arena, watch->missing.items[i]));
     for (size_t i = 0; i < plan->entry_count; i++)
         if (plan->entries[i].kind == ENTRY_PROTECT)
             failed |= strings_add(protected, &store->arena, plan->entries[i].path);
-    store->manifest.unprotected = watch->unprotected;
+    store->manifest.unprotected = (struct strings){0};
+    for (size_t i = 0; i < watch->unprotected.count; i++)
+        if (strlen(watch->unprotected.items[i]) < PATH_MAX)
+            failed |= strings_add(&store->manifest.unprotected, &store->arena,
+                                  watch->unprotected.items[i]);
     return failed ? fail_memory(err) : 0;
 }
 

@@ -226,14 +226,41 @@ int store_save(const struct store *store, struct error *err)
     return -1;
 }
 
+static bool is_layer(const char *name, const char *prefix)
+{
+    if (!text_starts_with(name, prefix))
+        return false;
+    const char *number = name + strlen(prefix);
+    return *number && !number[strspn(number, "0123456789")];
+}
+
+/* Any command can write a manifest, into a directory that is full of the user's files. */
+static int refuse_strangers(const struct store *store, const struct strings *names,
+                            struct error *err)
+{
+    for (size_t i = 0; i < names->count; i++) {
+        const char *name = names->items[i];
+        if (strcmp(name, MANIFEST) == 0 || strcmp(name, NEXT_MANIFEST) == 0 ||
+            strcmp(name, STORE_TRASH) == 0 || is_layer(name, "upper-") || is_layer(name, "work-"))
+            continue;
+        error_set(err, E_STAGE_INVALID, "%s holds %s, which is no part of a stage", store->path,
+                  name);
+        return fail_hint(err, "if the directory is a stage, move that out of it first");
+    }
+    return 0;
+}
+
 int store_remove(struct store *store, struct error *err)
 {
     OWNED_MEMORY char *real = realpath(store->path, NULL);
     struct strings names = {0};
 
+    if (!real || list_directory(store->dir, &store->arena, &names) < 0)
+        return fail_setup(err, "cannot remove the stage %s", store->path);
+    if (refuse_strangers(store, &names, err) < 0)
+        return -1;
     /* Half a layer must not pass for the stage's changes. */
-    if (!real || list_directory(store->dir, &store->arena, &names) < 0 ||
-        (write_text(store->dir, MANIFEST, MANIFEST_MAGIC "discarded\n") < 0 && errno != ENOSPC))
+    if (write_text(store->dir, MANIFEST, MANIFEST_MAGIC "discarded\n") < 0 && errno != ENOSPC)
         return fail_setup(err, "cannot remove the stage %s", store->path);
     for (size_t i = 0; i < names.count; i++)
         if (strcmp(names.items[i], MANIFEST) != 0 && tree_remove(store->dir, names.items[i]) < 0)

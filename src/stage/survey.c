@@ -82,7 +82,7 @@ static int add_top(struct survey *survey, size_t tree, struct error *err)
         return fail_errno(err, E_STAGE_INVALID, "cannot open the stage's layer for %s", item->path);
     OWNED_FD int host = survey_open_parent(survey, item, SIDE_HOST, &name);
     if ((host < 0 && errno != ENOENT && errno != ENOTDIR && errno != ELOOP) ||
-        judge_item(item, manifest, (struct sides){host, stage}, name) < 0)
+        judge_item(item, survey, (struct sides){host, stage}, name) < 0)
         return fail_to_compare(item->path, err);
     if (manifest->trees[tree].is_file && S_ISDIR(item->staged.mode))
         return fail(err, E_STAGE_INVALID, "the stage has a directory for the file %s", item->path);
@@ -109,8 +109,7 @@ static int add_named(struct survey *survey, struct item *parent, struct sides di
     struct item *item = add_item(survey, (struct item){parent, parent->tree, path}, err);
     if (!item)
         return -1;
-    return judge_item(item, &survey->store->manifest, dirs, name) < 0 ? fail_to_compare(path, err)
-                                                                      : 0;
+    return judge_item(item, survey, dirs, name) < 0 ? fail_to_compare(path, err) : 0;
 }
 
 /* The host is listed only where the stage hides it, so the cost follows the changes. */
@@ -130,8 +129,8 @@ static int add_children(struct survey *survey, struct item *parent, struct error
         list(stage, &arena, &names) < 0 || (parent->hides_host && list(host, &arena, &names) < 0))
         return fail_to_compare(parent->path, err);
     struct sides dirs = {host, stage};
-    if (strcmp(path_name(parent->path), ".git") == 0 || judge_is_git_directory(dirs))
-        parent->git_directory = parent->path;
+    parent->is_git_directory =
+        strcasecmp(path_name(parent->path), ".git") == 0 || judge_is_git_directory(dirs);
     trees_sort(&names);
     for (size_t i = 0; i < names.count; i++)
         if (strcmp(names.items[i], spare.text) != 0 &&
@@ -161,11 +160,27 @@ static int renew_records(struct survey *survey, struct error *err)
     return 0;
 }
 
+static int settle_protections(struct survey *survey, struct error *err)
+{
+    struct manifest *manifest = &survey->store->manifest;
+
+    trees_settle(&manifest->protected);
+    trees_settle(&manifest->unprotected);
+    for (size_t i = 0; i < manifest->protected.count; i++) {
+        char *path = arena_copy(&survey->arena, manifest->protected.items[i]);
+        if (!path || strings_add(&survey->protected, &survey->arena, path) < 0)
+            return fail_memory(err);
+        judge_fold_case(path);
+    }
+    trees_settle(&survey->protected);
+    return 0;
+}
+
 int survey_take(struct survey *survey, struct store *store, struct error *err)
 {
     survey->store = store;
-    trees_settle(&store->manifest.protected);
-    trees_settle(&store->manifest.unprotected);
+    if (settle_protections(survey, err) < 0)
+        return -1;
     for (size_t i = 0; i < store->manifest.tree_count; i++)
         if (add_top(survey, i, err) < 0)
             return -1;

@@ -14,13 +14,13 @@ struct item {
     struct mark host;
     struct mark staged; /* what the command saw */
     struct record base;
-    const char *git_directory; /* the nearest at or above it, or NULL */
 
     bool is_in_layer;  /* if only as a whiteout */
     bool hides_host;   /* nothing of the host's shows below it */
     bool is_unsettled; /* the host moved it or a parent, or changed their modes, since the run began
                         */
     bool is_lost;      /* the host no longer has the directory that was taken, here or above */
+    bool is_git_directory;
     bool is_sensitive; /* by its name or place */
     bool is_change;
     bool is_conflict;
@@ -37,7 +37,8 @@ struct survey {
     struct store *store;
     struct item **items; /* in the order of path_compare, so parents first */
     size_t count;
-    const char *overlong; /* a directory with paths that were too long to be listed, or NULL */
+    struct strings protected; /* the manifest's, in lower case */
+    const char *overlong;     /* a directory with paths that were too long to be listed, or NULL */
 };
 
 /*

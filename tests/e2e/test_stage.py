@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from harness import FOREVER, PATIENCE, bwrap, put, python, read_line, sh, snapshot
+from harness import FOREVER, PATIENCE, PINFOLD, bwrap, put, python, read_line, sh, snapshot
 from injection import NO_LEAK_CHECK
 from stages import contents, stage_fixture  # noqa: F401
 
@@ -150,9 +150,11 @@ def test_killed_run_keeps_its_writes_and_its_start(box, stage):
     furnish(box)
     process = box.start("--stage", stage.path, *sh(EDITS + "; echo up; sleep $1", FOREVER))
     assert read_line(process.stdout) == "up\n"
-    for subcommand in ("diff", "apply", "discard"):
-        assert "[stage_busy]" in stage.call(subcommand, status=125).err
+    others = [box.spawn(PINFOLD, verb, stage.path) for verb in ("diff", "apply", "discard")]
     assert box.refusal("--stage", stage.path)["code"] == "stage_busy"
+    for other in others:
+        assert b"[stage_busy]" in other.communicate(timeout=PATIENCE)[1]
+        assert other.returncode == 125
     process.kill()
     process.wait()
     put(box.work / "kept", "the host's\n")
@@ -185,6 +187,50 @@ def test_directory_that_is_no_stage_is_left_alone(box, stage, name):
     for subcommand in ("diff", "apply", "discard"):
         assert "is not a stage" in stage.call(subcommand, status=125).err
     assert snapshot(stage.path) == before
+
+
+def test_discard_is_not_led_to_the_users_files_by_a_planted_manifest(box, stage):
+    stage.run("true")
+    put(box.work / "manifest", (stage.path / "manifest").read_text())
+    put(box.work / "upper-case")
+    before = snapshot(box.work)
+    assert "upper-case, which is no part of a stage" in box.pinfold("discard", ".").err
+    assert snapshot(box.work) == before
+
+
+def test_stage_of_format_1_still_opens(box, stage):
+    """This stage is spelled out as docs/stage.md describes it. Every release must take it."""
+    work, lone = box.work, put(box.outside / "lone", "old")
+    stage.on_host("mkdir dir; touch contested dir/hidden edited gone stale; chmod 755 . dir")
+    stage.path.mkdir(0o700)
+    stage.on_host('cd "$1"; mkdir -p upper-0/dir work-0 upper-1 work-1; echo new > upper-1/lone; '
+                  "cd upper-0; chmod 755 . dir; mknod gone c 0 0; "
+                  "echo new | tee .envrc added contested edited guarded stale", stage.path)
+    os.setxattr(stage.path / "upper-0/dir", "user.overlay.opaque", b"y")
+
+    def base(path, contested=0, agreed=(0, 0)):
+        s = path.lstat() if path.exists() else None
+        host = (s.st_mode, s.st_ino, s.st_nlink, s.st_size, s.st_mtime_ns,
+                s.st_ctime_ns) if s else (0,) * 6
+        return " ".join(map(str, ("base", *host, contested, *agreed, path)))
+
+    stale = (stage.path / "upper-0/stale").stat()
+    entries = [f"workspace {work}", f"tree {work}", f"file {lone}", f"protect {work}/guarded",
+               f"unprotect {work}/.envrc", base(lone), base(work), base(work / ".envrc"),
+               base(work / "added"), base(work / "contested", 1),
+               *(base(work / name) for name in ("dir", "dir/hidden", "edited", "gone", "guarded")),
+               base(work / "stale", agreed=(stale.st_ino, stale.st_ctime_ns))]
+    put(stage.path / "manifest", "pinfold-stage 1\n255 0 1\n" + "\0".join([*entries, "end\n"]))
+    put(work / ".pinfold-00000000000000ff")
+    assert "+++ b/edited\n" in stage.call("diff", "--patch").out
+    assert stage.conflicts() == {"contested"}
+    stage.run("cat edited > later", flags=("--unprotect", ".envrc"))
+    stage.on_host("echo new > contested")
+    assert stage.names(stage.apply()["held"]) == {"guarded"}
+    assert {name: data for name, (_, data) in contents(work).items()} == {
+        "dir": None, "stale": b"",
+        **dict.fromkeys((".envrc", "added", "contested", "edited", "later"), b"new\n")}
+    assert lone.read_text() == "new\n"
 
 
 def test_newer_or_damaged_stage_can_only_be_discarded(box, stage):

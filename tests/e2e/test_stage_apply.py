@@ -53,6 +53,13 @@ def test_change_on_the_host_stops_the_whole_apply(box, stage, case, when):
     assert stage.names(stage.apply("bystander")["applied"]) == {"bystander"}
 
 
+def test_old_tree_that_the_host_moves_into_a_deleted_directory_conflicts(box, stage):
+    stage.on_host("mkdir dir old; : > old/file")
+    stage.run("rmdir dir")
+    stage.on_host("mv old dir; : > dir/old/brief; rm dir/old/brief")
+    assert stage.conflicts() == {"dir/old", "dir/old/file"}
+
+
 def test_conflicts_are_all_named(box, stage):
     stage.run("echo s > one; echo s > two")
     stage.on_host("echo h > one; echo h > two")
@@ -148,18 +155,26 @@ def test_no_link_is_followed_on_either_side(box, stage):
     ("mkdir -p .config/git", {".config/git"}),
     ("mkdir a; echo gitdir: ../b > a/.git", {"a/.git"}),
     ("mkdir -p bare/objects bare/refs; : > bare/HEAD; : > bare/config", {"bare/config"}),
-    (": > plain/HEAD", {"plain/HEAD"}),
+    (": > plain/HEAD; mkdir headed/objects", {"plain/HEAD", "headed/objects"}),
+    ("mkdir .git/modules/a/objects; : > .git/modules/a/HEAD",
+     {".git/modules/a/objects", ".git/modules/a/HEAD"}),
+    ("cd deep/bare/objects; mkdir info objects; touch HEAD info/alternates; cd ../../..",
+     {"deep/bare/objects/info/alternates"}),
+    ("rm deep/er/est/.git; mkdir deep/er/est/.git", {"deep/er/est/.git"}),
+    ("mkdir .GIT LATER; touch .GIT/Config .Envrc LATER/Named",
+     {".GIT/Config", ".Envrc", "LATER/Named"}),
     ("mkdir -p build/.git; : > build/.git/config", {"build/.git/config"}),
     ("ln -s ../../plain .git/objects/info", {".git/objects/info"}),
     ("mkdir later; : > later/named", {"later/named"}),
     ("ln -s plain later", {"later"}),
-    ("rm -r deep/er; : > deep/er", {"deep/er", "deep/er/est", "deep/er/est/.envrc"}),
+    ("rm -r deep/er; : > deep/er", {"deep/er", "deep/er/est", "deep/er/est/.git"}),
     ("mkdir -p node_modules/a/.vscode .git/refs/heads/hooks; : > .git/refs/heads/config", set()),
     (": > .bashrc", set()),
 ])
 def test_protected_paths_are_held_back_unless_asked_for(box, stage, script, held):
-    stage.on_host("mkdir -p .git/objects .git/refs plain deep/er/est; "
-                  "touch .git/HEAD .git/config plain/config deep/er/est/.envrc")
+    stage.on_host("mkdir -p .git/objects .git/refs .git/modules/a/hooks plain/objects headed "
+                  "deep/er/est deep/bare/objects; touch .git/HEAD .git/config plain/config "
+                  "headed/HEAD headed/config deep/bare/HEAD deep/er/est/.git")
     before = contents(box.work)
     stage.run(script + "; : > ordinary",
               flags=("--protect", "later/named", "--unprotect", ".bashrc"))
@@ -168,3 +183,22 @@ def test_protected_paths_are_held_back_unless_asked_for(box, stage, script, held
     assert "ordinary" in after and all(before.get(name) == after.get(name) for name in held)
     assert stage.names(stage.apply("--allow-protected")["applied"]) == held
     assert stage.changes() == {}
+
+
+def test_protected_file_gets_no_second_name(box, stage):
+    stage.run("echo read > .envrc; ln .envrc plain; ln plain third")
+    stage.apply("--allow-protected")
+    box.output(*sh("echo unread > plain"))
+    assert stage.on_host("cat .envrc third") == "read\nunread\n"
+
+
+def test_lifting_every_protection_keeps_the_stage_readable(box, stage):
+    stage.run(": > .envrc", flags=("--unprotect", "/"))
+    assert stage.names(stage.apply()["applied"]) == {".envrc"}
+
+
+def test_link_to_an_overlong_path_keeps_the_stage_readable(box, stage):
+    for name, link in (("m", box.work / ".envrc"), ("n", box.root / "lifted")):
+        link.symlink_to("/".join([name * 194] * 21))
+    stage.run(": > file", flags=("--unprotect", box.root / "lifted"))
+    assert stage.changes() == {"file": "added"}

@@ -2,12 +2,15 @@
 
 import collections
 import json
+import os
 import re
+import signal
 import tarfile
+import time
 
 import pytest
 
-from harness import HERE, PINFOLD, PYTHON, bwrap, put, sh
+from harness import HERE, PATIENCE, PINFOLD, PYTHON, bwrap, put, sh
 from injection import NO_LEAK_CHECK
 from stages import Stage, as_git_sees, contents, stage_fixture  # noqa: F401
 
@@ -204,6 +207,25 @@ def test_discard_removes_what_a_killed_apply_left(box):
     assert list(stage.work.glob(".pinfold-*"))
     stage.call("discard")
     assert not list(stage.work.glob(".pinfold-*"))
+
+
+@pytest.mark.tools
+def test_write_on_the_host_while_its_replacement_is_copied_is_kept(box, stage):
+    file = put(box.work / "file", "old")
+    stage.run("echo staged > file")
+    process = box.spawn(PINFOLD, "apply", stage.path, env=NO_LEAK_CHECK,
+                        via=("strace", "-o", "/dev/null", "-e", "inject=linkat:signal=STOP"))
+    deadline = time.monotonic() + PATIENCE
+    while not list(box.work.glob(".pinfold-*")):
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+    file.write_text("the host's")
+    while process.poll() is None:
+        assert time.monotonic() < deadline
+        os.killpg(process.pid, signal.SIGCONT)
+        time.sleep(0.005)
+    assert b"the host changed" in process.stderr.read()
+    assert os.listdir(box.work) == ["file"] and file.read_text() == "the host's"
 
 
 @pytest.mark.tools
