@@ -119,6 +119,9 @@ static int add_named(struct scan *scan, const char *base, const char *value)
         return -1;
     bool has_link = planner_crosses_writable_link(planner, &found);
     bool matters = has_link || trees_find(&planner->writable, found.wanted);
+    if (resolution_is_missing(&found) && trees_find(&planner->writable, found.wanted) &&
+        planner_remember(planner, &planner->plan->watch.missing, found.wanted) < 0)
+        return -1;
     path = has_link ? path : found.wanted;
     return matters && !trees_have(&planner->write_grants, found.wanted)
                ? scan_add_if_there(scan, path)

@@ -185,6 +185,13 @@ def test_protected_paths_are_held_back_unless_asked_for(box, stage, script, held
     assert stage.changes() == {}
 
 
+def test_what_git_is_set_to_obey_is_held_back_though_the_host_lacks_it(box, stage):
+    put(box.work / ".git/config", "[core]\nhooksPath = own\n[include]\npath = ../more\n")
+    stage.on_host("mkdir .git/objects .git/refs; touch .git/HEAD")
+    stage.run("mkdir own; touch own/pre-commit more ordinary")
+    assert stage.names(stage.apply()["held"]) == {"own", "own/pre-commit", "more"}
+
+
 def test_protected_file_gets_no_second_name(box, stage):
     stage.run("echo read > .envrc; ln .envrc plain; ln plain third")
     stage.apply("--allow-protected")
