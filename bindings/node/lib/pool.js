@@ -45,7 +45,7 @@ export class Pool {
     const args = ["serve", ...POLICY_FLAGS, ...LIFELINE_FLAGS];
     if (options.pool !== undefined) args.push("--pool", `${options.pool}`);
     if (options.jobs !== undefined) args.push("--jobs", `${options.jobs}`);
-    if (options.signal !== undefined) throw new TypeError("a signal belongs to a request");
+    if ("signal" in options) throw new TypeError("a signal belongs to a request");
     /** @type {"pipe"[]} */
     const stdio = Array(LIFELINE + 1).fill("pipe");
     const child = spawn(findBinary(), args, { stdio, env: options.caller_env });
