@@ -171,6 +171,7 @@ export interface PlanEntry {
 
 export interface Plan {
   version: 1;
+  backend: string;
   entries: PlanEntry[];
   workspace: string;
   cwd: string;

@@ -12,7 +12,7 @@ import { directory, host, ownEnvironment, shell, verdict } from "./support.js";
 const { outputBytes, plan, probe, run, runTool, spawn } = pinfold;
 
 test("the package exports what its types declare", () => {
-  const declared = ["outputBytes", "plan", "probe", "run", "runTool", "spawn"];
+  const declared = ["Pool", "outputBytes", "plan", "probe", "run", "runTool", "spawn"];
   assert.deepEqual(Object.keys(pinfold), declared);
 });
 

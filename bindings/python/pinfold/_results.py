@@ -126,6 +126,7 @@ class PlanEntry(Record):
 @dataclass(frozen=True)
 class Plan(Record):
     version: int
+    backend: str
     entries: list[PlanEntry]
     workspace: str
     cwd: str
