@@ -134,8 +134,10 @@ static int spell_rules(struct rule_lists *lists, const struct network *network)
     return spell_hosts(&lists->deny, arena, &network->deny);
 }
 
-static void print_limits(const struct limits *limits, FILE *out)
+static void print_limits(const struct plan *plan, FILE *out)
 {
+    const struct limits *limits = &plan->policy->limits;
+
     fprintf(out, "%-13s", "limits");
     if (limits->timeout_ms)
         fprintf(out, "timeout %gs, ", (double)limits->timeout_ms / 1000);
@@ -149,8 +151,10 @@ static void print_limits(const struct limits *limits, FILE *out)
         fprintf(out, "%g cores, ", (double)limits->millicpus / 1000);
     if (limits->file_size)
         fprintf(out, "files of %" PRIu64 " bytes, ", limits->file_size);
-    fprintf(out, "grace %gs, each tmpfs %g MiB\n", (double)limits->grace_ms / 1000,
-            (double)limits->tmp_size / (1 << 20));
+    fprintf(out, "grace %gs", (double)limits->grace_ms / 1000);
+    if (!plan_uses_landlock(plan))
+        fprintf(out, ", each tmpfs %g MiB", (double)limits->tmp_size / (1 << 20));
+    fputc('\n', out);
 }
 
 int plan_print(const struct plan *plan, FILE *out)
@@ -175,7 +179,7 @@ int plan_print(const struct plan *plan, FILE *out)
     print_field(out, "children", policy->children ? "allowed" : "forbidden");
     print_names(out, "environment", &plan->environment);
     print_names(out, "credentials", &policy->credentials);
-    print_limits(&policy->limits, out);
+    print_limits(plan, out);
     for (size_t i = 0; i < plan->missing_denies.count; i++) {
         fprintf(out, "%-13s", "not masked");
         print_escaped(out, plan->missing_denies.items[i]);
@@ -231,14 +235,16 @@ static json_t *limit_to_json(uint64_t limit)
     return limit ? json_integer((json_int_t)limit) : json_null();
 }
 
-static json_t *limits_to_json(const struct limits *limits)
+static json_t *limits_to_json(const struct plan *plan)
 {
+    const struct limits *limits = &plan->policy->limits;
+
     /* clang-format off */
     return json_pack("{so sI so so so so so so}",
         "timeout_ms", limit_to_json(limits->timeout_ms),
         "grace_ms", (json_int_t)limits->grace_ms,
         "output", limit_to_json(limits->output),
-        "tmp_size", limit_to_json(limits->tmp_size),
+        "tmp_size", limit_to_json(plan_uses_landlock(plan) ? 0 : limits->tmp_size),
         "memory", limit_to_json(limits->memory),
         "pids", limit_to_json(limits->pids),
         "cpus", limits->millicpus ? json_real((double)limits->millicpus / 1000) : json_null(),
@@ -272,7 +278,7 @@ json_t *plan_to_json(const struct plan *plan)
         "as_pid_1", policy->as_pid_1,
         "environment", strings_to_json(&plan->environment, "="),
         "credentials", strings_to_json(&policy->credentials, "="),
-        "limits", limits_to_json(&policy->limits),
+        "limits", limits_to_json(plan),
         "warnings", strings_to_json(&plan->warnings, ""),
         "missing_denies", strings_to_json(&plan->missing_denies, ""));
     /* clang-format on */

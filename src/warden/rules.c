@@ -17,7 +17,7 @@ static int allow_host(const struct ruleset *ruleset, const struct entry *entry, 
     uint64_t access = entry->writable ? TO_WRITE : TO_READ;
 
     if (fd < 0)
-        return -1;
+        return entry->is_optional && err->code == E_PATH_CHANGED ? 0 : -1;
     if (entry->kind == ENTRY_LISTING)
         access = LANDLOCK_ACCESS_FS_READ_DIR;
     if (!S_ISDIR(entry->node.mode))

@@ -8,7 +8,8 @@ from subprocess import PIPE
 
 import pytest
 
-from harness import HERE, put, python, read_line, sh, snapshot, token
+from harness import HERE, PATIENCE, put, python, read_line, sh, snapshot, token
+from processes import Stepper
 
 pytestmark = pytest.mark.landlocked
 
@@ -92,6 +93,14 @@ class TestMasks:
         grant = ("--read", box.outside)
         assert box.attempt("read", box.outside, flags=grant) == "ok"
         assert box.attempt("read", box.outside, flags=(*grant, "--deny", secrets)) == "EACCES"
+
+    def test_neighbour_may_go_between_the_plan_and_the_start(self, box):
+        secret, passing = put(box.outside / "secret"), put(box.outside / "passing")
+        box.host_prefix = ()
+        run = Stepper(box, "--read", box.outside, "--deny", secret, "echo", "ran")
+        with run.first_child_held():
+            passing.unlink()
+        assert run.release().communicate(timeout=PATIENCE) == (b"ran\n", b"")
 
     def test_plan_shows_the_split(self, box):
         secret, other = put(box.outside / "secret"), put(box.outside / "other")

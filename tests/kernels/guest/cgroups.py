@@ -127,7 +127,29 @@ def only_its_own_stale_cgroups_are_swept(context: Context) -> None:
     expect(children(top) == sorted([own, foreign, namesake]), "the stale one alone to go")
 
 
+def a_dry_run_takes_its_janitor_along(context: Context) -> None:
+    own = delegate(context)
+    argv = ("sh", "-c", 'cd "$(mktemp -d)" && exec "$@"', "sh", PINFOLD, "run", "--json",
+            "--dry-run", *LIMITS, *HOG)
+    result = json.loads(context.run(*argv, restrict=joining(own)).stdout)
+    expect(result["limit"] == "memory" and not children(own), "a limit, and nothing left")
+    expect(not (own / "cgroup.subtree_control").read_text().strip(), "the controllers off again")
+
+
+def a_server_shares_its_place_with_its_workers(context: Context) -> None:
+    own = delegate(context)
+    requests = "\n".join(json.dumps({"id": number, "argv": HOG}) for number in range(3))
+    script = f'exec "$@" <<END\n{requests}\nEND'
+    done = context.run("sh", "-c", script, "sh", PINFOLD, "serve", "--pool", "2", *LIMITS,
+                       restrict=joining(own))
+    limits = [json.loads(line)["limit"] for line in done.stdout.splitlines()]
+    expect(limits == ["memory"] * 3 and not children(own), "three limits, and nothing left")
+    expect(not (own / "cgroup.subtree_control").read_text().strip(), "the controllers off again")
+
+
 CASES = (
+    a_dry_run_takes_its_janitor_along,
+    a_server_shares_its_place_with_its_workers,
     alone_it_moves_to_a_leaf_and_back,
     in_company_it_goes_beside_unless_that_escapes_a_limit,
     a_controller_that_was_not_delegated_is_refused,
