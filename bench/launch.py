@@ -8,7 +8,7 @@ from support.timing import compare, time_in_turn
 
 WARM_UP = 30
 RUNS = 500
-TARGET_RATIO = 0.7
+TARGET_RATIO = 0.5
 
 
 def main() -> int:

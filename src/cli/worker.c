@@ -99,12 +99,27 @@ static int check_current(struct worker *worker, struct error *err)
     return fail(err, E_PATH_CHANGED, "the host has changed since the sandbox was built");
 }
 
+/* A fresh process pays for each page that it first touches: better now than with a caller waiting.
+ */
+static void rehearse(const struct worker *worker)
+{
+    const struct session *session = &worker->session;
+    SCOPED(request_release) struct request request = {0};
+    struct result result = {.enforced = &session->plan};
+
+    (void)!request_parse(&request, span_of("{\"id\": 1, \"argv\": [\"true\"]}"),
+                         &session->arguments.policy, &result.error);
+    (void)!reply_with_result(-1, NULL, &result);
+}
+
 static const struct job *await_job(void *context)
 {
     struct worker *worker = context;
     struct session *session = &worker->session;
     struct error *err = &session->result.error;
 
+    if (worker->is_ahead)
+        rehearse(worker);
     if (receive(worker, err) < 0 || (worker->is_ahead && check_current(worker, err) < 0))
         return NULL;
     session->arguments.policy.limits.timeout_ms = worker->request.timeout_ms;

@@ -211,23 +211,41 @@ void run_reap_init(struct run *run)
     run->tree_is_gone = true;
 }
 
+enum {
+    SIGNALS,
+    LIFELINE,
+    INIT,
+    CHANNEL,
+    BROKER,
+    CGROUP,
+    STREAMS,
+    TERMINAL = STREAMS + STREAM_COUNT,
+    SLOT_COUNT = TERMINAL + TERMINAL_EVENTS
+};
+
+/* poll refuses more slots than the limit on descriptors, even if they are empty. */
+static int poll_used(struct pollfd events[static SLOT_COUNT], int timeout)
+{
+    struct pollfd used[SLOT_COUNT];
+    nfds_t count = 0;
+
+    for (size_t i = 0; i < SLOT_COUNT; i++)
+        if (events[i].fd >= 0)
+            used[count++] = events[i];
+    if (poll(used, count, timeout) < 0)
+        return errno == EINTR ? 0 : -1;
+    for (size_t i = SLOT_COUNT; i-- > 0;)
+        if (events[i].fd >= 0)
+            events[i] = used[--count];
+    return 0;
+}
+
 static int wait_and_serve(struct run *run)
 {
-    enum {
-        SIGNALS,
-        LIFELINE,
-        INIT,
-        CHANNEL,
-        BROKER,
-        CGROUP,
-        STREAMS,
-        TERMINAL = STREAMS + STREAM_COUNT,
-        COUNT = TERMINAL + TERMINAL_EVENTS
-    };
     /* Only a stop on a terminal needs an answer; all else that init says can wait for its end. */
     short news = run->terminal.master >= 0 ? POLLIN : 0;
     bool was_gone = run->tree_is_gone;
-    struct pollfd events[COUNT] = {
+    struct pollfd events[SLOT_COUNT] = {
         [SIGNALS] = {run->signals, POLLIN, 0},
         [LIFELINE] = run->lifeline,
         [INIT] = {run->tree_is_gone ? -1 : run->sandbox.pidfd, POLLIN, 0},
@@ -238,7 +256,7 @@ static int wait_and_serve(struct run *run)
 
     streams_want(&run->streams, &events[STREAMS]);
     double latest = terminal_want(&run->terminal, &events[TERMINAL]);
-    if (poll(events, COUNT, time_to_next_step(run, latest)) < 0 && errno != EINTR)
+    if (poll_used(events, time_to_next_step(run, latest)) < 0)
         return -1;
     if (events[INIT].revents)
         run_reap_init(run);

@@ -67,8 +67,6 @@ def sweep(ground: Ground, name: str, flags: Sequence[str], prefix: Prefix,
 
 def descriptors(ground: Ground, _: bool) -> Iterator[str]:
     cause = "Too many open files|descriptor"
-    # poll gives EINVAL if it has more slots than the limit, even if they are unused.
-    cause += "|cannot watch the sandbox: Invalid argument"
     for name, flags in POLICIES.items():
         yield sweep(ground, name, flags, lambda most: ["prlimit", f"--nofile={most}"],
                     range(4, 200), cause)
