@@ -7,10 +7,10 @@ from pathlib import Path
 from guests import Guest
 from host import output_of
 
-HOST_PACKAGES = ("cpio",)
+HOST_PACKAGES = ("cpio", "e2fsprogs")
 
-# Enough to mount the shared folders. The guest loads any other module from there, on demand.
-BOOT_MODULES = ("virtio_pci", "9pnet_virtio", "9p")
+# Enough to mount the shared folders and the disk. The guest loads any other module on demand.
+BOOT_MODULES = ("virtio_pci", "9pnet_virtio", "9p", "virtio_blk", "crc32c_generic", "ext4")
 
 
 def boot_modules(guest: Guest, release: str) -> list[Path]:
@@ -47,6 +47,12 @@ def make_initramfs(guest: Guest, release: str, tree: Path) -> Path:
     return image
 
 
+def make_disk(image: Path) -> Path:
+    """A sparse disk for /var/tmp: before Linux 6.6, tmpfs lacks the attributes a stage needs."""
+    output_of("/sbin/mkfs.ext4", "-q", "-T", "default", "-O", "^has_journal", image, "2G")
+    return image
+
+
 def option_path(path: Path) -> str:
     return str(path).replace(",", ",,")
 
@@ -56,7 +62,9 @@ def share(tag: str, path: Path, writable: bool) -> list[str]:
     return ["-virtfs", options if writable else options + ",readonly=on"]
 
 
-def qemu_command(guest: Guest, release: str, initramfs: Path, seconds: int) -> list[str]:
+def qemu_command(
+    guest: Guest, release: str, initramfs: Path, disk: Path, seconds: int
+) -> list[str]:
     architecture = guest.architecture
     return [
         # In the foreground, so that an interrupt from the terminal reaches QEMU too.
@@ -68,6 +76,7 @@ def qemu_command(guest: Guest, release: str, initramfs: Path, seconds: int) -> l
         "-kernel", str(guest.system / "boot" / f"vmlinuz-{release}"),
         "-initrd", str(initramfs),
         "-append", f"console={architecture.console} panic=-1 quiet pinfold.guest",
+        "-drive", f"file={option_path(disk)},format=raw,if=virtio,cache=unsafe",
         *share("usr", guest.system / "usr", writable=False),
         *share("outcome", guest.outcome, writable=True),
     ]

@@ -103,9 +103,10 @@ def test_guest(guest: Guest, steps: list[str], keyword: str) -> list[bool]:
         payload.assemble(guest, tree / "project")
         (tree / "job.json").write_text(json.dumps({"steps": steps, "keyword": keyword}))
         initramfs = boot.make_initramfs(guest, release, tree)
+        disk = boot.make_disk(Path(scratch) / "disk")
         seconds = BOOT_SECONDS + len(USERS) * sum(STEPS[name].seconds for name in steps)
         print(f"\n== {guest.name}: Linux {release}, logs in {guest.outcome}", flush=True)
-        command = boot.qemu_command(guest, release, initramfs, seconds)
+        command = boot.qemu_command(guest, release, initramfs, disk, seconds)
         return run_qemu(guest, command, expected=len(steps) * len(USERS))
 
 

@@ -15,7 +15,6 @@ done
 mount -t tmpfs -o mode=755 root /new
 cd /new
 mkdir -p dev etc home opt proc root run sys usr var/tmp tmp
-chmod 1777 tmp var/tmp
 chmod 700 root
 for name in bin sbin lib lib64; do
 	ln -s "usr/$name" "$name"
@@ -35,6 +34,9 @@ ln -s /proc/self/fd dev/fd
 ln -s fd/0 dev/stdin
 ln -s fd/1 dev/stdout
 ln -s fd/2 dev/stderr
+
+mount -t ext4 -o noinit_itable dev/vda var/tmp
+chmod 1777 tmp var/tmp
 
 transport=trans=virtio,version=9p2000.L,msize=512000
 mount -t 9p -o "ro,$transport,cache=loose" usr usr

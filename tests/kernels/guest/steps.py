@@ -42,17 +42,27 @@ class Step:
     by_default: bool = True
 
 
-def probe(context: Context) -> str:
-    done = context.run(PINFOLD, "probe", "--json")
+def probe_backend(context: Context, backend: str) -> tuple[bool, str]:
+    # The guest's /tmp cannot hold a stage on every kernel.
+    done = context.run(
+        PINFOLD, "probe", "--json", "--backend", backend, environment={"TMPDIR": "/var/tmp"}
+    )
     probes = json.loads(done.stdout).get("probes", [])
     others = [
         f"{each['name']}: {each['state']}: {each['reason']}"
         for each in probes
         if each["state"] != "proved"
     ]
-    detail = "\n    ".join([f"{len(probes) - len(others)} of {len(probes)} proved", *others])
-    if done.returncode != 0 or len(others) == len(probes):
-        raise StepFailed(f"exit {done.returncode}, {detail}")
+    proved = len(probes) - len(others)
+    summary = f"{backend}: exit {done.returncode}, {proved} of {len(probes)} proved"
+    return done.returncode == 0 and proved > 0, "\n      ".join([summary, *others])
+
+
+def probe(context: Context) -> str:
+    passes, details = zip(*(probe_backend(context, name) for name in ("namespace", "landlock")))
+    detail = "\n    ".join(details)
+    if not all(passes):
+        raise StepFailed(detail)
     return detail
 
 
@@ -112,7 +122,7 @@ def landlock_everyday(context: Context) -> str:
 
 
 STEPS = {
-    "probe": Step("pinfold probe", probe),
+    "probe": Step("pinfold probe, with each backend", probe, seconds=240),
     "userns-clone-off": Step(
         "refusal with kernel.unprivileged_userns_clone=0", refusals.userns_clone_off
     ),
