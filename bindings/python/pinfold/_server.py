@@ -1,8 +1,11 @@
+# mypy: enable-incomplete-feature=Unpack
 """One `pinfold serve`, and the requests that await its answers. Both pools are built on it.
 
 One thread writes the requests and another reads the results, so no caller waits for a pipe, and an
 interruption never leaves half a line.
 """
+
+from __future__ import annotations
 
 import itertools
 import json
@@ -10,22 +13,26 @@ import os
 import socket
 import subprocess
 import threading
+import weakref
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from queue import SimpleQueue
-from typing import Any, Optional
+from typing import TYPE_CHECKING, Any, Optional
 
 from . import _encode, _linux
 from ._binary import find_binary
 from ._launch import Invocation, Words, lost, start_failure
-from ._options import Text
+from ._options import PoolOptions, Text
 from ._results import Document, NotStarted, cancelled, refused
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 START_FAILURES = (NotStarted, OSError, OverflowError, TypeError, ValueError)
 
 
-def _promise() -> "Future[Any]":
+def _promise() -> Future[Any]:
     """One that cannot be cancelled: only the server can say that a request has ended."""
     future: Future[Any] = Future()
     future.set_running_or_notify_cancel()
@@ -75,7 +82,7 @@ class Server:
                 requests.sendall(line + b"\n", socket.MSG_NOSIGNAL)
             requests.shutdown(socket.SHUT_WR)
 
-    def _read(self, process: "subprocess.Popen[bytes]") -> None:
+    def _read(self, process: subprocess.Popen[bytes]) -> None:
         assert process.stdout and process.stderr
         refusal = None
         with process:
@@ -122,7 +129,7 @@ class Server:
 
     def submit(
         self, number: int, argv: Sequence[Text], input: object, env: object, timeout: object
-    ) -> "Future[Document]":
+    ) -> Future[Document]:
         future: Future[Document] = _promise()
         try:
             if self.is_inherited:
@@ -139,7 +146,7 @@ class Server:
             future.set_result(start_failure(error))
         return future
 
-    def cancel(self, number: int) -> "Future[Any]":
+    def cancel(self, number: int) -> Future[Any]:
         """Gives what to wait for until the request has ended."""
         with self._lock:
             self._outbox.put(json.dumps({"id": number, "cancel": True}).encode())
@@ -160,3 +167,12 @@ class Server:
                 self._cancelled = True
                 self.process.terminate()
             self._end_input_if_done()
+
+
+class PoolBase:
+    """Owns a server, and closes it when the pool is collected."""
+
+    def __init__(self, **options: Unpack[PoolOptions]) -> None:
+        self._server = Server(options)
+        self.pid = self._server.process.pid if self._server.process else None
+        weakref.finalize(self, self._server.close).atexit = False

@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import io
 import os
-import weakref
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -13,9 +12,9 @@ from typing import IO, TYPE_CHECKING, Any
 
 from . import _requests
 from ._launch import Launch, Request
-from ._options import Options, PoolOptions, Text, Time, ToolOptions
+from ._options import Options, Text, Time, ToolOptions
 from ._results import Document, Plan, Probe, Result, ToolResult, unless_refused
-from ._server import Server
+from ._server import PoolBase
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -119,16 +118,11 @@ def _outlast(future: Future[Any]) -> None:
         raise interruption
 
 
-class Pool:
+class Pool(PoolBase):
     """Sandboxes of one policy, built ahead and each used once. Threads may share it.
 
     If the policy is refused, every `run` gives that refusal. Leaving a `with` block cancels.
     """
-
-    def __init__(self, **options: Unpack[PoolOptions]) -> None:
-        self._server = Server(options)
-        self.pid = self._server.process.pid if self._server.process else None
-        weakref.finalize(self, self._server.close).atexit = False
 
     def run(
         self, argv: Sequence[Text], *, input: str | bytes | None = None,
