@@ -8,6 +8,7 @@ export type Path = Text | URL;
 export type Time = number | string;
 /** Bytes, or a string such as "64K" or "2G". */
 export type Size = number | string;
+export type Backend = "namespace" | "landlock";
 
 export interface Network {
   allow?: readonly string[];
@@ -56,7 +57,7 @@ export interface Policy {
   stage?: Path;
   dry_run?: boolean;
   trace?: boolean;
-  backend?: "namespace" | "landlock" | "auto";
+  backend?: Backend | "auto";
 }
 
 /** What the package handles itself. Every other key goes to pinfold. */
@@ -123,21 +124,48 @@ export interface ErrorInfo {
   hint: string | null;
 }
 
+export interface Usage {
+  wall_ms: number;
+  cpu_ms: number;
+  max_rss_kb: number;
+}
+
+export interface NotEnforced {
+  control: string;
+  reason: string;
+}
+
+export interface Denial {
+  kind: "network" | "read" | "write" | "syscall";
+  target: string;
+  /** Like every `_base64` key: the exact bytes, present only if they are not UTF-8. */
+  target_base64?: string;
+  count: number;
+  hint: string | null;
+}
+
+export interface Change {
+  change: "added" | "modified" | "deleted";
+  path: string;
+  path_base64?: string;
+  protected: boolean;
+}
+
 /** How a run ended. */
 export interface Report {
   version: 1;
   status: Status;
   exit_code: number;
   signal: number | null;
-  limit: string | null;
+  limit: "output" | "memory" | "file_size" | null;
   truncated: boolean;
-  backend: string;
-  usage: { wall_ms: number; cpu_ms: number; max_rss_kb: number };
+  backend: Backend;
+  usage: Usage;
   enforced: string[];
-  not_enforced: { control: string; reason: string }[];
-  denials: { kind: string; target: string; count: number; hint: string | null }[];
+  not_enforced: NotEnforced[];
+  denials: Denial[];
   denials_omitted: number;
-  changes: { change: string; path: string; path_base64?: string; protected?: boolean }[];
+  changes: Change[];
   changes_omitted: number;
   warnings: string[];
   error: ErrorInfo | null;
@@ -166,43 +194,75 @@ export interface PlanEntry {
   reason: string;
   access: "read" | "write" | "none";
   target?: string;
+  target_base64?: string;
   content?: string;
+  content_base64?: string;
+}
+
+export interface PlanRules {
+  allow: string[];
+  deny: string[];
+  addresses: string[];
+  publish: string[];
+}
+
+/** Sizes are in bytes. null: not set. */
+export interface PlanLimits {
+  timeout_ms: number | null;
+  grace_ms: number;
+  output: number | null;
+  /** null with the Landlock backend. */
+  tmp_size: number | null;
+  memory: number | null;
+  pids: number | null;
+  cpus: number | null;
+  file_size: number | null;
 }
 
 export interface Plan {
   version: 1;
-  backend: string;
+  backend: Backend;
   entries: PlanEntry[];
   workspace: string;
+  workspace_base64?: string;
   cwd: string;
+  cwd_base64?: string;
   home: string;
+  home_base64?: string;
   network: "none" | "scoped" | "unrestricted";
-  network_rules: Record<"allow" | "deny" | "addresses" | "publish", string[]>;
+  network_rules: PlanRules;
   children: boolean;
   as_pid_1: boolean;
   environment: string[];
   credentials: string[];
-  limits: Record<string, number | null>;
+  limits: PlanLimits;
   warnings: string[];
   missing_denies: string[];
 }
 
+export interface Host {
+  kernel: string;
+  architecture: string;
+  uid: number;
+  user_namespaces: boolean;
+  landlock_abi: number;
+  cgroups: string;
+}
+
+export interface ProbeOutcome {
+  name: string;
+  state: "proved" | "not-proved" | "unsupported";
+  /** The names in a result's `enforced` that this probe is about. */
+  controls: string[];
+  evidence?: string;
+  reason?: string;
+}
+
 export interface Probe {
   version: 1;
-  host: {
-    kernel: string;
-    architecture: string;
-    uid: number;
-    user_namespaces: boolean;
-    landlock_abi: number;
-    cgroups: string;
-  };
-  probes: {
-    name: string;
-    state: "proved" | "not-proved" | "unsupported";
-    evidence?: string;
-    reason?: string;
-  }[];
+  backend: Backend;
+  host: Host;
+  probes: ProbeOutcome[];
   error: ErrorInfo | null;
 }
 

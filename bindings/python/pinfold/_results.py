@@ -3,9 +3,10 @@
 import base64
 import signal
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Literal, Optional, TypeVar, Union
+from typing import Any, ClassVar, Literal, Optional, TypedDict, TypeVar, Union
 
 Document = dict[str, Any]
+Backend = Literal["namespace", "landlock"]
 Status = Literal["ok", "nonzero", "signaled", "timeout", "cancelled", "limit", "refused", "error"]
 R = TypeVar("R", bound="Record")
 
@@ -52,18 +53,19 @@ class NotEnforced(Record):
 
 @dataclass(frozen=True)
 class Denial(Record):
-    kind: str
+    kind: Literal["network", "read", "write", "syscall"]
     target: str
     count: int
     hint: Optional[str] = None
+    target_base64: Optional[str] = None
 
 
 @dataclass(frozen=True)
 class Change(Record):
-    change: str
+    change: Literal["added", "modified", "deleted"]
     path: str
+    protected: bool
     path_base64: Optional[str] = None
-    protected: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,9 +76,9 @@ class Result(Record):
     status: Status
     exit_code: int
     signal: Optional[int]
-    limit: Optional[str]
+    limit: Optional[Literal["output", "memory", "file_size"]]
     truncated: bool
-    backend: str
+    backend: Backend
     usage: Usage
     enforced: list[str]
     not_enforced: list[NotEnforced]
@@ -120,26 +122,51 @@ class PlanEntry(Record):
     access: Literal["read", "write", "none"]
     path_base64: Optional[str] = None
     target: Optional[str] = None
+    target_base64: Optional[str] = None
     content: Optional[str] = None
+    content_base64: Optional[str] = None
+
+
+class PlanRules(TypedDict):
+    allow: list[str]
+    deny: list[str]
+    addresses: list[str]
+    publish: list[str]
+
+
+class PlanLimits(TypedDict):
+    """Sizes are in bytes. None: not set, as `tmp_size` with the Landlock backend."""
+
+    timeout_ms: Optional[int]
+    grace_ms: int
+    output: Optional[int]
+    tmp_size: Optional[int]
+    memory: Optional[int]
+    pids: Optional[int]
+    cpus: Optional[float]
+    file_size: Optional[int]
 
 
 @dataclass(frozen=True)
 class Plan(Record):
     version: int
-    backend: str
+    backend: Backend
     entries: list[PlanEntry]
     workspace: str
     cwd: str
     home: str
     network: Literal["none", "scoped", "unrestricted"]
-    network_rules: dict[str, list[str]]
+    network_rules: PlanRules
     children: bool
     as_pid_1: bool
     environment: list[str]
     credentials: list[str]
-    limits: dict[str, Optional[float]]
+    limits: PlanLimits
     warnings: list[str]
     missing_denies: list[str]
+    workspace_base64: Optional[str] = None
+    cwd_base64: Optional[str] = None
+    home_base64: Optional[str] = None
 
     _nested = {"entries": PlanEntry}
 
@@ -158,6 +185,7 @@ class Host(Record):
 class ProbeOutcome(Record):
     name: str
     state: Literal["proved", "not-proved", "unsupported"]
+    controls: list[str]
     evidence: Optional[str] = None
     reason: Optional[str] = None
 
@@ -165,6 +193,7 @@ class ProbeOutcome(Record):
 @dataclass(frozen=True)
 class Probe(Record):
     version: int
+    backend: Backend
     host: Host
     probes: list[ProbeOutcome]
     error: Optional[ErrorInfo]
