@@ -16,10 +16,11 @@
 static int print_help(void)
 {
     puts("Usage: pinfold serve [POLICY] [--pool N] [--jobs N]\n\n"
-         "Reads requests as JSON lines, {\"id\": 1, \"argv\": [\"ls\"]}, and writes each result as "
-         "a\n"
-         "line with its id. Each runs in a new sandbox that was built ahead. The workspace is\n"
-         "scratch, unless the policy names one.");
+         "Reads requests as JSON lines, and writes each result as a line with its id. Each runs\n"
+         "in a new sandbox that was built ahead. The workspace is scratch, unless the policy\n"
+         "names one. A request may also have \"stdin\", \"env\" and \"timeout\".\n\n"
+         "  {\"id\": 1, \"argv\": [\"ls\"]}\n"
+         "  {\"id\": 1, \"cancel\": true}");
     arguments_print_help(TAKES, stdout);
     return cli_finish_output(false);
 }

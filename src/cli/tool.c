@@ -17,7 +17,10 @@ static int print_help(void)
 {
     puts("Usage: pinfold tool --call FILE < PARAMETERS\n\n"
          "Makes one call of an untrusted tool, which sees only its sources. Prints the result as\n"
-         "JSON, with the value that the tool wrote to descriptor 3 as \"answer\".");
+         "JSON, with the value that the tool wrote to descriptor 3 as \"answer\". A call may\n"
+         "also have \"definition\", \"timeout\", \"profile\" and \"side_effects\".\n\n"
+         "  {\"version\": 1, \"command\": [\"python3\", \"/srv/tools/add.py\"],\n"
+         "   \"staging_root\": \"/srv/tools\", \"sources\": [\"add.py\"]}");
     arguments_print_help(TAKES, stdout);
     return cli_finish_output(false);
 }
