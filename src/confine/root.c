@@ -180,6 +180,9 @@ static int make_mount(struct builder *builder, const struct entry *entry)
             return -1;
         mount = mount_copy(source, host_attributes(entry));
     }
+    /* Until it is attached, a mount counts as a mount namespace of its own. */
+    if (mount < 0 && errno == ENOSPC)
+        return fail_privileged(builder->err, "cannot prepare %s", entry->path);
     return mount < 0 ? fail_setup(builder->err, "cannot prepare %s", entry->path) : mount;
 }
 
@@ -232,6 +235,16 @@ static int remove_place(struct builder *builder, const struct entry *entry)
     return 0;
 }
 
+/* The kernel says ENOENT if either side of a mount has been unlinked since it was opened. */
+static int fail_to_attach(struct builder *builder, const struct entry *entry)
+{
+    if (errno != ENOENT)
+        return fail_setup(builder->err, "cannot mount %s", entry->path);
+    if (entry->is_optional)
+        return remove_place(builder, entry);
+    return fail(builder->err, E_PATH_CHANGED, "%s was removed after it was checked", entry->path);
+}
+
 static int add_entry(struct builder *builder, const struct entry *entry)
 {
     OWNED_FD int place = -1;
@@ -252,7 +265,7 @@ static int add_entry(struct builder *builder, const struct entry *entry)
         return -1;
     if ((entry->in_host_tree ? mount_attach(mount, place, "")
                              : mount_attach(mount, builder->parent, path_name(entry->path))) < 0)
-        return fail_setup(builder->err, "cannot mount %s", entry->path);
+        return fail_to_attach(builder, entry);
 
     if (entry->kind == ENTRY_TMPFS || entry->kind == ENTRY_COVER)
         return push_own(builder, entry, &mount);

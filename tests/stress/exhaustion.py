@@ -103,11 +103,7 @@ def namespaces(ground: Ground, _: bool) -> Iterator[str]:
             return ["unshare", "--map-root-user", "sh", "-c",
                     f'echo {most} >/proc/sys/user/{setting} && exec "$@"', "sh"]
 
-        cause = f"{setting}|limit on namespaces"
-        if kind == "mnt":
-            # A detached mount counts as a namespace too, so any of them may meet the limit.
-            cause += "|cannot prepare .*: No space left"
-        yield sweep(ground, setting, [], limited, range(200), cause)
+        yield sweep(ground, setting, [], limited, range(200), f"{setting}|limit on namespaces")
 
 
 def memory(ground: Ground, is_short: bool) -> Iterator[str]:
