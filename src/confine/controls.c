@@ -134,13 +134,11 @@ const char *control_shortfall_with_namespaces(enum control control, const struct
 const char *control_shortfall_with_landlock(enum control control, const struct launch *launch)
 {
     static const char *const BY_NATURE[CONTROL_COUNT] = {
-        [CONTROL_USER_NAMESPACE] = "the command has the caller's identity on the host, without "
-                                   "capabilities",
-        [CONTROL_PATH_ABSENCE] = "an ungranted path cannot be opened, but its name, attributes and "
-                                 "changes can be seen",
-        [CONTROL_PROTECTED_PATHS] =
-            "git hooks and the like in a writable grant can be changed; only "
-            "new ones are reported",
+        [CONTROL_USER_NAMESPACE] = "the command is the caller on the host, without capabilities",
+        [CONTROL_PATH_ABSENCE] = ("an ungranted path cannot be opened, but its name, attributes "
+                                  "and changes can be seen"),
+        [CONTROL_PROTECTED_PATHS] = ("git hooks and the like in a writable grant can be changed; "
+                                     "only new ones are reported"),
         [CONTROL_PID_NAMESPACE] = "the host's processes and their command lines can be seen",
         [CONTROL_IPC_NAMESPACE] = "System V IPC and message queues are refused instead",
         [CONTROL_UTS_NAMESPACE] = "the host's name can be seen",

@@ -158,7 +158,6 @@ static int rebuild(struct planner *planner, const char *directory, const struct 
 int plan_verified_ways(struct planner *planner)
 {
     struct strings directories = {0};
-    const char *top = NULL;
 
     for (size_t i = 0; i < planner->verified.count; i++)
         if (find_directories_above(planner, planner->verified.items[i], &directories) < 0)
@@ -172,13 +171,12 @@ int plan_verified_ways(struct planner *planner)
         if (!parent)
             return fail_memory(planner->err);
         path_cut_name(parent);
-        top = trees_have(&directories, parent) ? top : path;
-        struct entry entry = {top == path ? ENTRY_COVER : ENTRY_DIRECTORY, path,
-                              .reason = WAY_REASON};
+        struct entry entry = {trees_have(&directories, parent) ? ENTRY_DIRECTORY : ENTRY_COVER,
+                              path, .reason = WAY_REASON};
         if (planner_add(planner, entry) < 0 || rebuild(planner, path, &directories) < 0)
             return -1;
     }
-    return top ? plan_order(planner) : 0;
+    return directories.count > 0 ? plan_order(planner) : 0;
 }
 
 int plan_check_verified(const struct plan *plan, const struct host *host, struct error *err)

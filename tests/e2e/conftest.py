@@ -3,6 +3,7 @@
 import errno
 import os
 import platform
+import signal
 
 import pytest
 
@@ -28,6 +29,10 @@ MARKERS = {
 
 
 def pytest_configure(config):
+    # A shell starts a background job with these ignored, and all that we start would inherit that.
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
     for name, (meaning, _) in MARKERS.items():
         config.addinivalue_line("markers", f"{name}: {meaning}")
     for program in (harness.PINFOLD, harness.ATTEMPT):

@@ -68,7 +68,7 @@ def test_network_true_is_refused(box):
 
 
 class TestUnixSockets:
-    @pytest.mark.parametrize("address", ["socket", "/tmp/{}", "\\0{}"])
+    @pytest.mark.parametrize("address", ["socket", "/tmp/{}", "\\x00{}"])
     def test_work_within_the_sandbox(self, box, mode, address):
         address = address.format(token())
         script = f"""
