@@ -99,8 +99,7 @@ static int check_current(struct worker *worker, struct error *err)
     return fail(err, E_PATH_CHANGED, "the host has changed since the sandbox was built");
 }
 
-/* A fresh process pays for each page that it first touches: better now than with a caller waiting.
- */
+/* A process pays for each page that it first touches: better now than while a caller waits. */
 static void rehearse(const struct worker *worker)
 {
     const struct session *session = &worker->session;

@@ -16,7 +16,7 @@ struct memo {
 int memo_open(struct memo *memo, const struct host *real, bool for_later,
               struct error *err) MUST_CHECK;
 
-/* Whether every answer would be the same now. False if that cannot be told. */
+/* Whether every answer would be the same now, mounts aside. False if that cannot be told. */
 bool memo_is_current(const struct memo *memo);
 
 /* Takes one that is zeroed too. */

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import time
 
 import pytest
 
@@ -18,6 +19,8 @@ def backend(request):
 
 
 def warm(box, *flags, **options):
+    # The server trusts the change time of a directory only once that is 20 ms old.
+    time.sleep(0.03)
     server = Server(box, "--pool", 1, *flags, **options)
     server.waiting()
     return server
@@ -60,6 +63,16 @@ def test_a_replaced_grant_is_the_new_one(box, backend, remove):
     server = warm(box, *backend, "--read", file.parent)
     remove(file.parent)
     assert read(server, put(file)) == file.read_text()
+
+
+def test_a_link_that_leads_elsewhere_is_followed_anew(box, backend):
+    first, second = (put(box.outside / name / "file") for name in ("first", "second"))
+    link = box.outside / "link"
+    link.symlink_to(first.parent)
+    server = warm(box, *backend, "--read", link)
+    link.unlink()
+    link.symlink_to(second.parent)
+    assert server.ask(["cat", str(first), str(second)])["stdout"] == second.read_text()
 
 
 def test_a_grant_that_has_gone_is_refused_until_it_is_back(box, backend):
