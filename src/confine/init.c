@@ -106,6 +106,8 @@ static int start_command(const struct launch *launch, struct init *init, struct 
         fd_close(&init->devpts);
         command_main(launch, init->keeper.channel, ends[1]);
     }
+    if (process_move_aside(init->keeper.command, err) < 0)
+        return -1;
     /* Holding a stream open would keep the end of file from whoever reads it. */
     if (fd_close_others(
             (int[]){init->keeper.channel, init->keeper.served, init->devpts, ends[0], SANITIZER_FD},

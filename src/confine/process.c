@@ -2,7 +2,9 @@
 
 #include "base/text.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdint.h>
 #include <string.h>
@@ -21,6 +23,21 @@ int process_reset_signals(struct error *err)
             return fail_setup(err, "cannot reset signal %d", number);
     if (syscall(SYS_rt_sigprocmask, SIG_SETMASK, NOTHING, NULL, sizeof(uint64_t)) < 0)
         return fail_setup(err, "cannot unblock signals");
+    return 0;
+}
+
+int process_move_aside(pid_t child, struct error *err)
+{
+    int here = sched_getcpu();
+    cpu_set_t allowed;
+
+    if (here < 0 || sched_getaffinity(0, sizeof(allowed), &allowed) < 0)
+        return 0;
+    cpu_set_t others = allowed;
+    CPU_CLR((size_t)here, &others);
+    if (sched_setaffinity(child, sizeof(others), &others) == 0 &&
+        sched_setaffinity(child, sizeof(allowed), &allowed) < 0 && errno != ESRCH)
+        return fail_setup(err, "cannot give the command its processors back");
     return 0;
 }
 

@@ -25,6 +25,8 @@ void teardown_defer(int mounts)
     if (mounts < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return;
     (void)!handover_send(ends[0], (int[]){mounts, ends[1]}, 2);
+    /* The message must hold the last reference by the time that the collector runs. */
+    fd_close(&mounts);
     fd_close(&ends[1]);
     fd_close(&ends[0]);
 }

@@ -71,6 +71,9 @@ int rules_fill(const struct ruleset *ruleset, const struct plan *plan, struct er
     for (size_t i = 0; i < plan->entry_count; i++)
         if (allow_entry(ruleset, &plan->entries[i], err) < 0)
             return -1;
+    /* A rule holds its inode, so the wait for the disk to free it falls to a kernel worker. */
+    if (allow_own(ruleset, plan->private_directory, LANDLOCK_ACCESS_FS_READ_DIR, err) < 0)
+        return -1;
     return ruleset_allow_passed(ruleset, plan) < 0 ? fail_setup(err, "cannot grant the descriptors")
                                                    : 0;
 }

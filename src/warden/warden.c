@@ -96,7 +96,7 @@ static int start_ward(const struct launch *launch, struct warden *warden, struct
         ward_main(launch, warden->keeper.channel, theirs, ruleset);
     }
     warden->keeper.command = warden->desk.command = pid;
-    return fd_take(&ours);
+    return process_move_aside(pid, err) < 0 ? -1 : fd_take(&ours);
 }
 
 /* A ward that has failed has said why itself. */

@@ -155,6 +155,16 @@ def test_help_lists_every_flag(box):
     assert {f"--{flag}" for flag in flags.split()} <= set(done.out.split())
 
 
+@pytest.mark.parametrize("count", [1, None], ids=["one", "all"])
+@pytest.mark.parametrize("backend", ["namespace", "landlock"])
+def test_processors_are_the_callers(box, backend, count):
+    allowed = sorted(os.sched_getaffinity(0))[:count]
+    script = "import os; print(sorted(os.sched_getaffinity(0)))"
+    via = ("taskset", "--cpu-list", ",".join(map(str, allowed)))
+    flags = ("--backend", backend, "--no-children")
+    assert box.output(*flags, *python(script), via=via) == f"{allowed}\n"
+
+
 def test_umask_is_the_callers(box):
     assert box.output(*sh("umask"), preexec_fn=lambda: os.umask(0o027)) == "0027\n"
 

@@ -25,6 +25,8 @@ HARMLESS = {
     "brk": "malloc falls back on mmap",
     "mmap": "malloc falls back on brk",
     "munmap": "memory is freed later",
+    "sched_getaffinity": "the command's process starts where the scheduler put it",
+    "sched_setaffinity": "the same",
 }
 HARMLESS_IN_SUPERVISOR = {
     "fstat": "stdio guesses a buffer size; a descriptor that cannot be seen counts as exposed",
@@ -32,6 +34,7 @@ HARMLESS_IN_SUPERVISOR = {
     "fstatfs": "a pipe whose kind cannot be told counts as exposed",
     "fcntl": "a descriptor whose mode cannot be read counts as exposed",
     "lseek": "stdio only asks where it is",
+    "sysinfo": "qsort only asks how much memory it may use",
 }
 
 
