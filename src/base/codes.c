@@ -11,7 +11,7 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .trigger = "An unknown subcommand or flag, a flag with a missing or malformed value, two "
                    "flags that contradict each other, or no command to run.",
         .where = "Typos, and units that pinfold does not know.",
-        .remedy = "Correct the word that the message names. `pinfold run --help` lists the flags.",
+        .remedy = "Correct the word that the message names. `--help` lists a subcommand's flags.",
         .before = "pinfold run --timout 30s -- make",
         .after = "pinfold run --timeout 30s -- make",
     },
@@ -21,14 +21,15 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .trigger = "A file that is not JSON, lacks \"version\": 1, or has an unknown or repeated "
                    "key or a value of the wrong type; settings that contradict each other.",
         .where = "Files edited by hand: a trailing comma, a comment, a string in place of a list.",
-        .remedy = "Correct the line that the message names, then check with `pinfold plan`.",
+        .remedy = "Correct what the message names, then check with `pinfold plan`.",
         .before = "{\"version\": 1, \"read\": \"/opt/data\"}",
         .after = "{\"version\": 1, \"read\": [\"/opt/data\"]}",
     },
     [E_POLICY_TOO_LARGE] = {
         .name = "policy_too_large",
         .meaning = "The policy is over a size limit.",
-        .trigger = "A policy file over 16 MiB, or more than 50,000 paths in all.",
+        .trigger = "A policy file over 16 MiB, more than 50,000 paths in all, too many network "
+                   "rules or variables, or over 256 MiB of verified files or parameters.",
         .where = "Generated policies that list every file of a tree.",
         .remedy = "Grant the directory, and deny the few paths in it that must stay hidden.",
         .before = "{\"version\": 1, \"read\": [\"/data/1\", \"/data/2\", ... \"/data/90000\"]}",
@@ -217,7 +218,8 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
                    "kernel is older than Linux 5.15.",
         .where = "Ubuntu 24.04 and later, default Docker and Kubernetes containers, hardened "
                  "kernels, and pinfold inside pinfold.",
-        .remedy = "The message names the cause on this host, and the hint the setting to change.",
+        .remedy = "The message names the cause on this host, and the hint the setting to change. "
+                  "Or use `--backend landlock`, which needs no namespace and gives less.",
         .before = "docker run IMAGE pinfold run --scratch -- true",
         .after = "docker run --security-opt seccomp=unconfined --security-opt apparmor=unconfined "
                  "--security-opt systempaths=unconfined IMAGE pinfold run --scratch -- true",
@@ -229,8 +231,8 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
                    "/proc lists no children.",
         .where = "Backends without a PID namespace, on old kernels.",
         .remedy = "Forbid children, or use the namespace backend.",
-        .before = "pinfold run -- ./tool",
-        .after = "pinfold run --no-children -- ./tool",
+        .before = "pinfold run --backend landlock -- ./tool",
+        .after = "pinfold run --backend landlock --no-children -- ./tool",
     },
     [E_PATH_CHANGED] = {
         .name = "path_changed",

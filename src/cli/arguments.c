@@ -226,7 +226,8 @@ int arguments_parse(struct arguments *arguments, char **words, enum takes takes,
         return 0;
     if (runs_command && !arguments->command[0]) {
         error_set(err, E_USAGE, "no command was given");
-        return fail_hint(err, "pinfold run [OPTION...] -- COMMAND [ARG...]");
+        return fail_hint(err, "pinfold %s [OPTION...] -- COMMAND [ARG...]",
+                         takes & TAKES_OUTPUT ? "learn" : "run");
     }
     if (!runs_command && arguments->command[0])
         return fail(err, E_USAGE, "unexpected word \"%s\": this subcommand runs no command",

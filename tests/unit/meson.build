@@ -9,5 +9,5 @@ foreach name : names
   test(name, executable('test_' + name, 'test_' + name + '.c',
     dependencies: [core, cmocka],
     link_with: fake_host,
-  ), timeout: 180)
+  ), timeout: 180, priority: name == 'probes' ? 1 : 0) # by far the longest
 endforeach
