@@ -29,10 +29,11 @@ struct decision {
 };
 
 struct graph {
-    const struct bpf_program *original;
+    const struct bpf_program *program;
     struct scope scope;
     struct decision nodes[BPF_PROGRAM_MAX];
     int count;
+    bool is_for_any_architecture; /* else the scope's is taken as given */
 };
 
 struct run {
@@ -67,7 +68,7 @@ static bool holds(uint32_t jump, uint32_t value, uint32_t k)
 /* NOLINTNEXTLINE(misc-no-recursion): jumps go only forward */
 static int follow(struct graph *graph, uint32_t call, size_t at, struct operand operand)
 {
-    const struct sock_filter *step = &graph->original->code[at++];
+    const struct sock_filter *step = &graph->program->code[at++];
     uint32_t jump = BPF_OP(step->code);
 
     if (step->code == (BPF_RET | BPF_K))
@@ -80,7 +81,10 @@ static int follow(struct graph *graph, uint32_t call, size_t at, struct operand 
         return follow(graph, call, at + step->k, operand);
     if (step->code != (BPF_JMP | jump) || (jump != BPF_JEQ && jump != BPF_JGE && jump != BPF_JGT))
         errx(1, "libseccomp made the unknown instruction 0x%x", step->code);
-    if (operand.offset == NR || operand.offset == ARCH || operand.mask == 0) {
+    if (operand.offset == NR && operand.mask != WHOLE)
+        errx(1, "libseccomp tests a part of the call's number");
+    if (operand.offset == NR || (operand.offset == ARCH && !graph->is_for_any_architecture) ||
+        operand.mask == 0) {
         uint32_t value = (operand.offset == NR ? call : graph->scope.architecture) & operand.mask;
         return follow(graph, call, at + (holds(jump, value, step->k) ? step->jt : step->jf),
                       operand);
@@ -229,6 +233,55 @@ void compress(const struct bpf_program *original, struct scope scope, struct bpf
         shorter->code[shorter->length++] = writer.reversed[--writer.length];
 }
 
+static struct bpf_program close_off(const struct bpf_program *stage)
+{
+    struct bpf_program closed = *stage;
+
+    if (closed.length == BPF_PROGRAM_MAX)
+        errx(1, "a filter is too long");
+    closed.code[closed.length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    return closed;
+}
+
+static int read_back(struct graph *graph, const struct bpf_program *program, uint32_t call)
+{
+    graph->program = program;
+    return follow(graph, call, 0, (struct operand){0});
+}
+
+/* Equal nodes make the same tests and give the same verdicts, whatever the arguments are. */
+static void prove_call(struct graph *graph, const struct bpf_program *const both[2], uint32_t call)
+{
+    struct scope scope = graph->scope;
+
+    if (call >= CALL_LIMIT && !scope.is_first)
+        return;
+    int wanted = is_in_scope(scope, call) ? read_back(graph, both[0], call)
+                                          : verdict(graph, SECCOMP_RET_ALLOW);
+    if (read_back(graph, both[1], call) != wanted)
+        errx(1, "the shortened filter is not libseccomp's for call %u", call);
+    if (call < CALL_LIMIT)
+        return;
+    /* The later stages count on this. */
+    struct seccomp_data data = {.nr = (int)call, .arch = scope.architecture};
+    if (bpf_run(both[1], &data) == SECCOMP_RET_ALLOW)
+        errx(1, "a first stage allows call %u", call);
+}
+
+/* A number is only ever compared with constants, so those and their neighbours stand for all. */
+static void prove(const struct bpf_program *const both[2], struct scope scope)
+{
+    static struct graph graph;
+
+    graph = (struct graph){.scope = scope, .is_for_any_architecture = scope.is_first};
+    for (uint32_t call = 0; call <= CALL_LIMIT; call++)
+        prove_call(&graph, both, call);
+    for (size_t side = 0; side < 2; side++)
+        for (size_t at = 0; at < both[side]->length; at++)
+            for (uint32_t near = 0; near < 3; near++)
+                prove_call(&graph, both, both[side]->code[at].k + near - 1);
+}
+
 /* Mostly a constant of the program's, in either half or both, and sometimes with a bit flipped. */
 static uint64_t pick(const struct bpf_program *program, uint64_t *seed)
 {
@@ -247,8 +300,9 @@ void compress_check(const struct bpf_program *original, struct scope scope,
     bool is_last = false;
     uint64_t seed = 1;
 
-    closed = *shorter;
-    closed.code[closed.length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    closed = close_off(shorter);
+    prove((const struct bpf_program *[]){original, &closed}, scope);
+    /* The proof reads both programs with follow(), as compress() does. This does not. */
     for (size_t i = 0; !is_last; i++) {
         struct seccomp_data data = {.nr = (int)call_at(scope, i, &is_last)};
         bool is_judged = is_in_scope(scope, (uint32_t)data.nr);

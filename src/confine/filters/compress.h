@@ -17,6 +17,6 @@ struct scope {
 /* Calls that `original` allows, or that lie outside the scope, run off the end of `shorter`. */
 void compress(const struct bpf_program *original, struct scope scope, struct bpf_program *shorter);
 
-/* Exits unless the two agree on every call, over a sample of the arguments that they look for. */
+/* Exits unless the two agree on every call that can reach the stage, with any arguments. */
 void compress_check(const struct bpf_program *original, struct scope scope,
                     const struct bpf_program *shorter);
