@@ -1,10 +1,11 @@
 #include "confine/ruleset.h"
 
+#include "base/text.h"
 #include "confine/descriptors.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -63,20 +64,39 @@ int ruleset_allow(const struct ruleset *ruleset, int fd, uint64_t access)
     return (int)syscall(SYS_landlock_add_rule, ruleset->fd, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
 }
 
+/*
+ * Another sandbox may have put a link on the way since the path was mounted. With namespaces the
+ * filter is loaded by now, and hides openat2.
+ */
+static int open_through_no_link(const char *path)
+{
+    OWNED_FD int at = -1;
+    const char *rest = path + 1;
+
+    do {
+        char name[NAME_MAX + 2] = "";
+        size_t length = strcspn(rest, "/");
+        text_append(name, sizeof(name), "%s%.*s", at < 0 ? "/" : "", (int)length, rest);
+        rest += length;
+        /* Below a link that was opened as itself, this gives ENOTDIR. */
+        int next = openat(at < 0 ? AT_FDCWD : at, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        fd_close(&at);
+        at = next;
+    } while (at >= 0 && *rest++);
+    return fd_take(&at);
+}
+
 int ruleset_allow_path(const struct ruleset *ruleset, const char *path, uint64_t access)
 {
-    OWNED_FD int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    OWNED_FD int fd = open_through_no_link(path);
 
     return fd < 0 ? -1 : ruleset_allow(ruleset, fd, access);
 }
 
 /* One in a writable tree could have become a directory of sockets, or a link. */
-static int allow_socket(const struct ruleset *ruleset, const struct plan *plan, const char *path)
+static int allow_socket(const struct ruleset *ruleset, const char *path)
 {
-    /* With namespaces the filter is loaded by now, and hides openat2. */
-    OWNED_FD int fd = plan_uses_landlock(plan)
-                          ? open_resolved(AT_FDCWD, path, O_PATH | O_NOFOLLOW, RESOLVE_NO_SYMLINKS)
-                          : open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    OWNED_FD int fd = open_through_no_link(path);
     struct stat status;
 
     if (fd < 0 || fstat(fd, &status) < 0)
@@ -101,7 +121,7 @@ static int allow_reopening(const struct ruleset *ruleset, int fd)
 int ruleset_allow_passed(const struct ruleset *ruleset, const struct plan *plan)
 {
     for (size_t i = 0; i < plan->sockets.count; i++)
-        if (allow_socket(ruleset, plan, plan->sockets.items[i]) < 0)
+        if (allow_socket(ruleset, plan->sockets.items[i]) < 0)
             return -1;
     for (size_t i = 0; i < passed_count(plan->policy); i++)
         if (allow_reopening(ruleset, passed_fd(plan->policy, i)) < 0)

@@ -39,6 +39,8 @@ int ruleset_open(struct ruleset *ruleset, struct handled wanted, int abi) MUST_C
 void ruleset_close(struct ruleset *ruleset);
 
 int ruleset_allow(const struct ruleset *ruleset, int fd, uint64_t access) MUST_CHECK;
+
+/* `path` is clean. No link in it is followed. */
 int ruleset_allow_path(const struct ruleset *ruleset, const char *path, uint64_t access) MUST_CHECK;
 
 /* Connecting to the plan's sockets, and reopening the passed descriptors as /dev/stdout and so on.

@@ -12,6 +12,7 @@ from harness import LIBC, PATIENCE
 
 PR_SET_CHILD_SUBREAPER = 36
 PTRACE_TRACEME, PTRACE_DETACH, PTRACE_SYSCALL, PTRACE_SETOPTIONS = 0, 17, 24, 0x4200
+PTRACE_SEIZE = 0x4206
 PTRACE_O_TRACEFORK, PTRACE_O_TRACECLONE = 2, 8
 WALL = 0x40000000
 
@@ -81,6 +82,18 @@ def _ptrace(request, pid, data=0):
     assert LIBC.ptrace(request, pid, None, ctypes.c_long(data)) == 0, ctypes.get_errno()
 
 
+@contextlib.contextmanager
+def kept_from_its_parent(pid):
+    """If the process is killed during the block, it stays a zombie that its parent cannot reap."""
+    _ptrace(PTRACE_SEIZE, pid)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGKILL)
+        while os.WIFSTOPPED(os.waitpid(pid, WALL)[1]):
+            pass
+
+
 class Stepper:
     """A supervisor that advances one system call at a time, to hit a race at a chosen point."""
 
@@ -110,9 +123,23 @@ class Stepper:
         child, = children(self.pid)
         os.waitpid(child, WALL)
         try:
-            yield
+            yield child
         finally:
             _ptrace(PTRACE_DETACH, child)
+
+    @contextlib.contextmanager
+    def init_held_after_pivot(self):
+        """During the block, the root is built, and the command's process has not been told."""
+        def roots(pid):
+            mounts = map(str.split, Path(f"/proc/{pid}/mountinfo").read_text().splitlines())
+            return {mount[2] for mount in mounts if mount[4] == "/"}
+
+        with self.first_child_held() as init:
+            _ptrace(PTRACE_SETOPTIONS, init)
+            while roots(init) & roots("self"):
+                _ptrace(PTRACE_SYSCALL, init)
+                assert os.WIFSTOPPED(os.waitpid(init, WALL)[1]), "init ended"
+            yield
 
     def release(self):
         _ptrace(PTRACE_DETACH, self.pid)

@@ -335,3 +335,16 @@ class TestLinks:
         (box.outside / swapped).symlink_to(box.root / "secret" / swapped)
         out, err = run.release().communicate(timeout=PATIENCE)
         assert out == b"granted" or (out == b"" and b"[path_changed]" in err), (out, err)
+
+    def test_path_swapped_for_a_link_after_the_mount_gets_no_landlock_rule(self, box):
+        granted = put(box.outside / "a/b/file").parent
+        fifo = put(box.outside / "other/b/file").with_name("fifo")
+        os.mkfifo(fifo)
+        reader = os.open(fifo, os.O_RDONLY | os.O_NONBLOCK)
+        box.cleanup.callback(os.close, reader)
+        run = Stepper(box, "--read", box.outside, "--write", granted, *sh('echo x > "$1"', fifo))
+        with run.init_held_after_pivot():
+            granted.parent.rename(box.outside / "away")
+            granted.parent.symlink_to("other")
+        run.release().communicate(timeout=PATIENCE)
+        assert os.read(reader, 1) == (b"x" if LANDLOCK_ABI < 2 else b"")
