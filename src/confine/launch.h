@@ -45,6 +45,12 @@ struct sandbox {
     bool is_adoptable; /* with Landlock: if the warden dies, the supervisor can do its work */
 };
 
+/* SIGKILL does not end a process that is stuck in the kernel, or stopped by a tracer that is. */
+#define GIVE_UP_MS 30000
+#define fail_to_end(err)                                                                           \
+    fail(err, E_SUPERVISION_FAILED, "a process of the sandbox is still there %d s after SIGKILL",  \
+         GIVE_UP_MS / 1000)
+
 /* From now on, sees files as the command will, and has no other power. */
 int launch_lower_to_command(const struct plan *plan, struct error *err) MUST_CHECK;
 

@@ -14,9 +14,6 @@
 /* How long init gets to kill and reap the tree, and a reader to take the last output. */
 #define LAST_CHANCE_MS 250
 
-/* SIGKILL does not end a process that is stuck in the kernel, or stopped by a tracer that is. */
-#define GIVE_UP_MS 30000
-
 static void force_end(struct run *run)
 {
     if (!run->tree_is_gone)
@@ -163,6 +160,8 @@ static void take_due_steps(struct run *run)
         /* A command that ended in time has not timed out, unless its output is held up. */
         if (!run->exited || !all_is_delivered(run))
             end_run(run, STATUS_TIMEOUT, true);
+        else if (!run->ended_by_us)
+            run->kill_at = now; /* what it left may be stuck, and init with it */
     }
     if (now >= run->kill_at) {
         run->kill_at = NEVER;
@@ -302,9 +301,7 @@ void run_watch(struct run *run)
 {
     while (!run->tree_is_gone || !(all_is_delivered(run) || run->out_of_patience)) {
         if (!run->tree_is_gone && clock_ms() >= run->give_up_at) {
-            error_set(&run->result->error, E_SUPERVISION_FAILED,
-                      "a process of the sandbox is still there %d s after SIGKILL",
-                      GIVE_UP_MS / 1000);
+            (void)fail_to_end(&run->result->error);
             break;
         }
         if (wait_and_serve(run) == 0)

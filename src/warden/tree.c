@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "base/units.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -165,13 +166,15 @@ bool tree_await_child(void)
     return sigtimedwait(&set, NULL, &(struct timespec){.tv_nsec = 2000000}) > 0;
 }
 
-void tree_end_adopted(pid_t spared)
+bool tree_end_adopted(pid_t spared, int patience_ms)
 {
+    double deadline = clock_ms() + patience_ms;
     struct sweep sweep;
 
     do {
         sweep = (struct sweep){spared, .reaps = true};
         visit_children(AT_FDCWD, OWN_CHILDREN, kill_child, &sweep);
         tree_await_child();
-    } while (sweep.count > 0);
+    } while (sweep.count > 0 && clock_ms() < deadline);
+    return sweep.count == 0;
 }

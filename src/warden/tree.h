@@ -31,5 +31,8 @@ void tree_kill_children(void);
 /* Until a child can be reaped, or for a moment; returns false after that. */
 bool tree_await_child(void);
 
-/* For a process that has inherited the tree: kills and reaps all its children but `spared`. */
-void tree_end_adopted(pid_t spared);
+/*
+ * For a process that has inherited the tree: kills and reaps all its children but `spared`. Returns
+ * false if some are left when its patience ends.
+ */
+bool tree_end_adopted(pid_t spared, int patience_ms);

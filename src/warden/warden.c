@@ -247,7 +247,8 @@ void warden_force_end(const struct sandbox *sandbox)
 int warden_take_over(const struct launch *launch, const struct sandbox *sandbox, pid_t broker,
                      struct error *err)
 {
-    if (sandbox->is_adoptable)
-        tree_end_adopted(broker);
-    return launch_has(launch, LAYER_SWEEP) ? private_remove(launch->plan, err) : 0;
+    bool is_gone = !sandbox->is_adoptable || tree_end_adopted(broker, GIVE_UP_MS);
+    int outcome = launch_has(launch, LAYER_SWEEP) ? private_remove(launch->plan, err) : 0;
+
+    return is_gone ? outcome : fail_to_end(err);
 }

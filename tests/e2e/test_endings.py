@@ -1,5 +1,6 @@
 """However a run ends, every process of it ends."""
 
+import contextlib
 import json
 import os
 import signal
@@ -10,12 +11,15 @@ from subprocess import PIPE
 
 import pytest
 
-from harness import FOREVER, HERE, PATIENCE, PINFOLD, milliseconds, python, read_line, sh, snapshot
-from processes import (Stepper, Watch, children, descendants, no_orphan_survives, status_fields,
-                       wait_until)
+from harness import (FOREVER, HERE, LANDLOCK_ABI, LIBC, PATIENCE, PINFOLD, milliseconds, put,
+                     python, read_line, readable, sh, snapshot)
+from processes import (Stepper, Watch, children, descendants, kept_from_its_parent,
+                       no_orphan_survives, status_fields, wait_until)
 
 TREE = python((HERE / "helpers/tree.py").read_text(), FOREVER)
 CANCELLING = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT]
+IN_DELETE_SELF = 0x400
+GIVE_UP_SECONDS = 30
 SLEEPER = sh(f"echo ready; exec sleep {FOREVER}")
 
 
@@ -108,6 +112,38 @@ def test_timeout_ends_a_command_that_stopped_itself(box):
 
 def test_timeout_that_is_not_reached_does_not_delay_the_end(box):
     assert box.result("--timeout", FOREVER, "--grace", FOREVER, "true")["status"] == "ok"
+
+
+@pytest.mark.exhaustive
+def test_timeout_bounds_the_wait_for_a_process_that_will_not_go(box):
+    """Whether or not the command has exited by then. The runs wait side by side."""
+    backends = ["namespace", *(["landlock"] if LANDLOCK_ABI >= 6 else [])]
+    script = sh(f"sleep {FOREVER} & echo ready; read line")
+    runs = {}
+    with no_orphan_survives(), contextlib.ExitStack() as stuck:
+        for backend in backends:
+            for exits in (True, False):
+                report = box.outside / f"{backend}-{exits}"
+                process = box.start("--backend", backend, "--report", report, "--grace", "50ms",
+                                    "--timeout", milliseconds(2000), *script, stdin=PIPE)
+                assert read_line(process.stdout) == "ready\n"
+                stuck.enter_context(kept_from_its_parent(descendants(process.pid)[-1]))
+                if exits:
+                    process.stdin.close()
+                runs[report] = process
+        for report, process in runs.items():
+            process.wait(GIVE_UP_SECONDS + PATIENCE)
+            assert json.loads(report.read_text())["error"]["code"] == "supervision_failed"
+
+
+def test_mounts_are_freed_after_the_run(box):
+    """A removed file is not deleted while a mount, in any namespace, still holds it."""
+    file = put(box.outside / "file")
+    with open(LIBC.inotify_init1(os.O_CLOEXEC), "rb", buffering=0) as events:
+        assert LIBC.inotify_add_watch(events.fileno(), bytes(file), IN_DELETE_SELF) > 0
+        box.output("--read", file, "true")
+        file.unlink()
+        readable(events)
 
 
 class TestGrace:
