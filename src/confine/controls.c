@@ -121,6 +121,9 @@ const char *control_shortfall_with_namespaces(enum control control, const struct
     if (control == CONTROL_DESCRIPTOR_REOPEN && landlock_abi < LANDLOCK_ABI_TRUNCATE)
         return "a host file passed for reading can be changed through /proc/self/fd if its "
                "permissions allow; closing that needs Landlock ABI 3";
+    if (control == CONTROL_DESCRIPTOR_REOPEN && launch->passes_protected_file)
+        return "a protected or denied file in a writable grant was passed for reading, and can be "
+               "changed through /proc/self/fd; pass a pipe instead";
     if (control == CONTROL_HOST_UNIX_SOCKETS && landlock_abi < LANDLOCK_ABI_UNIX_PATHS)
         return "a host socket that lies inside a readable path can be connected to; closing that "
                "needs Landlock ABI 9";

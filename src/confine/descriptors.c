@@ -1,7 +1,10 @@
 #include "confine/descriptors.h"
 
 #include "base/io.h"
+#include "base/text.h"
+#include "plan/trees.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <stdlib.h>
@@ -107,6 +110,49 @@ static bool is_anonymous_pipe(int fd)
     struct statfs system;
 
     return fstatfs(fd, &system) == 0 && system.f_type == PIPEFS_MAGIC;
+}
+
+/*
+ * A descriptor leads to the host's mount, where only Landlock judges, and by the tree around the
+ * file. Returns 1 if that gives more than the sandbox's mount does.
+ */
+static int leads_past_protection(int fd, const struct plan *plan)
+{
+    char name[32] = "";
+    char path[PATH_MAX];
+    struct stat status;
+
+    if (fstat(fd, &status) < 0)
+        return -1;
+    if (!S_ISREG(status.st_mode) || status.st_nlink == 0)
+        return 0;
+    int flags = fcntl(fd, F_GETFL);
+    if (flags < 0 || (flags & O_ACCMODE) != O_RDONLY)
+        return flags < 0 ? -1 : 0;
+    text_append(name, sizeof(name), "/proc/self/fd/%d", fd);
+    ssize_t length = readlink(name, path, sizeof(path) - 1);
+    if (length < 0)
+        return errno == ENAMETOOLONG || errno == ENOENT ? 1 : -1;
+    path[length] = '\0';
+    const struct entry *mount = plan_find_mount(plan, path);
+    return mount && !mount->writable && trees_find(&plan->watch.writable, path);
+}
+
+int descriptors_find_protected(struct launch *launch, struct error *err)
+{
+    const struct policy *policy = launch->plan->policy;
+
+    /* In a staged run, Landlock's rules are on the overlays. */
+    if (policy_is_staged(policy) || plan_uses_landlock(launch->plan))
+        return 0;
+    for (size_t i = 0; i < passed_count(policy); i++) {
+        int found =
+            leads_past_protection(i < 3 ? launch->streams[i] : passed_fd(policy, i), launch->plan);
+        if (found < 0)
+            return fail_setup(err, "cannot look at descriptor %d", passed_fd(policy, i));
+        launch->passes_protected_file |= found;
+    }
+    return 0;
 }
 
 bool descriptors_expose_attributes(const struct launch *launch)

@@ -18,6 +18,9 @@ int descriptors_arrange(const struct launch *launch, int channel, struct error *
 /* In the new root: swaps the host's /dev/null and its like, which root could chmod, for ours. */
 int descriptors_replace_devices(const struct policy *policy, struct error *err) MUST_CHECK;
 
+/* In the supervisor, once the streams are chosen: sets `passes_protected_file`. */
+int descriptors_find_protected(struct launch *launch, struct error *err) MUST_CHECK;
+
 /* In the supervisor: whether the command will own, and so can chmod, a host file it may not write.
  */
 bool descriptors_expose_attributes(const struct launch *launch);

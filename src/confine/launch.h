@@ -24,6 +24,7 @@ struct launch {
     struct pty_request pty;
     struct overlays overlays; /* in a staged run, sorted as the plan's writable trees are */
     int landlock_abi;
+    bool passes_protected_file; /* for reading, though it lies in a writable grant */
     /* Sockets to the egress broker, over which it orders others (plumbing.h); or -1. */
     int broker_setup; /* served by the command's process, until the broker is ready */
     int broker_link;  /* served by init from then on */

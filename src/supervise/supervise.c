@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/units.h"
+#include "confine/descriptors.h"
 #include "confine/diagnose.h"
 #include "confine/landlock.h"
 #include "confine/resources.h"
@@ -44,6 +45,8 @@ static int assess_controls(struct launch *launch, struct result *result)
 {
     if ((launch->landlock_abi = landlock_query_abi()) < 0)
         return fail_setup(&result->error, "cannot ask for Landlock's version");
+    if (descriptors_find_protected(launch, &result->error) < 0)
+        return -1;
     for (enum control control = 0; control < CONTROL_COUNT; control++) {
         const char *shortfall = control_shortfall_of_plan(control, launch->plan);
         result->shortfalls[control] =

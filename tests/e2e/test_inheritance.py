@@ -164,6 +164,18 @@ class TestDescriptors:
             assert file.read_text() == "content"
         assert box.attempt_unconfined(change, "/proc/self/fd/0", stdin=stdin) == "ok"
 
+    @pytest.mark.parametrize("flags, exposed", [
+        (("--protect", "kept"), True), (("--deny", "kept/input"), True), ((), False),
+        (("--protect", "kept", "--dry-run"), False),
+    ])
+    def test_protected_file_given_as_input_is_reported(self, box, flags, exposed):
+        file = put(box.work / "kept/input", "content")
+        stdin = opened(box, file, os.O_RDONLY)
+        result = box.result(*flags, *sh("echo changed > /proc/self/fd/0"), stdin=stdin)
+        reported = "descriptor_reopen" in unenforced(result)
+        assert reported == (exposed or LANDLOCK_ABI < 3)
+        assert reported or not flags or file.read_text() == "content"
+
     def test_host_files_as_streams_can_be_reopened_in_their_own_direction(self, box):
         source, sink = put(box.outside / "source", "content"), put(box.outside / "sink", "")
         box.output(*sh("cat /dev/stdin > /dev/stdout"), stdin=opened(box, source, os.O_RDONLY),
