@@ -6,7 +6,7 @@ from subprocess import PIPE
 
 import pytest
 
-from harness import ATTEMPT, FOREVER, put, python, read_line, sh, token
+from harness import ATTEMPT, FOREVER, LANDLOCK_ABI, put, python, read_line, sh, token
 from processes import descendants, status_fields
 
 # NOROOT and NO_SETUID_FIXUP, and the locks on those two and on KEEP_CAPS.
@@ -67,12 +67,20 @@ def test_host_process_is_out_of_reach(box, mode):
     assert box.attempt_unconfined("probe-process", pid) == "ok"
 
 
+def test_pinfolds_own_program_cannot_become_the_command(box):
+    """Until execve, /proc/self/exe leads to it on the host's mount."""
+    put(box.work / "script", "#!/proc/self/exe\n").chmod(0o755)
+    for command in ("/proc/self/exe", "./script"):
+        assert (box.run(command).returncode == 126) == (LANDLOCK_ABI >= 2)
+
+
 class TestInit:
     """Each script first makes sure that PID 1 is a sandbox's."""
 
     GUARD = '[ "$$ $PPID $(uname -n)" = "2 1 pinfold" ] || exit 99; '
 
-    @pytest.mark.parametrize("entry", ["environ", "mem", "maps", "fd/0", "root/usr", "cwd", "exe"])
+    @pytest.mark.parametrize("entry", ["environ", "mem", "maps", "fd/0", "root/usr", "cwd", "exe",
+                                       "ns/ipc", "ns/uts", "ns/cgroup"])
     def test_cannot_be_inspected(self, box, landlock, entry):
         assert box.attempt("read", f"/proc/1/{entry}", via=landlock) == "EACCES"
         assert box.attempt("read", f"/proc/self/{entry}") == "ok"
