@@ -130,13 +130,16 @@ class Stepper:
     @contextlib.contextmanager
     def init_held_after_pivot(self):
         """During the block, the root is built, and the command's process has not been told."""
-        def roots(pid):
+        def lowest_root(pid):
+            """Its device. The new root lies on the old one, and after the pivot beneath it."""
             mounts = map(str.split, Path(f"/proc/{pid}/mountinfo").read_text().splitlines())
-            return {mount[2] for mount in mounts if mount[4] == "/"}
+            roots = {mount[0]: mount for mount in mounts if mount[4] == "/"}
+            return next(device for own, parent, device, *_ in roots.values()
+                        if parent == own or parent not in roots)
 
         with self.first_child_held() as init:
             _ptrace(PTRACE_SETOPTIONS, init)
-            while roots(init) & roots("self"):
+            while lowest_root(init) == lowest_root("self"):
                 _ptrace(PTRACE_SYSCALL, init)
                 assert os.WIFSTOPPED(os.waitpid(init, WALL)[1]), "init ended"
             yield

@@ -126,6 +126,12 @@ class TestDescriptors:
         assert box.result(*flags, *self.LIST, pass_fds=[leaked])["stdout"] == "0\n1\n2\n"
         assert str(leaked) in box.host(*self.LIST, pass_fds=[leaked]).out.split()
 
+    @pytest.mark.parametrize("flags", [
+        ("--allow-host", "unused.invalid"), ("--trace",), ("--dry-run",), ("--timeout", "1h"),
+    ], ids=lambda flags: flags[0])
+    def test_none_of_pinfolds_helpers_leaves_one(self, box, pid_mode, flags):
+        assert box.output(*pid_mode, *flags, *self.LIST).split() == ["0", "1", "2"]
+
     @pytest.mark.parametrize("number", [3, 4, 9])
     def test_kept_descriptor_keeps_its_number_and_its_neighbours_are_closed(self, box, pid_mode,
                                                                             number):
