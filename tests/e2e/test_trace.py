@@ -163,10 +163,13 @@ def test_lease_on_a_program_does_not_stall_the_tracer(box):
     script = """import fcntl, os, signal
 fd = os.open('script', os.O_RDONLY)
 fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_WRLCK)
-signal.signal(signal.SIGIO, lambda *_: (os.stat('script'), os.close(fd)))
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
 if not os.fork():
     os.close(fd)
     os.execv('script', ['script'])
+signal.sigwait([signal.SIGIO])
+os.stat('script')
+os.close(fd)
 os.wait()"""
     # The kernel would break the lease by itself after 45 s.
     assert box.output("--trace", "--timeout", "30s", *python(script)) == "ran\n"
