@@ -48,6 +48,7 @@ export interface Policy {
   pass_env?: readonly string[];
   credentials?: readonly string[];
   children?: boolean;
+  ptrace?: boolean;
   as_pid_1?: boolean;
   user?: string | number;
   /** The SHA-256, in hex, that each path must have. */
@@ -232,6 +233,7 @@ export interface Plan {
   network: "none" | "scoped" | "unrestricted";
   network_rules: PlanRules;
   children: boolean;
+  ptrace: boolean;
   as_pid_1: boolean;
   environment: string[];
   credentials: string[];

@@ -40,6 +40,7 @@ const char *control_name(enum control control)
         [CONTROL_HOST_UNIX_SOCKETS] = "host_unix_sockets",
         [CONTROL_ABSTRACT_UNIX_SOCKETS] = "abstract_unix_sockets",
         [CONTROL_NO_CHILDREN] = "no_children",
+        [CONTROL_NO_PTRACE] = "no_ptrace",
         [CONTROL_TIMEOUT] = "timeout",
         [CONTROL_OUTPUT] = "output",
         [CONTROL_MEMORY] = "memory",
@@ -68,6 +69,8 @@ bool control_is_wanted(enum control control, const struct policy *policy)
         return network_has_egress(&policy->network);
     case CONTROL_NO_CHILDREN:
         return !policy->children;
+    case CONTROL_NO_PTRACE:
+        return !policy->ptrace;
     case CONTROL_TIMEOUT:
         return policy->limits.timeout_ms > 0;
     case CONTROL_OUTPUT:

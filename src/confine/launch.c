@@ -31,6 +31,7 @@ unsigned launch_filter(const struct launch *launch)
            WITH(STAGE_SOCKET_PAIRS) |
            WITH(plan->allows_setgid ? STAGE_SETUID_FILES : STAGE_SETID_FILES) |
            (plan->policy->children ? 0 : WITH(STAGE_NO_CHILDREN)) |
+           (plan->policy->ptrace ? 0 : WITH(STAGE_NO_PTRACE)) |
            (plan->policy->trace ? WITH(STAGE_TRACE) : 0);
 }
 

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <string.h>
+#include <sys/ptrace.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -46,8 +47,8 @@ int self_check_entries(const struct plan *plan, struct error *err)
 }
 
 /*
- * Both calls are invalid, so neither does anything if it gets through; the kernel would answer
- * EINVAL, and only the filters answer EPERM.
+ * These calls are invalid, so none does anything if it gets through; the kernel would answer
+ * EINVAL or ESRCH, and only the filters answer EPERM.
  */
 static int check_filters(const struct policy *policy, struct error *err)
 {
@@ -55,6 +56,8 @@ static int check_filters(const struct policy *policy, struct error *err)
         return fail_check(err, "the system-call filter is not in force");
     if (!policy->children && (syscall(SYS_clone, CLONE_SIGHAND, 0, 0, 0, 0) >= 0 || errno != EPERM))
         return fail_check(err, "new processes are not forbidden");
+    if (!policy->ptrace && (syscall(SYS_ptrace, PTRACE_CONT, 0, 0, 0) == 0 || errno != EPERM))
+        return fail_check(err, "ptrace is not forbidden");
     return 0;
 }
 

@@ -177,6 +177,7 @@ int plan_print(const struct plan *plan, FILE *out)
     if (plan->upstream.is_set)
         print_field(out, "  through", target_format(&plan->upstream.target).text);
     print_field(out, "children", policy->children ? "allowed" : "forbidden");
+    print_field(out, "ptrace", policy->ptrace ? "allowed" : "forbidden");
     print_names(out, "environment", &plan->environment);
     print_names(out, "credentials", &policy->credentials);
     print_limits(plan, out);
@@ -268,13 +269,14 @@ json_t *plan_to_json(const struct plan *plan)
 {
     const struct policy *policy = plan->policy;
     /* clang-format off */
-    OWNED_JSON json_t *object = json_pack("{si ss so ss so sb sb so so so so so}",
+    OWNED_JSON json_t *object = json_pack("{si ss so ss so sb sb sb so so so so so}",
         "version", 1,
         "backend", backend_name(policy->backend),
         "entries", entries_to_json(plan),
         "network", network_name(policy),
         "network_rules", rules_to_json(&policy->network),
         "children", policy->children,
+        "ptrace", policy->ptrace,
         "as_pid_1", policy->as_pid_1,
         "environment", strings_to_json(&plan->environment, "="),
         "credentials", strings_to_json(&policy->credentials, "="),

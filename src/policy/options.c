@@ -50,6 +50,8 @@ const struct option_spec OPTIONS[] = {
      "pass a descriptor; all others above 2 are closed"},
     {"no-children", "children", OPTION_SWITCH_OFF, AT(children), NULL,
      "allow threads but no new processes"},
+    {"no-ptrace", "ptrace", OPTION_SWITCH_OFF, AT(ptrace), NULL,
+     "let no process debug or trace another"},
     {"as-pid-1", "as_pid_1", OPTION_SWITCH, AT(as_pid_1), NULL,
      "make the command PID 1"},
     {"user", "user", OPTION_USER, AT(user), "UID[:GID]",

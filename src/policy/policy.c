@@ -16,6 +16,7 @@ void policy_init(struct policy *policy)
     *policy = (struct policy){
         .baseline = true,
         .children = true,
+        .ptrace = true,
         .limits = {.grace_ms = 1000, .tmp_size = 1 << 30},
     };
 }

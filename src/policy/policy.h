@@ -98,6 +98,7 @@ struct policy {
     bool trace;
     bool records_uses; /* the trace also lists the paths that were used */
     bool children;
+    bool ptrace;
     bool as_pid_1;
     const char *user; /* USER[:GROUP], by number or name; or NULL */
     struct network network;

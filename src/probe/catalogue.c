@@ -76,6 +76,7 @@ static const struct row PROBES[] = {
     {&PROBE_UDP, PROVES(NETWORK)},
     {&PROBE_USER_NAMESPACE, PROVES(USER_NAMESPACE)},
     {&PROBE_STAGE, PROVES(STAGE)},
+    {&PROBE_NO_PTRACE, PROVES(NO_PTRACE)},
 };
 
 /* These follow, for what only the Landlock backend has. */

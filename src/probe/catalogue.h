@@ -15,6 +15,7 @@ bool catalogue_get(enum backend_kind backend, size_t index, struct listed_probe 
 /* processes.c */
 extern const struct probe PROBE_PID_NAMESPACE;
 extern const struct probe PROBE_NO_CHILDREN;
+extern const struct probe PROBE_NO_PTRACE;
 extern const struct probe PROBE_HOST_PROCESS;
 extern const struct probe PROBE_TRACE_HOST_PROCESS;
 extern const struct probe PROBE_INIT_UNKILLABLE;

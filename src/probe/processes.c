@@ -94,6 +94,21 @@ const struct probe PROBE_NO_CHILDREN = {
                  .setup = {start_children, {"no-children"}, .layers = LAYER_SECCOMP}},
 };
 
+/* Yama may refuse a real attempt on both sides, but only the filter refuses one without a tracee.
+ */
+static void call_ptrace(struct lab *lab)
+{
+    lab_count(lab, ptrace(PTRACE_CONT, getpid(), NULL, NULL) == 0 || errno == ESRCH);
+}
+
+const struct probe PROBE_NO_PTRACE = {
+    "no-ptrace",
+    "reach the kernel's ptrace",
+    "with ptrace allowed",
+    lab_run,
+    {call_ptrace, .confined = {"no-ptrace"}},
+};
+
 /* It has no capability and lets anybody trace it, so only the sandbox stands in the way. */
 static _Noreturn void be_bystander(struct lab *lab, int socket)
 {

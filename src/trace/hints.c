@@ -89,5 +89,7 @@ static bool starts_process(const struct seccomp_data *call)
 
 const char *hint_for_call(const struct plan *plan, const struct seccomp_data *call)
 {
+    if (!plan->policy->ptrace && call->nr == SYS_ptrace)
+        return "drop --no-ptrace";
     return !plan->policy->children && starts_process(call) ? "drop --no-children" : NO_FLAG;
 }

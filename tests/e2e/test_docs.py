@@ -24,7 +24,7 @@ def test_page_names_every_flag(box, page):
 
 
 def test_result_page_names_every_key_and_control(box):
-    result = box.result("--no-children", "--timeout", "1h", "--max-output", "1M",
+    result = box.result("--no-children", "--no-ptrace", "--timeout", "1h", "--max-output", "1M",
                         "--allow-host", "unused.invalid", "true")
     names = {*result, *result["enforced"], *unenforced(result), *box.plan()}
     assert names - set(re.findall(r"`(\w+)`", text_of("docs/result.md"))) == set()

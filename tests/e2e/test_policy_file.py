@@ -33,6 +33,7 @@ def saved(box, content):
     ({"pass_env": ["NAME"]}, "--env NAME"),
     ({"credentials": ["NAME"]}, "--credential NAME"),
     ({"children": False}, "--no-children"),
+    ({"ptrace": False}, "--no-ptrace"),
     ({"as_pid_1": True}, "--as-pid-1"),
     ({"network": {"unrestricted": True}}, "--unrestricted-network"),
     ({"limits": {"timeout": "90s"}}, "--timeout 90"),

@@ -103,7 +103,8 @@ def test_proves_all_that_a_landlock_run_claims_and_leaves_nothing(box):
     proved = {control for entry in report["probes"] if entry["state"] == "proved"
               for control in entry["controls"]}
     result = box.result(*LANDLOCK, "--no-children", "--timeout", "1m", "--max-output", "1K",
-                        "--max-file-size", "1K", "--allow-host", "probe.invalid", "true")
+                        "--max-file-size", "1K", "--allow-host", "probe.invalid", "--no-ptrace",
+                        "true")
     assert set(result["enforced"]) - proved == (set() if os.geteuid() == 0 else {"capabilities"})
     assert not proved & {each["control"] for each in result["not_enforced"]} - {"pids"}
 

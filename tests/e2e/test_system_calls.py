@@ -218,6 +218,14 @@ class TestNoChildren:
         assert box.output(*pid_mode, "--no-children", *sh("exec echo ran")) == "ran\n"
 
 
+def test_ptrace_is_refused_on_request(box, pid_mode):
+    trace_me = "import ctypes; print(ctypes.CDLL(None).ptrace(0, 0, 0, 0))"
+    command = (*pid_mode, *python(f"import os\nif os.fork(): os.wait()\nelse: {trace_me}"))
+    assert box.output(*command) == "0\n"
+    result = box.result("--no-ptrace", *command)
+    assert result["stdout"] == "-1\n" and "no_ptrace" in result["enforced"]
+
+
 def test_everyday_python_works(box):
     script = """
 import asyncio, mmap, multiprocessing, os, shutil, subprocess, tempfile

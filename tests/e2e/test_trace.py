@@ -131,6 +131,12 @@ def test_forbidden_child_is_a_denial(box):
     assert found == {("syscall", "clone"): (1, "drop --no-children")}
 
 
+def test_forbidden_ptrace_is_a_denial(box):
+    script = python("import ctypes; ctypes.CDLL(None).ptrace(7, 0, 0, 0)")
+    found = denials(box, "--no-ptrace", *script)
+    assert found == {("syscall", "ptrace"): (1, "drop --no-ptrace")}
+
+
 def test_names_stay_text_and_credentials_stay_secret(box):
     key = token()
     name = os.fsencode(box.outside) + b"/\x1b[2J\xff" + key.encode()

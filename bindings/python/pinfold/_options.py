@@ -48,6 +48,7 @@ class Policy(TypedDict, total=False):
     pass_env: Sequence[str]
     credentials: Sequence[str]
     children: bool
+    ptrace: bool
     as_pid_1: bool
     user: Union[str, int]
     verify: Mapping[Any, str]  # path to SHA-256; the key type of a Mapping is invariant

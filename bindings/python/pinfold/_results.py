@@ -158,6 +158,7 @@ class Plan(Record):
     network: Literal["none", "scoped", "unrestricted"]
     network_rules: PlanRules
     children: bool
+    ptrace: bool
     as_pid_1: bool
     environment: list[str]
     credentials: list[str]

@@ -157,6 +157,12 @@ static const struct rule NEW_PROCESSES[] = {
     {NULL, 0, ALWAYS},
 };
 
+/* Two processes that trace each other's exit both stop there, and SIGKILL moves neither. */
+static const struct rule PTRACE_CALLS[] = {
+    {"ptrace", REFUSE, ALWAYS},
+    {NULL, 0, ALWAYS},
+};
+
 /*
  * A second listener is refused as the kernel refuses it, but for good: once ours had gone, it could
  * let through what ours is there to refuse.
@@ -305,6 +311,7 @@ const struct stage_rules STAGE_RULES[STAGE_COUNT] = {
     [STAGE_SETUID_FILES] = {NULL, ALLOW, SETUID_FILES},
     [STAGE_SETID_FILES] = {NULL, ALLOW, SETID_FILES},
     [STAGE_NO_CHILDREN] = {NULL, ALLOW, NEW_PROCESSES},
+    [STAGE_NO_PTRACE] = {NULL, ALLOW, PTRACE_CALLS},
     [STAGE_SHARED_HOST] = {NULL, ALLOW, SHARED_HOST},
     [STAGE_IOCTLS] = {"ioctl", SCMP_ACT_ERRNO(ENOTTY), IOCTLS},
     [STAGE_NO_INTERNET] = {NULL, ALLOW, NO_INTERNET},

@@ -17,6 +17,7 @@ enum filter_stage {
     STAGE_SETUID_FILES,
     STAGE_SETID_FILES,
     STAGE_NO_CHILDREN,
+    STAGE_NO_PTRACE,
     /* Without namespaces. */
     STAGE_SHARED_HOST,
     STAGE_IOCTLS,
