@@ -55,18 +55,30 @@ static int leave_caller(const struct launch *launch, struct error *err)
     return 0;
 }
 
-/* Root is not mapped, so the kernel sees no reason to take the capabilities at this change. */
-static int take_identity(const struct plan *plan, int channel, struct error *err)
+static int map_identity(const struct plan *plan, int channel, struct error *err)
 {
-    struct identity id = plan->identity;
     struct message message;
 
     if (!plan->is_other_user)
-        return namespaces_map_identity(0, id, err);
+        return namespaces_map_identity(0, plan->identity, err);
     if (poll(&(struct pollfd){channel, POLLIN, 0}, 1, -1) < 0 ||
-        channel_receive(channel, &message) <= 0 || message.type != MESSAGE_MAPPED ||
-        setresgid(id.gid, id.gid, id.gid) < 0 || setresuid(id.uid, id.uid, id.uid) < 0)
+        channel_receive(channel, &message) <= 0 || message.type != MESSAGE_MAPPED)
         return fail_setup(err, "cannot become %s", plan->policy->user);
+    return 0;
+}
+
+/*
+ * The caller's real ids go too, since execve under no_new_privs can make them the effective ones.
+ * No id that is given up is mapped, so the kernel sees no reason to take the capabilities.
+ */
+static int take_identity(const struct plan *plan, int channel, struct error *err)
+{
+    struct identity id = plan->identity;
+
+    if (map_identity(plan, channel, err) < 0)
+        return -1;
+    if (setresgid(id.gid, id.gid, id.gid) < 0 || setresuid(id.uid, id.uid, id.uid) < 0)
+        return fail_setup(err, "cannot become uid %u", id.uid);
     return 0;
 }
 

@@ -13,6 +13,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/fsuid.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -36,7 +37,7 @@ unsigned launch_filter(const struct launch *launch)
 }
 
 /* Neither call reports failure, except by still giving the old id the second time. */
-static int access_files_as(struct identity identity)
+static int set_file_identity(struct identity identity)
 {
     setfsgid(identity.gid);
     setfsuid(identity.uid);
@@ -44,6 +45,22 @@ static int access_files_as(struct identity identity)
     return (gid_t)setfsgid((gid_t)-1) == identity.gid && (uid_t)setfsuid((uid_t)-1) == identity.uid
                ? 0
                : -1;
+}
+
+/* The change clears the parent-death signal, by which a caller may have tied pinfold to itself. */
+static int access_files_as(struct identity identity)
+{
+    int number = 0;
+
+    if (prctl(PR_GET_PDEATHSIG, &number, 0UL, 0UL, 0UL) < 0)
+        return -1;
+    if (!number)
+        return set_file_identity(identity);
+    pid_t parent = getppid();
+    if (set_file_identity(identity) < 0 ||
+        prctl(PR_SET_PDEATHSIG, (unsigned long)number, 0UL, 0UL, 0UL) < 0)
+        return -1;
+    return getppid() == parent ? 0 : kill(getpid(), number);
 }
 
 /* For another user the groups go for good, and the sandbox inherits the lack of them. */

@@ -66,7 +66,8 @@ static int check_privileges(const struct plan *plan, struct error *err)
     const char *remnant =
         plan_uses_landlock(plan) ? privileges_find_held() : privileges_find_remnant();
 
-    if (geteuid() != plan->identity.uid || getegid() != plan->identity.gid)
+    if (geteuid() != plan->identity.uid || getegid() != plan->identity.gid ||
+        getuid() != plan->identity.uid || getgid() != plan->identity.gid)
         return fail_check(err, "the identity is not the one asked for");
     return remnant ? fail_check(err, "%s", remnant) : 0;
 }

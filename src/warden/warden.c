@@ -53,9 +53,10 @@ static int lower_self(const struct launch *launch, struct error *err)
 {
     struct identity id = launch->plan->identity;
 
-    if (launch->plan->is_other_user &&
+    /* Any process may make its real ids the effective ones, and execve may do so unasked. */
+    if ((launch->plan->is_other_user || getuid() != id.uid || getgid() != id.gid) &&
         (setresgid(id.gid, id.gid, id.gid) < 0 || setresuid(id.uid, id.uid, id.uid) < 0))
-        return fail_errno(err, E_USER_REFUSED, "cannot become %s", launch->plan->policy->user);
+        return fail_errno(err, E_USER_REFUSED, "cannot become uid %u", id.uid);
     if (launch_has(launch, LAYER_CAPABILITIES) && privileges_shed(err) < 0)
         return -1;
     if (launch_has(launch, LAYER_NO_NEW_PRIVS) && privileges_freeze(err) < 0)

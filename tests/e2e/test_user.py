@@ -2,16 +2,18 @@
 
 import os
 import pwd
+import shutil
 from pathlib import Path
 
 import pytest
 
 from cgroups import is_refused
-from harness import FOREVER, put, python, read_line, sh
-from processes import descendants, no_orphan_survives, status_fields
+from harness import FOREVER, LANDLOCK_ABI, PATIENCE, PINFOLD, put, python, read_line, sh
+from processes import Watch, descendants, no_orphan_survives, status_fields
 
 UID, GID = 54400, 54401
 OTHER = ("--user", f"{UID}:{GID}")
+BACKENDS = ["namespace", "landlock"][:1 + (LANDLOCK_ABI >= 1)]
 
 
 @pytest.fixture
@@ -75,6 +77,35 @@ def test_the_tree_dies_with_pinfold(lent):
         assert read_line(process.stdout) == "ready\n"
         process.kill()
         process.wait()
+
+
+@pytest.mark.root
+def test_a_parent_death_signal_of_the_callers_still_ends_the_run(lent):
+    via = ("/bin/sh", "-c", 'setpriv --pdeathsig KILL "$@" & wait', "sh")
+    with no_orphan_survives():
+        parent = lent.start(*OTHER, *sh(f"echo ready; exec sleep {FOREVER}"), via=via)
+        assert read_line(parent.stdout) == "ready\n"
+        with Watch(descendants(parent.pid)) as watch:
+            parent.kill()
+            parent.wait()
+            assert not watch.alive(PATIENCE)
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("change, uid, gid", [
+    (("--ruid", UID), 0, 0), (("--rgid", GID), 0, 0), (("--euid", UID, "--egid", GID), UID, GID),
+], ids=["real-user", "real-group", "effective"])
+def test_the_callers_real_ids_do_not_reach_the_command(lent, backend, change, uid, gid):
+    program = shutil.copy(PINFOLD, lent.outside)
+    done = lent.host("setpriv", "--clear-groups", *change, program, "run", "--backend", backend,
+                     "--no-children", "--scratch", "cat", "/proc/self/status")
+    # Such a process is undumpable, and only root can then write its map of ids.
+    if backend == "namespace" and uid != 0:
+        assert "[backend_unavailable]" in done.err and not done.out
+        return
+    status = status_fields(done.out)
+    assert (status["Uid"].split(), status["Gid"].split()) == ([str(uid)] * 4, [str(gid)] * 4)
 
 
 @pytest.mark.root
