@@ -170,7 +170,7 @@ static bool find_interpreter(int fd, char line[static 256])
     text_append(again, sizeof(again), "/proc/self/fd/%d", fd);
     if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
         return false;
-    /* Without O_NONBLOCK it would wait for a lease, whose holder may be waiting for the tracer. */
+    /* Without O_NONBLOCK the whole sandbox would wait for whoever holds a lease on the file. */
     OWNED_FD int file = open(again, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     ssize_t size = file < 0 ? -1 : read(file, line, 255);
     if (size < 2 || memcmp(line, "#!", 2) != 0)

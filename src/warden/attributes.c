@@ -101,7 +101,7 @@ static int remove_xattr(const struct change *change)
     return removexattr(change->name, name);
 }
 
-/* Not truncate(), which would wait for a lease that the command holds. */
+/* Not truncate(), which would wait for whoever holds a lease on the file. */
 static int change_length(const struct change *change)
 {
     uint64_t limit = change->desk->launch->plan->policy->limits.file_size;

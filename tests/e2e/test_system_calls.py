@@ -52,6 +52,27 @@ def test_call_through_a_foreign_abi_kills(box, abi):
     assert box.result("--read", ATTEMPT, ATTEMPT, abi)["signal"] == (-outside or signal.SIGSYS)
 
 
+@pytest.mark.parametrize("high", [0, HIGH_BITS], ids=["plain", "high-bits"])
+@pytest.mark.parametrize("number", [0x50009401, 0x50009417, 0x5000940F, 0x5000943F, 0xC0506617,
+                                    0xC0406618],
+                         ids=["snapshot", "snapshot-v2", "destroy", "destroy-v2", "add-key",
+                              "remove-key"])
+def test_request_that_reaches_a_whole_file_system_is_refused(box, number, high):
+    """It is made of a pipe, which knows none of them."""
+    assert box.attempt("ioctl", number | high, input=b"") == "EPERM"
+    assert box.attempt_unconfined("ioctl", number | high, input=b"") == "ENOTTY"
+
+
+@pytest.mark.parametrize("arguments", [
+    "fcntl.F_SETLEASE, fcntl.F_RDLCK", "fcntl.F_SETLEASE, fcntl.F_WRLCK", "1040, bytes(8)",
+], ids=["read-lease", "write-lease", "delegation"])
+def test_lease_that_would_stall_the_host_is_refused(box, arguments):
+    file = put(box.outside / "file")
+    words = python(f"import fcntl, sys; fcntl.fcntl(open(sys.argv[1]), {arguments})", file)
+    assert "[Errno 1]" in box.run("--read", file, *words).err
+    assert "[Errno 1]" not in box.host(*words).err
+
+
 class TestSetIdBits:
     CHANGES = ["chmod", "fchmod", "fchmodat"]
     CREATIONS = ["openat", "tmpfile", "mknodat", *x86("open", "creat", "mknod")]

@@ -164,23 +164,6 @@ def test_command_cannot_install_a_listener_of_its_own(box):
     assert box.output("--trace", *attempt) == f"-1 {errno.EBUSY}\n"
 
 
-def test_lease_on_a_program_does_not_stall_the_tracer(box):
-    put(box.work / "script", "#!/bin/sh\necho ran").chmod(0o755)
-    script = """import fcntl, os, signal
-fd = os.open('script', os.O_RDONLY)
-fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_WRLCK)
-signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
-if not os.fork():
-    os.close(fd)
-    os.execv('script', ['script'])
-signal.sigwait([signal.SIGIO])
-os.stat('script')
-os.close(fd)
-os.wait()"""
-    # The kernel would break the lease by itself after 45 s.
-    assert box.output("--trace", "--timeout", "30s", *python(script)) == "ran\n"
-
-
 def test_dead_tracer_lets_nothing_through(box):
     script = "print(flush=True); input()\ntry: open('made', 'w')\nexcept OSError: pass"
     process = box.start("--trace", *python(script), stdin=subprocess.PIPE)

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/fiemap.h>
 #include <linux/fs.h>
+#include <linux/fscrypt.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
@@ -39,6 +40,8 @@
 #define TMPFILE_BIT 020000000
 #define BTRFS_SNAPSHOT 0x50009401
 #define BTRFS_SNAPSHOT_V2 0x50009417
+#define BTRFS_DESTROY 0x5000940f
+#define BTRFS_DESTROY_V2 0x5000943f
 #define BCACHEFS_SNAPSHOT 0x4020bc10
 #define SET_DELEGATION 1040 /* F_SETDELEG */
 
@@ -120,6 +123,14 @@ static const struct rule BAD_ARGUMENTS[] = {
     {"ioctl", REFUSE, {IS(1, BTRFS_SNAPSHOT)}},
     {"ioctl", REFUSE, {IS(1, BTRFS_SNAPSHOT_V2)}},
     {"ioctl", REFUSE, {IS(1, BCACHEFS_SNAPSHOT)}},
+    /* Any descriptor on a file system lets these act on the parts of it that were not granted. */
+    {"ioctl", REFUSE, {IS(1, BTRFS_DESTROY)}},
+    {"ioctl", REFUSE, {IS(1, BTRFS_DESTROY_V2)}},
+    {"ioctl", REFUSE, {IS(1, FS_IOC_ADD_ENCRYPTION_KEY)}},
+    {"ioctl", REFUSE, {IS(1, FS_IOC_REMOVE_ENCRYPTION_KEY)}},
+    /* Whoever else opens or changes the file would wait: the host, the warden or a new run. */
+    {"fcntl", REFUSE, {IS(1, F_SETLEASE)}},
+    {"fcntl", REFUSE, {IS(1, SET_DELEGATION)}},
     {NULL, 0, ALWAYS},
 };
 
@@ -237,8 +248,6 @@ static const struct rule WARDEN_CALLS[] = {
      {{0, SCMP_CMP_NE, 0, 0}}},
     {"ptrace", NOTIFY, {IS(0, PTRACE_SEIZE), HAS(3, PTRACE_O_TRACEEXIT)}},
     {"ptrace", NOTIFY, {IS(0, PTRACE_SETOPTIONS), HAS(3, PTRACE_O_TRACEEXIT)}},
-    /* The warden's chmod of that file would wait for the command to give the delegation back. */
-    {"fcntl", REFUSE, {IS(1, SET_DELEGATION)}},
     ONE_LISTENER,
     {NULL, 0, ALWAYS},
 };
