@@ -26,6 +26,21 @@ int process_reset_signals(struct error *err)
     return 0;
 }
 
+/*
+ * From Linux 6.2 on, a mask that was asked for still binds when the cpuset grows. So `allowed` is
+ * asked for only if the cpuset alone would give more.
+ */
+static int give_back(pid_t child, const cpu_set_t *allowed)
+{
+    cpu_set_t all;
+
+    memset(&all, 0xff, sizeof(all));
+    if (sched_setaffinity(child, sizeof(all), &all) == 0 &&
+        sched_getaffinity(child, sizeof(all), &all) == 0 && CPU_EQUAL(&all, allowed))
+        return 0;
+    return sched_setaffinity(child, sizeof(*allowed), allowed);
+}
+
 int process_move_aside(pid_t child, struct error *err)
 {
     int here = sched_getcpu();
@@ -35,8 +50,8 @@ int process_move_aside(pid_t child, struct error *err)
         return 0;
     cpu_set_t others = allowed;
     CPU_CLR((size_t)here, &others);
-    if (sched_setaffinity(child, sizeof(others), &others) == 0 &&
-        sched_setaffinity(child, sizeof(allowed), &allowed) < 0 && errno != ESRCH)
+    if (sched_setaffinity(child, sizeof(others), &others) == 0 && give_back(child, &allowed) < 0 &&
+        errno != ESRCH)
         return fail_setup(err, "cannot give the command its processors back");
     return 0;
 }
