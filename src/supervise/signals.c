@@ -34,7 +34,8 @@ int signals_watch(struct error *err)
 
     /* With SIGCHLD ignored there would be no status to wait for. */
     if (signal(SIGCHLD, SIG_DFL) == SIG_ERR || signal(SIGPIPE, SIG_IGN) == SIG_ERR ||
-        find_signals(&set) < 0 || sigprocmask(SIG_BLOCK, &set, NULL) < 0 ||
+        signal(SIGXFSZ, SIG_IGN) == SIG_ERR || find_signals(&set) < 0 ||
+        sigprocmask(SIG_BLOCK, &set, NULL) < 0 ||
         (fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
         return fail_setup(err, "cannot watch for signals");
     return fd;

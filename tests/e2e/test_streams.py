@@ -129,6 +129,12 @@ class TestMaxOutput:
         result = box.result("--max-output", limit, *sh("printf 12345; printf 12345 >&2"))
         assert (result["status"], len(result["stdout"] + result["stderr"])) == (status, limit)
 
+    def test_output_beyond_the_callers_file_size_limit_fails_the_run(self, box):
+        with (box.outside / "output").open("wb") as output:
+            done = box.run("--max-output", "1M", "head", "-c", "4096", "/dev/zero",
+                           stdout=output, via=("prlimit", "--fsize=4000"))
+        assert done.returncode == 125 and "[report_failed]" in done.err
+
     def test_output_that_cannot_be_passed_on_fails_the_run(self, box):
         report = box.outside / "report"
         with open("/dev/full", "wb") as full:
