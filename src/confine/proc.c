@@ -7,9 +7,17 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
+
+bool proc_has_own_numbers(void)
+{
+    char self[16] = "";
+
+    return readlink("/proc/self", self, sizeof(self) - 1) > 0 && strtol(self, NULL, 10) == getpid();
+}
 
 /* If other file systems can be made, it is the kernel's rule against revealing what was hidden. */
 static bool host_proc_is_masked(void)

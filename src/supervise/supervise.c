@@ -5,9 +5,20 @@
 #include "confine/descriptors.h"
 #include "confine/diagnose.h"
 #include "confine/landlock.h"
+#include "confine/proc.h"
 #include "confine/resources.h"
 #include "supervise/run.h"
 #include "supervise/signals.h"
+
+/* To map ids, to trace and to serve as the warden, pinfold opens /proc/PID of another process. */
+static int check_proc(const struct plan *plan, struct error *err)
+{
+    if (!(plan->is_other_user || plan->policy->trace || plan_uses_landlock(plan)) ||
+        proc_has_own_numbers())
+        return 0;
+    error_set(err, E_BACKEND_UNAVAILABLE, "/proc is not that of pinfold's PID namespace");
+    return fail_hint(err, "mount one that is, as `unshare --mount-proc` does");
+}
 
 static int make_cgroup(struct run *run, struct launch *launch, struct error *err)
 {
@@ -81,7 +92,7 @@ static int start(struct run *run, struct launch *launch)
 {
     struct error *err = &run->result->error;
 
-    if (prepare_output(run, launch, run->orders, err) < 0 ||
+    if (check_proc(launch->plan, err) < 0 || prepare_output(run, launch, run->orders, err) < 0 ||
         assess_controls(launch, run->result) < 0)
         return -1;
     if ((run->signals = signals_watch(err)) < 0 || make_cgroup(run, launch, err) < 0)

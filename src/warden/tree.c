@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "confine/proc.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -40,10 +41,7 @@ static int visit_children(int dir, const char *path, child_visitor *visit, void 
 /* The numbers in a /proc of another PID namespace would be strangers'. */
 bool tree_can_list(void)
 {
-    char self[16] = "";
-
-    return readlink("/proc/self", self, sizeof(self) - 1) > 0 &&
-           strtol(self, NULL, 10) == getpid() && access(OWN_CHILDREN, R_OK) == 0;
+    return proc_has_own_numbers() && access(OWN_CHILDREN, R_OK) == 0;
 }
 
 static void count_child(pid_t child, void *count)

@@ -66,3 +66,15 @@ class TestUnavailableNamespaces:
         error = box.refusal(via=bwrap("--ro-bind", "/dev/null", "/proc/uptime"))
         assert error["code"] == "backend_unavailable"
         assert "/proc" in advice(error)
+
+
+@pytest.mark.parametrize("flags", [
+    ("--trace",),
+    pytest.param(("--user", "54400"), marks=pytest.mark.root),
+    *[("--backend", "landlock", "--no-children")] * (LANDLOCK_ABI >= 1),
+], ids=" ".join)
+def test_proc_of_another_pid_namespace_is_refused_where_its_numbers_are_needed(box, flags):
+    via = ("unshare", "--pid", "--fork", *(() if "--user" in flags else ("--map-root-user",)))
+    options = dict(via=via, env=NO_LEAK_CHECK)
+    assert "--mount-proc" in box.refusal("--scratch", *flags, **options)["hint"]
+    assert box.output("--scratch", "echo", **options) == "\n"
