@@ -115,6 +115,7 @@ core_sources = files(
   'trace/hints.c',
   'trace/judge.c',
   'trace/listen.c',
+  'trace/routine.c',
   'trace/sightings.c',
   'trace/tracer.c',
   'egress/broker.c',

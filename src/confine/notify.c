@@ -15,9 +15,9 @@
 
 #define SMALLEST_PAGE 4096
 
-void notify_tune(int listener)
+void notify_tune(int listener, bool switches_straight)
 {
-    ioctl(listener, NOTIF_SET_FLAGS, SYNC_WAKE_UP);
+    ioctl(listener, NOTIF_SET_FLAGS, switches_straight ? SYNC_WAKE_UP : 0);
 }
 
 int notify_receive(int listener, struct notice *notice)

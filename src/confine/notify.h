@@ -14,8 +14,8 @@ struct notice {
     struct seccomp_notif call;
 };
 
-/* Asks the kernel to switch straight between the caller and the listener, where it can. */
-void notify_tune(int listener);
+/* Says whether the kernel is to switch straight between the caller and the listener, if it can. */
+void notify_tune(int listener, bool switches_straight);
 
 /* Waits for a call. Fails with ENOENT if that was given up meanwhile. */
 int notify_receive(int listener, struct notice *notice) MUST_CHECK;

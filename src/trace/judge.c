@@ -15,6 +15,12 @@
 
 #define MAX_LINKS 40 /* as in the kernel; the command can change them meanwhile */
 
+enum verdict {
+    NO_DENIAL,
+    DENIAL,
+    SCRIPT
+};
+
 static bool is_write(enum want want)
 {
     return want >= WANT_CHANGE;
@@ -136,7 +142,7 @@ static const char *choose_target(const struct judge *judge, struct arena *arena,
     return named;
 }
 
-static void record_denial(const struct judge *judge, const char *path, enum want want, bool follows,
+static bool record_denial(const struct judge *judge, const char *path, enum want want, bool follows,
                           bool is_there)
 {
     SCOPED(arena_release) struct arena arena = {0};
@@ -145,10 +151,10 @@ static void record_denial(const struct judge *judge, const char *path, enum want
 
     /* Most failed lookups are of what the host lacks too, and this is the quick way to tell. */
     if (!may_create(want) && judge->host.inspect(&judge->host, path, &node) != 0)
-        return;
+        return false;
     if (find_on_host(judge, &arena, path, follows, &found) < 0 || leads_through_proc(&found) ||
         (found.cause && !(may_create(want) && lacks_only_its_name(&found))))
-        return;
+        return false;
     struct wish wish = {
         .target = choose_target(judge, &arena, path, &found),
         .real = found.wanted,
@@ -159,6 +165,7 @@ static void record_denial(const struct judge *judge, const char *path, enum want
     const char *hint = wish.target ? hint_for_path(judge->plan, &wish, &arena) : NULL;
     if (hint)
         logbook_record(judge->logbook, wish.writes ? DENIED_WRITE : DENIED_READ, wish.target, hint);
+    return hint;
 }
 
 /* The kernel opens a script's interpreter by itself. Only a regular file is safe to open. */
@@ -200,28 +207,26 @@ static bool step_through_link(const struct judge *judge, char path[static PATH_M
     return true;
 }
 
-/* Returns whether `interpreter` was filled in. */
-static bool judge_one(const struct judge *judge, const char *named, enum want want, bool follows,
-                      char interpreter[static 256])
+/* With SCRIPT, `interpreter` is filled in. */
+static enum verdict judge_one(const struct judge *judge, const char *named, enum want want,
+                              bool follows, char interpreter[static 256])
 {
     char path[PATH_MAX];
     OWNED_FD int fd = open_inside(judge, named, follows);
     bool is_missing = fd < 0 && errno == ENOENT;
 
     if (fd < 0 && errno != ENOENT && errno != EACCES)
-        return false;
+        return NO_DENIAL;
     memcpy(path, named, strlen(named) + 1);
     /* What a dangling link names is what is wanted. The host may not have the link at all. */
     for (int links = 0; is_missing && follows && links < MAX_LINKS; links++)
         if (!step_through_link(judge, path))
             break;
     if (text_starts_with(path, "/proc/"))
-        return false;
+        return NO_DENIAL;
     if (fd >= 0 ? !is_allowed(judge, path, fd, want)
-                : !(is_missing && may_create(want) && parent_is_writable(judge, path))) {
-        record_denial(judge, path, want, follows, fd >= 0);
-        return false;
-    }
+                : !(is_missing && may_create(want) && parent_is_writable(judge, path)))
+        return record_denial(judge, path, want, follows, fd >= 0) ? DENIAL : NO_DENIAL;
     bool only_looks = want == WANT_LOOK || (want == WANT_CREATE && fd >= 0);
     if (judge->plan->policy->records_uses)
         logbook_record(judge->logbook,
@@ -229,14 +234,18 @@ static bool judge_one(const struct judge *judge, const char *named, enum want wa
                        : is_write(want) ? USED_WRITE
                                         : USED_READ,
                        path, "");
-    return want == WANT_EXECUTE && find_interpreter(fd, interpreter);
+    return want == WANT_EXECUTE && find_interpreter(fd, interpreter) ? SCRIPT : NO_DENIAL;
 }
 
-void judge_path(const struct judge *judge, const char *path, enum want want, bool follows)
+bool judge_path(const struct judge *judge, const char *path, enum want want, bool follows)
 {
     char interpreter[256];
     char unused[256];
 
-    if (!text_starts_with(path, "/proc/") && judge_one(judge, path, want, follows, interpreter))
-        judge_one(judge, interpreter, WANT_READ, true, unused);
+    if (text_starts_with(path, "/proc/"))
+        return false;
+    enum verdict verdict = judge_one(judge, path, want, follows, interpreter);
+    if (verdict == SCRIPT)
+        verdict = judge_one(judge, interpreter, WANT_READ, true, unused);
+    return verdict == DENIAL;
 }

@@ -15,5 +15,5 @@ struct judge {
     struct logbook *logbook;
 };
 
-/* `path` is absolute. */
-void judge_path(const struct judge *judge, const char *path, enum want want, bool follows);
+/* `path` is absolute. Returns whether a denial was recorded. */
+bool judge_path(const struct judge *judge, const char *path, enum want want, bool follows);

@@ -12,6 +12,7 @@
 #include "confine/seccomp.h"
 #include "trace/hints.h"
 #include "trace/judge.h"
+#include "trace/routine.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,10 +21,15 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define CROWDED_CALLS 500
+
 struct hearing {
     struct judge judge;
     struct bpf_program filter;
     int socket; /* -1 once set-up is over, and the calls are the command's own */
+    struct routine *routine;
+    uint32_t callers[2]; /* the last, and the one before it */
+    unsigned crowded_for;
 };
 
 static int make_absolute(const struct notice *notice, const struct request *request,
@@ -54,9 +60,11 @@ static void observe(struct hearing *hearing, const struct notice *notice)
     size_t count = calls_decode(&notice->call.data, requests);
     char path[PATH_MAX];
 
-    for (size_t i = 0; i < count; i++)
-        if (make_absolute(notice, &requests[i], path) == 0)
-            judge_path(&hearing->judge, path, requests[i].want, requests[i].follows);
+    for (const struct request *request = requests; request < requests + count; request++)
+        if (make_absolute(notice, request, path) == 0 &&
+            !routine_has(hearing->routine, path, request) &&
+            !judge_path(&hearing->judge, path, request->want, request->follows))
+            routine_offer(hearing->routine, hearing->judge.plan, path, request);
 }
 
 static void record_refusal(struct hearing *hearing, const struct seccomp_data *call)
@@ -88,11 +96,29 @@ static bool is_recording(struct hearing *hearing, const struct notice *notice)
     return true;
 }
 
+/* Switching straight to the caller is quickest for one, but draws several onto one processor. */
+static void pace(struct hearing *hearing, const struct notice *notice)
+{
+    uint32_t caller = notice->call.pid;
+    bool was_crowded = hearing->crowded_for > 0;
+
+    hearing->crowded_for -= was_crowded;
+    if (caller != hearing->callers[0]) {
+        if (caller == hearing->callers[1])
+            hearing->crowded_for = CROWDED_CALLS;
+        hearing->callers[1] = hearing->callers[0];
+        hearing->callers[0] = caller;
+    }
+    if (was_crowded != (hearing->crowded_for > 0))
+        notify_tune(notice->listener, was_crowded);
+}
+
 static void hear(struct hearing *hearing, const struct notice *notice)
 {
     uint32_t verdict = bpf_run(&hearing->filter, &notice->call.data);
     bool records = is_recording(hearing, notice);
 
+    pace(hearing, notice);
     if (verdict == SECCOMP_RET_USER_NOTIF) {
         if (records)
             observe(hearing, notice);
@@ -118,7 +144,8 @@ static int confine(const struct launch *launch, int socket)
 
 void listen_main(const struct launch *launch, int socket, struct logbook *logbook)
 {
-    struct hearing hearing = {{launch->plan, HOST_FILES, -1, logbook}, .socket = socket};
+    static struct routine routine;
+    struct hearing hearing = {{launch->plan, HOST_FILES, -1, logbook}, .socket = socket, &routine};
     struct notice notice;
     int listener;
 
@@ -127,7 +154,7 @@ void listen_main(const struct launch *launch, int socket, struct logbook *logboo
         _exit(1);
     if (handover_receive(socket, &listener, 1) < 0)
         _exit(0);
-    notify_tune(listener);
+    notify_tune(listener, true);
     for (;;) {
         if (notify_receive(listener, &notice) == 0)
             hear(&hearing, &notice);

@@ -104,7 +104,7 @@ static int start_ward(const struct launch *launch, struct warden *warden, struct
 static int meet_ward(struct keeper *keeper, int ward, struct error *err)
 {
     if (send(ward, "", 1, MSG_NOSIGNAL) == 1 && handover_receive(ward, &keeper->served, 1) == 0)
-        notify_tune(keeper->served);
+        notify_tune(keeper->served, true);
     else if (errno != EPIPE && errno != ECONNRESET)
         return fail_setup(err, "cannot hear from the command's process");
     return 0;

@@ -126,6 +126,16 @@ def test_refused_calls_are_named_and_fail_as_without_a_trace(box):
         assert box.output("--trace", *python(CALL, call)) == f"-1 {cause}\n"
 
 
+def test_every_attempt_counts_however_often_a_path_was_seen(box):
+    plain, masked, hidden = (put(box.outside / name) for name in ("in/a", "in/b", "c"))
+    (box.work / "link").symlink_to(plain)
+    script = 'for n in 1 2 3; do cat "$1" "$2" link; done; ln -sf "$3" link; cat link; true'
+    found = denials(box, "--read", plain.parent, "--deny", masked,
+                    *sh(script, plain, masked, hidden))
+    assert {target: count for (_, target), (count, _) in found.items()} == {
+        str(masked): 3, str(hidden): 1}
+
+
 def test_forbidden_child_is_a_denial(box):
     found = denials(box, "--no-children", *python(SWALLOW.format("os.fork()"), ""))
     assert found == {("syscall", "clone"): (1, "drop --no-children")}
