@@ -129,7 +129,7 @@ def test_refused_calls_are_named_and_fail_as_without_a_trace(box):
 def test_every_attempt_counts_however_often_a_path_was_seen(box):
     plain, masked, hidden = (put(box.outside / name) for name in ("in/a", "in/b", "c"))
     (box.work / "link").symlink_to(plain)
-    script = 'for n in 1 2 3; do cat "$1" "$2" link; done; ln -sf "$3" link; cat link; true'
+    script = 'for n in 1 2 3; do cat "$1" "$2" link; done; rm link; ln -s "$3" link; ! cat link'
     found = denials(box, "--read", plain.parent, "--deny", masked,
                     *sh(script, plain, masked, hidden))
     assert {target: count for (_, target), (count, _) in found.items()} == {
