@@ -108,6 +108,7 @@ static void rehearse(const struct worker *worker)
 
     (void)!request_parse(&request, span_of("{\"id\": 1, \"argv\": [\"true\"]}"),
                          &session->arguments.policy, &result.error);
+    (void)!launch_memo_is_current(&session->memo);
     (void)!reply_with_result(-1, NULL, &result);
 }
 
