@@ -1,14 +1,14 @@
-"""The cost of --trace: a C build inside the sandbox, with it and without."""
+"""The cost of --trace: the elapsed time of a C build inside the sandbox, with it and without."""
 
+import statistics
 import sys
 import tempfile
 from pathlib import Path
 
 from support import PINFOLD, project, verdict
-from support.timing import compare, time_in_turn
+from support.pairs import elapsed_ratios, summarize
 
-WARM_UP = 1
-RUNS = 7
+PAIRS = 20
 TARGET_RATIO = 1.5
 
 
@@ -16,11 +16,11 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="pinfold-bench.") as workspace:
         build = project.write(Path(workspace))
         run = [PINFOLD, "run", "--quiet", "--workspace", workspace]
-        commands = {"traced": [*run, "--trace", "--", *build], "plain": [*run, "--", *build]}
-        samples = time_in_turn(commands, WARM_UP, RUNS)
+        ratios = elapsed_ratios([*run, "--trace", "--", *build], [*run, "--", *build], PAIRS)
 
-    ratio = compare(samples, "traced", "plain")
-    return verdict(f"at most {TARGET_RATIO} times as long", ratio <= TARGET_RATIO)
+    summarize("elapsed time", ratios)
+    return verdict(f"at most {TARGET_RATIO} times as long",
+                   statistics.median(ratios) <= TARGET_RATIO)
 
 
 if __name__ == "__main__":
