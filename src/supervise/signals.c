@@ -6,24 +6,32 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+/* A caller who ignores SIGHUP, as nohup does, wants the run to outlive the terminal. */
+static int add_unless_ignored(sigset_t *set, int number)
+{
+    struct sigaction action;
+
+    if (sigaction(number, NULL, &action) < 0)
+        return -1;
+    return action.sa_handler == SIG_IGN ? 0 : sigaddset(set, number);
+}
+
 static int find_signals(sigset_t *set)
 {
     static const int ALWAYS[] = {SIGINT, SIGTERM, SIGQUIT, SIGTSTP, SIGWINCH};
     /* The others that would end pinfold without letting it restore the terminal. */
-    static const int UNLESS_IGNORED[] = {SIGHUP,  SIGUSR1,   SIGUSR2, SIGABRT,
-                                         SIGXCPU, SIGVTALRM, SIGPROF, SIGPWR};
+    static const int UNLESS_IGNORED[] = {SIGHUP,    SIGUSR1, SIGUSR2, SIGABRT, SIGXCPU,
+                                         SIGVTALRM, SIGPROF, SIGPWR,  SIGIO,   SIGSTKFLT};
 
     sigemptyset(set);
     for (size_t i = 0; i < COUNT_OF(ALWAYS); i++)
         sigaddset(set, ALWAYS[i]);
-    for (size_t i = 0; i < COUNT_OF(UNLESS_IGNORED); i++) {
-        struct sigaction action;
-        if (sigaction(UNLESS_IGNORED[i], NULL, &action) < 0)
+    for (size_t i = 0; i < COUNT_OF(UNLESS_IGNORED); i++)
+        if (add_unless_ignored(set, UNLESS_IGNORED[i]) < 0)
             return -1;
-        /* A caller who ignores SIGHUP, as nohup does, wants the run to outlive the terminal. */
-        if (action.sa_handler != SIG_IGN)
-            sigaddset(set, UNLESS_IGNORED[i]);
-    }
+    for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+        if (add_unless_ignored(set, number) < 0)
+            return -1;
     return 0;
 }
 
