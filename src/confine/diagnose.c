@@ -96,6 +96,12 @@ static void explain_refusal(struct error *err, bool namespaces_were_made)
                 "as root: sysctl -w kernel.unprivileged_userns_clone=1");
         return;
     }
+    /* The files of an undumpable process in /proc are root's, its maps of ids among them. */
+    if (namespaces_were_made && geteuid() != 0 && prctl(PR_GET_DUMPABLE) != 1) {
+        explain(err, "pinfold's real and effective ids differ, or it may not read its own program",
+                "set the real ids too before you start pinfold, and give the program mode 755");
+        return;
+    }
     /* Filters mostly stop the first step; AppArmor lets it pass, and stops what comes after. */
     if ((!namespaces_were_made && explain_filter(err)) || explain_apparmor(err))
         return;

@@ -103,9 +103,20 @@ def test_the_callers_real_ids_do_not_reach_the_command(lent, backend, change, ui
     # Such a process is undumpable, and only root can then write its map of ids.
     if backend == "namespace" and uid != 0:
         assert "[backend_unavailable]" in done.err and not done.out
+        assert "real and effective ids differ" in done.err
         return
     status = status_fields(done.out)
     assert (status["Uid"].split(), status["Gid"].split()) == ([str(uid)] * 4, [str(gid)] * 4)
+
+
+@pytest.mark.root
+def test_a_program_that_its_user_cannot_read_names_that_as_the_cause(lent):
+    program = shutil.copy(PINFOLD, lent.outside)
+    os.chmod(program, 0o711)
+    # Through env, since setpriv still has root's power to read when it executes.
+    done = lent.host("setpriv", "--clear-groups", "--reuid", UID, "--regid", GID, "env", program,
+                     "run", "--scratch", "echo", "ran")
+    assert "may not read its own program [backend_unavailable]" in done.err and not done.out
 
 
 @pytest.mark.root
