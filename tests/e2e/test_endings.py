@@ -83,7 +83,8 @@ def test_cancellation_ends_every_member(box, pid_mode, number):
     assert run.finish() == ("cancelled", 128 + number)
 
 
-@pytest.mark.parametrize("name", "USR1 USR2 ABRT XCPU VTALRM PROF PWR IO RTMIN RTMAX".split())
+@pytest.mark.parametrize(
+    "name", "USR1 USR2 ABRT STKFLT XCPU VTALRM PROF PWR IO RTMIN RTMAX".split())
 def test_other_fatal_signals_cancel_too(box, name):
     number = signal.Signals["SIG" + name]
     run = Run(box, *SLEEPER, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
