@@ -32,13 +32,23 @@ int overlay_mount(const struct overlay *overlay, struct error *err)
 
     if (work < 0)
         return -1;
-    /* With these, the upper layer holds whole files under their own names, and no more. */
-    int mount = mount_new("overlay",
-                          (const char *[]){"lowerdir", name_of(lower).text, "upperdir",
-                                           name_of(upper).text, "workdir", name_of(work).text,
-                                           "userxattr", NULL, "index", "off", "metacopy", "off",
-                                           overlay->is_volatile ? "volatile" : NULL, NULL, NULL},
-                          MOUNT_INERT);
+    /*
+     * With every feature off, whatever the host's defaults, the upper layer holds whole files under
+     * their own names, and no more, and the lower one may change between runs.
+     */
+    /* clang-format off */
+    int mount = mount_new("overlay", (const char *[]){
+        "lowerdir", name_of(lower).text,
+        "upperdir", name_of(upper).text,
+        "workdir", name_of(work).text,
+        "userxattr", NULL, /* which also turns redirect_dir off */
+        "index", "off",
+        "metacopy", "off",
+        "nfs_export", "off",
+        "xino", "off",
+        overlay->is_volatile ? "volatile" : NULL, NULL,
+        NULL}, MOUNT_INERT);
+    /* clang-format on */
     if (mount >= 0)
         return mount;
     error_set_errno(err, E_STAGE_UNSUPPORTED, "cannot overlay %s", overlay->tree);

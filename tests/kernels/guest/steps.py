@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import cgroups, refusals, restrictions, systemd
+from . import cgroups, overlay, refusals, restrictions, systemd
 from .context import ATTEMPT, PINFOLD, PROJECT, Context, StepFailed
 
 # Every step runs once for each, under the account of this name in the guest.
@@ -134,6 +134,7 @@ STEPS = {
         "refusal under a seccomp filter like a container's", refusals.container_filter
     ),
     "masked-proc": Step("refusal with parts of /proc mounted over", refusals.masked_proc),
+    "overlay-defaults": Step("a stage with every overlay feature on by default", overlay.defaults),
     "cgroup-placement": Step("where a run's cgroup goes on v2", cgroups.placement),
     "systemd": Step("limits in a scope from systemd", systemd.scopes, seconds=300),
     "limits": Step("the end-to-end tests of limits and --user", limits, seconds=900),
