@@ -1,11 +1,11 @@
 """Stages on a kernel whose overlay features are all on by default. Only ever for a guest."""
 
 import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 from .context import PINFOLD, Context, StepFailed
+from .restrictions import kernel_setting
 
 FEATURES = ("index", "metacopy", "nfs_export", "redirect_dir", "xino_auto")
 
@@ -15,19 +15,6 @@ cd "$(mktemp -d -p /var/tmp)" && mkdir work && cd work && echo one > kept &&
 {PINFOLD} run --stage ../stage sh -c 'echo two >> kept' && echo three > new &&
 {PINFOLD} run --stage ../stage cat kept new && cat kept
 """
-
-
-@contextmanager
-def all_features_on() -> Iterator[None]:
-    paths = [Path("/sys/module/overlay/parameters", name) for name in FEATURES]
-    before = {path: path.read_text() for path in paths}
-    try:
-        for path in paths:
-            path.write_text("Y")
-        yield
-    finally:
-        for path, value in before.items():
-            path.write_text(value)
 
 
 def kernel_remarks() -> list[str]:
@@ -44,7 +31,11 @@ def stage_twice(context: Context) -> None:
 def defaults(context: Context) -> str:
     stage_twice(context)  # which loads the module
     known = kernel_remarks()
-    with all_features_on():
+    with ExitStack() as settings:
+        for name in FEATURES:
+            settings.enter_context(
+                kernel_setting(Path("/sys/module/overlay/parameters", name), "Y")
+            )
         stage_twice(context)
     remarks = [line for line in kernel_remarks() if line not in known]
     if remarks:

@@ -7,7 +7,7 @@ import platform
 import struct
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 CLONE_NEWNS = 0x00020000
@@ -27,14 +27,17 @@ def libc(function: str, *arguments: object) -> None:
 
 
 @contextmanager
-def sysctl(name: str, value: str) -> Iterator[None]:
-    path = Path("/proc/sys", *name.split("."))
+def kernel_setting(path: Path, value: str) -> Iterator[None]:
     before = path.read_text()
     path.write_text(value)
     try:
         yield
     finally:
         path.write_text(before)
+
+
+def sysctl(name: str, value: str) -> AbstractContextManager[None]:
+    return kernel_setting(Path("/proc/sys", *name.split(".")), value)
 
 
 def load_apparmor_profile() -> None:
