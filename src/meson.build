@@ -29,7 +29,6 @@ core_sources = files(
   'base/io.c',
   'base/json.c',
   'base/path.c',
-  'base/punycode.c',
   'base/text.c',
   'base/tree.c',
   'base/units.c',

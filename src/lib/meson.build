@@ -9,7 +9,6 @@ borrowed = files(
   '../base/io.c',
   '../base/json.c',
   '../base/path.c',
-  '../base/punycode.c',
   '../base/text.c',
   '../base/units.c',
   '../policy/document.c',

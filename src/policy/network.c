@@ -1,6 +1,5 @@
 #include "policy/network.h"
 
-#include "base/punycode.h"
 #include "base/text.h"
 
 #include <string.h>
@@ -43,8 +42,8 @@ static int explain_bad_rule(const char *text, struct error *err)
     }
     if (strpbrk(text, "/@"))
         return explain_url(text, err);
-    if (!is_ascii && punycode_spell(text, spelling, sizeof(spelling)) == 0)
-        return suggest(err, "a name must be in its ASCII form", spelling);
+    if (!is_ascii)
+        return suggest(err, "a name must be in its ASCII form", "the xn-- name that idn2 prints");
     if (address_parse(text, &range.base) == 0) {
         text_append(spelling, sizeof(spelling), "[%s]", text);
         return suggest(err, "an IPv6 address needs brackets", spelling);

@@ -1,7 +1,6 @@
 /* Rules, names and the address guard, as pure functions: nothing here opens a socket. */
 #include "unit.h"
 
-#include "base/punycode.h"
 #include "egress/gate.h"
 #include "egress/resolver.h"
 #include "fake_host.h"
@@ -178,14 +177,6 @@ TEST(a_hosts_file_is_read_as_libc_reads_it)
     assert_string_equal(address_format(&answer.addresses[1]).text, "2001:db8::1");
 }
 
-TEST(international_names_get_their_ascii_spelling)
-{
-    char ascii[128];
-
-    assert_int_equal(punycode_spell("*.B\u00dccher.\u4f8b\u3048:8", ascii, sizeof(ascii)), 0);
-    assert_string_equal(ascii, "*.xn--bcher-kva.xn--r8jz45g:8");
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -197,7 +188,6 @@ int main(void)
         cmocka_unit_test(no_proxy_takes_domains_ports_and_ranges),
         cmocka_unit_test(the_stub_replaces_the_hosts_resolver_wherever_that_is_kept),
         cmocka_unit_test(a_hosts_file_is_read_as_libc_reads_it),
-        cmocka_unit_test(international_names_get_their_ascii_spelling),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
