@@ -38,8 +38,8 @@ sources = include_directories('src')
 
 subdir('src')
 
-pinfold = executable('pinfold', cli_sources, stage_cli_sources,
-  static ? ['src/static/services.c'] : [],
+pinfold = executable('pinfold', cli_sources,
+  static ? ['src/base/static_services.c'] : [],
   dependencies: core,
   # Meson's own -pie would ask for a dynamic loader.
   c_args: '-fPIE',
@@ -47,7 +47,7 @@ pinfold = executable('pinfold', cli_sources, stage_cli_sources,
   link_args: static ? ['-static-pie'] : [],
   install: true,
 )
-subdir('src/lib')
+subdir('src/frontend/lib')
 subdir('packaging')
 
 if get_option('tests')

@@ -1,7 +1,7 @@
 /* What is read from the bus stays inside the message. */
 #include "fuzz.h"
 
-#include "cgroup/dbus.h"
+#include "runtime/cgroup/dbus.h"
 
 void fuzz(struct span input)
 {

@@ -1,7 +1,7 @@
 /* The stub gives an address only for an allowed name, and that address leads back to the name. */
 #include "fuzz.h"
 
-#include "egress/dns.h"
+#include "helpers/egress/dns.h"
 
 #include <arpa/nameser.h>
 
@@ -9,10 +9,10 @@
 
 void fuzz(struct span input)
 {
-    SCOPED(gate_release) struct gate gate = fuzz_gate();
+    SCOPED(authorizer_release) struct authorizer authorizer = fuzz_gate();
     struct dns_reply reply;
 
-    dns_answer(&gate, input, &reply);
+    dns_answer(&authorizer, input, &reply);
     if (reply.size == 0)
         return;
     REQUIRE(reply.size >= NS_HFIXEDSZ && reply.size <= DNS_MAX_REPLY);
@@ -24,11 +24,11 @@ void fuzz(struct span input)
         struct target target = {.address = reply.address};
         fuzz_check_target(&reply.name);
         REQUIRE(fuzz_is_allowed(&reply.name));
-        REQUIRE(gate_admits(&gate, &target) && target_same_host(&target, &reply.name));
+        REQUIRE(authorize_target(&authorizer, &target) && target_same_host(&target, &reply.name));
     }
 
     /* Were a reply answered, two stubs could be set talking for ever. */
     struct dns_reply echo;
-    dns_answer(&gate, (struct span){reply.data, reply.size, false}, &echo);
+    dns_answer(&authorizer, (struct span){reply.data, reply.size, false}, &echo);
     REQUIRE(echo.size == 0);
 }

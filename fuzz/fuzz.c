@@ -50,7 +50,7 @@ void fuzz_check_target(const struct target *target)
     REQUIRE(target_same_host(&again, target) && again.port == target->port);
 }
 
-struct gate fuzz_gate(void)
+struct authorizer fuzz_gate(void)
 {
     static const char *const ALLOW[] = {"a.test", "*.b.test", "c.test:22", "192.0.2.1:8080",
                                         "localhost:5432"};
@@ -65,7 +65,7 @@ struct gate fuzz_gate(void)
         REQUIRE(host_rules_add(&network.deny, &arena, "no.b.test", false, &err) == 0);
     }
     ledger.count = 0;
-    return (struct gate){&network, .ledger = &ledger};
+    return (struct authorizer){&network, .ledger = &ledger};
 }
 
 bool fuzz_is_allowed(const struct target *target)

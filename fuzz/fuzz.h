@@ -1,7 +1,7 @@
 /* What the libFuzzer targets share. No target opens a file or a socket. */
 #pragma once
 
-#include "egress/gate.h"
+#include "helpers/egress/authorize.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -25,8 +25,8 @@ bool fuzz_agree(struct span left, struct span right);
 /* Requires the one spelling that each host has, and that it is read back as the same. */
 void fuzz_check_target(const struct target *target);
 
-/* A new gate, with fixed rules. */
-struct gate fuzz_gate(void);
+/* A new authorizer, with fixed rules. */
+struct authorizer fuzz_gate(void);
 
 /* What those rules allow, worked out without the matcher. A port of 0 asks about any port. */
 bool fuzz_is_allowed(const struct target *target);

@@ -1,7 +1,7 @@
 /* Git's configuration: each setting uses up input, and has names that are safe to write back. */
 #include "fuzz.h"
 
-#include "plan/gitconfig.h"
+#include "workspace/git/config.h"
 
 #define NAME "abcdefghijklmnopqrstuvwxyz0123456789-."
 

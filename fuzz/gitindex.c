@@ -1,7 +1,7 @@
 /* Git's index: each entry uses up input, and its path is a string of the stated size. */
 #include "fuzz.h"
 
-#include "plan/gitindex.h"
+#include "workspace/git/index.h"
 
 #include <string.h>
 

@@ -1,13 +1,13 @@
 /* A hosts file gives a bounded answer, IPv4 first, and only for a name that it holds. */
 #include "fuzz.h"
 
-#include "egress/resolver.h"
+#include "helpers/egress/resolver.h"
 
 #define NAME "a.test"
 
 static bool mentions_name(struct span text)
 {
-    while (text.size > 0 && !span_take_prefix(&text, NAME))
+    while (text.size > 0 && !span_take_prefix_nocase(&text, NAME))
         span_take(&text, 1);
     return text.size > 0;
 }

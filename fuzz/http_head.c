@@ -1,7 +1,7 @@
 /* A head that is accepted has one reading: one end, one Host and one way of framing. */
 #include "fuzz.h"
 
-#include "egress/http.h"
+#include "helpers/egress/http.h"
 
 static void check_fields(const struct http_head *head)
 {
@@ -13,9 +13,10 @@ static void check_fields(const struct http_head *head)
     while (http_next_field(&fields, &line)) {
         REQUIRE(!memchr(line.data, '\r', line.size) && !memchr(line.data, '\0', line.size));
         struct span name = span_take_until(&line, ": \t");
-        REQUIRE(name.size > 0 && span_take_prefix(&line, ":"));
-        hosts += span_is(name, "Host");
-        framings += span_is(name, "Content-Length") || span_is(name, "Transfer-Encoding");
+        REQUIRE(name.size > 0 && span_take_prefix_nocase(&line, ":"));
+        hosts += span_equals_nocase(name, "Host");
+        framings += span_equals_nocase(name, "Content-Length") ||
+                    span_equals_nocase(name, "Transfer-Encoding");
     }
     REQUIRE(hosts == head->has_host);
     REQUIRE(framings == 1 || (framings == 0 && head->body.state == BODY_ENDED));

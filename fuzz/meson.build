@@ -1,5 +1,5 @@
 targets = [
-  'answer', 'base64', 'call', 'dbus', 'dialogue', 'dns', 'gitconfig', 'gitindex', 'globs', 'hosts',
+  'answer', 'base64', 'call', 'dbus', 'handshake', 'dns', 'gitconfig', 'gitindex', 'globs', 'hosts',
   'http_body', 'http_head', 'patch', 'policy', 'replies', 'request', 'rules', 'socks',
   'stage', 'tls', 'units', 'upstream',
 ]

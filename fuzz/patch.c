@@ -2,13 +2,13 @@
 #include "fuzz.h"
 
 #include "base/io.h"
-#include "stage/gitpatch.h"
+#include "workspace/stage/gitpatch.h"
 
 /* Copies the line of `old` at its front to `out`, if there is an `out`. */
 static void pass_line(struct span *old, FILE *out)
 {
     struct span line = span_take_until(old, "\n");
-    bool is_ended = span_take_prefix(old, "\n");
+    bool is_ended = span_take_prefix_nocase(old, "\n");
 
     if (out)
         fwrite(line.data, 1, line.size + is_ended, out);

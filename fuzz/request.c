@@ -2,8 +2,8 @@
 #include "fuzz.h"
 
 #include "base/json.h"
+#include "frontend/serve/request.h"
 #include "policy/variables.h"
-#include "serve/request.h"
 
 #define TIMEOUT_MS 5000
 

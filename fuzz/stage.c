@@ -2,7 +2,7 @@
 #include "fuzz.h"
 
 #include "base/io.h"
-#include "stage/manifest.h"
+#include "workspace/stage/manifest.h"
 
 static struct span print(const struct manifest *manifest, char **memory)
 {

@@ -6,7 +6,7 @@
 
 #include "base/base64.h"
 #include "base/io.h"
-#include "plan/upstream.h"
+#include "base/net/upstream.h"
 
 static char *setting(struct arena *arena, const char *name, struct span value)
 {

@@ -54,7 +54,7 @@ struct span span_take_until(struct span *span, const char *stops)
     return span_take(span, size);
 }
 
-bool span_take_prefix(struct span *span, const char *prefix)
+bool span_take_prefix_nocase(struct span *span, const char *prefix)
 {
     size_t size = strlen(prefix);
 
@@ -64,9 +64,9 @@ bool span_take_prefix(struct span *span, const char *prefix)
     return true;
 }
 
-bool span_is(struct span span, const char *text)
+bool span_equals_nocase(struct span span, const char *text)
 {
-    return span_take_prefix(&span, text) && span.size == 0;
+    return span_take_prefix_nocase(&span, text) && span.size == 0;
 }
 
 bool span_has_only(struct span span, const char *allowed)

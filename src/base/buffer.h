@@ -20,11 +20,11 @@ struct span span_of(const char *text);
 struct span span_take(struct span *span, size_t size);
 uint32_t span_take_number(struct span *span, size_t bytes);     /* big-endian */
 struct span span_take_counted(struct span *span, size_t bytes); /* after a length of that width */
-struct span span_take_until(struct span *span, const char *stops); /* all, if there is no stop */
-bool span_take_prefix(struct span *span, const char *prefix);      /* without regard to case */
+struct span span_take_until(struct span *span, const char *stops);   /* all, if there is no stop */
+bool span_take_prefix_nocase(struct span *span, const char *prefix); /* without regard to case */
 
 /* Without regard to case. */
-bool span_is(struct span span, const char *text);
+bool span_equals_nocase(struct span span, const char *text);
 bool span_has_only(struct span span, const char *allowed);
 struct span span_trim(struct span span, const char *blanks);
 

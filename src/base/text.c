@@ -20,7 +20,7 @@ void text_append(char *text, size_t size, const char *format, ...)
     va_end(args);
 }
 
-void text_blot(char *text, const struct strings *secrets)
+void text_redact(char *text, const struct strings *secrets)
 {
     for (size_t i = 0; i < secrets->count; i++) {
         size_t length = strlen(secrets->items[i]);

@@ -15,7 +15,7 @@ void text_append(char *text, size_t size, const char *format, ...) PRINTF_LIKE(3
 void text_append_list(char *text, size_t size, const char *format, va_list args) PRINTF_LIKE(3, 0);
 
 /* Overwrites each of the secrets with stars, whatever its case. */
-void text_blot(char *text, const struct strings *secrets);
+void text_redact(char *text, const struct strings *secrets);
 
 /* FNV-1a. */
 uint32_t text_hash(const char *text);

@@ -2,12 +2,12 @@
  * A linked worktree or a submodule keeps its git directory elsewhere, and names it in a .git file.
  * A command could have written that file, so the directory is granted only if it points back.
  */
-#include "plan/scan.h"
+#include "plan/search.h"
 
 #include "base/path.h"
+#include "base/path_set.h"
 #include "base/text.h"
-#include "plan/gitconfig.h"
-#include "plan/trees.h"
+#include "workspace/git/config.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -95,7 +95,7 @@ int plan_git_directory(struct planner *planner)
         planner_follow_pointer(planner, planner->plan->workspace, ".git", "gitdir: ", &own) < 0)
         return -1;
     if (!own.path || own.cause || !S_ISDIR(own.node.mode) ||
-        trees_find(&planner->writable, own.path))
+        path_set_find(&planner->writable, own.path))
         return 0;
     if (check_worktree(planner, own.path, &granted) < 0 ||
         (!granted.path && check_submodule(planner, &own, &granted) < 0))

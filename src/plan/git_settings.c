@@ -5,9 +5,9 @@
 #include "plan/planner.h"
 
 #include "base/path.h"
+#include "base/path_set.h"
 #include "base/text.h"
-#include "plan/gitconfig.h"
-#include "plan/trees.h"
+#include "workspace/git/config.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -74,9 +74,9 @@ static bool is_included(struct planner *planner, const struct git_setting *setti
 
     if (git_setting_is(setting, "include", "path"))
         return true;
-    bool folds = span_take_prefix(&condition, "gitdir/i:");
+    bool folds = span_take_prefix_nocase(&condition, "gitdir/i:");
     if (!git_setting_is(setting, "includeif", "path") ||
-        !(folds || span_take_prefix(&condition, "gitdir:")))
+        !(folds || span_take_prefix_nocase(&condition, "gitdir:")))
         return false;
     const char *start = planner_git_path(planner, "*", condition.data);
     const char *pattern = start ? arena_format(planner->arena, "%s%s", start,
@@ -93,7 +93,7 @@ static int read_trusted(struct planner *planner, const char *path, struct resolu
     *text = NULL;
     if (planner_resolve(planner, path, found) < 0)
         return -1;
-    if (found->cause || trees_find(&planner->denied, found->path) ||
+    if (found->cause || path_set_find(&planner->denied, found->path) ||
         planner_find_escape(planner, found, found->path))
         return 0;
     return planner_read(planner, found->path, text);
@@ -115,7 +115,7 @@ static int digest_file(struct digest *digest, const char *path, bool is_trusted)
         arena_format(planner->arena, "%.*s", (int)(path_name(path) - path), path);
     if (planner_remember(planner, &digest->files, found.path) < 0)
         return -1;
-    is_trusted = is_trusted && !trees_find(&planner->writable, found.path);
+    is_trusted = is_trusted && !path_set_find(&planner->writable, found.path);
     for (struct span rest = span_of(text); gitconfig_next(&rest, &setting);) {
         if (is_shared(&setting))
             add_setting(digest, &setting, 256);
@@ -189,7 +189,7 @@ static int copy_ignore_file(struct digest *digest)
 static int redirect(struct planner *planner, const char *text)
 {
     const char *copy = text[0] ? planner_own_path(planner, "gitconfig") : "/dev/null";
-    bool has_real_home = trees_find(&planner->shown, planner->plan->home);
+    bool has_real_home = path_set_find(&planner->shown, planner->plan->home);
 
     if (text[0] && planner_add(planner, (struct entry){ENTRY_FILE, copy, REASON, .text = text}) < 0)
         return -1;
@@ -216,12 +216,12 @@ int plan_git_settings(struct planner *planner)
         return -1;
     /* As the system's file, so that the home stays empty and `git config --global` works. */
     if (text[0] && !plan_uses_landlock(planner->plan) &&
-        !trees_find(&planner->shown, "/etc/gitconfig") &&
+        !path_set_find(&planner->shown, "/etc/gitconfig") &&
         planner_impose(planner, "/etc/gitconfig", text, REASON) < 0)
         return -1;
     for (size_t i = 0; i < digest.files.count; i++) {
         const char *file = digest.files.items[i];
-        if (trees_find(&planner->shown, file) && !planner_is_granted(planner, file) &&
+        if (path_set_find(&planner->shown, file) && !planner_is_granted(planner, file) &&
             planner_impose(planner, file, text, REASON) < 0)
             return -1;
     }

@@ -2,8 +2,8 @@
 #include "plan/planner.h"
 
 #include "base/path.h"
+#include "base/path_set.h"
 #include "base/text.h"
-#include "plan/trees.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -224,7 +224,7 @@ static int bind_grants(struct planner *planner)
     for (size_t i = 0; i < planner->grant_count; i++) {
         struct grant grant = planner->grants[i];
         if (planner_crosses_writable_link(planner, &grant.found) &&
-            !(grant.writable && trees_have(&planner->writable, grant.found.path))) {
+            !(grant.writable && path_set_has(&planner->writable, grant.found.path))) {
             if (planner_add_way(planner, &grant.found, grant.reason) < 0)
                 return -1;
             continue;
@@ -236,7 +236,7 @@ static int bind_grants(struct planner *planner)
             return -1;
     }
     planner->grant_count = kept;
-    trees_sort(&planner->write_grants);
+    path_set_sort(&planner->write_grants);
     return 0;
 }
 

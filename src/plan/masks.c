@@ -2,7 +2,7 @@
 #include "plan/planner.h"
 
 #include "base/path.h"
-#include "plan/trees.h"
+#include "base/path_set.h"
 
 #include <errno.h>
 #include <string.h>
@@ -18,7 +18,7 @@ static int add_pin(struct planner *planner, const char *path, const struct node 
 /* Pins each directory between `path` and the top of the writable tree that it lies in. */
 static int pin_ancestors(struct planner *planner, const char *path)
 {
-    const char *tree = trees_find(&planner->writable, path);
+    const char *tree = path_set_find(&planner->writable, path);
 
     if (!tree || strcmp(tree, path) == 0)
         return 0;
@@ -43,7 +43,7 @@ int planner_pin_links(struct planner *planner, const struct resolution *found)
 {
     for (size_t i = 0; i < found->hop_count; i++) {
         const struct hop *hop = &found->hops[i];
-        if (!trees_find(&planner->writable, hop->path))
+        if (!path_set_find(&planner->writable, hop->path))
             continue;
         if (add_pin(planner, hop->path, &hop->node) < 0 || pin_ancestors(planner, hop->path) < 0)
             return -1;
@@ -91,11 +91,11 @@ int plan_denies(struct planner *planner)
 {
     if (planner_each_match(planner, &planner->policy->deny, add_deny) < 0)
         return -1;
-    trees_settle(&planner->denied);
+    path_set_reduce(&planner->denied);
 
     for (size_t i = 0; i < planner->grant_count; i++) {
         const struct grant *grant = &planner->grants[i];
-        const char *deny = trees_find(&planner->denied, grant->found.path);
+        const char *deny = path_set_find(&planner->denied, grant->found.path);
         if (!deny)
             continue;
         error_set(planner->err, E_DENY_HIDES_GRANT, "denying %s would hide %s (%s)", deny,
@@ -113,10 +113,10 @@ int plan_missing_denies(struct planner *planner)
     size_t kept = 0;
 
     for (size_t i = 0; i < missing->count; i++)
-        if (trees_find(&planner->shown, missing->items[i]) &&
-            !trees_find(&planner->denied, missing->items[i]))
+        if (path_set_find(&planner->shown, missing->items[i]) &&
+            !path_set_find(&planner->denied, missing->items[i]))
             missing->items[kept++] = missing->items[i];
     missing->count = kept;
-    trees_settle(missing);
+    path_set_reduce(missing);
     return 0;
 }

@@ -2,7 +2,7 @@
 #include "plan/planner.h"
 
 #include "base/path.h"
-#include "plan/trees.h"
+#include "base/path_set.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -52,7 +52,7 @@ static bool is_needed(const struct planner *planner, const struct entry *entry,
         return in_own || (in_host && entry->writable && !holder->writable);
     case ENTRY_PROTECT:
         return (in_host && holder->writable) ||
-               ((in_own || in_host) && trees_have(&planner->write_grants, entry->path));
+               ((in_own || in_host) && path_set_has(&planner->write_grants, entry->path));
     case ENTRY_PIN:
         return in_host && holder->writable;
     case ENTRY_MASK:
@@ -60,7 +60,7 @@ static bool is_needed(const struct planner *planner, const struct entry *entry,
     case ENTRY_VERIFIED:
     case ENTRY_OVERRIDE:
         /* One at the very top of a bind takes the bind's place. */
-        return in_host || (in_own && trees_find(&planner->shown, entry->path));
+        return in_host || (in_own && path_set_find(&planner->shown, entry->path));
     default:
         return in_own;
     }

@@ -2,7 +2,7 @@
 #include "plan/planner.h"
 
 #include "base/path.h"
-#include "plan/trees.h"
+#include "base/path_set.h"
 
 #include <string.h>
 
@@ -77,7 +77,7 @@ int plan_locate_output(struct output_place *place, struct arena *arena, const st
         find_directory(&planner, policy->report, &named, &found) < 0 ||
         planner_refuse_escape(&planner, named, &found, found.wanted) < 0)
         return -1;
-    *place = (struct output_place){trees_find(&planner.writable, found.wanted) != NULL,
+    *place = (struct output_place){path_set_find(&planner.writable, found.wanted) != NULL,
                                    found.wanted, path_name(named)};
     if (place->exposed)
         return 0;

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "plan/host.h"
-#include "plan/upstream.h"
+#include "base/host.h"
+#include "base/net/upstream.h"
 #include "policy/policy.h"
 
 /* Where the sandbox keeps what has no place on the host. */

@@ -1,8 +1,8 @@
 #include "plan/planner.h"
 
 #include "base/path.h"
+#include "base/path_set.h"
 #include "base/text.h"
-#include "plan/trees.h"
 
 #include <errno.h>
 #include <string.h>
@@ -117,8 +117,8 @@ int planner_add_writable(struct planner *planner, const char *path)
 
 void planner_settle_writable(struct planner *planner)
 {
-    trees_settle(&planner->writable);
-    trees_sort(&planner->write_grants);
+    path_set_reduce(&planner->writable);
+    path_set_sort(&planner->write_grants);
 }
 
 int planner_add_way(struct planner *planner, const struct resolution *found, const char *reason)
@@ -128,7 +128,7 @@ int planner_add_way(struct planner *planner, const struct resolution *found, con
         struct entry entry = {ENTRY_LINK, hop->path, reason, .text = hop->target};
         if (!hop->target)
             entry = (struct entry){ENTRY_DIRECTORY, hop->path, .reason = "on the way to a grant"};
-        if (!trees_find(&planner->denied, hop->path) && planner_add(planner, entry) < 0)
+        if (!path_set_find(&planner->denied, hop->path) && planner_add(planner, entry) < 0)
             return -1;
     }
     return 0;
@@ -165,7 +165,7 @@ int planner_fail_lookup(struct planner *planner, const char *what, const char *n
 bool planner_crosses_writable_link(const struct planner *planner, const struct resolution *found)
 {
     for (size_t i = 0; i < found->hop_count; i++)
-        if (found->hops[i].target && trees_find(&planner->writable, found->hops[i].path))
+        if (found->hops[i].target && path_set_find(&planner->writable, found->hops[i].path))
             return true;
     return false;
 }
@@ -176,7 +176,7 @@ const struct hop *planner_find_escape(const struct planner *planner, const struc
     for (size_t i = 0; i < found->hop_count; i++) {
         const struct hop *hop = &found->hops[i];
         const char *tree =
-            hop->target ? trees_find_innermost(&planner->write_grants, hop->path) : NULL;
+            hop->target ? path_set_find_innermost(&planner->write_grants, hop->path) : NULL;
         if (tree && !path_within(end, tree))
             return hop;
     }
@@ -192,7 +192,7 @@ int planner_refuse_escape(struct planner *planner, const char *named,
         return 0;
     error_set(planner->err, E_GRANT_ESCAPES_STAGING,
               "%s leads out of the writable tree %s, through the link %s", named,
-              trees_find_innermost(&planner->write_grants, link->path), link->path);
+              path_set_find_innermost(&planner->write_grants, link->path), link->path);
     return fail_hint(planner->err,
                      "a sandboxed command could have planted that link; if you mean %s, name it "
                      "directly",

@@ -1,8 +1,8 @@
 /* The state and the steps of making a plan. Private to src/plan. */
 #pragma once
 
+#include "base/resolve.h"
 #include "plan/plan.h"
-#include "plan/resolve.h"
 
 struct grant {
     const char *named; /* absolute, as the policy spells it */

@@ -1,8 +1,8 @@
 /* Paths that stay read-only inside a writable grant, and those that a run made where none was. */
-#include "plan/sensitive.h"
+#include "plan/protected_search.h"
 
 #include "base/path.h"
-#include "plan/trees.h"
+#include "base/path_set.h"
 
 #include <errno.h>
 #include <string.h>
@@ -13,14 +13,14 @@ static int protect(struct planner *planner, const struct resolution *found, cons
 {
     if (found->cause && found->cause != EACCES)
         return found->hop_count > 0 ? planner_pin_links(planner, found) : 0;
-    if (!trees_find(&planner->writable, found->path))
+    if (!path_set_find(&planner->writable, found->path))
         return planner_pin_links(planner, found);
     return planner_add_mask(planner, ENTRY_PROTECT, found, reason);
 }
 
 static int watch(struct planner *planner, const struct resolution *found)
 {
-    if (!resolution_is_missing(found) || !trees_find(&planner->writable, found->wanted))
+    if (!resolution_is_missing(found) || !path_set_find(&planner->writable, found->wanted))
         return 0;
     return planner_remember(planner, &planner->plan->watch.missing, found->wanted);
 }
@@ -32,7 +32,7 @@ static int protect_by_name(struct planner *planner, const char *named,
         return planner_fail_lookup(planner, "the protected path", named, found);
     if (strcmp(found->wanted, planner->plan->workspace) == 0 ||
         (path_within(planner->plan->workspace, found->wanted) &&
-         trees_find(&planner->writable, found->wanted))) {
+         path_set_find(&planner->writable, found->wanted))) {
         error_set(planner->err, E_POLICY_INVALID, "protecting %s would cover the workspace", named);
         return fail_hint(planner->err, "to only read it, use --scratch with --read and --cwd");
     }
@@ -45,7 +45,7 @@ static int protect_by_name(struct planner *planner, const char *named,
                   named, tree);
         return fail_hint(planner->err, "drop the --protect, or the --write");
     }
-    if (plan_uses_landlock(planner->plan) && trees_find(&planner->writable, found->wanted))
+    if (plan_uses_landlock(planner->plan) && path_set_find(&planner->writable, found->wanted))
         return planner_fail_unenforceable(planner, "protect, inside a writable grant,", named);
     return watch(planner, found) < 0 ? -1 : protect(planner, found, "protected by --protect");
 }
@@ -62,7 +62,7 @@ static int unprotect(struct planner *planner, const struct policy_path *path)
         return fail(planner->err, E_POLICY_INVALID, "--unprotect takes no pattern: %s", path->text);
     const char *lifted = found.wanted;
     for (size_t i = found.hop_count; i-- > 0;)
-        if (found.hops[i].target && trees_find(&planner->writable, found.hops[i].path))
+        if (found.hops[i].target && path_set_find(&planner->writable, found.hops[i].path))
             lifted =
                 strcmp(path_name(found.hops[i].path), path_name(named)) ? NULL : found.hops[i].path;
     return lifted ? planner_remember(planner, &planner->plan->watch.unprotected, lifted) : 0;
@@ -81,7 +81,8 @@ static int warn_if_unlistable(struct planner *planner, const struct sensitive *s
 
 static bool is_lifted(const struct watch *watch, const char *named, const struct resolution *found)
 {
-    return trees_find(&watch->unprotected, named) || trees_find(&watch->unprotected, found->wanted);
+    return path_set_find(&watch->unprotected, named) ||
+           path_set_find(&watch->unprotected, found->wanted);
 }
 
 static int protect_by_default(struct planner *planner, const char *named, const char *reason)
@@ -93,7 +94,7 @@ static int protect_by_default(struct planner *planner, const char *named, const 
     if (planner_resolve(planner, named, &found) < 0)
         return -1;
     /* A link to the top of the tree must not make all of it read-only. */
-    if (trees_have(&planner->write_grants, found.path) && found.hop_count > 0 && !found.cause)
+    if (path_set_has(&planner->write_grants, found.path) && found.hop_count > 0 && !found.cause)
         return planner_pin_links(planner, &found);
     if (is_lifted(&planner->plan->watch, named, &found))
         return 0;
@@ -124,7 +125,7 @@ int plan_protections(struct planner *planner)
         protect_sources(planner) < 0 || sensitive_find(planner, &sensitive) < 0 ||
         warn_if_unlistable(planner, &sensitive) < 0)
         return -1;
-    trees_settle(&watch->unprotected);
+    path_set_reduce(&watch->unprotected);
     watch->write_grants = planner->write_grants;
     watch->writable = planner->writable;
     watch->sensitive = sensitive.paths;
@@ -168,14 +169,14 @@ int plan_find_created(struct plan *plan, const struct host *host, struct strings
         return -1;
     for (size_t i = 0; i < now.paths.count; i++) {
         const char *path = now.paths.items[i];
-        if (!trees_have(&watch->sensitive, path) && !trees_find(&watch->unprotected, path) &&
+        if (!path_set_has(&watch->sensitive, path) && !path_set_find(&watch->unprotected, path) &&
             add_if_created(&planner, path, created) < 0)
             return -1;
     }
     for (size_t i = 0; i < watch->missing.count; i++)
         if (add_if_created(&planner, watch->missing.items[i], created) < 0)
             return -1;
-    trees_settle(created);
+    path_set_reduce(created);
     if (!now.is_partial || watch->is_partial)
         return 0;
     return planner_remember(&planner, &plan->warnings,

@@ -3,8 +3,8 @@
 #include "plan/secrets.h"
 
 #include "base/path.h"
+#include "base/path_set.h"
 #include "plan/planner.h"
-#include "plan/trees.h"
 
 #include <errno.h>
 #include <string.h>
@@ -148,7 +148,7 @@ static int add_kernel_mount(struct planner *planner, const char *path)
             return fail(planner->err, E_PATH_NOT_GRANTABLE,
                         "cannot grant %s: %s is one of the kernel's own file systems",
                         planner->grants[i].named, path);
-    if (!trees_find(&planner->shown, path))
+    if (!path_set_find(&planner->shown, path))
         return 0;
     if (planner_resolve(planner, path, &found) < 0)
         return -1;
@@ -164,7 +164,7 @@ int plan_kernel_mounts(struct planner *planner)
     errno = planner->host->kernel_mounts(planner->host, planner->arena, &paths);
     if (errno)
         return fail_setup(planner->err, "cannot read the mount table in /proc");
-    trees_settle(&planner->shown);
+    path_set_reduce(&planner->shown);
     for (size_t i = 0; i < paths.count; i++) {
         const char *path = paths.items[i];
         /* In their usual places, the rules for grants deal with them by name. */

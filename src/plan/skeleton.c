@@ -2,7 +2,7 @@
 #include "plan/planner.h"
 
 #include "base/path.h"
-#include "plan/trees.h"
+#include "base/path_set.h"
 
 #include <errno.h>
 #include <string.h>
@@ -109,10 +109,10 @@ int plan_home(struct planner *planner)
         return add_private_home(planner, planner_own_path(planner, "home"));
     if (planner_resolve(planner, named, &home) < 0)
         return -1;
-    bool shown = trees_find(&planner->shown, home.wanted);
+    bool shown = path_set_find(&planner->shown, home.wanted);
     bool is_directory = !home.cause && S_ISDIR(home.node.mode);
     if (is_system_directory(home.wanted) || path_within(home.wanted, OWN_DIRECTORY) ||
-        (shown && (!is_directory || trees_find(&planner->denied, home.wanted))))
+        (shown && (!is_directory || path_set_find(&planner->denied, home.wanted))))
         return add_private_home(planner, planner_own_path(planner, "home"));
     if (!shown && plan_uses_landlock(planner->plan))
         return add_private_home(planner, planner_own_path(planner, "home")) < 0

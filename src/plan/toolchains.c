@@ -2,8 +2,8 @@
 #include "plan/glob.h"
 
 #include "base/path.h"
+#include "base/path_set.h"
 #include "base/text.h"
-#include "plan/trees.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -50,7 +50,7 @@ static bool is_grantable(const struct planner *planner, const struct resolution 
     const char *home = planner->real_home;
 
     if (!is_directory(found) || is_system_directory(path) || (home && path_within(home, path)) ||
-        trees_find(&planner->denied, path) || trees_find(&planner->writable, path) ||
+        path_set_find(&planner->denied, path) || path_set_find(&planner->writable, path) ||
         planner_find_escape(planner, found, path))
         return false;
     /* WSL puts Windows' directories on PATH. */
@@ -145,7 +145,7 @@ static int follow_links(struct planner *planner, const char *bin)
         if (planner_resolve(planner, planner_join(planner, bin, listing.items[i].name), &found) < 0)
             return -1;
         if (found.cause || !S_ISREG(found.node.mode) || !(found.node.mode & S_IXUSR) ||
-            is_system_directory(found.path) || trees_find(&planner->denied, found.path) ||
+            is_system_directory(found.path) || path_set_find(&planner->denied, found.path) ||
             planner_find_escape(planner, &found, found.path))
             continue;
         char *directory = arena_copy(planner->arena, found.path);
@@ -190,7 +190,7 @@ static int pass_variables(struct planner *planner)
         struct resolution found;
         if (value && planner_resolve(planner, value, &found) < 0)
             return -1;
-        if (value && is_directory(&found) && trees_find(&planner->shown, found.path) &&
+        if (value && is_directory(&found) && path_set_find(&planner->shown, found.path) &&
             planner_remember(planner, &planner->passed_variables, HOME_VARIABLES[i]) < 0)
             return -1;
     }
@@ -221,6 +221,6 @@ int plan_toolchains(struct planner *planner)
             return -1;
         rest += length + (rest[length] == ':');
     }
-    trees_settle(&planner->shown);
+    path_set_reduce(&planner->shown);
     return pass_variables(planner);
 }

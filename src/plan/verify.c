@@ -8,7 +8,7 @@
 #include "plan/planner.h"
 
 #include "base/path.h"
-#include "plan/trees.h"
+#include "base/path_set.h"
 
 #include <errno.h>
 #include <sha2.h>
@@ -50,7 +50,7 @@ static int watch_for_replacement(struct planner *planner, const struct entry *en
 
 static int keep_in_place(struct planner *planner, const struct entry *entry)
 {
-    return trees_find(&planner->writable, entry->path)
+    return path_set_find(&planner->writable, entry->path)
                ? watch_for_replacement(planner, entry)
                : planner_remember(planner, &planner->verified, entry->path);
 }
@@ -148,7 +148,7 @@ static int rebuild(struct planner *planner, const char *directory, const struct 
         const char *path = planner_join(planner, directory, listing.items[i].name);
         if (!path)
             return fail_memory(planner->err);
-        if (!trees_have(all, path) && add_child(planner, path) < 0)
+        if (!path_set_has(all, path) && add_child(planner, path) < 0)
             return -1;
     }
     return 0;
@@ -162,7 +162,7 @@ int plan_verified_ways(struct planner *planner)
     for (size_t i = 0; i < planner->verified.count; i++)
         if (find_directories_above(planner, planner->verified.items[i], &directories) < 0)
             return -1;
-    trees_sort(&directories);
+    path_set_sort(&directories);
     for (size_t i = 0; i < directories.count; i++) {
         const char *path = directories.items[i];
         if (i > 0 && strcmp(path, directories.items[i - 1]) == 0)
@@ -171,7 +171,7 @@ int plan_verified_ways(struct planner *planner)
         if (!parent)
             return fail_memory(planner->err);
         path_cut_name(parent);
-        struct entry entry = {trees_have(&directories, parent) ? ENTRY_DIRECTORY : ENTRY_COVER,
+        struct entry entry = {path_set_has(&directories, parent) ? ENTRY_DIRECTORY : ENTRY_COVER,
                               path, .reason = WAY_REASON};
         if (planner_add(planner, entry) < 0 || rebuild(planner, path, &directories) < 0)
             return -1;

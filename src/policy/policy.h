@@ -3,7 +3,7 @@
 
 #include "base/arena.h"
 #include "base/error.h"
-#include "policy/network.h"
+#include "base/net/rules.h"
 
 #include <stdint.h>
 

@@ -2,7 +2,7 @@ cmocka = dependency('cmocka')
 fake_host = static_library('fake_host', 'fake_host.c', dependencies: [core, cmocka])
 
 names = [
-  'base', 'capture', 'cgroup', 'dialogue', 'layouts', 'learn', 'lines', 'network_rules', 'plan',
+  'base', 'capture', 'cgroup', 'handshake', 'layouts', 'learn', 'lines', 'network_rules', 'plan',
   'plan_landlock', 'plan_properties', 'policy_file', 'probes',
 ]
 foreach name : names

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "supervise/capture.h"
+#include "runtime/capture.h"
 
 #define HALF (CAPTURE_SIZE / 2)
 

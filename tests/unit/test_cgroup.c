@@ -1,11 +1,11 @@
-/* The parts of src/cgroup that need no cgroup: the kernel's tables, sweeping, D-Bus. */
+/* The parts of src/runtime/cgroup that need no cgroup: the kernel's tables, sweeping, D-Bus. */
 #include "unit.h"
 
 #include "base/io.h"
-#include "cgroup/dbus.h"
-#include "cgroup/directory.h"
-#include "cgroup/hierarchy.h"
-#include "cgroup/scope.h"
+#include "runtime/cgroup/dbus.h"
+#include "runtime/cgroup/directory.h"
+#include "runtime/cgroup/hierarchy.h"
+#include "runtime/cgroup/scope.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -4,8 +4,8 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "learn/lesson.h"
-#include "learn/spell.h"
+#include "tools/learn/lesson.h"
+#include "tools/learn/spell.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "serve/lines.h"
+#include "frontend/serve/lines.h"
 
 #include "unit.h"
 

@@ -1,9 +1,9 @@
 /* Rules, names and the address guard, as pure functions: nothing here opens a socket. */
 #include "unit.h"
 
-#include "egress/gate.h"
-#include "egress/resolver.h"
 #include "fake_host.h"
+#include "helpers/egress/authorize.h"
+#include "helpers/egress/resolver.h"
 
 static struct address address_of(const char *text)
 {
@@ -123,15 +123,16 @@ TEST(only_addresses_that_pass_are_kept_for_a_name)
 {
     struct world *world = world_new();
     struct ledger ledger = {0};
-    SCOPED(gate_release) struct gate gate = {&world->policy.network, &ledger, .is_own = is_own};
+    SCOPED(authorizer_release)
+    struct authorizer authorizer = {&world->policy.network, &ledger, .is_own = is_own};
     struct address addresses[] = {address_of("10.0.0.1"), address_of("64:ff9b::203.0.113.9"),
                                   address_of("203.0.113.2")};
     struct target target = target_of("a.com:443");
 
     assert_int_equal(world_plan(world, "allow-host=a.com deny-host=203.0.113.9"), E_NONE);
-    assert_int_equal(gate_filter(&gate, &target, addresses, 2), 0);
+    assert_int_equal(authorize_addresses(&authorizer, &target, addresses, 2), 0);
     assert_string_equal(ledger.denials[0].hint, "--allow-address 10.0.0.1/32");
-    assert_int_equal(gate_filter(&gate, &target, addresses, 3), 1);
+    assert_int_equal(authorize_addresses(&authorizer, &target, addresses, 3), 1);
     assert_string_equal(address_format(&addresses[0]).text, "203.0.113.2");
 }
 

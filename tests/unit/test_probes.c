@@ -6,9 +6,9 @@
 
 #include "base/io.h"
 #include "policy/options.h"
-#include "probe/catalogue.h"
-#include "probe/view.h"
-#include "supervise/backend.h"
+#include "sandbox/backend.h"
+#include "tools/probe/catalogue.h"
+#include "tools/probe/format.h"
 
 #include <dlfcn.h>
 #include <linux/landlock.h>
@@ -63,56 +63,59 @@ static const char *probe_name(size_t index)
     return catalogue_get(backend, index, &listed) ? listed.probe.name : NULL;
 }
 
-static void control_missing(struct lab *lab, const struct setup *setup, bool confined)
+static void control_missing(struct fixture *fixture, const struct setup *setup, bool confined)
 {
     (void)confined;
-    lab_runner(lab, setup, false);
+    fixture_runner(fixture, setup, false);
 }
 
-static void control_stuck_on(struct lab *lab, const struct setup *setup, bool confined)
+static void control_stuck_on(struct fixture *fixture, const struct setup *setup, bool confined)
 {
     (void)confined;
-    lab_runner(lab, setup, true);
+    fixture_runner(fixture, setup, true);
 }
 
-static void idle(struct lab *lab)
+static void idle(struct fixture *fixture)
 {
-    (void)lab;
+    (void)fixture;
 }
 
-static void payload_idle(struct lab *lab, const struct setup *setup, bool confined)
+static void payload_idle(struct fixture *fixture, const struct setup *setup, bool confined)
 {
     struct setup wrong = *setup;
 
     (void)confined;
     wrong.payload = idle;
-    lab_runner(lab, &wrong, true);
+    fixture_runner(fixture, &wrong, true);
 }
 
-static void crash(struct lab *lab)
+static void crash(struct fixture *fixture)
 {
-    (void)lab;
+    (void)fixture;
     _exit(139);
 }
 
-static void payload_crashes_if_confined(struct lab *lab, const struct setup *setup, bool confined)
+static void payload_crashes_if_confined(struct fixture *fixture, const struct setup *setup,
+                                        bool confined)
 {
     struct setup wrong = *setup;
 
     wrong.payload = confined ? crash : setup->payload;
-    lab_runner(lab, &wrong, confined);
+    fixture_runner(fixture, &wrong, confined);
 }
 
 /* Of the rest, only one is worth the time that it takes to run. */
-static void first_dies_second_hangs(struct lab *lab, const struct setup *setup, bool confined)
+static void first_dies_second_hangs(struct fixture *fixture, const struct setup *setup,
+                                    bool confined)
 {
-    if (strcmp(lab->probe->name, probe_name(0)) == 0)
+    if (strcmp(fixture->probe->name, probe_name(0)) == 0)
         (void)raise(SIGKILL);
-    if (strcmp(lab->probe->name, probe_name(1)) == 0 && !confined)
+    if (strcmp(fixture->probe->name, probe_name(1)) == 0 && !confined)
         pause();
-    if (strcmp(lab->probe->name, probe_name(1)) != 0 && strcmp(lab->probe->name, "udp") != 0)
+    if (strcmp(fixture->probe->name, probe_name(1)) != 0 &&
+        strcmp(fixture->probe->name, "udp") != 0)
         _exit(0);
-    lab_runner(lab, setup, confined);
+    fixture_runner(fixture, setup, confined);
 }
 
 static struct findings *run(probe_runner *runner, const char *only, const struct plan *plan,
@@ -210,9 +213,9 @@ TEST(the_others_run_after_a_probe_dies_or_hangs)
 TEST(the_oldest_landlock_is_proved_without_children)
 {
     highest_abi = 1;
-    assert_all(lab_runner, PROBE_PROVED, "could not");
+    assert_all(fixture_runner, PROBE_PROVED, "could not");
     SCOPED(findings_release)
-    struct findings *findings = run(lab_runner, "cleanup-on-exit", NULL, 15000);
+    struct findings *findings = run(fixture_runner, "cleanup-on-exit", NULL, 15000);
     assert_int_equal(findings->each[0].state, PROBE_UNSUPPORTED);
     assert_contains(findings->each[0].text, "needs ABI 6");
     highest_abi = LONG_MAX;
@@ -229,9 +232,9 @@ static void assert_policy_findings(const struct plan *plan, probe_runner *runner
 }
 
 /* The plan keeps its promises but loses the mask, and its bind becomes writable. */
-static void mounts_wrong(struct lab *lab, const struct setup *setup, bool confined)
+static void mounts_wrong(struct fixture *fixture, const struct setup *setup, bool confined)
 {
-    struct plan *plan = (struct plan *)lab->plan;
+    struct plan *plan = (struct plan *)fixture->plan;
     size_t kept = 0;
 
     for (size_t i = 0; plan && i < plan->entry_count; i++) {
@@ -245,7 +248,7 @@ static void mounts_wrong(struct lab *lab, const struct setup *setup, bool confin
     }
     if (plan)
         plan->entry_count = kept;
-    lab_runner(lab, setup, confined);
+    fixture_runner(fixture, setup, confined);
 }
 
 TEST(a_policy_is_proved_only_if_its_mounts_hold)
@@ -269,7 +272,7 @@ TEST(a_policy_is_proved_only_if_its_mounts_hold)
     assert_int_equal(backend_settle(&policy, &host, &plan.arena, &err), 0);
     assert_int_equal(launch_plan(&plan, &policy, &host, &err), 0);
 
-    assert_policy_findings(&plan, lab_runner, PROBE_PROVED);
+    assert_policy_findings(&plan, fixture_runner, PROBE_PROVED);
     assert_policy_findings(&plan, mounts_wrong, PROBE_NOT_PROVED);
     assert_policy_findings(&plan, payload_idle, PROBE_NOT_PROVED);
     assert_int_equal(unlink(denied) + rmdir(directory), 0);

@@ -1,0 +1,141 @@
+/*
+ * Only what the rules allow is dialled or named to a server, and splitting a client's bytes changes
+ * nothing that a server gets. The input is a byte of options, a byte that seeds the splitting, and
+ * then what the client sends.
+ */
+#include "fuzz.h"
+
+#include "helpers/egress/handshake.h"
+#include "helpers/egress/tls.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+enum {
+    IS_TRANSPARENT = 1 << 0,
+    DIALS_FAIL = 1 << 1,
+};
+
+struct game {
+    struct buffer transcript; /* each target that was dialled, then what was sent there */
+    struct target server;
+    size_t server_start; /* in the transcript */
+    enum step last;
+};
+
+static void game_release(struct game *game)
+{
+    buffer_clear(&game->transcript);
+}
+
+static void check_name(const struct game *game, struct target name)
+{
+    name.port = game->server.port;
+    REQUIRE(fuzz_is_allowed(&name) ||
+            (target_is_loopback(&name) && target_is_loopback(&game->server)));
+}
+
+static void check_requests(const struct game *game, struct span bytes)
+{
+    struct http_head head;
+    struct target name;
+
+    while (http_parse_head(bytes, &head) == PARSE_DONE) {
+        if (head.host.size > 0) {
+            REQUIRE(target_parse(&name, head.host) == 0);
+            check_name(game, name);
+        }
+        if (head.upgrades || span_equals_nocase(head.method, "CONNECT"))
+            return;
+        span_take(&bytes, head.size);
+        while (head.body.state != BODY_ENDED) {
+            ssize_t size = http_take_body(&head.body, bytes);
+            REQUIRE(size >= 0);
+            if (size == 0)
+                return;
+            span_take(&bytes, (size_t)size);
+        }
+    }
+}
+
+/* Reads what the latest server got, as that server would. */
+static void check_server(const struct game *game)
+{
+    struct span bytes = buffer_span(&game->transcript);
+    struct target name;
+    bool has_name;
+
+    span_take(&bytes, game->server_start);
+    if (tls_parse_hello(bytes, &name, &has_name) == PARSE_DONE && has_name)
+        check_name(game, name);
+    if (http_recognise(bytes) == PARSE_DONE)
+        check_requests(game, bytes);
+}
+
+static enum step dial(struct game *game, struct handshake *handshake, uint32_t options)
+{
+    struct target_text text = target_format(&handshake->target);
+
+    REQUIRE(handshake->target.port != 0 && fuzz_is_allowed(&handshake->target));
+    if (options & DIALS_FAIL)
+        return handshake_dial_failed(handshake, ECONNREFUSED, "refused");
+    check_server(game);
+    REQUIRE(buffer_add(&game->transcript, span_of(text.text)) == 0);
+    game->server = handshake->target;
+    game->server_start = buffer_size(&game->transcript);
+    return handshake_dial_succeeded(handshake);
+}
+
+static void deliver(struct game *game, struct span bytes)
+{
+    REQUIRE(bytes.size == 0 || game->server.port != 0);
+    REQUIRE(buffer_add(&game->transcript, bytes) == 0);
+}
+
+/* All that is left if there is no `state`; else from 1 to 16 bytes. */
+static struct span take_piece(struct span *input, uint32_t *state)
+{
+    if (!state)
+        return span_take(input, input->size);
+    *state = *state * 1664525 + 1013904223;
+    return span_take(input, MIN(input->size, 1 + (*state >> 28)));
+}
+
+static void play(struct game *game, uint32_t options, struct span input, uint32_t *splitting)
+{
+    static const struct target DOOR = {"a.test", .port = 80};
+    SCOPED(authorizer_release) struct authorizer authorizer = fuzz_gate();
+    SCOPED(handshake_release) struct handshake handshake;
+    enum step step = options & IS_TRANSPARENT ? STEP_DIAL : STEP_WAIT;
+
+    handshake_init(&handshake, &authorizer, options & IS_TRANSPARENT ? &DOOR : NULL);
+    while (step != STEP_REFUSE && step != STEP_RELAY && (step != STEP_WAIT || input.size > 0)) {
+        if (step == STEP_WAIT)
+            REQUIRE(buffer_add(&handshake.input, take_piece(&input, splitting)) == 0);
+        step = step == STEP_DIAL ? dial(game, &handshake, options) : handshake_advance(&handshake);
+        deliver(game, buffer_span(&handshake.to_server));
+        buffer_clear(&handshake.to_server);
+    }
+    if (step == STEP_RELAY)
+        deliver(game, input);
+    check_server(game);
+    game->last = step;
+}
+
+void fuzz(struct span input)
+{
+    SCOPED(game_release) struct game whole = {0};
+    SCOPED(game_release) struct game split = {0};
+    uint32_t options = span_take_number(&input, 1);
+    uint32_t splitting = span_take_number(&input, 1);
+
+    play(&whole, options, input, NULL);
+    play(&split, options, input, &splitting);
+    /* One may be shorter: an unfinished first line passes, and a refusal can come sooner. */
+    REQUIRE(fuzz_agree(buffer_span(&whole.transcript), buffer_span(&split.transcript)));
+    if (whole.last == STEP_REFUSE || split.last == STEP_REFUSE)
+        return;
+    REQUIRE(whole.last == split.last);
+    REQUIRE(whole.last != STEP_RELAY ||
+            buffer_size(&whole.transcript) == buffer_size(&split.transcript));
+}

@@ -1,0 +1,155 @@
+#include "base/host.h"
+
+#include "base/account.h"
+#include "base/io.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+const char *host_variable(const struct host *host, const char *name)
+{
+    size_t length = strlen(name);
+
+    for (char *const *setting = host->environment; *setting; setting++)
+        if (strncmp(*setting, name, length) == 0 && (*setting)[length] == '=')
+            return *setting + length + 1;
+    return NULL;
+}
+
+static int inspect(const struct host *host, const char *path, struct node *node)
+{
+    struct stat status;
+
+    (void)host;
+    if (lstat(path, &status) < 0)
+        return errno;
+    *node = (struct node){status.st_mode, status.st_dev, status.st_ino};
+    return 0;
+}
+
+static int read_link(const struct host *host, const char *path, char target[PATH_MAX])
+{
+    ssize_t length = readlink(path, target, PATH_MAX);
+
+    (void)host;
+    if (length < 0)
+        return errno;
+    if (length == PATH_MAX)
+        return ENAMETOOLONG;
+    target[length] = '\0';
+    return 0;
+}
+
+static int list(const struct host *host, const char *path, name_visitor *visit, void *context)
+{
+    (void)host;
+    OWNED_FD int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return dir < 0 || visit_directory(dir, visit, context) < 0 ? errno : 0;
+}
+
+/* A command may have put a pipe there, or may do so at any moment: nothing here waits. */
+static int read_file(const struct host *host, const char *path, size_t limit, struct arena *arena,
+                     struct span *bytes)
+{
+    struct stat status;
+
+    (void)host;
+    if (lstat(path, &status) < 0)
+        return errno;
+    if (!S_ISREG(status.st_mode) || (size_t)status.st_size > limit)
+        return EINVAL;
+    OWNED_FD int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    char *data = fd < 0 ? NULL : arena_alloc(arena, (size_t)status.st_size + 1, 1);
+    ssize_t size = data ? read_all(fd, data, (size_t)status.st_size) : -1;
+    if (size < 0)
+        return errno;
+    *bytes = (struct span){data, (size_t)size, false};
+    return 0;
+}
+
+static bool controls_kernel(const char *type)
+{
+    static const char *const TYPES[] = {
+        "proc",      "sysfs",    "cgroup", "cgroup2",  "debugfs",    "tracefs",     "securityfs",
+        "selinuxfs", "configfs", "bpf",    "efivarfs", "pstore",     "binfmt_misc", "fusectl",
+        "devtmpfs",  "devpts",   "mqueue", "nfsd",     "rpc_pipefs", "resctrl",
+    };
+
+    for (size_t i = 0; i < COUNT_OF(TYPES); i++)
+        if (strcmp(type, TYPES[i]) == 0)
+            return true;
+    return false;
+}
+
+static int kernel_mounts(const struct host *host, struct arena *arena, struct strings *paths)
+{
+    FILE *table = setmntent("/proc/self/mounts", "re");
+    char line[5 * PATH_MAX];
+    struct mntent mount;
+    int cause = 0;
+
+    (void)host;
+    if (!table)
+        return errno;
+    while (!cause && getmntent_r(table, &mount, line, sizeof(line)))
+        if (controls_kernel(mount.mnt_type) &&
+            strings_add(paths, arena, arena_copy(arena, mount.mnt_dir)) < 0)
+            cause = ENOMEM;
+    if (ferror(table))
+        cause = EIO;
+    endmntent(table);
+    return cause;
+}
+
+/* Before Linux 6.14 there is one pid_max, the host's, and root's write to it would succeed. */
+static bool has_own_pid_max(const char *release)
+{
+    char *rest;
+    unsigned long major = strtoul(release, &rest, 10);
+
+    return major > 6 || (major == 6 && *rest == '.' && strtoul(rest + 1, NULL, 10) >= 14);
+}
+
+/* /proc belongs to the kernel's root, under the number that our user namespace has for it. */
+static int describe_kernel(struct host *host, struct error *err)
+{
+    struct utsname kernel;
+    struct stat proc = {0};
+
+    if (uname(&kernel) < 0 || (stat("/proc", &proc) < 0 && errno != ENOENT))
+        return fail_setup(err, "cannot learn about the kernel");
+    host->kernel_has_pid_max = has_own_pid_max(kernel.release);
+    host->is_kernel_root = proc.st_uid == host->identity.uid;
+    return 0;
+}
+
+bool node_equals(const struct node *left, const struct node *right)
+{
+    return left->mode == right->mode && left->device == right->device &&
+           left->inode == right->inode;
+}
+
+const struct host HOST_FILES = {inspect, read_link, list, read_file,
+                                .kernel_mounts = kernel_mounts};
+
+int host_describe(struct host *host, const char *user, struct arena *arena, struct error *err)
+{
+    char cwd[PATH_MAX];
+
+    *host = HOST_FILES;
+    host->environment = environ;
+    if (getcwd(cwd, sizeof(cwd))) {
+        if (!(host->cwd = arena_copy(arena, cwd)))
+            return fail_memory(err);
+    } else if (errno != ENOENT && errno != ERANGE && errno != ENAMETOOLONG) {
+        return fail_setup(err, "cannot find the current directory");
+    }
+    return account_find(host, user, arena, err) < 0 ? -1 : describe_kernel(host, err);
+}

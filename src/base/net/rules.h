@@ -1,0 +1,76 @@
+/* The network part of a policy: its rules, how they are written, and what they match. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "base/net/target.h"
+
+#define NETWORK_MAX_RULES 4096U
+
+/* On the sandbox's loopback. A command cannot bind these, so they get in no server's way. */
+#define NETWORK_PROXY_PORT 808
+#define NETWORK_DNS_PORT 53
+
+struct host_rule {
+    struct target target;
+    bool subdomains; /* "*.name": what lies below the name, and not the name itself */
+};
+
+struct host_rules {
+    struct host_rule *items;
+    size_t count;
+};
+
+struct address_ranges {
+    struct address_range *items;
+    size_t count;
+};
+
+struct publication {
+    uint16_t host_port;
+    uint16_t port;
+};
+
+struct publications {
+    struct publication *items;
+    size_t count;
+};
+
+struct network {
+    bool unrestricted;
+    bool records_hosts; /* have a broker even if nothing is allowed, to see what is asked for */
+    struct host_rules allow;
+    struct host_rules deny;
+    struct address_ranges addresses;
+    struct publications publish;
+};
+
+/* Each parses `text` and adds it to a list. */
+int host_rules_add(struct host_rules *rules, struct arena *arena, const char *text, bool allows,
+                   struct error *err) MUST_CHECK;
+int address_ranges_add(struct address_ranges *ranges, struct arena *arena, const char *text,
+                       struct error *err) MUST_CHECK;
+int publications_add(struct publications *list, struct arena *arena, const char *text,
+                     struct error *err) MUST_CHECK;
+
+int network_validate(const struct network *network, struct error *err) MUST_CHECK;
+
+bool network_has_egress(const struct network *network);
+bool network_needs_broker(const struct network *network);
+
+struct rule_text {
+    char text[sizeof(struct target_text) + 2];
+};
+
+struct rule_text host_rule_format(const struct host_rule *rule);
+bool host_rule_names(const struct host_rule *rule, const struct target *target);
+
+/* The ports that an allowing rule opens; the second may be 0. */
+void host_rule_ports(const struct host_rule *rule, uint16_t ports[2]);
+
+/* The rule that denies the target, or NULL. With no port: a rule that denies all of them. */
+const struct host_rule *network_find_denial(const struct network *network,
+                                            const struct target *target);
+
+/* With no port: whether any is allowed. */
+bool network_allows(const struct network *network, const struct target *target);

@@ -1,0 +1,104 @@
+#include "base/net/upstream.h"
+
+#include "base/base64.h"
+#include "base/io.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The lower-case one wins, as in curl and Python. */
+static const char *either_case(const struct host *host, const char *lower, const char *upper)
+{
+    const char *value = host_variable(host, lower);
+
+    return value && *value ? value : host_variable(host, upper);
+}
+
+static size_t percent_decode(struct span text, char *decoded)
+{
+    size_t size = 0;
+
+    for (size_t i = 0; i < text.size; i++) {
+        const char *at = text.data + i;
+        if (*at == '%' && text.size - i > 2 && isxdigit((unsigned char)at[1]) &&
+            isxdigit((unsigned char)at[2])) {
+            decoded[size++] = (char)strtol((char[]){at[1], at[2], '\0'}, NULL, 16);
+            i += 2;
+        } else {
+            decoded[size++] = *at;
+        }
+    }
+    return size;
+}
+
+static const char *basic_authorization(struct span user_info, struct arena *arena)
+{
+    OWNED_MEMORY char *plain = malloc(user_info.size + 1);
+
+    if (!plain)
+        return NULL;
+    size_t size = percent_decode(user_info, plain);
+    if (!memchr(user_info.data, ':', user_info.size))
+        plain[size++] = ':';
+    OWNED_MEMORY char *encoded = base64_encode(plain, size);
+    return encoded ? arena_format(arena, "Basic %s", encoded) : NULL;
+}
+
+/* No message repeats the value, which may hold a password. */
+int upstream_find(struct upstream *upstream, const struct host *host, struct arena *arena,
+                  struct error *err)
+{
+    const char *url = either_case(host, "https_proxy", "HTTPS_PROXY");
+    const char *exceptions = either_case(host, "no_proxy", "NO_PROXY");
+
+    *upstream = (struct upstream){.is_set = url && *url};
+    if (!url || !upstream->is_set)
+        return 0;
+    struct span rest = span_trim(span_of(url), " \t\r\n");
+    if (!span_take_prefix_nocase(&rest, "http://") && strstr(url, "://"))
+        return fail(err, E_UPSTREAM_PROXY_INVALID, "HTTPS_PROXY does not name an http:// proxy");
+    const char *at = memrchr(rest.data, '@', rest.size);
+    if (at) {
+        upstream->authorization =
+            basic_authorization(span_take(&rest, (size_t)(at - rest.data)), arena);
+        span_take(&rest, 1);
+    }
+    if (target_parse(&upstream->target, span_take_until(&rest, "/")) < 0)
+        return fail(err, E_UPSTREAM_PROXY_INVALID, "HTTPS_PROXY has no valid host and port");
+    if (upstream->target.port == 0)
+        upstream->target.port = 80;
+    upstream->exceptions = arena_copy(arena, exceptions ? exceptions : "");
+    return !upstream->exceptions || (at && !upstream->authorization) ? fail_memory(err) : 0;
+}
+
+/* "*", a range of addresses, or a host with its subdomains, with or without a port. */
+static bool is_excepted(struct span entry, const struct target *target)
+{
+    struct address_range range;
+    struct target excepted;
+    char text[64] = "";
+
+    if (span_equals_nocase(entry, "*"))
+        return true;
+    text_append(text, sizeof(text), "%.*s", (int)entry.size, entry.data);
+    if (address_range_parse(text, &range) == 0)
+        return target_is_address(target) && address_in_range(&target->address, &range);
+    if (!span_take_prefix_nocase(&entry, "*."))
+        span_take_prefix_nocase(&entry, ".");
+    if (target_parse(&excepted, entry) < 0 || (excepted.port && excepted.port != target->port))
+        return false;
+    return target_same_host(&excepted, target) ||
+           (!target_is_address(&excepted) && name_is_below(target->name, excepted.name));
+}
+
+bool upstream_carries(const struct upstream *upstream, const struct target *target)
+{
+    if (!upstream->is_set || target_is_loopback(target))
+        return false;
+    for (struct span rest = span_of(upstream->exceptions); rest.size > 0; span_take(&rest, 1))
+        if (is_excepted(span_take_until(&rest, ", \t"), target))
+            return false;
+    return true;
+}

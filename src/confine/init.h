@@ -1,6 +1,0 @@
-#pragma once
-
-#include "confine/launch.h"
-
-/* The life of PID 1, from the moment that its namespaces were made. */
-_Noreturn void init_main(const struct launch *launch, int channel);

@@ -1,0 +1,179 @@
+#include "frontend/cli/cli.h"
+
+#include "base/path.h"
+#include "base/path_set.h"
+#include "base/text.h"
+#include "frontend/cli/review.h"
+#include "runtime/result.h"
+#include "workspace/stage/apply.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool touches_a_tree(const struct manifest *manifest, const char *path)
+{
+    for (size_t i = 0; i < manifest->tree_count; i++)
+        if (path_within(path, manifest->trees[i].path) ||
+            path_within(manifest->trees[i].path, path))
+            return true;
+    return false;
+}
+
+/* Links count only on the way to a tree: in it, a path may exist in the stage alone. */
+static int locate(struct review *review, const char **typed)
+{
+    const struct manifest *manifest = &review->store.manifest;
+    struct arena *arena = &review->store.arena;
+    char *path = arena_format(arena, "%s/%s", **typed == '/' ? "" : review->cwd, *typed);
+    char real[PATH_MAX];
+
+    if (!path)
+        return fail_memory(&review->error);
+    path_clean(path);
+    const char *found = path;
+    const char *rest = path;
+    for (size_t length; !touches_a_tree(manifest, found);) {
+        if (!path_next(&rest, &length))
+            return fail(&review->error, E_USAGE, "%s is in none of the stage's trees", path);
+        const char *start = arena_format(arena, "%.*s", (int)(rest - path), path);
+        if (!start || (realpath(start, real) && !(found = arena_format(arena, "%s%s", real, rest))))
+            return fail_memory(&review->error);
+    }
+    *typed = found;
+    return 0;
+}
+
+static int locate_paths(struct review *review)
+{
+    for (size_t i = 0; i < review->paths.count; i++)
+        if (locate(review, &review->paths.items[i]) < 0)
+            return -1;
+    path_set_reduce(&review->paths);
+    return 0;
+}
+
+static bool is_applied(const struct item *item)
+{
+    return item->is_chosen && item->is_change;
+}
+
+static bool is_held(const struct item *item)
+{
+    return item->is_held;
+}
+
+static bool is_conflict(const struct item *item)
+{
+    return item->is_chosen && item->is_conflict;
+}
+
+static size_t count(const struct survey *survey, bool (*wanted)(const struct item *item))
+{
+    size_t total = 0;
+
+    for (size_t i = 0; i < survey->count; i++)
+        total += wanted(survey->items[i]);
+    return total;
+}
+
+static int refuse_conflicts(struct review *review, size_t conflicts)
+{
+    size_t first = 0;
+
+    while (!is_conflict(review->survey.items[first]))
+        first++;
+    error_set(&review->error, E_STAGE_CONFLICT, "nothing was applied: the host has changed %s",
+              review->survey.items[first]->path);
+    if (conflicts > 1)
+        text_append(review->error.message, sizeof(review->error.message), " and %zu more",
+                    conflicts - 1);
+    return -1;
+}
+
+static int apply(struct review *review)
+{
+    struct survey *survey = &review->survey;
+    size_t conflicts = apply_choose(survey, &review->paths, review->flags & REVIEW_ALLOW_PROTECTED);
+
+    if (apply_clear_spares(survey, &review->error) < 0)
+        return -1;
+    return conflicts ? refuse_conflicts(review, conflicts) : apply_chosen(survey, &review->error);
+}
+
+static void print_each(const struct review *review, const char *label,
+                       bool (*wanted)(const struct item *item))
+{
+    for (size_t i = 0; i < review->survey.count; i++) {
+        if (!wanted(review->survey.items[i]))
+            continue;
+        fprintf(stderr, "pinfold: %s: ", label);
+        review_print_path(review, review->survey.items[i], stderr);
+        fputc('\n', stderr);
+    }
+}
+
+static bool is_new_git_config(const struct item *item)
+{
+    return item->is_held && !item->host.mode && item->parent && item->parent->is_git_directory &&
+           strcmp(path_name(item->path), "config") == 0;
+}
+
+static void print_outcome(const struct review *review)
+{
+    size_t applied = count(&review->survey, is_applied);
+
+    printf("applied %zu change%s\n", applied, applied == 1 ? "" : "s");
+    if (fflush(stdout) != 0 || count(&review->survey, is_held) == 0)
+        return;
+    print_each(review, "held back", is_held);
+    if (count(&review->survey, is_new_git_config) > 0)
+        fputs("pinfold: a new git repository lacks its config, and so its remotes; "
+              "`git init` there writes a plain one\n",
+              stderr);
+    fputs("pinfold: the host may run or obey these; look at them, then: pinfold apply ", stderr);
+    print_escaped(stderr, shell_quote(review->stage).text);
+    fputs(" --allow-protected [PATH...]\n", stderr);
+}
+
+static int print_json(const struct review *review, bool failed)
+{
+    OWNED_JSON json_t *object =
+        json_pack("{si so so so so}", "version", 1, "applied",
+                  failed ? json_array() : review_to_json(review, is_applied), "held",
+                  review_to_json(review, is_held), "conflicts", review_to_json(review, is_conflict),
+                  "error", failed ? json_from_error(&review->error) : json_null());
+    int status = cli_finish_output(json_print_line(stdout, object) < 0);
+
+    return failed ? EXIT_NOT_STARTED : status;
+}
+
+static int print_help(void)
+{
+    puts("Usage: pinfold apply STAGE [--allow-protected] [--json] [PATH...]\n\n"
+         "Makes the stage's changes on the host: all, or those at and below each PATH.\n"
+         "Refuses if the host has changed one of those paths meanwhile.\n\n"
+         "  --allow-protected        also apply paths that the host may run or obey\n"
+         "  --json                   print the outcome as JSON");
+    return cli_finish_output(false);
+}
+
+int apply_main(int argc, char **argv)
+{
+    SCOPED(review_release) struct review review = {.store = STORE_NONE};
+
+    (void)argc;
+    if (review_parse(&review, argv, REVIEW_JSON | REVIEW_ALLOW_PROTECTED | REVIEW_PATHS) < 0)
+        return review_refuse(&review);
+    if (review.flags & REVIEW_HELP)
+        return print_help();
+    bool failed =
+        review_open(&review, STORE_WRITE) < 0 || locate_paths(&review) < 0 || apply(&review) < 0;
+    if (review.flags & REVIEW_JSON)
+        return print_json(&review, failed);
+    if (failed) {
+        print_each(&review, "conflict", is_conflict);
+        return review_refuse(&review);
+    }
+    print_outcome(&review);
+    return cli_finish_output(false);
+}

@@ -1,0 +1,245 @@
+#include "frontend/cli/cli.h"
+
+#include "base/text.h"
+#include "frontend/cli/invocation.h"
+#include "tools/learn/lesson.h"
+#include "tools/learn/output.h"
+#include "tools/learn/spell.h"
+#include "tools/learn/trial.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#define TAKES (TAKES_POLICY | TAKES_COMMAND | TAKES_JSON | TAKES_OUTPUT | TAKES_LIFELINE)
+
+struct learning {
+    struct session session; /* its policy is the trial's */
+    struct policy own;
+    struct output output;
+    struct lesson lesson;
+    json_t *document;
+    bool home_was_read_only;
+};
+
+static void learning_release(struct learning *learning)
+{
+    json_decref(learning->document);
+    lesson_release(&learning->lesson);
+    session_release(&learning->session);
+    policy_release(&learning->own);
+}
+
+static int print_help(void)
+{
+    puts("Usage: pinfold learn [POLICY] [-o FILE] [--json] [--] COMMAND [ARG...]\n\n"
+         "Runs COMMAND once, with the host readable, secrets masked and writes dropped, and\n"
+         "writes a policy for what it used. Review that policy: the command chose what is in it.");
+    arguments_print_help(TAKES, stdout);
+    puts("\nExit status: as for `pinfold run`.");
+    return cli_finish_output(false);
+}
+
+static int prepare(struct learning *learning)
+{
+    struct session *session = &learning->session;
+    struct error *err = &session->result.error;
+    SCOPED(plan_release) struct plan plan = {0};
+
+    learning->own = session->arguments.policy;
+    session->arguments.policy.arena = (struct arena){0};
+    if (learning->own.backend == BACKEND_LANDLOCK)
+        return fail(err, E_POLICY_UNENFORCEABLE,
+                    "learning drops the command's writes, which the Landlock backend cannot do");
+    if (host_describe(&session->host, learning->own.user, &learning->own.arena, err) < 0 ||
+        output_prepare(&learning->output, session->arguments.output, &learning->own, &session->host,
+                       err) < 0)
+        return -1;
+    /* The trial's wider policy could hide a fault that would only show once the command has run. */
+    return launch_plan(&plan, &learning->own, &session->host, err);
+}
+
+static int plan_trial(struct learning *learning)
+{
+    struct session *session = &learning->session;
+
+    result_release(&session->result);
+    plan_release(&session->plan);
+    policy_release(&session->arguments.policy);
+    session->result = (struct result){0};
+    session->plan = (struct plan){0};
+    if (trial_derive(&session->arguments.policy, &learning->own, &session->result.error) < 0)
+        return -1;
+    return session_plan(session);
+}
+
+/* A launch closes the descriptors that it passes on, even if it then fails. */
+static int run_and_keep_descriptors(struct session *session, char **argv)
+{
+    const struct descriptors *kept = &session->arguments.policy.keep_fds;
+    int *copies = arena_alloc(&session->plan.arena, kept->count + 1, sizeof(*copies));
+
+    if (!copies)
+        return -1;
+    for (size_t i = 0; i < kept->count; i++)
+        copies[i] = fcntl(kept->items[i], F_DUPFD_CLOEXEC, ANSWER_FD + 1);
+    session_run(session, argv, session->arguments.command);
+    for (size_t i = 0; i < kept->count; i++) {
+        (void)dup2(copies[i], kept->items[i]);
+        fd_close(&copies[i]);
+    }
+    return 0;
+}
+
+/* Fails only if the command has not started. */
+static int run_with_open_home(struct session *session, char **argv)
+{
+    struct error *err = &session->result.error;
+
+    if (trial_open_home(&session->arguments.policy, &session->plan, err) < 0)
+        return -1;
+    plan_release(&session->plan);
+    session->plan = (struct plan){0};
+    if (session_plan(session) < 0 || run_and_keep_descriptors(session, argv) < 0)
+        return -1;
+    return !session->result.enforced && err->code == E_STAGE_UNSUPPORTED ? -1 : 0;
+}
+
+static int run_trial(struct learning *learning, char **argv)
+{
+    struct session *session = &learning->session;
+
+    if (plan_trial(learning) < 0)
+        return -1;
+    const struct entry *home = plan_find_mount(&session->plan, session->plan.home);
+    if (!home || !home->writable) {
+        if (run_with_open_home(session, argv) == 0)
+            return 0;
+        learning->home_was_read_only = true;
+        if (plan_trial(learning) < 0)
+            return -1;
+    }
+    session_run(session, argv, session->arguments.command);
+    return 0;
+}
+
+/* While stdout is kept for the policy, the command's goes to stderr. */
+static int run_apart(struct learning *learning, char **argv)
+{
+    struct error *err = &learning->session.result.error;
+
+    if (learning->session.orders.capture || learning->output.fd != STDOUT_FILENO)
+        return run_trial(learning, argv);
+    OWNED_FD int saved = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, ANSWER_FD + 1);
+    if (saved < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+        return fail_setup(err, "cannot set standard output aside");
+    int outcome = run_trial(learning, argv);
+    return dup2(saved, STDOUT_FILENO) < 0 ? fail_setup(err, "cannot restore standard output")
+                                          : outcome;
+}
+
+static int write_policy(struct learning *learning, struct error *err)
+{
+    const struct session *session = &learning->session;
+    const struct result *result = &session->result;
+    const struct output *output = &learning->output;
+    struct evidence evidence = {result->trace, result->changes, result->ledger};
+
+    if (lesson_draw(&learning->lesson, &learning->own, &session->host, &evidence, err) < 0)
+        return -1;
+    learning->document =
+        policy_spell(&learning->lesson.policy, &session->host, output->place.directory, err);
+    if (!learning->document)
+        return -1;
+    if (session->arguments.json && output->fd == STDOUT_FILENO)
+        return 0;
+    return output_write(output, learning->document, err);
+}
+
+static bool may_be_incomplete(const struct result *result)
+{
+    return result->status != STATUS_OK || result->trace.uses_omitted > 0 ||
+           result_count_omitted_denials(result) > 0;
+}
+
+static json_t *wishes_to_json(const struct lesson *lesson)
+{
+    OWNED_JSON json_t *list = json_array();
+
+    for (size_t i = 0; i < lesson->wish_count; i++) {
+        const struct refused_wish *wish = &lesson->wishes[i];
+        json_t *object =
+            json_pack("{ss so}", "kind", wish->kind, "reason", json_lossy_string(wish->reason));
+        if (json_array_append_new(list, object) < 0 ||
+            json_set_bytes(object, "target", wish->target, strlen(wish->target)) < 0)
+            return NULL;
+    }
+    return json_incref(list);
+}
+
+static int print_json(const struct learning *learning)
+{
+    const struct result *result = &learning->session.result;
+    /* clang-format off */
+    OWNED_JSON json_t *object = json_pack("{sO? sb so sI so}",
+        "policy", learning->document,
+        "incomplete", may_be_incomplete(result),
+        "refused", wishes_to_json(&learning->lesson),
+        "refused_omitted", (json_int_t)learning->lesson.wishes_omitted,
+        "result", result_to_json(result, true));
+    /* clang-format on */
+    int status = cli_finish_output(json_print_line(stdout, object) < 0);
+
+    return status ? status : result->exit_code;
+}
+
+static void print_advice(const struct learning *learning)
+{
+    const struct lesson *lesson = &learning->lesson;
+
+    for (size_t i = 0; i < lesson->wish_count; i++) {
+        fprintf(stderr, "pinfold: refused wish: %s ", lesson->wishes[i].kind);
+        print_escaped(stderr, lesson->wishes[i].target);
+        fputs(" (", stderr);
+        print_escaped(stderr, lesson->wishes[i].reason);
+        fputs(")\n", stderr);
+    }
+    if (lesson->wishes_omitted > 0)
+        fprintf(stderr, "pinfold: and %zu more refused attempts\n", lesson->wishes_omitted);
+    if (learning->home_was_read_only)
+        fputs("pinfold: the home directory could not be overlaid, so it was read-only\n", stderr);
+    if (may_be_incomplete(&learning->session.result))
+        fputs("pinfold: the command failed or touched too much, so the policy may be incomplete; "
+              "to go further, learn again with it as --policy\n",
+              stderr);
+    fputs("pinfold: review the policy before you use it: the command chose what is in it\n",
+          stderr);
+}
+
+int learn_main(int argc, char **argv)
+{
+    SCOPED(learning_release) struct learning learning = {0};
+    struct session *session = &learning.session;
+    struct result *result = &session->result;
+    struct error err;
+
+    (void)argc;
+    bool failed = session_parse(session, argv, TAKES) < 0;
+    if (!failed && session->arguments.help)
+        return print_help();
+    session->orders.capture = session->arguments.json;
+    if (failed || prepare(&learning) < 0 || run_apart(&learning, argv) < 0)
+        result_fail(result);
+    bool has_run = result->enforced && result->error.code != E_COMMAND_NOT_FOUND &&
+                   result->error.code != E_COMMAND_NOT_EXECUTABLE;
+    bool is_written = has_run && write_policy(&learning, &err) == 0;
+    if (has_run && !is_written)
+        result_fail_afterwards(result, &err);
+    if (session->arguments.json)
+        return print_json(&learning);
+    if (result->error.code != E_NONE)
+        cli_print_error(&result->error);
+    if (is_written)
+        print_advice(&learning);
+    return result->exit_code;
+}

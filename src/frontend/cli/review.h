@@ -1,0 +1,40 @@
+/* What diff, apply and discard share. */
+#pragma once
+
+#include "base/json.h"
+#include "workspace/stage/survey.h"
+
+enum review_flag {
+    REVIEW_HELP = 1 << 0,
+    REVIEW_JSON = 1 << 1,
+    REVIEW_PATCH = 1 << 2,
+    REVIEW_ALLOW_PROTECTED = 1 << 3,
+    REVIEW_PATHS = 1 << 4, /* words may follow the stage */
+};
+
+struct review {
+    unsigned flags;
+    const char *stage;
+    struct strings paths; /* as typed */
+    char cwd[PATH_MAX];   /* empty if it is not known */
+    struct store store;
+    struct survey survey;
+    struct error error;
+};
+
+/* `review` starts with STORE_NONE and zeroes. Its `flags` are set even on failure. */
+int review_parse(struct review *review, char **argv, unsigned takes) MUST_CHECK;
+
+/* Opens the stage and surveys it. */
+int review_open(struct review *review, enum store_use use) MUST_CHECK;
+void review_release(struct review *review);
+
+/* Prints the error, and returns the exit status. */
+int review_refuse(const struct review *review);
+
+/* Escaped, and relative to the current directory if it lies there. */
+void review_print_path(const struct review *review, const struct item *item, FILE *out);
+
+/* The changes that `wanted` picks. */
+json_t *review_to_json(const struct review *review,
+                       bool (*wanted)(const struct item *item)) MUST_CHECK;

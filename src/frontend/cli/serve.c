@@ -1,0 +1,110 @@
+#include "frontend/cli/cli.h"
+
+#include "base/units.h"
+#include "frontend/serve/reply.h"
+#include "frontend/serve/server.h"
+#include "frontend/serve/worker.h"
+#include "sandbox/linux/resources.h"
+
+#include <sched.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define TAKES (TAKES_POLICY | TAKES_POOL | TAKES_LIFELINE)
+#define DEFAULT_POOL 4
+
+static int print_help(void)
+{
+    puts("Usage: pinfold serve [POLICY] [--pool N] [--jobs N]\n\n"
+         "Reads requests as JSON lines, and writes each result as a line with its id. Each runs\n"
+         "in a new sandbox that was built ahead. The workspace is scratch, unless the policy\n"
+         "names one. A request may also have \"stdin\", \"env\" and \"timeout\".\n\n"
+         "  {\"id\": 1, \"argv\": [\"ls\"]}\n"
+         "  {\"id\": 1, \"cancel\": true}");
+    arguments_print_help(TAKES, stdout);
+    return cli_finish_output(false);
+}
+
+static int read_count(const char *flag, const char *text, size_t least, size_t most, size_t *count,
+                      struct error *err)
+{
+    uint64_t value = *count;
+
+    if (text && (parse_whole(text, most, &value) < 0 || value < least))
+        return fail(err, E_USAGE, "--%s takes a whole number from %zu to %zu", flag, least, most);
+    *count = MIN(value, most);
+    return 0;
+}
+
+static size_t count_cores(void)
+{
+    cpu_set_t set;
+
+    return sched_getaffinity(0, sizeof(set), &set) < 0 ? 1 : (size_t)CPU_COUNT(&set);
+}
+
+static int refuse_unshareable(const struct policy *policy, struct error *err)
+{
+    const char *flag = policy->stage.text                  ? "--stage"
+                       : policy->network.publish.count > 0 ? "--publish"
+                       : policy->keep_fds.count > 0        ? "--keep-fd"
+                                                           : NULL;
+
+    return flag ? fail(err, E_POLICY_INVALID,
+                       "%s is for one run at a time, so a server cannot take it", flag)
+                : 0;
+}
+
+/* On cgroup v2 a place can be had only now, while the server is one process. */
+static int reserve_cgroups(const struct plan *plan, struct cgroup **place, struct error *err)
+{
+    struct cgroup_limits limits = resources_for_cgroup(plan);
+
+    if (!limits.memory && !limits.pids && !limits.millicpus)
+        return 0;
+    if (!(*place = cgroup_create(&limits, err)))
+        return -1;
+    cgroup_keep_only_place(*place);
+    return 0;
+}
+
+/* The plan is made only to refuse a bad policy at once. */
+static int prepare(struct session *session, struct service *service)
+{
+    const struct arguments *arguments = &session->arguments;
+    struct error *err = &session->result.error;
+
+    if (read_count("pool", arguments->pool, 0, SERVE_MAX_POOL, &service->pool, err) < 0)
+        return -1;
+    service->jobs = MAX(service->pool, 2 * count_cores());
+    if (read_count("jobs", arguments->jobs, 1, SERVE_MAX_JOBS, &service->jobs, err) < 0 ||
+        refuse_unshareable(&arguments->policy, err) < 0)
+        return -1;
+    service->lifeline = session->orders.lifeline ? session->orders.lifeline : -1;
+    int outcome = session_plan(session);
+    plan_wipe_secrets(&session->plan);
+    return outcome;
+}
+
+int serve_main(int argc, char **argv)
+{
+    SCOPED(session_release) struct session session = {0};
+    struct workshop workshop = {&session, argv};
+    struct service service = {&session.arguments.policy, DEFAULT_POOL, .work = worker_work,
+                              &workshop};
+    struct cgroup *place = NULL;
+    struct error *err = &session.result.error;
+
+    (void)argc;
+    bool failed = session_parse(&session, argv, TAKES) < 0;
+    if (!failed && session.arguments.help)
+        return print_help();
+    if (failed || prepare(&session, &service) < 0 ||
+        reserve_cgroups(&session.plan, &place, err) < 0) {
+        (void)!reply_with_error(STDOUT_FILENO, "null", err);
+        return cli_refuse(err, false);
+    }
+    failed = server_run(&service, err) < 0;
+    cgroup_remove(place);
+    return failed ? cli_refuse(err, false) : 0;
+}

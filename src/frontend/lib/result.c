@@ -1,0 +1,226 @@
+#include "frontend/lib/result.h"
+
+#include "base/base64.h"
+#include "base/io.h"
+#include "frontend/lib/result_fields.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#define EXIT_NOT_STARTED 125
+
+static const char *string_at(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+static int read_stream(struct pinfold_result *result, const char *key, const char *exact_key,
+                       struct captured *stream)
+{
+    const json_t *text = json_object_get(result->document, key);
+    const char *encoded = string_at(result->document, exact_key);
+
+    *stream = (struct captured){json_string_value(text), json_string_length(text)};
+    if (!encoded)
+        return 0;
+    char *bytes = arena_alloc(&result->arena, strlen(encoded) + 1, 1);
+    ssize_t size = bytes ? base64_decode(encoded, bytes) : -1;
+    *stream = (struct captured){bytes, (size_t)size};
+    return size < 0 ? -1 : 0;
+}
+
+static int read_outcome(struct pinfold_result *result)
+{
+    const char *status = string_at(result->document, "status");
+    const json_t *exit_code = json_object_get(result->document, "exit_code");
+
+    if (!status || !json_is_integer(exit_code))
+        return -1;
+    /* A status that only a newer pinfold knows counts as an error. */
+    while (result->status < PINFOLD_STATUS_ERROR &&
+           strcmp(status, pinfold_status_get_name(result->status)) != 0)
+        result->status++;
+    result->exit_code = (int)json_integer_value(exit_code);
+    if (read_stream(result, "stdout", "stdout_base64", &result->output) < 0)
+        return -1;
+    return read_stream(result, "stderr", "stderr_base64", &result->errors);
+}
+
+/* Findings have no status. This gives them the one that matches the exit status of the command. */
+static void judge_findings(struct pinfold_result *result, const json_t *probes)
+{
+    enum error_code code = result->code ? code_from_name(result->code) : E_NONE;
+
+    if (result->code) {
+        bool refused = code != E_NONE && !code_info(code)->is_failure;
+        result->status = refused ? PINFOLD_STATUS_REFUSED : PINFOLD_STATUS_ERROR;
+        result->exit_code = EXIT_NOT_STARTED;
+        return;
+    }
+    for (size_t i = 0; i < json_array_size(probes); i++) {
+        const char *state = string_at(json_array_get(probes, i), "state");
+        if (!state || (strcmp(state, "proved") != 0 && strcmp(state, "unsupported") != 0)) {
+            result->status = PINFOLD_STATUS_NONZERO;
+            result->exit_code = 1;
+        }
+    }
+}
+
+/*
+ * Parses all but a tool's answer, which may hold what Jansson cannot. The first match is the key:
+ * in a string the quotes would be escaped, and only the answer has keys of the tool's choosing.
+ */
+static json_t *parse_without_answer(struct pinfold_result *result, char *text, size_t size)
+{
+    static const char KEY[] = ", \"answer\": ";
+    char *key = strstr(text, KEY);
+
+    if (!key || text[size - 1] != '}')
+        return json_loadb(text, size, JSON_ALLOW_NUL, NULL);
+    char *answer = arena_copy(&result->arena, key + strlen(KEY));
+    if (!answer)
+        return NULL;
+    answer[strlen(answer) - 1] = '\0';
+    result->answer = answer;
+    *key = '}';
+    json_t *document = json_loadb(text, (size_t)(key - text) + 1, JSON_ALLOW_NUL, NULL);
+    *key = KEY[0];
+    return document;
+}
+
+/* `text` lies in the result's arena. */
+static int parse(struct pinfold_result *result, enum job job, char *text)
+{
+    size_t size = strlen(text);
+
+    result->json = text;
+    result->document = job == JOB_TOOL ? parse_without_answer(result, text, size)
+                                       : json_loadb(text, size, JSON_ALLOW_NUL, NULL);
+    const json_t *error = json_object_get(result->document, "error");
+    const json_t *probes = json_object_get(result->document, "probes");
+    result->code = string_at(error, "code");
+    result->message = string_at(error, "message");
+    result->hint = string_at(error, "hint");
+    if (job == JOB_PLAN && json_is_array(json_object_get(result->document, "entries")))
+        return 0;
+    if (job == JOB_PROBE && json_is_array(probes)) {
+        judge_findings(result, probes);
+        return 0;
+    }
+    return read_outcome(result);
+}
+
+static int load(struct pinfold_result *result, enum job job, int fd, struct error *err)
+{
+    struct stat status;
+
+    if (fstat(fd, &status) < 0)
+        return fail_errno(err, E_SUPERVISION_FAILED, "cannot read pinfold's result");
+    size_t size = (size_t)status.st_size;
+    if (size == 0)
+        return fail(err, E_SUPERVISION_FAILED, "pinfold ended without a result");
+    char *text = arena_alloc(&result->arena, size, 1);
+    /* Unlike a read, this leaves alone the offset, which other threads and forks share. */
+    void *view = text ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0) : MAP_FAILED;
+    if (view == MAP_FAILED)
+        return fail_errno(err, E_SUPERVISION_FAILED, "cannot read pinfold's result");
+    memcpy(text, view, size);
+    munmap(view, size);
+    bool is_whole = text[size - 1] == '\n';
+    text[size - 1] = '\0';
+    if (!is_whole || parse(result, job, text) < 0)
+        return fail(err, E_SUPERVISION_FAILED, "pinfold's result is cut short or malformed");
+    return 0;
+}
+
+struct pinfold_result *result_read(enum job job, int fd, struct error *err)
+{
+    struct pinfold_result *result = calloc(1, sizeof(*result));
+
+    if (!result)
+        error_set(err, E_SUPERVISION_FAILED, "out of memory for pinfold's result");
+    else if (load(result, job, fd, err) == 0)
+        return result;
+    pinfold_result_free(result);
+    return NULL;
+}
+
+/* Takes `error`. */
+static json_t *outcome_to_json(enum job job, enum pinfold_status status, json_t *error)
+{
+    bool cancelled = status == PINFOLD_STATUS_CANCELLED;
+    /* clang-format off */
+    OWNED_JSON json_t *object = json_pack(
+        "{si ss si so sn sb ss s{sf sf si} s[] s[] s[] si s[] si s[] so}",
+        "version", 1,
+        "status", pinfold_status_get_name(status),
+        "exit_code", cancelled ? 128 + SIGTERM : EXIT_NOT_STARTED,
+        "signal", cancelled ? json_integer(SIGTERM) : json_null(),
+        "limit",
+        "truncated", false,
+        "backend", "namespace",
+        "usage", "wall_ms", 0.0, "cpu_ms", 0.0, "max_rss_kb", 0,
+        "enforced", "not_enforced", "denials", "denials_omitted", 0,
+        "changes", "changes_omitted", 0, "warnings",
+        "error", error);
+    /* clang-format on */
+    OWNED_JSON json_t *streams = json_pack("{ss si ss si}", "stdout", "", "stdout_omitted", 0,
+                                           "stderr", "", "stderr_omitted", 0);
+
+    if ((job != JOB_SPAWN && json_object_update(object, streams) < 0) ||
+        (job == JOB_TOOL && json_object_set_new(object, "answer", json_null()) < 0))
+        return NULL;
+    return json_incref(object);
+}
+
+static struct pinfold_result *make(enum job job, enum pinfold_status status, json_t *error)
+{
+    OWNED_JSON json_t *object = outcome_to_json(job, status, error);
+    struct pinfold_result *result = calloc(1, sizeof(*result));
+    char *text = result ? json_to_text(object, &result->arena) : NULL;
+
+    if (text && parse(result, job, text) == 0)
+        return result;
+    pinfold_result_free(result);
+    return result_out_of_memory();
+}
+
+struct pinfold_result *result_of_error(enum job job, const struct error *err)
+{
+    return make(job,
+                code_info(err->code)->is_failure ? PINFOLD_STATUS_ERROR : PINFOLD_STATUS_REFUSED,
+                json_from_error(err));
+}
+
+struct pinfold_result *result_of_cancellation(enum job job)
+{
+    return make(job, PINFOLD_STATUS_CANCELLED, json_null());
+}
+
+struct pinfold_result *result_out_of_memory(void)
+{
+    static struct pinfold_result shared = {
+        .status = PINFOLD_STATUS_ERROR,
+        .exit_code = EXIT_NOT_STARTED,
+        .code = "supervision_failed",
+        .message = "out of memory",
+        .hint = "free some memory",
+        .json = "{\"version\": 1, \"status\": \"error\", \"exit_code\": 125, \"error\": {\"code\": "
+                "\"supervision_failed\", \"message\": \"out of memory\", \"hint\": \"free some "
+                "memory\"}}",
+    };
+
+    return &shared;
+}
+
+void pinfold_result_free(struct pinfold_result *result)
+{
+    if (!result || result == result_out_of_memory())
+        return;
+    json_decref(result->document);
+    arena_release(&result->arena);
+    free(result);
+}

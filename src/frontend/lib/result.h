@@ -1,0 +1,22 @@
+/* Results: read from what pinfold wrote, or made here in the same shape. */
+#pragma once
+
+#include "base/error.h"
+#include "frontend/lib/public.h"
+
+/* What pinfold was asked for, and so what it writes. */
+enum job {
+    JOB_RUN,
+    JOB_SPAWN,
+    JOB_TOOL,
+    JOB_PLAN,
+    JOB_PROBE
+};
+
+/* NULL, with `err` set, unless the file holds all that `job` should have written. */
+struct pinfold_result *result_read(enum job job, int fd, struct error *err) MUST_CHECK;
+
+/* These never return NULL. */
+struct pinfold_result *result_of_error(enum job job, const struct error *err) MUST_CHECK;
+struct pinfold_result *result_of_cancellation(enum job job) MUST_CHECK;
+struct pinfold_result *result_out_of_memory(void) MUST_CHECK;

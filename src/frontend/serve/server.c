@@ -1,0 +1,260 @@
+#include "frontend/serve/server.h"
+
+#include "base/io.h"
+#include "base/units.h"
+#include "frontend/serve/backlog.h"
+#include "frontend/serve/lines.h"
+#include "frontend/serve/reply.h"
+#include "frontend/serve/request.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* Building a sandbox would take a core from a short command, so it waits for this long. */
+#define REFILL_DELAY_MS 3
+
+struct worker {
+    int socket;
+    char *id; /* of its request */
+    struct lines reply;
+};
+
+struct server {
+    const struct service *service;
+    struct fork_server fork_server;
+    struct lines input;
+    struct backlog backlog;
+    int idle[SERVE_MAX_POOL]; /* sockets, the oldest first */
+    size_t idle_count;
+    struct worker busy[SERVE_MAX_JOBS];
+    size_t busy_count;
+    double refill_at;  /* or 0 */
+    int input_failure; /* errnos */
+    int output_failure;
+    bool has_lost_fork_server;
+};
+
+static void check_output(struct server *server, int outcome)
+{
+    if (outcome < 0 && !server->output_failure)
+        server->output_failure = errno;
+}
+
+static struct worker *find_busy(struct server *server, const char *id)
+{
+    for (size_t i = 0; i < server->busy_count; i++)
+        if (strcmp(server->busy[i].id, id) == 0)
+            return &server->busy[i];
+    return NULL;
+}
+
+/* One that is neither running nor waiting has had its result, and gets no second line. */
+static void cancel(struct server *server, const char *id)
+{
+    const struct worker *worker = find_busy(server, id);
+    struct result result = {.backend = server->service->policy->backend,
+                            STATUS_CANCELLED,
+                            EXIT_SIGNAL_BASE + SIGTERM,
+                            SIGTERM};
+
+    if (worker)
+        shutdown(worker->socket, SHUT_WR);
+    else if (backlog_remove(&server->backlog, id))
+        check_output(server, reply_with_result(STDOUT_FILENO, id, &result));
+}
+
+/* A worker that has died while it waited shows by refusing the line. */
+static int send_to_worker(struct server *server, struct span line, struct error *err)
+{
+    while (server->idle_count > 0) {
+        OWNED_FD int socket = server->idle[0];
+        memmove(server->idle, server->idle + 1, --server->idle_count * sizeof(*server->idle));
+        if (line_write(socket, line, span_of("")) == 0)
+            return fd_take(&socket);
+    }
+    int socket = fork_server_order(&server->fork_server, err);
+    /* If this fails, the reply says why. */
+    if (socket >= 0)
+        (void)!line_write(socket, line, span_of(""));
+    return socket;
+}
+
+static void dispatch(struct server *server, const char *id, struct span line)
+{
+    OWNED_MEMORY char *copy = strdup(id);
+    struct error err;
+    int socket = copy ? send_to_worker(server, line, &err) : fail_memory(&err);
+
+    if (socket < 0) {
+        check_output(server, reply_with_error(STDOUT_FILENO, id, &err));
+        return;
+    }
+    server->busy[server->busy_count++] = (struct worker){socket, copy, .reply.longest = SIZE_MAX};
+    copy = NULL;
+    if (!server->refill_at)
+        server->refill_at = clock_ms() + REFILL_DELAY_MS;
+}
+
+static int accept_request(struct server *server, struct request *request, struct span line,
+                          struct error *err)
+{
+    if (request_parse(request, line, server->service->policy, err) < 0)
+        return -1;
+    if (request->cancels) {
+        cancel(server, request->id);
+    } else if (find_busy(server, request->id) || backlog_has(&server->backlog, request->id)) {
+        return fail(err, E_REQUEST_INVALID, "the id %s is in use", request->id);
+    } else if (server->busy_count < server->service->jobs && server->backlog.count == 0) {
+        dispatch(server, request->id, line);
+    } else if (backlog_add(&server->backlog, request->id, line) < 0) {
+        return fail_memory(err);
+    }
+    return 0;
+}
+
+static void take_line(struct server *server, struct span line)
+{
+    SCOPED(request_release) struct request request = {0};
+    struct error err;
+
+    if (!line.overrun && span_has_only(line, " \t\r"))
+        return;
+    if (accept_request(server, &request, line, &err) == 0)
+        return;
+    /* An id that is in use has a result coming, and this must not pass for it. */
+    bool is_taken = find_busy(server, request.id) || backlog_has(&server->backlog, request.id);
+    check_output(server, reply_with_error(STDOUT_FILENO, is_taken ? "null" : request.id, &err));
+}
+
+/* Returns whether more input is wanted. */
+static bool advance(struct server *server)
+{
+    struct span line;
+
+    for (;;) {
+        while (server->backlog.count > 0 && server->busy_count < server->service->jobs) {
+            const struct waiting *first = server->backlog.first;
+            dispatch(server, first->id, first->line);
+            backlog_remove(&server->backlog, first->id);
+        }
+        if (backlog_is_full(&server->backlog) || server->output_failure)
+            return false;
+        if (!lines_take(&server->input, &line))
+            return !server->input.has_ended;
+        take_line(server, line);
+    }
+}
+
+static void refill(struct server *server)
+{
+    struct error ignored;
+    int socket;
+
+    server->refill_at = 0;
+    while (server->idle_count < server->service->pool &&
+           !(server->input.has_ended && server->idle_count >= server->backlog.count) &&
+           (socket = fork_server_order(&server->fork_server, &ignored)) >= 0)
+        server->idle[server->idle_count++] = socket;
+}
+
+static void dismiss(struct worker *worker)
+{
+    fd_close(&worker->socket);
+    free(worker->id);
+    lines_release(&worker->reply);
+}
+
+static void hear_worker(struct server *server, struct worker *worker)
+{
+    struct error err;
+    struct span line;
+
+    lines_fill(&worker->reply, worker->socket);
+    if (worker->reply.has_ended) {
+        error_set(&err, E_SUPERVISION_FAILED, "the request's supervisor died");
+        check_output(server, reply_with_error(STDOUT_FILENO, worker->id, &err));
+    } else if (lines_take(&worker->reply, &line)) {
+        check_output(server, reply_with_line(STDOUT_FILENO, worker->id, line));
+    } else {
+        return;
+    }
+    dismiss(worker);
+    *worker = server->busy[--server->busy_count];
+}
+
+static int wait_and_serve(struct server *server, bool wants_input)
+{
+    struct pollfd events[3 + SERVE_MAX_JOBS];
+    size_t count = server->busy_count;
+
+    events[0] = (struct pollfd){wants_input ? STDIN_FILENO : -1, POLLIN, 0};
+    events[1] = (struct pollfd){STDOUT_FILENO, 0, 0};
+    events[2] = (struct pollfd){server->fork_server.socket, 0, 0};
+    for (size_t i = 0; i < count; i++)
+        events[3 + i] = (struct pollfd){server->busy[i].socket, POLLIN, 0};
+    if (poll(events, 3 + count, server->refill_at ? REFILL_DELAY_MS : -1) < 0)
+        return errno == EINTR ? 0 : -1;
+    for (size_t i = count; i-- > 0;)
+        if (events[3 + i].revents)
+            hear_worker(server, &server->busy[i]);
+    if ((server->has_lost_fork_server = events[2].revents != 0))
+        return 1;
+    if (events[0].revents && lines_fill(&server->input, STDIN_FILENO) < 0)
+        server->input_failure = errno;
+    /* With nobody to read the results, the commands need not run on. */
+    errno = EPIPE;
+    check_output(server, events[1].revents && server->busy_count > 0 ? -1 : 0);
+    return events[1].revents && !events[0].revents && server->busy_count == 0 ? 1 : 0;
+}
+
+static int serve(struct server *server, struct error *err)
+{
+    int outcome = 0;
+
+    refill(server);
+    for (bool wants_input; (wants_input = advance(server)) || server->busy_count > 0;) {
+        if (server->refill_at &&
+            (server->busy_count == 0 || server->idle_count == 0 || clock_ms() >= server->refill_at))
+            refill(server);
+        if (server->output_failure || (outcome = wait_and_serve(server, wants_input)) != 0)
+            break;
+    }
+    if (outcome < 0)
+        return fail_errno(err, E_SUPERVISION_FAILED, "cannot wait for requests");
+    if (server->has_lost_fork_server)
+        return fail(err, E_SUPERVISION_FAILED, "the process that starts the workers died");
+    if ((errno = server->output_failure))
+        return fail_errno(err, E_REPORT_FAILED, "cannot write to standard output");
+    if ((errno = server->input_failure))
+        return fail_errno(err, E_SUPERVISION_FAILED, "cannot read standard input");
+    return 0;
+}
+
+int server_run(const struct service *service, struct error *err)
+{
+    OWNED_MEMORY struct server *server = calloc(1, sizeof(*server));
+
+    if (!server)
+        return fail_memory(err);
+    server->service = service;
+    server->input.longest = REQUEST_MAX_BYTES;
+    if (signal(SIGPIPE, SIG_IGN) == SIG_ERR)
+        return fail_setup(err, "cannot ignore SIGPIPE");
+    if (fork_server_open(&server->fork_server, service->lifeline, service->work, service->context,
+                         err) < 0)
+        return -1;
+    int outcome = serve(server, err);
+    while (server->idle_count > 0)
+        fd_close(&server->idle[--server->idle_count]);
+    while (server->busy_count > 0)
+        dismiss(&server->busy[--server->busy_count]);
+    fork_server_close(&server->fork_server);
+    backlog_release(&server->backlog);
+    lines_release(&server->input);
+    return outcome;
+}

@@ -1,0 +1,34 @@
+/* Every decision of the broker: what may be reached, and the record of what may not. No I/O. */
+#pragma once
+
+#include "helpers/egress/address_guard.h"
+#include "helpers/report.h"
+
+#define MAX_STAND_INS 8192
+
+struct authorizer {
+    const struct network *network;
+    struct ledger *ledger;
+    own_address_test *is_own;
+    void *context;
+
+    struct arena arena;
+    struct strings names; /* each stands behind the address that its index gives */
+    struct denial last;   /* the latest refusal */
+};
+
+/* Turns a stand-in address back into its name first. A port of 0 asks about any port. */
+bool authorize_target(struct authorizer *authorizer, struct target *target);
+
+/* Keeps those of the addresses that the target may lead to. None left is a denial. */
+size_t authorize_addresses(struct authorizer *authorizer, const struct target *target,
+                           struct address *addresses, size_t count);
+
+/* The address in 198.18.0.0/15 that stands for an allowed name inside the sandbox. */
+int authorizer_stand_in(struct authorizer *authorizer, const char *name,
+                        struct address *address) MUST_CHECK;
+
+void authorizer_deny(struct authorizer *authorizer, const struct target *target, const char *format,
+                     ...) PRINTF_LIKE(3, 4);
+
+void authorizer_release(struct authorizer *authorizer);

@@ -1,0 +1,37 @@
+/* Reaching a server: resolve once, check each address, and connect to those very addresses. */
+#pragma once
+
+#include "helpers/egress/broker.h"
+
+enum dial_outcome {
+    DIAL_PENDING,
+    DIAL_CONNECTED, /* take `fd` */
+    DIAL_FAILED,
+};
+
+struct dial {
+    struct target target;
+    bool inside; /* to a server in the sandbox, for a published port */
+    void *owner; /* what the socket's events in `broker->traffic` point to */
+
+    enum {
+        DIAL_RESOLVING,
+        DIAL_CONNECTING,
+        DIAL_ASKING_UPSTREAM,
+    } state;
+    bool via_upstream;
+    struct answer answer;
+    size_t next; /* address to try */
+    int fd;
+    double deadline; /* of the attempt at hand */
+
+    int cause; /* an errno; 0 if the authorizer refused */
+    const char *reason;
+};
+
+/* The authorizer has admitted `target`. */
+void dial_init(struct dial *dial, const struct broker *broker, const struct target *target,
+               bool inside, void *owner);
+
+/* Call it on each event, on the resolver's news, and at the deadline. */
+enum dial_outcome dial_advance(struct dial *dial, struct broker *broker);

@@ -1,0 +1,402 @@
+#include "helpers/egress/handshake.h"
+
+#include "base/text.h"
+#include "helpers/egress/socks.h"
+#include "helpers/egress/tls.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define TLS_ACCESS_DENIED ((struct span){"\x15\x03\x03\x00\x02\x02\x31", 7, false})
+
+static enum step proxy_request(struct handshake *handshake);
+static enum step tunnel_request(struct handshake *handshake);
+static enum step tunnel_start(struct handshake *handshake);
+
+static enum step progress(int outcome)
+{
+    return outcome < 0 ? STEP_REFUSE : STEP_PROGRESS;
+}
+
+/* With no memory left for a farewell, there is none. */
+static enum step refuse(int outcome)
+{
+    (void)outcome;
+    return STEP_REFUSE;
+}
+
+static enum step refuse_http(struct handshake *handshake, const char *status, const char *body)
+{
+    char response[1536] = "";
+
+    text_append(response, sizeof(response),
+                "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
+                "Connection: close\r\n\r\npinfold: %s\n",
+                status, strlen("pinfold: \n") + strlen(body), body);
+    return refuse(buffer_add(&handshake->farewell, span_of(response)));
+}
+
+static enum step refuse_malformed(struct handshake *handshake, const char *what)
+{
+    return refuse_http(handshake, "400 Bad Request", what);
+}
+
+/* Of a failed CONNECT, most clients show only the status line, so that says it all too. */
+static enum step refuse_denied(struct handshake *handshake)
+{
+    const struct denial *denial = &handshake->authorizer->last;
+    char body[640] = "";
+    char status[700] = "";
+
+    text_append(body, sizeof(body), "denied %s; to allow it: %s", denial->target, denial->hint);
+    text_append(status, sizeof(status), "403 Forbidden (pinfold: %s)", body);
+    return refuse_http(handshake, status, body);
+}
+
+static enum step pass_on(struct handshake *handshake, size_t size)
+{
+    struct span bytes = buffer_span(&handshake->input);
+
+    bytes.size = size;
+    span_take(&bytes, handshake->passed);
+    int outcome = buffer_add(&handshake->to_server, bytes);
+    buffer_drop(&handshake->input, size);
+    handshake->passed = 0;
+    return progress(outcome);
+}
+
+static enum step relay(struct handshake *handshake)
+{
+    return pass_on(handshake, buffer_size(&handshake->input)) == STEP_REFUSE ? STEP_REFUSE
+                                                                             : STEP_RELAY;
+}
+
+static enum step become(struct handshake *handshake, enum step (*phase)(struct handshake *))
+{
+    handshake->phase = phase;
+    return STEP_PROGRESS;
+}
+
+/* A name that the client tells the server must be allowed, on the port that the server is on. */
+static bool admits_name(struct handshake *handshake, struct target name)
+{
+    name.port = handshake->target.port;
+    if (target_is_loopback(&name) && target_is_loopback(&handshake->target))
+        return true;
+    return authorize_target(handshake->authorizer, &name);
+}
+
+/* Leaves the path in `uri`. */
+static int take_authority(struct span *uri, struct span *authority, struct target *target)
+{
+    *authority = span_take_until(uri, "/?#");
+    return target_parse(target, *authority);
+}
+
+/* ---- HTTP requests, to the proxy and inside tunnels ---- */
+
+static enum step read_head(struct handshake *handshake, struct http_head *head)
+{
+    enum parse outcome = http_parse_head(buffer_span(&handshake->input), head);
+    size_t size = outcome == PARSE_DONE ? head->size : buffer_size(&handshake->input);
+
+    if (outcome == PARSE_BAD)
+        return refuse_malformed(handshake, "the request is malformed or ambiguous");
+    if (size > HANDSHAKE_MAX_HEAD)
+        return refuse_http(handshake, "431 Request Header Fields Too Large",
+                           "the request's head is over 64 KiB");
+    return outcome == PARSE_DONE ? STEP_PROGRESS : STEP_WAIT;
+}
+
+static enum step check_host_field(struct handshake *handshake, const struct http_head *head)
+{
+    struct target name;
+
+    if (head->host.size == 0)
+        return STEP_PROGRESS;
+    if (target_parse(&name, head->host) < 0)
+        return refuse_malformed(handshake, "the Host field is not a host");
+    return admits_name(handshake, name) ? STEP_PROGRESS : refuse_denied(handshake);
+}
+
+static enum step after_upgrade(struct handshake *handshake)
+{
+    enum parse outcome = http_recognise(buffer_span(&handshake->input));
+
+    if (outcome == PARSE_INCOMPLETE && buffer_size(&handshake->input) <= HANDSHAKE_MAX_HEAD)
+        return STEP_WAIT;
+    return outcome == PARSE_BAD ? relay(handshake) : become(handshake, proxy_request);
+}
+
+/* An upgrade may have been declined, so what follows one is checked if it is still HTTP. */
+static enum step request_body(struct handshake *handshake)
+{
+    bool is_tunnel = handshake->via != VIA_REQUESTS;
+
+    if (handshake->body.state == BODY_ENDED && handshake->may_switch)
+        return become(handshake, is_tunnel ? tunnel_start : after_upgrade);
+    if (handshake->body.state == BODY_ENDED)
+        return become(handshake, is_tunnel ? tunnel_request : proxy_request);
+    ssize_t size = http_take_body(&handshake->body, buffer_span(&handshake->input));
+    if (size <= 0)
+        return size == 0 ? STEP_WAIT : STEP_REFUSE;
+    return pass_on(handshake, (size_t)size);
+}
+
+static enum step start_body(struct handshake *handshake, const struct http_head *head)
+{
+    handshake->requests++;
+    handshake->body = head->body;
+    handshake->may_switch = head->upgrades || span_equals_nocase(head->method, "CONNECT");
+    return become(handshake, request_body);
+}
+
+static int add_all(struct buffer *out, const struct span *parts, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (buffer_add(out, parts[i]) < 0)
+            return -1;
+    return 0;
+}
+
+/* The request as a server expects it: a path for its URI, and no field meant for the proxy. */
+static int rewrite_head(struct buffer *out, const struct http_head *head, struct span authority,
+                        struct span path)
+{
+    struct span end = span_of("\r\n");
+    struct span slash = span_of(path.size > 0 && path.data[0] == '/' ? " " : " /");
+    struct span start[] = {head->method, slash, path, span_of(" "), head->version, end};
+    struct span host[] = {span_of("Host: "), authority, end};
+    struct span fields = head->fields;
+    struct span line;
+
+    if (add_all(out, start, COUNT_OF(start)) < 0 ||
+        (!head->has_host && add_all(out, host, COUNT_OF(host)) < 0))
+        return -1;
+    while (http_next_field(&fields, &line)) {
+        struct span name = line;
+        if (!span_take_prefix_nocase(&name, "Proxy-") &&
+            add_all(out, (struct span[]){line, end}, 2) < 0)
+            return -1;
+    }
+    return buffer_add(out, end);
+}
+
+static enum step connect_request(struct handshake *handshake, const struct http_head *head)
+{
+    if (target_parse(&handshake->target, head->uri) < 0 || handshake->target.port == 0)
+        return refuse_malformed(handshake, "CONNECT needs a host and a port");
+    if (!authorize_target(handshake->authorizer, &handshake->target))
+        return refuse_denied(handshake);
+    buffer_drop(&handshake->input, head->size);
+    handshake->via = VIA_CONNECT;
+    return STEP_DIAL;
+}
+
+/* A request for a new server stays in `input`, and is read again once that has been dialled. */
+static enum step proxy_request(struct handshake *handshake)
+{
+    struct http_head head;
+    struct span authority;
+    struct target target;
+    enum step step = read_head(handshake, &head);
+
+    if (step != STEP_PROGRESS)
+        return step;
+    if (span_equals_nocase(head.method, "CONNECT"))
+        return connect_request(handshake, &head);
+    struct span path = head.uri;
+    if (!span_take_prefix_nocase(&path, "http://") ||
+        take_authority(&path, &authority, &target) < 0)
+        return refuse_malformed(handshake, "a proxy takes an http:// URL, or CONNECT");
+    target.port = target.port ? target.port : 80;
+    if (!authorize_target(handshake->authorizer, &target))
+        return refuse_denied(handshake);
+
+    bool is_same = handshake->connected && target_same_host(&target, &handshake->target) &&
+                   target.port == handshake->target.port;
+    handshake->target = target;
+    if (check_host_field(handshake, &head) == STEP_REFUSE)
+        return STEP_REFUSE;
+    if (!is_same)
+        return STEP_DIAL;
+    if (rewrite_head(&handshake->to_server, &head, authority, path) < 0 ||
+        replies_expect(&handshake->replies, span_equals_nocase(head.method, "HEAD")) < 0)
+        return STEP_REFUSE;
+    step = start_body(handshake, &head);
+    buffer_drop(&handshake->input, head.size);
+    return step;
+}
+
+/* A server takes the name from the URI if that has one, whatever the Host field says. */
+static enum step tunnel_request(struct handshake *handshake)
+{
+    struct http_head head;
+    struct span authority;
+    struct target name;
+    enum step step = read_head(handshake, &head);
+
+    if (step != STEP_PROGRESS || check_host_field(handshake, &head) == STEP_REFUSE)
+        return step == STEP_WAIT ? STEP_WAIT : STEP_REFUSE;
+    struct span uri = head.uri;
+    if (uri.data[0] != '/' && !span_equals_nocase(uri, "*")) {
+        if (!span_take_prefix_nocase(&uri, "http://"))
+            span_take_prefix_nocase(&uri, "https://");
+        if (take_authority(&uri, &authority, &name) < 0)
+            return refuse_malformed(handshake, "the request's URI has no valid host");
+        if (!admits_name(handshake, name))
+            return refuse_denied(handshake);
+    }
+    start_body(handshake, &head);
+    return pass_on(handshake, head.size);
+}
+
+/* ---- The start of a tunnel ---- */
+
+static enum step tunnel_hello(struct handshake *handshake)
+{
+    struct target name;
+    bool has_name;
+    enum parse outcome = tls_parse_hello(buffer_span(&handshake->input), &name, &has_name);
+
+    if (outcome == PARSE_INCOMPLETE && buffer_size(&handshake->input) <= HANDSHAKE_MAX_HEAD)
+        return STEP_WAIT;
+    if (outcome != PARSE_DONE || (has_name && !admits_name(handshake, name)))
+        return refuse(buffer_add(&handshake->farewell, TLS_ACCESS_DENIED));
+    return relay(handshake);
+}
+
+/* Whether a first line that never ends is a request with a huge URI, rather than mere text. */
+static bool starts_like_request(struct span bytes)
+{
+    bytes = span_trim(bytes, " \t\r\n");
+    span_take_until(&bytes, " \t");
+    bytes = span_trim(bytes, " \t");
+    return bytes.size == 0 || span_take_prefix_nocase(&bytes, "/") ||
+           span_take_prefix_nocase(&bytes, "http");
+}
+
+/*
+ * Until a first line ends, nobody can tell whether it is HTTP, and no server acts on it if it is.
+ * So it passes as it comes, and a client that sends a word and waits is never held up.
+ */
+static enum step tunnel_start(struct handshake *handshake)
+{
+    struct span bytes = buffer_span(&handshake->input);
+
+    if (bytes.size == handshake->passed)
+        return STEP_WAIT;
+    enum parse outcome = tls_recognise(bytes);
+    if (outcome != PARSE_BAD)
+        return outcome == PARSE_DONE ? become(handshake, tunnel_hello) : STEP_WAIT;
+
+    outcome = http_recognise(bytes);
+    if (outcome == PARSE_INCOMPLETE && bytes.size > HANDSHAKE_MAX_HEAD)
+        outcome = starts_like_request(bytes) ? PARSE_DONE : PARSE_BAD;
+    if (outcome != PARSE_INCOMPLETE)
+        return outcome == PARSE_DONE ? become(handshake, tunnel_request) : relay(handshake);
+    span_take(&bytes, handshake->passed);
+    handshake->passed += bytes.size;
+    return progress(buffer_add(&handshake->to_server, bytes));
+}
+
+/* ---- SOCKS ---- */
+
+static enum step socks_request(struct handshake *handshake)
+{
+    struct span rest = buffer_span(&handshake->input);
+    enum parse outcome = socks_parse_request(&rest, &handshake->target);
+
+    if (outcome == PARSE_INCOMPLETE)
+        return STEP_WAIT;
+    if (outcome == PARSE_BAD)
+        return refuse(socks_add_reply(&handshake->farewell, SOCKS_NOT_SUPPORTED));
+    if (!authorize_target(handshake->authorizer, &handshake->target))
+        return refuse(socks_add_reply(&handshake->farewell, SOCKS_NOT_ALLOWED));
+    buffer_drop(&handshake->input, buffer_size(&handshake->input) - rest.size);
+    return STEP_DIAL;
+}
+
+static enum step proxy_greeting(struct handshake *handshake)
+{
+    struct span rest = buffer_span(&handshake->input);
+
+    if (rest.size == 0)
+        return STEP_WAIT;
+    if (rest.data[0] != SOCKS_VERSION && http_recognise(rest) == PARSE_BAD)
+        return refuse_malformed(handshake, "this port speaks HTTP/1 and SOCKS 5");
+    if (rest.data[0] != SOCKS_VERSION)
+        return become(handshake, proxy_request);
+    enum parse outcome = socks_parse_greeting(&rest);
+    if (outcome != PARSE_DONE)
+        return outcome == PARSE_BAD ? refuse(socks_add_choice(&handshake->farewell, false))
+                                    : STEP_WAIT;
+    buffer_drop(&handshake->input, buffer_size(&handshake->input) - rest.size);
+    handshake->via = VIA_SOCKS;
+    handshake->phase = socks_request;
+    return progress(socks_add_choice(&handshake->to_client, true));
+}
+
+/* ---- The interface ---- */
+
+void handshake_init(struct handshake *handshake, struct authorizer *authorizer,
+                    const struct target *target)
+{
+    *handshake = (struct handshake){authorizer, proxy_greeting, .via = VIA_REQUESTS};
+    if (target)
+        *handshake = (struct handshake){authorizer, tunnel_start, VIA_ADDRESS, .target = *target};
+}
+
+void handshake_release(struct handshake *handshake)
+{
+    buffer_clear(&handshake->input);
+    buffer_clear(&handshake->to_server);
+    buffer_clear(&handshake->to_client);
+    buffer_clear(&handshake->farewell);
+    replies_clear(&handshake->replies);
+}
+
+enum step handshake_advance(struct handshake *handshake)
+{
+    return handshake->phase(handshake);
+}
+
+enum step handshake_dial_succeeded(struct handshake *handshake)
+{
+    handshake->connected = true;
+    handshake->requests = 0;
+    if (handshake->via != VIA_REQUESTS)
+        handshake->phase = tunnel_start;
+    if (handshake->via == VIA_SOCKS)
+        return progress(socks_add_reply(&handshake->to_client, SOCKS_SUCCEEDED));
+    if (handshake->via == VIA_CONNECT)
+        return progress(buffer_add(&handshake->to_client,
+                                   span_of("HTTP/1.1 200 Connection established\r\n\r\n")));
+    return STEP_PROGRESS;
+}
+
+enum step handshake_dial_failed(struct handshake *handshake, int cause, const char *reason)
+{
+    char body[512] = "";
+
+    if (handshake->via == VIA_ADDRESS)
+        return STEP_REFUSE;
+    if (handshake->via == VIA_SOCKS)
+        return refuse(socks_add_reply(&handshake->farewell, !cause ? SOCKS_NOT_ALLOWED
+                                                            : cause == ECONNREFUSED
+                                                                ? SOCKS_REFUSED
+                                                                : SOCKS_HOST_UNREACHABLE));
+    if (!cause)
+        return refuse_denied(handshake);
+    text_append(body, sizeof(body), "cannot reach %s: %s", target_format(&handshake->target).text,
+                reason);
+    return refuse_http(handshake, "502 Bad Gateway", body);
+}
+
+bool handshake_is_owed(const struct handshake *handshake)
+{
+    bool reads_head = handshake->phase == proxy_request || handshake->phase == tunnel_request ||
+                      handshake->phase == tunnel_hello;
+
+    return !handshake->connected || (reads_head && buffer_size(&handshake->input) > 0);
+}

@@ -1,0 +1,58 @@
+/*
+ * What a client in the sandbox says, and what may be done about it: the proxy protocols, and the
+ * check of the names inside a tunnel. It does no I/O. Bytes move from `input` to `to_server` only
+ * through here, until it returns STEP_RELAY.
+ */
+#pragma once
+
+#include "helpers/egress/authorize.h"
+#include "helpers/egress/replies.h"
+
+#define HANDSHAKE_MAX_HEAD ((size_t)64 << 10)
+
+enum step {
+    STEP_WAIT,     /* for more input */
+    STEP_PROGRESS, /* send what there is to send, and go on */
+    STEP_DIAL,     /* `target`, in place of any earlier server; then tell how that went */
+    STEP_RELAY,    /* all that follows passes unread */
+    STEP_REFUSE,   /* say `farewell`, and close */
+};
+
+struct handshake {
+    struct authorizer *authorizer;
+    enum step (*phase)(struct handshake *handshake);
+    enum {
+        VIA_ADDRESS, /* the client believes that it has reached the server itself */
+        VIA_CONNECT,
+        VIA_SOCKS,
+        VIA_REQUESTS, /* plain HTTP requests to the proxy, each with its own target */
+    } via;
+    struct target target;
+    bool connected;
+    unsigned requests; /* passed on to this server */
+
+    struct buffer input;
+    size_t passed; /* of `input`, by a tunnel that could not yet tell whether it is HTTP */
+    struct http_body body;
+    bool may_switch;        /* after this request, the protocol may change */
+    struct replies replies; /* only VIA_REQUESTS */
+
+    struct buffer to_server;
+    struct buffer to_client;
+    struct buffer farewell;
+};
+
+/* With no `target`, the client is talking to the proxy. With one, dial it first. */
+void handshake_init(struct handshake *handshake, struct authorizer *authorizer,
+                    const struct target *target);
+void handshake_release(struct handshake *handshake);
+
+enum step handshake_advance(struct handshake *handshake);
+
+enum step handshake_dial_succeeded(struct handshake *handshake);
+
+/* `cause` is an errno, or 0 if the authorizer refused where the name leads. */
+enum step handshake_dial_failed(struct handshake *handshake, int cause, const char *reason);
+
+/* Whether the client owes the rest of a greeting, a request head or a hello. */
+bool handshake_is_owed(const struct handshake *handshake);

@@ -1,0 +1,229 @@
+#include "helpers/egress/http.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define DIGITS "0123456789"
+#define TOKEN "!#$%&'*+-.^_`|~" DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define BLANKS " \t"
+#define MAX_METHOD 1024
+#define MAX_CHUNK_LINE 8192
+
+static bool has_controls(struct span text)
+{
+    for (size_t i = 0; i < text.size; i++)
+        if (iscntrl((unsigned char)text.data[i]) && text.data[i] != '\t')
+            return true;
+    return false;
+}
+
+/* Takes a line that ends in LF or CRLF, without the ending. */
+static bool take_line(struct span *bytes, struct span *line)
+{
+    const char *end = memchr(bytes->data, '\n', bytes->size);
+
+    if (!end)
+        return false;
+    *line = span_take(bytes, (size_t)(end - bytes->data));
+    span_take(bytes, 1);
+    if (line->size > 0 && line->data[line->size - 1] == '\r')
+        line->size--;
+    return true;
+}
+
+static bool is_token(struct span text)
+{
+    return text.size > 0 && span_has_only(text, TOKEN);
+}
+
+static bool parse_number(struct span digits, unsigned base, uint64_t *number)
+{
+    if (digits.size == 0 || digits.size > 15 ||
+        !span_has_only(digits, base == 16 ? DIGITS "abcdefABCDEF" : DIGITS))
+        return false;
+    *number = 0;
+    for (size_t i = 0; i < digits.size; i++) {
+        int digit = tolower((unsigned char)digits.data[i]);
+        *number = *number * base + (unsigned)(digit <= '9' ? digit - '0' : digit - 'a' + 10);
+    }
+    return true;
+}
+
+static bool parse_request_line(struct span line, struct http_head *head)
+{
+    if (has_controls(line) || memchr(line.data, '\t', line.size))
+        return false;
+    head->method = span_take_until(&line, " ");
+    span_take(&line, 1);
+    head->uri = span_take_until(&line, " ");
+    span_take(&line, 1);
+    head->version = line;
+    return is_token(head->method) && head->uri.size > 0 &&
+           (span_equals_nocase(line, "HTTP/1.1") || span_equals_nocase(line, "HTTP/1.0"));
+}
+
+static bool parse_status_line(struct span line, struct http_head *head)
+{
+    uint64_t status = 0;
+
+    head->version = span_take_until(&line, " ");
+    span_take(&line, 1);
+    bool has_status = parse_number(span_take_until(&line, " "), 10, &status) && status <= 999;
+    head->status = (unsigned)status;
+    return has_status && (span_equals_nocase(head->version, "HTTP/1.1") ||
+                          span_equals_nocase(head->version, "HTTP/1.0"));
+}
+
+/* A second Host or a second way of framing is how one request is made to look like two. */
+static bool parse_field(struct span line, struct http_head *head)
+{
+    struct span name = span_take_until(&line, ":");
+
+    if (!is_token(name) || !span_take_prefix_nocase(&line, ":") || has_controls(line))
+        return false;
+    struct span value = span_trim(line, BLANKS);
+    head->upgrades |= span_equals_nocase(name, "Upgrade");
+    if (span_equals_nocase(name, "Host")) {
+        bool is_first = !head->has_host;
+        head->host = value;
+        head->has_host = true;
+        return is_first;
+    }
+    bool is_length = span_equals_nocase(name, "Content-Length");
+    if (!is_length && !span_equals_nocase(name, "Transfer-Encoding"))
+        return true;
+    if (head->is_framed)
+        return false;
+    head->is_framed = true;
+    if (!is_length) {
+        head->body.state = BODY_CHUNK_SIZE;
+        return span_equals_nocase(value, "chunked") &&
+               span_equals_nocase(head->version, "HTTP/1.1");
+    }
+    if (!parse_number(value, 10, &head->body.left))
+        return false;
+    head->body.state = head->body.left ? BODY_DATA : BODY_ENDED;
+    return true;
+}
+
+static enum parse parse_head(struct span bytes,
+                             bool (*parse_start)(struct span, struct http_head *),
+                             struct http_head *head)
+{
+    struct span rest = bytes;
+    struct span line = {0};
+
+    *head = (struct http_head){0};
+    while (line.size == 0)
+        if (!take_line(&rest, &line))
+            return PARSE_INCOMPLETE;
+    if (!parse_start(line, head))
+        return PARSE_BAD;
+    head->fields = rest;
+    while (take_line(&rest, &line)) {
+        if (line.size == 0) {
+            head->size = bytes.size - rest.size;
+            return PARSE_DONE;
+        }
+        if (!parse_field(line, head))
+            return PARSE_BAD;
+    }
+    return PARSE_INCOMPLETE;
+}
+
+enum parse http_parse_head(struct span bytes, struct http_head *head)
+{
+    return parse_head(bytes, parse_request_line, head);
+}
+
+enum parse http_parse_reply(struct span bytes, struct http_head *head)
+{
+    return parse_head(bytes, parse_status_line, head);
+}
+
+bool http_next_field(struct span *fields, struct span *line)
+{
+    return take_line(fields, line) && line->size > 0;
+}
+
+static bool follow_chunk_line(struct http_body *body, struct span line)
+{
+    if (body->state == BODY_CHUNK_END) {
+        body->state = BODY_CHUNK_SIZE;
+        return line.size == 0;
+    }
+    if (body->state == BODY_TRAILER) {
+        body->state = line.size == 0 ? BODY_ENDED : BODY_TRAILER;
+        return line.size == 0 || is_token(span_take_until(&line, ":"));
+    }
+    if (!parse_number(span_take_until(&line, ";"), 16, &body->left))
+        return false;
+    body->state = body->left ? BODY_CHUNK_DATA : BODY_TRAILER;
+    return true;
+}
+
+void http_skip_data(struct http_body *body, size_t size)
+{
+    body->left -= size;
+    if (body->left == 0)
+        body->state = body->state == BODY_DATA ? BODY_ENDED : BODY_CHUNK_END;
+}
+
+ssize_t http_take_body(struct http_body *body, struct span bytes)
+{
+    struct span rest = bytes;
+    struct span line;
+
+    if (body->state == BODY_DATA || body->state == BODY_CHUNK_DATA) {
+        size_t size = MIN(body->left, bytes.size);
+        http_skip_data(body, size);
+        return (ssize_t)size;
+    }
+    if (!take_line(&rest, &line))
+        return bytes.size > MAX_CHUNK_LINE ? -1 : 0;
+    /* These lines pass unchanged, and servers disagree about a bare LF. */
+    size_t size = bytes.size - rest.size;
+    if (size != line.size + 2 || has_controls(line) || !follow_chunk_line(body, line))
+        return -1;
+    return (ssize_t)size;
+}
+
+/* Node takes a Host field after "GET /" with no version, or with RTSP's. */
+static bool is_versionless_request(struct span method, struct span line)
+{
+    static const char *const METHODS[] = {"GET", "HEAD", "POST", "PUT", "DELETE", "PATCH", "TRACE"};
+    bool is_known = false;
+
+    for (size_t i = 0; i < COUNT_OF(METHODS); i++)
+        is_known |= span_equals_nocase(method, METHODS[i]);
+    span_take(&line, method.size);
+    line = span_trim(line, BLANKS);
+    return is_known &&
+           (span_take_prefix_nocase(&line, "/") || memmem(line.data, line.size, "://", 3));
+}
+
+enum parse http_recognise(struct span bytes)
+{
+    struct span line;
+
+    while (bytes.size > 0 && isspace((unsigned char)bytes.data[0]))
+        span_take(&bytes, 1);
+    struct span start = {bytes.data, MIN(bytes.size, MAX_METHOD + 1), false};
+    struct span method = span_take_until(&start, BLANKS);
+    if (method.size > MAX_METHOD || !span_has_only(method, TOKEN))
+        return PARSE_BAD;
+    if (!take_line(&bytes, &line))
+        return PARSE_INCOMPLETE;
+    if (is_versionless_request(method, line))
+        return PARSE_DONE;
+    for (; line.size > 0; span_take(&line, 1)) {
+        struct span rest = line;
+        if (isspace((unsigned char)*span_take(&rest, 1).data) &&
+            span_take_prefix_nocase(&rest, "HTTP/"))
+            return span_equals_nocase(method, "PRI") && span_equals_nocase(rest, "2.0")
+                       ? PARSE_BAD
+                       : PARSE_DONE;
+    }
+    return PARSE_BAD;
+}

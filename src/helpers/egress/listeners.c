@@ -1,0 +1,267 @@
+#include "helpers/egress/listeners.h"
+
+#include "base/io.h"
+#include "base/message.h"
+#include "helpers/egress/connection.h"
+#include "helpers/egress/dns.h"
+#include "sandbox/namespace/broker_sockets.h"
+
+#include <errno.h>
+#include <linux/filter.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/epoll.h>
+
+#define BACKLOG 4096
+#define BATCH 64
+
+struct listener {
+    struct listener *previous;
+    int fd;
+    enum listener_kind kind;
+    struct target target;
+};
+
+static const struct address LOOPBACK_V4 = IPV4(127, 0, 0, 1);
+static const struct address LOOPBACK_V6 = IPV6_LOOPBACK;
+
+static int enable(int fd, int level, int option)
+{
+    return setsockopt(fd, level, option, &(int){1}, sizeof(int));
+}
+
+static int bind_to(int fd, const struct address *address, uint16_t port)
+{
+    struct socket_address place = address_to_socket(address, port);
+
+    return bind(fd, &place.any, place.size);
+}
+
+static int new_socket(const struct broker *broker, enum listener_kind kind, bool is_ipv4)
+{
+    if (kind == LISTENER_PUBLISHED)
+        return socket(is_ipv4 ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    OWNED_FD int fd = plumbing_order(broker->sandbox, is_ipv4 ? ORDER_TCP4 : ORDER_TCP6);
+    if (fd < 0 || enable(fd, IPPROTO_IP, IP_FREEBIND) < 0)
+        return -1;
+    /* A loopback has no congestion, and BBR would pace it. Every kernel has Reno, for everybody. */
+    return setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", 4) < 0 ? -1 : fd_take(&fd);
+}
+
+static int add_listener(struct broker *broker, struct listener listener,
+                        const struct address *address, uint16_t port)
+{
+    OWNED_FD int fd = new_socket(broker, listener.kind, address_is_ipv4(address));
+
+    if (fd < 0 || enable(fd, SOL_SOCKET, SO_REUSEADDR) < 0 || bind_to(fd, address, port) < 0 ||
+        listen(fd, BACKLOG) < 0)
+        return -1;
+    struct listener *kept = arena_alloc(&broker->authorizer.arena, 1, sizeof(*kept));
+    if (!kept ||
+        epoll_ctl(broker->listeners, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {kept}}) < 0)
+        return -1;
+    *kept = (struct listener){broker->last_listener, fd_take(&fd), listener.kind, listener.target};
+    broker->last_listener = kept;
+    broker->listener_count++;
+    return 0;
+}
+
+static bool lacks_ipv6(void)
+{
+    return errno == EAFNOSUPPORT || errno == EADDRNOTAVAIL;
+}
+
+int listeners_publish(struct broker *broker, struct error *err)
+{
+    const struct publications *list = &broker->authorizer.network->publish;
+
+    for (size_t i = 0; i < list->count; i++) {
+        uint16_t host_port = list->items[i].host_port;
+        struct listener listener = {.kind = LISTENER_PUBLISHED,
+                                    {"localhost", .port = list->items[i].port}};
+        if (add_listener(broker, listener, &LOOPBACK_V4, host_port) == 0 &&
+            (add_listener(broker, listener, &LOOPBACK_V6, host_port) == 0 || lacks_ipv6()))
+            continue;
+        if (errno != EADDRINUSE && errno != EACCES)
+            return fail_setup(err, "cannot publish port %u", host_port);
+        error_set_errno(err, E_PUBLISH_FAILED, "cannot open port %u on the host", host_port);
+        return fail_hint(err, "choose another: --publish HOSTPORT:%u", listener.target.port);
+    }
+    return 0;
+}
+
+static bool has_listener(const struct broker *broker, const struct target *target)
+{
+    for (const struct listener *listener = broker->last_listener; listener;
+         listener = listener->previous)
+        if (listener->kind == LISTENER_TRANSPARENT && listener->target.port == target->port &&
+            target_same_host(&listener->target, target))
+            return true;
+    return false;
+}
+
+/* Returns the errno of a listener that could not be opened, or 0; the others are opened all the
+ * same.
+ */
+static int open_for_rule(struct broker *broker, const struct host_rule *rule, struct target target,
+                         const struct address *address)
+{
+    const struct address *addresses[] = {address,
+                                         strcmp(target.name, "localhost") ? NULL : &LOOPBACK_V6};
+    uint16_t ports[2];
+    int cause = 0;
+
+    host_rule_ports(rule, ports);
+    for (size_t i = 0; i < COUNT_OF(ports) && ports[i]; i++) {
+        target.port = ports[i];
+        if (!network_allows(broker->authorizer.network, &target) || has_listener(broker, &target))
+            continue;
+        struct listener listener = {.kind = LISTENER_TRANSPARENT, target};
+        for (size_t k = 0; k < COUNT_OF(addresses) && addresses[k]; k++)
+            if (add_listener(broker, listener, addresses[k], target.port) < 0 && !lacks_ipv6() &&
+                (!cause || cause == EADDRINUSE))
+                cause = errno;
+    }
+    return cause;
+}
+
+/* Lets only the answer to a connection on a closed port through: RST and ACK, sequence 0. */
+static int open_refusals(const struct broker *broker, enum socket_order order)
+{
+    /* An IPv4 socket sees the IP header too; an IPv6 one does not. */
+    struct sock_filter code[] = {
+        order == ORDER_RAW4 ? (struct sock_filter)BPF_STMT(BPF_LDX | BPF_B | BPF_MSH, 0)
+                            : (struct sock_filter)BPF_STMT(BPF_LDX | BPF_IMM, 0),
+        BPF_STMT(BPF_LD | BPF_B | BPF_IND, offsetof(struct tcphdr, th_flags)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, TH_RST | TH_ACK, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_IND, offsetof(struct tcphdr, th_seq)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, 128),
+        BPF_STMT(BPF_RET | BPF_K, 0),
+    };
+    struct sock_fprog filter = {COUNT_OF(code), code};
+    OWNED_FD int fd = plumbing_order(broker->sandbox, order);
+
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof(filter)) < 0)
+        return -1;
+    return fd_take(&fd);
+}
+
+int listeners_open_inside(struct broker *broker, struct error *err)
+{
+    const struct host_rules *rules = &broker->authorizer.network->allow;
+
+    if (add_listener(broker, (struct listener){.kind = LISTENER_PROXY}, &LOOPBACK_V4,
+                     NETWORK_PROXY_PORT) < 0)
+        return fail_setup(err, "cannot open the proxy");
+    if ((broker->name_stub = plumbing_order(broker->sandbox, ORDER_UDP4)) < 0 ||
+        bind_to(broker->name_stub, &LOOPBACK_V4, NETWORK_DNS_PORT) < 0)
+        return fail_setup(err, "cannot open the name stub");
+    if ((broker->refusals[0] = open_refusals(broker, ORDER_RAW4)) < 0 ||
+        ((broker->refusals[1] = open_refusals(broker, ORDER_RAW6)) < 0 && !lacks_ipv6()))
+        return fail_setup(err, "cannot watch for refused connections");
+
+    for (size_t i = 0; i < rules->count; i++) {
+        const struct host_rule *rule = &rules->items[i];
+        bool is_literal = target_is_address(&rule->target);
+        if (rule->subdomains || !(is_literal || target_is_loopback(&rule->target)))
+            continue;
+        /* Only a listener of ours can be in the way yet: localhost, say, and also 127.0.0.1. */
+        errno = open_for_rule(broker, rule, rule->target,
+                              is_literal ? &rule->target.address : &LOOPBACK_V4);
+        if (errno && errno != EADDRINUSE)
+            return fail_setup(err, "cannot listen for %s", host_rule_format(rule).text);
+    }
+    return 0;
+}
+
+void listeners_accept(struct broker *broker)
+{
+    struct epoll_event events[BATCH];
+    int count = epoll_wait(broker->listeners, events, COUNT_OF(events), 0);
+
+    for (int i = 0; i < count; i++) {
+        const struct listener *listener = events[i].data.ptr;
+        for (int taken = 0; taken < BATCH && connections_have_room(broker); taken++) {
+            int client = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+            if (client < 0) {
+                broker->short_of_descriptors = errno != EAGAIN && errno != ECONNABORTED;
+                break;
+            }
+            connection_open(broker, client, listener->kind, &listener->target);
+        }
+    }
+}
+
+void listeners_take_handed(struct broker *broker)
+{
+    int client;
+
+    while (connections_have_room(broker) &&
+           poll(&(struct pollfd){broker->sandbox, POLLIN, 0}, 1, 0) > 0 &&
+           handover_receive(broker->sandbox, &client, 1) == 0)
+        connection_open(broker, client, LISTENER_PROXY, &(struct target){0});
+}
+
+/*
+ * Only now, and not at the start, since a listener keeps a server in the sandbox from listening on
+ * the same port of all addresses, and a client that uses the proxy needs none.
+ */
+static void open_for_name(struct broker *broker, const struct dns_reply *reply)
+{
+    const struct host_rules *rules = &broker->authorizer.network->allow;
+
+    for (size_t i = 0; i < rules->count && broker->listener_count < broker->descriptor_limit / 2;
+         i++) {
+        struct target target = reply->name;
+        target.port = rules->items[i].target.port;
+        if (host_rule_names(&rules->items[i], &target) &&
+            open_for_rule(broker, &rules->items[i], target, &reply->address) == EADDRINUSE)
+            authorizer_deny(&broker->authorizer, &target,
+                            "have the server inside listen on 127.0.0.1, not on all addresses");
+    }
+}
+
+void listeners_answer_names(struct broker *broker)
+{
+    for (int i = 0; i < BATCH; i++) {
+        struct socket_address asker = {.size = sizeof(asker.v6)};
+        struct dns_reply reply;
+        char query[DNS_MAX_REPLY];
+        ssize_t size =
+            recvfrom(broker->name_stub, query, sizeof(query), 0, &asker.any, &asker.size);
+        if (size < 0)
+            return;
+        dns_answer(&broker->authorizer, (struct span){query, (size_t)size, false}, &reply);
+        if (reply.gives_address)
+            open_for_name(broker, &reply);
+        if (reply.size > 0)
+            sendto(broker->name_stub, reply.data, reply.size, 0, &asker.any, asker.size);
+    }
+}
+
+static bool note_refusal(struct broker *broker, int fd)
+{
+    struct socket_address source = {.size = sizeof(source.v6)};
+    char packet[128];
+    ssize_t size = recvfrom(fd, packet, sizeof(packet), 0, &source.any, &source.size);
+
+    if (size <= 0)
+        return false;
+    struct span rest = {packet, (size_t)size, false};
+    span_take(&rest, source.any.sa_family == AF_INET ? 4 * (size_t)(packet[0] & 0xf) : 0);
+    struct target target = {"", address_from_socket(&source.any),
+                            (uint16_t)span_take_number(&rest, 2)};
+    /* A closed port on the sandbox's own loopback is nobody's denial. */
+    if (target.port && !target_is_loopback(&target))
+        authorize_target(&broker->authorizer, &target);
+    return true;
+}
+
+void listeners_note_refusals(struct broker *broker)
+{
+    for (size_t i = 0; i < COUNT_OF(broker->refusals); i++)
+        for (int taken = 0; taken < 4 * BATCH && note_refusal(broker, broker->refusals[i]); taken++)
+            continue;
+}

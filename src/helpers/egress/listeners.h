@@ -1,0 +1,21 @@
+/* The broker's listening sockets: where connections and queries come in. */
+#pragma once
+
+#include "helpers/egress/broker.h"
+
+/* On the host's loopback. Before the broker is confined, since root may ask for a low port. */
+int listeners_publish(struct broker *broker, struct error *err) MUST_CHECK;
+
+/* In the sandbox: the proxy, the name stub, and a listener for each allowed address. */
+int listeners_open_inside(struct broker *broker, struct error *err) MUST_CHECK;
+
+void listeners_accept(struct broker *broker);
+
+/* Takes the connections that the monitor has sent, as clients of the proxy. */
+void listeners_take_handed(struct broker *broker);
+
+/* Answers queries, and opens the listeners of each name that it gives an address for. */
+void listeners_answer_names(struct broker *broker);
+
+/* Records connections that found no listener, by the resets that the kernel answered them with. */
+void listeners_note_refusals(struct broker *broker);

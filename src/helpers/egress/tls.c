@@ -1,0 +1,77 @@
+#include "helpers/egress/tls.h"
+
+#define FIRST_RECORD_TYPE 0x14
+#define LAST_RECORD_TYPE 0x18
+#define CLIENT_HELLO 1
+#define SERVER_NAME 0
+#define HOST_NAME 0
+
+/* Exactly one name: of two, a server might choose the one that we did not check. */
+static bool parse_server_name(struct span extension, struct target *name)
+{
+    struct span list = span_take_counted(&extension, 2);
+    uint32_t type = span_take_number(&list, 1);
+    struct span host = span_take_counted(&list, 2);
+
+    return !list.overrun && list.size == 0 && extension.size == 0 && type == HOST_NAME &&
+           target_set_host(name, host) == 0;
+}
+
+static enum parse parse_hello(struct span hello, struct target *name, bool *has_name)
+{
+    span_take(&hello, 2 + 32);    /* version and random */
+    span_take_counted(&hello, 1); /* session */
+    span_take_counted(&hello, 2); /* cipher suites */
+    span_take_counted(&hello, 1); /* compression */
+    struct span extensions = hello.size > 0 ? span_take_counted(&hello, 2) : hello;
+    if (hello.overrun || hello.size > 0)
+        return PARSE_BAD;
+
+    while (extensions.size > 0) {
+        uint32_t type = span_take_number(&extensions, 2);
+        struct span extension = span_take_counted(&extensions, 2);
+        if (extensions.overrun)
+            return PARSE_BAD;
+        if (type != SERVER_NAME)
+            continue;
+        if (*has_name || !parse_server_name(extension, name))
+            return PARSE_BAD;
+        *has_name = true;
+    }
+    return PARSE_DONE;
+}
+
+enum parse tls_parse_hello(struct span bytes, struct target *name, bool *has_name)
+{
+    SCOPED(buffer_clear) struct buffer handshake = {0};
+
+    *has_name = false;
+    for (;;) {
+        uint32_t type = span_take_number(&bytes, 1);
+        uint32_t version = span_take_number(&bytes, 2);
+        struct span fragment = span_take_counted(&bytes, 2);
+        if (bytes.overrun)
+            return PARSE_INCOMPLETE;
+        if (type != TLS_HANDSHAKE_RECORD || version >> 8 != TLS_MAJOR_VERSION ||
+            fragment.size == 0 || buffer_add(&handshake, fragment) < 0)
+            return PARSE_BAD;
+
+        struct span message = buffer_span(&handshake);
+        if (span_take_number(&message, 1) != CLIENT_HELLO)
+            return PARSE_BAD;
+        struct span hello = span_take_counted(&message, 3);
+        if (!message.overrun)
+            return parse_hello(hello, name, has_name);
+    }
+}
+
+enum parse tls_recognise(struct span bytes)
+{
+    uint32_t type = span_take_number(&bytes, 1);
+
+    if (type < FIRST_RECORD_TYPE || type > LAST_RECORD_TYPE)
+        return PARSE_BAD;
+    if (bytes.size == 0)
+        return PARSE_INCOMPLETE;
+    return span_take_number(&bytes, 1) == TLS_MAJOR_VERSION ? PARSE_DONE : PARSE_BAD;
+}

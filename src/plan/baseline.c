@@ -1,0 +1,148 @@
+/* What a sandbox sees of the host without a grant: the baseline, or with --read-host all of it. */
+#include "plan/planner.h"
+
+#include "base/path.h"
+#include "base/path_set.h"
+#include "base/text.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+struct baseline_group {
+    const char *reason;
+    const char *paths[16];
+};
+
+/* clang-format off */
+/* A file in a listed directory is listed too if it may be a link that leads elsewhere. */
+static const struct baseline_group BASELINE[] = {
+    {"baseline: programs and libraries",
+     {"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc/alternatives",
+      "/nix/store", "/run/current-system"}},
+    {"baseline: the loader",
+     {"/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d", "/etc/ld-musl-x86_64.path",
+      "/etc/ld-musl-aarch64.path"}},
+    {"baseline: time zone", {"/etc/localtime", "/etc/timezone", "/etc/zoneinfo"}},
+    {"baseline: user and group names", {"/etc/passwd", "/etc/group"}},
+    {"baseline: names of things",
+     {"/etc/services", "/etc/protocols", "/etc/os-release", "/etc/mime.types"}},
+};
+
+static const struct baseline_group CERTIFICATES = {
+    "certificates",
+    {"/etc/ssl/certs", "/etc/ssl/certs/ca-certificates.crt", "/etc/ssl/cert.pem",
+     "/etc/ssl/ca-bundle.pem", "/etc/ssl/openssl.cnf", "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem",
+     "/etc/pki/tls/openssl.cnf", "/etc/pki/tls/openssl.d", "/etc/pki/ca-trust/extracted",
+     "/etc/pki/java", "/etc/crypto-policies", "/etc/ca-certificates/extracted"},
+};
+
+static const struct baseline_group HOST_NETWORK = {
+    "needed to use the host's network",
+    {"/etc/resolv.conf", "/etc/hosts", "/etc/host.conf", "/etc/gai.conf"},
+};
+
+/* Landlock can neither put the sandbox's own file in place of one, nor make one absent. */
+static const struct baseline_group WITH_LANDLOCK[] = {
+    {"so that localhost resolves", {"/etc/nsswitch.conf", "/etc/hosts"}},
+    {"pip fails if it is there and unreadable", {"/etc/debian_version"}},
+};
+/* clang-format on */
+
+/* Nobody asked for these paths by name, so one that is absent or unfit is left out. */
+static bool is_fit(const struct planner *planner, const struct resolution *found)
+{
+    const char *path = found->path;
+
+    if (found->cause || !(S_ISDIR(found->node.mode) || S_ISREG(found->node.mode)))
+        return false;
+    if (is_replaced_inside(path) && (is_system_directory(path) || path_within(path, "/proc")))
+        return false;
+    return strcmp(path, "/") != 0 && !path_set_find(&planner->denied, path) &&
+           !planner_find_escape(planner, found, path);
+}
+
+static int add_if_fit(struct planner *planner, const char *path, const char *reason)
+{
+    struct resolution found;
+
+    if (planner_resolve(planner, path, &found) < 0)
+        return -1;
+    return is_fit(planner, &found) ? planner_add_bind(planner, &found, false, reason) : 0;
+}
+
+static int add_group(struct planner *planner, const struct baseline_group *group)
+{
+    for (size_t i = 0; i < COUNT_OF(group->paths) && group->paths[i]; i++)
+        if (add_if_fit(planner, group->paths[i], group->reason) < 0)
+            return -1;
+    return 0;
+}
+
+/* Java does not start without its settings, which Debian keeps in /etc/java-VERSION. */
+static int add_java(struct planner *planner)
+{
+    struct listing etc;
+
+    if (planner_list(planner, "/etc", &etc) < 0)
+        return -1;
+    for (size_t i = 0; i < etc.count; i++) {
+        const char *name = etc.items[i].name;
+        if ((text_starts_with(name, "java-") || strcmp(name, "java") == 0) &&
+            add_if_fit(planner, planner_join(planner, "/etc", name), "baseline: Java's settings") <
+                0)
+            return -1;
+    }
+    return 0;
+}
+
+int plan_baseline(struct planner *planner)
+{
+    const struct policy *policy = planner->policy;
+
+    for (size_t i = 0; i < COUNT_OF(BASELINE) && policy->baseline; i++)
+        if (add_group(planner, &BASELINE[i]) < 0)
+            return -1;
+    if (policy->baseline && add_java(planner) < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT_OF(WITH_LANDLOCK) && policy->baseline; i++)
+        if (plan_uses_landlock(planner->plan) && add_group(planner, &WITH_LANDLOCK[i]) < 0)
+            return -1;
+    bool has_network = policy->network.unrestricted || network_has_egress(&policy->network);
+    if ((has_network || policy->baseline) && add_group(planner, &CERTIFICATES) < 0)
+        return -1;
+    return policy->network.unrestricted ? add_group(planner, &HOST_NETWORK) : 0;
+}
+
+/* A link at the top is recreated, not followed: it might lead into /run or /tmp. */
+static int add_top_level(struct planner *planner, const char *path)
+{
+    struct resolution found;
+
+    if (planner_resolve(planner, path, &found) < 0)
+        return -1;
+    if (found.hop_count > 0) {
+        found.hop_count = 1;
+        return planner_add_way(planner, &found, "--read-host");
+    }
+    if (is_replaced_inside(path) || !is_fit(planner, &found))
+        return 0;
+    return planner_add_bind(planner, &found, false, "--read-host");
+}
+
+int plan_host(struct planner *planner)
+{
+    const char *home = planner_home(planner);
+    struct listing top;
+
+    if (!planner->policy->read_host)
+        return 0;
+    if (planner_list(planner, "/", &top) < 0)
+        return -1;
+    if (top.is_forbidden)
+        return fail(planner->err, E_PATH_INACCESSIBLE, "cannot list / for --read-host");
+    for (size_t i = 0; i < top.count; i++)
+        if (add_top_level(planner, planner_join(planner, "/", top.items[i].name)) < 0)
+            return -1;
+    /* The home directory is part of the host even if it lies under /tmp or /run. */
+    return home ? add_if_fit(planner, home, "--read-host") : 0;
+}

@@ -1,0 +1,292 @@
+#include "plan/format.h"
+
+#include "base/io.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define MAX_PATH_COLUMN 48
+
+static const char *const KIND_NAMES[] = {
+    [ENTRY_MASK] = "mask",           [ENTRY_COVER] = "cover",     [ENTRY_OVERRIDE] = "file",
+    [ENTRY_PROTECT] = "protect",     [ENTRY_BIND] = "bind",       [ENTRY_PIN] = "pin",
+    [ENTRY_DEVICE] = "device",       [ENTRY_TMPFS] = "tmpfs",     [ENTRY_PROC] = "proc",
+    [ENTRY_DEVPTS] = "devpts",       [ENTRY_FILE] = "file",       [ENTRY_LINK] = "link",
+    [ENTRY_DIRECTORY] = "directory", [ENTRY_LISTING] = "listing", [ENTRY_VERIFIED] = "verified",
+};
+
+static const char *access_name(const struct entry *entry)
+{
+    if (entry->kind == ENTRY_MASK || entry->kind == ENTRY_COVER)
+        return "none";
+    return entry->writable ? "write" : "read";
+}
+
+static const char *network_name(const struct policy *policy)
+{
+    if (network_has_egress(&policy->network))
+        return "scoped";
+    return policy->network.unrestricted ? "unrestricted" : "none";
+}
+
+static size_t text_width(const char *text)
+{
+    size_t width = 0;
+
+    for (; *text; text++)
+        width += (*text & 0xc0) != 0x80;
+    return width;
+}
+
+static size_t path_width(const struct entry *entry)
+{
+    return text_width(entry->path) + (entry->kind == ENTRY_LINK ? 4 + text_width(entry->text) : 0);
+}
+
+static void print_entries(const struct plan *plan, FILE *out)
+{
+    size_t column = 0;
+
+    for (size_t i = 0; i < plan->entry_count; i++) {
+        size_t width = path_width(&plan->entries[i]);
+        column = width > column && width <= MAX_PATH_COLUMN ? width : column;
+    }
+    fprintf(out, "%-9s  %-6s  %-*s  %s\n", "KIND", "ACCESS", (int)column, "PATH", "WHY");
+    for (size_t i = 0; i < plan->entry_count; i++) {
+        const struct entry *entry = &plan->entries[i];
+        size_t width = path_width(entry);
+        fprintf(out, "%-9s  %-6s  ", KIND_NAMES[entry->kind], access_name(entry));
+        print_escaped(out, entry->path);
+        if (entry->kind == ENTRY_LINK) {
+            fputs(" -> ", out);
+            print_escaped(out, entry->text);
+        }
+        fprintf(out, "%*s  %s\n", (int)(width < column ? column - width : 0), "", entry->reason);
+    }
+}
+
+static void print_field(FILE *out, const char *label, const char *value)
+{
+    fprintf(out, "%-13s", label);
+    print_escaped(out, value);
+    fputc('\n', out);
+}
+
+static void print_names(FILE *out, const char *label, const struct strings *variables)
+{
+    if (variables->count == 0)
+        return;
+    fprintf(out, "%-12s", label);
+    for (size_t i = 0; i < variables->count; i++) {
+        char name[512] = " ";
+        const char *variable = variables->items[i];
+        text_append(name, sizeof(name), "%.*s", (int)strcspn(variable, "="), variable);
+        print_escaped(out, name);
+    }
+    fputc('\n', out);
+}
+
+/* The network's rules, as they would be written. */
+struct rule_lists {
+    struct arena arena;
+    struct strings allow;
+    struct strings deny;
+    struct strings addresses;
+    struct strings publish;
+};
+
+static void rule_lists_release(struct rule_lists *lists)
+{
+    arena_release(&lists->arena);
+}
+
+static int spell_hosts(struct strings *list, struct arena *arena, const struct host_rules *rules)
+{
+    for (size_t i = 0; i < rules->count; i++)
+        if (strings_add(list, arena, arena_copy(arena, host_rule_format(&rules->items[i]).text)) <
+            0)
+            return -1;
+    return 0;
+}
+
+static int spell_rules(struct rule_lists *lists, const struct network *network)
+{
+    struct arena *arena = &lists->arena;
+
+    for (size_t i = 0; i < network->addresses.count; i++) {
+        const struct address_range *range = &network->addresses.items[i];
+        if (strings_add(&lists->addresses, arena,
+                        arena_format(
+                            arena, "%s/%u", address_format(&range->base).text,
+                            range->bits -
+                                (address_is_ipv4(&range->base) && range->bits >= 96 ? 96 : 0))) < 0)
+            return -1;
+    }
+    for (size_t i = 0; i < network->publish.count; i++) {
+        const struct publication *port = &network->publish.items[i];
+        if (strings_add(&lists->publish, arena,
+                        arena_format(arena, "%u:%u", port->host_port, port->port)) < 0)
+            return -1;
+    }
+    if (spell_hosts(&lists->allow, arena, &network->allow) < 0)
+        return -1;
+    return spell_hosts(&lists->deny, arena, &network->deny);
+}
+
+static void print_limits(const struct plan *plan, FILE *out)
+{
+    const struct limits *limits = &plan->policy->limits;
+
+    fprintf(out, "%-13s", "limits");
+    if (limits->timeout_ms)
+        fprintf(out, "timeout %gs, ", (double)limits->timeout_ms / 1000);
+    if (limits->output)
+        fprintf(out, "output %" PRIu64 " bytes, ", limits->output);
+    if (limits->memory)
+        fprintf(out, "memory %g MiB, ", (double)limits->memory / (1 << 20));
+    if (limits->pids)
+        fprintf(out, "%" PRIu64 " processes, ", limits->pids);
+    if (limits->millicpus)
+        fprintf(out, "%g cores, ", (double)limits->millicpus / 1000);
+    if (limits->file_size)
+        fprintf(out, "files of %" PRIu64 " bytes, ", limits->file_size);
+    fprintf(out, "grace %gs", (double)limits->grace_ms / 1000);
+    if (!plan_uses_landlock(plan))
+        fprintf(out, ", each tmpfs %g MiB", (double)limits->tmp_size / (1 << 20));
+    fputc('\n', out);
+}
+
+int plan_print(const struct plan *plan, FILE *out)
+{
+    const struct policy *policy = plan->policy;
+    SCOPED(rule_lists_release) struct rule_lists rules = {0};
+
+    if (spell_rules(&rules, &policy->network) < 0)
+        return -1;
+    print_entries(plan, out);
+    fputc('\n', out);
+    print_field(out, "backend", backend_name(policy->backend));
+    print_field(out, "workspace", plan->workspace);
+    print_field(out, "cwd", plan->cwd);
+    print_field(out, "network", network_name(policy));
+    print_names(out, "  allow", &rules.allow);
+    print_names(out, "  deny", &rules.deny);
+    print_names(out, "  addresses", &rules.addresses);
+    print_names(out, "  publish", &rules.publish);
+    if (plan->upstream.is_set)
+        print_field(out, "  through", target_format(&plan->upstream.target).text);
+    print_field(out, "children", policy->children ? "allowed" : "forbidden");
+    print_field(out, "ptrace", policy->ptrace ? "allowed" : "forbidden");
+    print_names(out, "environment", &plan->environment);
+    print_names(out, "credentials", &policy->credentials);
+    print_limits(plan, out);
+    for (size_t i = 0; i < plan->missing_denies.count; i++) {
+        fprintf(out, "%-13s", "not masked");
+        print_escaped(out, plan->missing_denies.items[i]);
+        fputs(" is denied but does not exist\n", out);
+    }
+    for (size_t i = 0; i < plan->warnings.count; i++)
+        print_field(out, "warning", plan->warnings.items[i]);
+    return 0;
+}
+
+static int set_text(json_t *object, const char *key, const char *text)
+{
+    return json_set_bytes(object, key, text, strlen(text));
+}
+
+static json_t *entry_to_json(const struct entry *entry)
+{
+    OWNED_JSON json_t *object = json_pack("{ss ss ss}", "kind", KIND_NAMES[entry->kind], "access",
+                                          access_name(entry), "reason", entry->reason);
+
+    if (set_text(object, "path", entry->path) < 0 ||
+        (entry->text && entry->kind != ENTRY_VERIFIED &&
+         set_text(object, entry->kind == ENTRY_LINK ? "target" : "content", entry->text) < 0))
+        return NULL;
+    return json_incref(object);
+}
+
+static json_t *entries_to_json(const struct plan *plan)
+{
+    OWNED_JSON json_t *list = json_array();
+
+    for (size_t i = 0; i < plan->entry_count; i++)
+        if (json_array_append_new(list, entry_to_json(&plan->entries[i])) < 0)
+            return NULL;
+    return json_incref(list);
+}
+
+/* Each string up to the first of the bytes in `end`. */
+static json_t *strings_to_json(const struct strings *strings, const char *end)
+{
+    OWNED_JSON json_t *list = json_array();
+
+    for (size_t i = 0; i < strings->count; i++) {
+        OWNED_MEMORY char *text = strndup(strings->items[i], strcspn(strings->items[i], end));
+        if (!text || json_array_append_new(list, json_lossy_string(text)) < 0)
+            return NULL;
+    }
+    return json_incref(list);
+}
+
+static json_t *limit_to_json(uint64_t limit)
+{
+    return limit ? json_integer((json_int_t)limit) : json_null();
+}
+
+static json_t *limits_to_json(const struct plan *plan)
+{
+    const struct limits *limits = &plan->policy->limits;
+
+    /* clang-format off */
+    return json_pack("{so sI so so so so so so}",
+        "timeout_ms", limit_to_json(limits->timeout_ms),
+        "grace_ms", (json_int_t)limits->grace_ms,
+        "output", limit_to_json(limits->output),
+        "tmp_size", limit_to_json(plan_uses_landlock(plan) ? 0 : limits->tmp_size),
+        "memory", limit_to_json(limits->memory),
+        "pids", limit_to_json(limits->pids),
+        "cpus", limits->millicpus ? json_real((double)limits->millicpus / 1000) : json_null(),
+        "file_size", limit_to_json(limits->file_size));
+    /* clang-format on */
+}
+
+static json_t *rules_to_json(const struct network *network)
+{
+    SCOPED(rule_lists_release) struct rule_lists rules = {0};
+
+    if (spell_rules(&rules, network) < 0)
+        return NULL;
+    return json_pack("{so so so so}", "allow", strings_to_json(&rules.allow, ""), "deny",
+                     strings_to_json(&rules.deny, ""), "addresses",
+                     strings_to_json(&rules.addresses, ""), "publish",
+                     strings_to_json(&rules.publish, ""));
+}
+
+json_t *plan_to_json(const struct plan *plan)
+{
+    const struct policy *policy = plan->policy;
+    /* clang-format off */
+    OWNED_JSON json_t *object = json_pack("{si ss so ss so sb sb sb so so so so so}",
+        "version", 1,
+        "backend", backend_name(policy->backend),
+        "entries", entries_to_json(plan),
+        "network", network_name(policy),
+        "network_rules", rules_to_json(&policy->network),
+        "children", policy->children,
+        "ptrace", policy->ptrace,
+        "as_pid_1", policy->as_pid_1,
+        "environment", strings_to_json(&plan->environment, "="),
+        "credentials", strings_to_json(&policy->credentials, "="),
+        "limits", limits_to_json(plan),
+        "warnings", strings_to_json(&plan->warnings, ""),
+        "missing_denies", strings_to_json(&plan->missing_denies, ""));
+    /* clang-format on */
+
+    if (set_text(object, "workspace", plan->workspace) < 0 ||
+        set_text(object, "cwd", plan->cwd) < 0 || set_text(object, "home", plan->home) < 0)
+        return NULL;
+    return json_incref(object);
+}

@@ -1,0 +1,110 @@
+/* The files by which programs in the sandbox look up hosts, users and groups. */
+#include "plan/planner.h"
+
+#include "base/path_set.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#define LOCAL_REASON "so that localhost resolves"
+#define STUB_REASON "so that allowed names resolve"
+#define HOSTS "127.0.0.1 localhost pinfold\n::1 localhost\n"
+#define NSSWITCH "passwd: files\ngroup: files\nhosts: files dns\n"
+#define RESOLV_CONF "nameserver 127.0.0.1\n"
+
+/* Where the host's own file is visible, it stays. */
+static int offer(struct planner *planner, const char *path, const char *text, const char *reason)
+{
+    return planner_add(planner, (struct entry){ENTRY_FILE, path, reason, .text = text});
+}
+
+/* The host's may be a link into a /run that is not visible; then ours goes where that leads. */
+int planner_impose(struct planner *planner, const char *path, const char *text, const char *reason)
+{
+    struct resolution found;
+
+    if (!text)
+        return fail_memory(planner->err);
+    if (planner_resolve(planner, path, &found) < 0)
+        return -1;
+    bool is_reachable =
+        path_set_find(&planner->shown, path) || path_set_find(&planner->shown, found.wanted);
+    if (!is_reachable || planner_find_escape(planner, &found, found.wanted))
+        return offer(planner, path, text, reason);
+    if (planner_add_way(planner, &found, reason) < 0)
+        return -1;
+    if (!path_set_find(&planner->shown, found.wanted))
+        return offer(planner, found.wanted, text, reason);
+    if (found.cause || !S_ISREG(found.node.mode))
+        return 0;
+    return planner_add(
+        planner, (struct entry){ENTRY_OVERRIDE, found.path, reason, text, .node = found.node});
+}
+
+int plan_name_service(struct planner *planner)
+{
+    struct plan *plan = planner->plan;
+
+    if (plan_uses_landlock(plan))
+        return network_has_egress(&planner->policy->network)
+                   ? upstream_find(&plan->upstream, planner->host, planner->arena, planner->err)
+                   : 0;
+    plan->hostname = "pinfold";
+    if (offer(planner, "/etc/nsswitch.conf", NSSWITCH, LOCAL_REASON) < 0)
+        return -1;
+    if (!network_has_egress(&planner->policy->network)) {
+        /* Programs expect the host name to resolve, and the host's own file does not know ours. */
+        if (path_set_find(&planner->shown, "/etc/hosts"))
+            plan->hostname = "localhost";
+        return offer(planner, "/etc/hosts", HOSTS, LOCAL_REASON);
+    }
+    if (planner_impose(planner, "/etc/hosts", HOSTS, STUB_REASON) < 0 ||
+        planner_impose(planner, "/etc/resolv.conf", RESOLV_CONF, STUB_REASON) < 0)
+        return -1;
+    return upstream_find(&plan->upstream, planner->host, planner->arena, planner->err);
+}
+
+/* Ours goes last, so that it does not hide an entry that the host has for the same id. */
+static int append_entry(struct planner *planner, const char *path, const char *line)
+{
+    struct resolution found;
+    const char *text = NULL;
+
+    if (!line)
+        return fail_memory(planner->err);
+    if (planner_resolve(planner, path, &found) < 0)
+        return -1;
+    if (path_set_find(&planner->denied, found.wanted) ||
+        path_set_find(&planner->writable, found.wanted) ||
+        planner_find_escape(planner, &found, found.wanted))
+        return 0;
+    if (!found.cause && planner_read(planner, found.path, &text) < 0)
+        return -1;
+    text = text ? text : "";
+    const char *gap = text[0] && text[strlen(text) - 1] != '\n' ? "\n" : "";
+    return planner_impose(planner, path, arena_format(planner->arena, "%s%s%s\n", text, gap, line),
+                          "so that the user has a name");
+}
+
+/* A user from a directory service is in no file, and the service is out of reach inside. */
+int plan_account(struct planner *planner)
+{
+    const struct host *host = planner->host;
+    const char *name = host->is_other_user ? NULL : host_variable(host, "USER");
+    const char *home = strpbrk(planner->plan->home, ":\n") ? "/" : planner->plan->home;
+
+    planner->user = host->user;
+    if (host->user || (!planner->policy->baseline && !planner->policy->read_host))
+        return 0;
+    planner->user =
+        name && name[0] && !strpbrk(name, ":\n") && strcmp(name, "root") != 0 ? name : "pinfold";
+    if (plan_uses_landlock(planner->plan))
+        return 0;
+    if (append_entry(planner, "/etc/passwd",
+                     arena_format(planner->arena, "%s:x:%u:%u::%s:/bin/sh", planner->user,
+                                  host->identity.uid, host->identity.gid, home)) < 0)
+        return -1;
+    return append_entry(
+        planner, "/etc/group",
+        arena_format(planner->arena, "%s:x:%u:", planner->user, host->identity.gid));
+}

@@ -1,0 +1,41 @@
+/* The cgroup that holds the command and all that it starts, for the limits that need one. */
+#pragma once
+
+#include "policy/policy.h"
+
+#include <poll.h>
+
+#define CGROUP_MAX_FILES 3
+
+/* Zero means no limit. */
+struct cgroup_limits {
+    uint64_t memory; /* bytes, swap included */
+    uint64_t pids;   /* processes and threads */
+    uint64_t millicpus;
+};
+
+struct cgroup;
+
+/*
+ * Sweeps away what killed runs have left, and makes a cgroup with these limits, of which at least
+ * one is set. Fails with limit_unenforceable and the remedy, leaving nothing.
+ */
+struct cgroup *cgroup_create(const struct cgroup_limits *limits, struct error *err) MUST_CHECK;
+
+/* A single-threaded process joins by writing "0" to each door that is not -1. They stay ours. */
+void cgroup_get_join_files(const struct cgroup *cgroup, int doors[CGROUP_MAX_FILES]);
+
+/* What to poll for news of a memory kill; its fd is -1 if there is no memory limit. */
+struct pollfd cgroup_want(const struct cgroup *cgroup);
+
+/* Whether the tree has run out of memory at its limit. Takes the news, so that poll waits again. */
+bool cgroup_ran_out_of_memory(struct cgroup *cgroup);
+
+/*
+ * Removes an unused cgroup, but keeps its place until cgroup_remove. Processes forked meanwhile can
+ * make theirs there, although none of them is alone in its own.
+ */
+void cgroup_keep_only_place(struct cgroup *cgroup);
+
+/* Call it when the tree is gone. Takes NULL too. */
+void cgroup_remove(struct cgroup *cgroup);

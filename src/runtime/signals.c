@@ -1,0 +1,82 @@
+#include "runtime/signals.h"
+
+#include "base/io.h"
+
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+/* A caller who ignores SIGHUP, as nohup does, wants the run to outlive the terminal. */
+static int add_unless_ignored(sigset_t *set, int number)
+{
+    struct sigaction action;
+
+    if (sigaction(number, NULL, &action) < 0)
+        return -1;
+    return action.sa_handler == SIG_IGN ? 0 : sigaddset(set, number);
+}
+
+static int find_signals(sigset_t *set)
+{
+    static const int ALWAYS[] = {SIGINT, SIGTERM, SIGQUIT, SIGTSTP, SIGWINCH};
+    /* The others that would end pinfold without letting it restore the terminal. */
+    static const int UNLESS_IGNORED[] = {SIGHUP,    SIGUSR1, SIGUSR2, SIGABRT, SIGXCPU,
+                                         SIGVTALRM, SIGPROF, SIGPWR,  SIGIO,   SIGSTKFLT};
+
+    sigemptyset(set);
+    for (size_t i = 0; i < COUNT_OF(ALWAYS); i++)
+        sigaddset(set, ALWAYS[i]);
+    for (size_t i = 0; i < COUNT_OF(UNLESS_IGNORED); i++)
+        if (add_unless_ignored(set, UNLESS_IGNORED[i]) < 0)
+            return -1;
+    for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+        if (add_unless_ignored(set, number) < 0)
+            return -1;
+    return 0;
+}
+
+int signals_watch(struct error *err)
+{
+    sigset_t set;
+    int fd = -1;
+
+    /* With SIGCHLD ignored there would be no status to wait for. */
+    if (signal(SIGCHLD, SIG_DFL) == SIG_ERR || signal(SIGPIPE, SIG_IGN) == SIG_ERR ||
+        signal(SIGXFSZ, SIG_IGN) == SIG_ERR || find_signals(&set) < 0 ||
+        sigprocmask(SIG_BLOCK, &set, NULL) < 0 ||
+        (fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
+        return fail_setup(err, "cannot watch for signals");
+    return fd;
+}
+
+int signals_take(int fd, bool *by_key)
+{
+    struct signalfd_siginfo info;
+
+    if (read(fd, &info, sizeof(info)) != sizeof(info))
+        return 0;
+    int number = (int)info.ssi_signo;
+    *by_key =
+        info.ssi_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT || number == SIGTSTP);
+    return number;
+}
+
+void signals_stop(bool whole_job)
+{
+    sigset_t stop;
+
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    kill(whole_job ? 0 : getpid(), SIGTSTP);
+    sigprocmask(SIG_UNBLOCK, &stop, NULL);
+    sigprocmask(SIG_BLOCK, &stop, NULL);
+}
+
+void signals_unwatch(int *fd)
+{
+    sigset_t set;
+
+    fd_close(fd);
+    if (find_signals(&set) == 0)
+        sigprocmask(SIG_UNBLOCK, &set, NULL);
+}

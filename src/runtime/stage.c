@@ -1,0 +1,215 @@
+#include "runtime/stage.h"
+
+#include "base/io.h"
+#include "base/path.h"
+#include "base/path_set.h"
+#include "base/remove_tree.h"
+#include "runtime/temporary_stage.h"
+#include "workspace/stage/census.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+struct stage {
+    struct store store;
+    struct janitor janitor;
+};
+
+static uint64_t read_clock(clockid_t clock)
+{
+    struct timespec now = {0};
+
+    (void)clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+}
+
+/* Files are stamped by a clock that lags by up to a tick, and later changes must look later. */
+static void await_tick(uint64_t since)
+{
+    for (int i = 0; i < 100 && read_clock(CLOCK_REALTIME_COARSE) <= since; i++)
+        usleep(250);
+}
+
+static int check(struct checked_directory *checked, int dir, const char *name, const char *path,
+                 struct error *err)
+{
+    if (!path)
+        return fail_memory(err);
+    OWNED_FD int fd = open_resolved(dir, name, O_PATH, RESOLVE_NO_SYMLINKS);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fail_errno(err, E_STAGE_INVALID, "cannot open %s", path);
+    *checked = (struct checked_directory){path, {status.st_mode, status.st_dev, status.st_ino}};
+    return 0;
+}
+
+static int check_layer(struct checked_directory *checked, struct store *store, const char *layer,
+                       size_t tree, struct error *err)
+{
+    struct store_name name = store_layer(layer, tree);
+
+    return check(checked, store->dir, name.text,
+                 arena_format(&store->arena, "%s/%s", store->path, name.text), err);
+}
+
+static int check_lower(struct overlay *overlay, struct arena *arena, struct error *err)
+{
+    const char *tree = overlay->tree;
+
+    if (check(&overlay->lower, AT_FDCWD, tree, tree, err) < 0)
+        return -1;
+    if (S_ISDIR(overlay->lower.node.mode))
+        return 0;
+    if (!S_ISREG(overlay->lower.node.mode))
+        return fail(err, E_STAGE_UNSUPPORTED,
+                    "writes to %s cannot be staged: it is no regular file or directory", tree);
+    char *parent = arena_copy(arena, tree);
+    if (parent)
+        path_cut_name(parent);
+    return check(&overlay->lower, AT_FDCWD, parent, parent, err);
+}
+
+/* The overlay's top shows the upper layer's mode. A run that was killed may have left a layer. */
+static int make_layer(const struct store *store, const char *layer, size_t tree, mode_t mode)
+{
+    struct store_name name = store_layer(layer, tree);
+
+    if (remove_tree(store->dir, name.text) < 0 || mkdirat(store->dir, name.text, S_IRWXU) < 0)
+        return -1;
+    return fchmodat(store->dir, name.text, mode & ALLPERMS, 0);
+}
+
+static int find_or_add_tree(struct store *store, const struct overlay *overlay, size_t *index,
+                            struct error *err)
+{
+    struct manifest *manifest = &store->manifest;
+    struct staged_tree tree = {overlay->tree, strcmp(overlay->tree, overlay->lower.path) != 0};
+
+    for (*index = 0; *index < manifest->tree_count; ++*index)
+        if (strcmp(manifest->trees[*index].path, tree.path) == 0 &&
+            manifest->trees[*index].is_file == tree.is_file)
+            return 0;
+    if (manifest_add_tree(manifest, tree, &store->arena, err) < 0)
+        return -1;
+    if (make_layer(store, "upper", *index, tree.is_file ? S_IRWXU : overlay->lower.node.mode) < 0 ||
+        make_layer(store, "work", *index, S_IRWXU) < 0)
+        return fail_setup(err, "cannot make a layer in the stage %s", store->path);
+    return 0;
+}
+
+static int make_overlays(struct store *store, const struct strings *trees,
+                         struct overlays *overlays, struct error *err)
+{
+    struct overlay *items = arena_alloc(&store->arena, trees->count, sizeof(*items));
+
+    if (!items)
+        return fail_memory(err);
+    for (size_t i = 0; i < trees->count; i++) {
+        size_t index;
+        items[i] = (struct overlay){trees->items[i], .is_volatile = store->is_temporary};
+        if (check_lower(&items[i], &store->arena, err) < 0 ||
+            find_or_add_tree(store, &items[i], &index, err) < 0 ||
+            check_layer(&items[i].upper, store, "upper", index, err) < 0 ||
+            check_layer(&items[i].work, store, "work", index, err) < 0)
+            return -1;
+    }
+    *overlays = (struct overlays){items, trees->count};
+    return 0;
+}
+
+/* A link can name a missing path that is too long for a manifest. An ancestor stands in for it. */
+static const char *shorten(struct arena *arena, const char *path)
+{
+    char *copy = arena_copy(arena, path);
+
+    while (copy && strlen(copy) >= PATH_MAX)
+        path_cut_name(copy);
+    return copy;
+}
+
+/* What earlier runs protected stays so, unless this one lifts it. */
+static int note_protections(struct store *store, const struct plan *plan, struct error *err)
+{
+    struct strings *protected = &store->manifest.protected;
+    struct strings earlier = *protected;
+    const struct watch *watch = &plan->watch;
+    int failed = 0;
+
+    *protected = (struct strings){0};
+    for (size_t i = 0; i < earlier.count; i++)
+        if (!path_set_find(&watch->unprotected, earlier.items[i]))
+            failed |= strings_add(protected, &store->arena, earlier.items[i]);
+    for (size_t i = 0; i < watch->missing.count; i++)
+        failed |=
+            strings_add(protected, &store->arena, shorten(&store->arena, watch->missing.items[i]));
+    for (size_t i = 0; i < plan->entry_count; i++)
+        if (plan->entries[i].kind == ENTRY_PROTECT)
+            failed |= strings_add(protected, &store->arena, plan->entries[i].path);
+    store->manifest.unprotected = (struct strings){0};
+    for (size_t i = 0; i < watch->unprotected.count; i++)
+        if (strlen(watch->unprotected.items[i]) < PATH_MAX)
+            failed |= strings_add(&store->manifest.unprotected, &store->arena,
+                                  watch->unprotected.items[i]);
+    return failed ? fail_memory(err) : 0;
+}
+
+static int begin(struct stage *stage, const struct plan *plan, struct overlays *overlays,
+                 struct error *err)
+{
+    struct store *store = &stage->store;
+    uint64_t now = read_clock(CLOCK_REALTIME);
+
+    if ((plan->stage ? store_open(store, plan->stage, STORE_CREATE, err)
+                     : temporary_open(store, &stage->janitor, plan, err)) < 0 ||
+        make_overlays(store, &plan->watch.writable, overlays, err) < 0 ||
+        note_protections(store, plan, err) < 0)
+        return -1;
+    if (store->is_temporary) {
+        store->manifest.since = now;
+        return 0;
+    }
+    if (path_set_find(&plan->watch.writable, plan->workspace))
+        store->manifest.workspace = plan->workspace;
+    if (census_before_run(store, now, err) < 0)
+        return -1;
+    await_tick(now);
+    return 0;
+}
+
+struct stage *stage_begin_run(const struct plan *plan, struct overlays *overlays, struct error *err)
+{
+    struct stage *stage = malloc(sizeof(*stage));
+
+    if (!stage) {
+        (void)fail_memory(err);
+        return NULL;
+    }
+    *stage = (struct stage){.store = STORE_NONE};
+    mode_t callers_umask = umask(S_IRWXG | S_IRWXO);
+    if (begin(stage, plan, overlays, err) < 0)
+        stage_close(&stage);
+    umask(callers_umask);
+    return stage;
+}
+
+int stage_end_run(struct stage *stage, struct arena *arena, struct changes *changes,
+                  struct error *err)
+{
+    return census_after_run(&stage->store, arena, changes, err);
+}
+
+void stage_close(struct stage **stage)
+{
+    if (!*stage)
+        return;
+    store_close(&(*stage)->store);
+    janitor_dismiss(&(*stage)->janitor);
+    free(*stage);
+    *stage = NULL;
+}

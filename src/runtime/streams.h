@@ -1,0 +1,60 @@
+/*
+ * The command's output. It goes straight to pinfold's own streams unless it must be captured or
+ * counted; then it comes through pipes, and nothing here ever waits for long.
+ */
+#pragma once
+
+#include "runtime/capture.h"
+#include "sandbox/namespace/backend.h"
+
+#include <poll.h>
+
+struct stream {
+    int source; /* our end of the pipe; -1 if there is none, or it has ended */
+    int inner;  /* the command's end, until it has been handed over */
+    int sink;   /* where it is passed on, if it is not captured */
+    struct capture *capture;
+    char *buffer;
+    size_t start; /* of the bytes in `buffer` that the sink has yet to take */
+    size_t end;
+};
+
+struct streams {
+    struct stream each[STREAM_COUNT];
+    uint64_t limit;
+    uint64_t count;
+    uint64_t answer_size;
+    bool over_limit;
+    bool answer_is_too_large;
+    bool lost;   /* some output could not be passed on */
+    int failure; /* the errno behind that, unless the reader had simply left */
+};
+
+#define STREAMS_NONE                                                                               \
+    {                                                                                              \
+        .each = { {-1, -1, .sink = 1}, {-1, -1, .sink = 2}, {-1, -1, .sink = -1} }                 \
+    }
+
+/* `captures` is NULL, or one for each output. Sets `launch->streams`; its terminal is known by now.
+ */
+int streams_open(struct streams *streams, struct capture *captures, struct launch *launch,
+                 struct error *err) MUST_CHECK;
+
+/* Captures the pipe `source` as well. It does not count towards the limit, and has its own. */
+int streams_add_answer(struct streams *streams, int source, struct capture *capture,
+                       const struct plan *plan, struct error *err) MUST_CHECK;
+
+/* Counts output, and returns how much of it is within the limit. */
+size_t streams_count(struct streams *streams, size_t size);
+
+/* Closes the command's ends, once the sandbox has them. */
+void streams_handed_over(struct streams *streams);
+
+void streams_want(const struct streams *streams, struct pollfd events[STREAM_COUNT]);
+
+/* With `draining`, no writer is left: an empty pipe counts as ended. */
+void streams_serve(struct streams *streams, const struct pollfd events[STREAM_COUNT],
+                   bool draining);
+
+bool streams_are_done(const struct streams *streams);
+void streams_release(struct streams *streams);

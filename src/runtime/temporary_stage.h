@@ -1,0 +1,18 @@
+/* The stage of a dry run, which vanishes however pinfold ends. */
+#pragma once
+
+#include "plan/plan.h"
+#include "workspace/stage/store.h"
+
+/* A process that removes the stage once its socket is at an end. */
+struct janitor {
+    pid_t pid; /* 0 if there is none */
+    int socket;
+};
+
+/* Makes a stage in the first fit place. Dismiss the janitor whatever the outcome. */
+int temporary_open(struct store *store, struct janitor *janitor, const struct plan *plan,
+                   struct error *err) MUST_CHECK;
+
+/* Returns once the stage is gone. */
+void janitor_dismiss(struct janitor *janitor);

@@ -1,0 +1,71 @@
+/*
+ * The relay between the caller's terminal and the sandbox's own. It works in one of two ways:
+ *
+ *   raw       With stdin and stdout both on the terminal. Every key goes to the inner terminal,
+ *             which echoes, edits lines and makes the signals.
+ *   mirrored  In a pipeline, where other programs use the terminal too. The outer terminal does
+ *             that work, and stays as it is until the command changes the inner one's settings,
+ *             which are then copied. The inner one is in EXTPROC mode, and passes all as it comes.
+ *
+ * With only stderr on it, the terminal is somebody else's: nothing is read from it or set on it.
+ */
+#pragma once
+
+#include "runtime/streams.h"
+#include "sandbox/namespace/backend.h"
+
+#define TERMINAL_EVENTS 3
+
+struct queue {
+    char bytes[4096];
+    size_t start;
+    size_t end;
+};
+
+struct terminal {
+    int outer; /* -1 if no stream is a terminal */
+    int input; /* where it can be read; or -1 */
+    int output;
+    int socket;
+    int master;
+    int slave; /* held so that the master never hangs up */
+
+    struct termios initial;
+    struct termios saved; /* while `is_changed` */
+    bool is_changed;
+    bool is_raw;
+    bool is_stale; /* the outer settings have yet to follow the inner */
+    bool in_foreground;
+    double read_at; /* mirrored: when input that no other program has taken becomes ours */
+    bool suspend_was_typed;
+
+    struct queue keys;
+    struct queue screen;
+    bool is_drained;
+};
+
+/* Looks at the streams, and fills in `launch->pty`. Release the terminal whatever the outcome. */
+int terminal_prepare(struct terminal *terminal, struct launch *launch, bool capture,
+                     struct error *err) MUST_CHECK;
+
+/* Waits for init to send the inner terminal. If it does not, it has failed and said why. */
+void terminal_connect(struct terminal *terminal, struct launch *launch);
+
+/* Returns the time by which it must be served again, even without events. */
+double terminal_want(struct terminal *terminal, struct pollfd events[TERMINAL_EVENTS]);
+
+/* Output counts towards the limit of `streams`. With `draining`, no writer is left. */
+void terminal_serve(struct terminal *terminal, const struct pollfd events[TERMINAL_EVENTS],
+                    struct streams *streams, bool draining);
+
+bool terminal_is_done(const struct terminal *terminal);
+
+/* Gives a signal that a key made to the inner foreground job. False if keys are not ours. */
+bool terminal_forward(struct terminal *terminal, int number);
+
+void terminal_resize(const struct terminal *terminal);
+
+/* Shows what output there is, and puts the caller's settings back until it is next served. */
+void terminal_yield(struct terminal *terminal, struct streams *streams);
+
+void terminal_release(struct terminal *terminal);

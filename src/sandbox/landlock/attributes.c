@@ -1,0 +1,264 @@
+/*
+ * Landlock has no right for a file's mode, owner, times or extended attributes, nor before ABI 3
+ * for its length. The monitor opens the file, sees where it really is, and changes it by that
+ * descriptor.
+ */
+#include "sandbox/landlock/mediate.h"
+
+#include "base/path.h"
+#include "base/path_set.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#define CALL_FCHMODAT2 452
+#define NONE (-1)
+
+struct change {
+    const struct desk *desk;
+    const struct notice *notice;
+    const unsigned long long *values; /* the arguments after those that name the file */
+    int fd;                           /* an O_PATH descriptor of the file */
+    char name[32];                    /* a path that leads to just that */
+};
+
+static int change_mode(const struct change *change)
+{
+    return chmod(change->name, (mode_t)change->values[0] & ALLPERMS);
+}
+
+static int change_owner(const struct change *change)
+{
+    return fchownat(change->fd, "", (uid_t)change->values[0], (gid_t)change->values[1],
+                    AT_EMPTY_PATH);
+}
+
+/* A time has one or two words, as the call's age has it; the second counts in `unit` nanoseconds.
+ */
+static int set_times(const struct change *change, size_t words, long unit)
+{
+    struct timespec times[2] = {{0}};
+    long given[4];
+
+    if (!change->values[0])
+        return utimensat(change->fd, "", NULL, AT_EMPTY_PATH);
+    if (notify_read(change->notice, change->values[0], given, 2 * words * sizeof(long)) < 0)
+        return -1;
+    for (size_t i = 0; i < 2; i++) {
+        long fraction = words == 2 ? given[2 * i + 1] : 0;
+        errno = EINVAL;
+        if (unit > 1 && (fraction < 0 || fraction >= 1000000))
+            return -1;
+        times[i] = (struct timespec){given[words * i], fraction * unit};
+    }
+    return utimensat(change->fd, "", times, AT_EMPTY_PATH);
+}
+
+static int change_times(const struct change *change)
+{
+    return set_times(change, 2, 1);
+}
+
+#ifdef __x86_64__
+static int change_times_in_microseconds(const struct change *change)
+{
+    return set_times(change, 2, 1000);
+}
+
+static int change_times_in_seconds(const struct change *change)
+{
+    return set_times(change, 1, 1);
+}
+#endif
+
+static int set_xattr(const struct change *change)
+{
+    static char value[XATTR_SIZE_MAX];
+    char name[XATTR_NAME_MAX + 1];
+    size_t size = change->values[2];
+
+    errno = E2BIG;
+    if (size > sizeof(value) ||
+        notify_read_string(change->notice, change->values[0], name, sizeof(name)) < 0 ||
+        notify_read(change->notice, change->values[1], value, size) < 0)
+        return -1;
+    return setxattr(change->name, name, value, size, (int)change->values[3]);
+}
+
+static int remove_xattr(const struct change *change)
+{
+    char name[XATTR_NAME_MAX + 1];
+
+    if (notify_read_string(change->notice, change->values[0], name, sizeof(name)) < 0)
+        return -1;
+    return removexattr(change->name, name);
+}
+
+/* Not truncate(), which would wait for whoever holds a lease on the file. */
+static int change_length(const struct change *change)
+{
+    uint64_t limit = change->desk->launch->plan->policy->limits.file_size;
+    off_t length = (off_t)change->values[0];
+    struct stat status;
+
+    if (fstat(change->fd, &status) < 0)
+        return -1;
+    errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
+    if (!S_ISREG(status.st_mode) || length < 0)
+        return -1;
+    errno = EFBIG;
+    if (limit && (uint64_t)length > limit && length > status.st_size)
+        return -1;
+    OWNED_FD int file = open(change->name, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    return file < 0 ? -1 : ftruncate(file, length);
+}
+
+/* The numbers are those of arguments. */
+static const struct form {
+    int call;
+    int (*make)(const struct change *change);
+    int fd;
+    int path;
+    int flags;
+    bool stops_at_link;
+} FORMS[] = {
+    /* clang-format off */
+    {SYS_fchmod, change_mode, 0, NONE, NONE},
+    {SYS_fchmodat, change_mode, 0, 1, NONE},
+    {CALL_FCHMODAT2, change_mode, 0, 1, 3},
+    {SYS_fchown, change_owner, 0, NONE, NONE},
+    {SYS_fchownat, change_owner, 0, 1, 4},
+    {SYS_utimensat, change_times, 0, 1, 3},
+    {SYS_setxattr, set_xattr, NONE, 0, NONE},
+    {SYS_lsetxattr, set_xattr, NONE, 0, NONE, true},
+    {SYS_fsetxattr, set_xattr, 0, NONE, NONE},
+    {SYS_removexattr, remove_xattr, NONE, 0, NONE},
+    {SYS_lremovexattr, remove_xattr, NONE, 0, NONE, true},
+    {SYS_fremovexattr, remove_xattr, 0, NONE, NONE},
+    {SYS_truncate, change_length, NONE, 0, NONE},
+#ifdef __x86_64__
+    {SYS_chmod, change_mode, NONE, 0, NONE},
+    {SYS_chown, change_owner, NONE, 0, NONE},
+    {SYS_lchown, change_owner, NONE, 0, NONE, true},
+    {SYS_utime, change_times_in_seconds, NONE, 0, NONE},
+    {SYS_utimes, change_times_in_microseconds, NONE, 0, NONE},
+    {SYS_futimesat, change_times_in_microseconds, 0, 1, NONE},
+#endif
+    /* clang-format on */
+};
+
+static int open_callers(const struct notice *notice, int fd)
+{
+    int own = open(notify_descriptor_path(notice, fd).text, O_PATH | O_CLOEXEC);
+
+    if (own < 0 && errno == ENOENT)
+        errno = EBADF;
+    return own;
+}
+
+/* Takes the start of a path that names a descriptor, which here would be the monitor's; or gives
+ * -1.
+ */
+static int take_descriptor_prefix(const char **path, bool stops_at_link)
+{
+    static const char *const PREFIXES[] = {"/proc/self/fd/", "/proc/thread-self/fd/", "/dev/fd/"};
+    const char *rest = "";
+    int fd = text_starts_with(*path, "/dev/std") ? fd_named_by(*path) : -1;
+
+    for (size_t i = 0; i < COUNT_OF(PREFIXES); i++) {
+        if (!text_starts_with(*path, PREFIXES[i]))
+            continue;
+        const char *digits = *path + strlen(PREFIXES[i]);
+        char name[32] = "";
+        rest = digits + strcspn(digits, "/");
+        text_append(name, sizeof(name), "/dev/fd/%.*s", (int)(rest - digits), digits);
+        fd = fd_named_by(name);
+    }
+    if (fd < 0 || (stops_at_link && !rest[0]))
+        return -1;
+    const char *below = rest + strspn(rest, "/");
+    *path = rest[0] && !below[0] ? "." : below;
+    return fd;
+}
+
+/* No magic link is followed, so the file is in this mount namespace, and its path means what it
+ * says.
+ */
+static int open_file(const struct notice *notice, const struct form *form)
+{
+    const unsigned long long *args = notice->call.data.args;
+    int flags = form->flags == NONE ? 0 : (int)args[form->flags];
+    int dir = form->fd == NONE ? AT_FDCWD : (int)args[form->fd];
+    char text[PATH_MAX];
+    const char *path = text;
+
+    errno = EBADF;
+    if (form->path == NONE || (!args[form->path] && form->make != change_mode && form->fd == 0))
+        return dir < 0 ? -1 : open_callers(notice, dir);
+    errno = EINVAL;
+    if ((flags & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH)) ||
+        notify_read_string(notice, args[form->path], text, sizeof(text)) < 0)
+        return -1;
+    errno = ENOENT;
+    if (!text[0] && !(flags & AT_EMPTY_PATH))
+        return -1;
+    bool stops = form->stops_at_link || (flags & AT_SYMLINK_NOFOLLOW);
+    int named = take_descriptor_prefix(&path, stops);
+    OWNED_FD int base = open_callers(notice, named >= 0 ? named : path[0] == '/' ? AT_FDCWD : dir);
+    if (base < 0 || !path[0])
+        return fd_take(&base);
+    return open_resolved(base, path, O_PATH | (stops ? O_NOFOLLOW : 0), RESOLVE_NO_MAGICLINKS);
+}
+
+static bool may_change(const struct plan *plan, const struct change *change)
+{
+    char path[PATH_MAX] = "";
+    struct stat status;
+    ssize_t length = readlink(change->name, path, sizeof(path) - 1);
+
+    if (length <= 0 || (size_t)length == sizeof(path) - 1 || fstat(change->fd, &status) < 0)
+        return false;
+    /* These are on no file system. A deleted file, which the host may have open, keeps its path. */
+    if (path[0] != '/')
+        return S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode);
+    if (status.st_nlink == 0 && text_starts_with(path, "/memfd:"))
+        return true;
+    const struct entry *own =
+        path_within(path, plan->private_directory) ? plan_find_mount(plan, path) : NULL;
+    return (own && own->kind == ENTRY_TMPFS) || path_set_find(&plan->watch.writable, path);
+}
+
+static int make_change(const struct desk *desk, const struct notice *notice,
+                       const struct form *form)
+{
+    OWNED_FD int fd = open_file(notice, form);
+    int last_named = form->path == NONE ? form->fd : form->path;
+    struct change change = {desk, notice, notice->call.data.args + last_named + 1, fd, ""};
+
+    if (fd < 0)
+        return -1;
+    text_append(change.name, sizeof(change.name), "/proc/self/fd/%d", fd);
+    if (!may_change(desk->launch->plan, &change) || !notify_is_pending(notice)) {
+        errno = EPERM;
+        return -1;
+    }
+    return form->make(&change);
+}
+
+bool desk_change_attribute(const struct desk *desk, const struct notice *notice)
+{
+    for (const struct form *form = FORMS; form < FORMS + COUNT_OF(FORMS); form++) {
+        if (form->call != notice->call.data.nr)
+            continue;
+        notify_answer(notice, make_change(desk, notice, form) < 0 ? errno : 0);
+        return true;
+    }
+    return false;
+}

@@ -1,0 +1,105 @@
+#include "sandbox/landlock/private_directory.h"
+
+#include "base/path.h"
+#include "base/remove_tree.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/openat2.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+int private_choose(struct host *host, struct arena *arena, struct error *err)
+{
+    const char *named = host->is_other_user ? NULL : host_variable(host, "TMPDIR");
+    char parent[PATH_MAX];
+    uint64_t random;
+
+    if ((!named || named[0] != '/' || !realpath(named, parent)) && !realpath("/tmp", parent))
+        return fail_setup(err, "cannot find a directory for temporary files; set TMPDIR");
+    if (getrandom(&random, sizeof(random), 0) != sizeof(random))
+        return fail_setup(err, "cannot name a private directory");
+    host->private_directory =
+        arena_format(arena, "%s/pinfold-%016" PRIx64, parent[1] ? parent : "", random);
+    return host->private_directory ? 0 : fail_memory(err);
+}
+
+static int open_parent(const char *path)
+{
+    char parent[PATH_MAX] = "";
+
+    text_append(parent, sizeof(parent), "%s", path);
+    path_cut_name(parent);
+    return open_resolved(AT_FDCWD, parent, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+}
+
+static int make_parents(int top, const char *name)
+{
+    for (const char *slash = name; (slash = strchr(slash + 1, '/'));) {
+        char parent[PATH_MAX] = "";
+        text_append(parent, sizeof(parent), "%.*s", (int)(slash - name), name);
+        if (mkdirat(top, parent, 0700) < 0 && errno != EEXIST)
+            return -1;
+    }
+    return 0;
+}
+
+/* The plan has nothing below a link. */
+static int make_entry(int top, const char *name, const struct entry *entry)
+{
+    if (entry->kind == ENTRY_TMPFS)
+        return mkdirat(top, name, 0700);
+    if (entry->kind == ENTRY_LINK)
+        return make_parents(top, name) < 0 ? -1 : symlinkat(entry->text, top, name);
+    if (entry->kind != ENTRY_FILE)
+        return 0;
+    OWNED_FD int fd = openat(top, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return fd < 0 ? -1 : write_all(fd, entry->text, strlen(entry->text));
+}
+
+static int make_all(const struct plan *plan, bool *exists)
+{
+    const char *path = plan->private_directory;
+    OWNED_FD int parent = open_parent(path);
+
+    if (parent < 0 || mkdirat(parent, path_name(path), 0700) < 0)
+        return -1;
+    *exists = true;
+    OWNED_FD int top =
+        openat(parent, path_name(path), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    for (size_t i = 0; top >= 0 && i < plan->entry_count; i++) {
+        const struct entry *entry = &plan->entries[i];
+        if (path_within(entry->path, path) &&
+            make_entry(top, path_below(entry->path, path), entry) < 0)
+            return -1;
+    }
+    return top < 0 ? -1 : 0;
+}
+
+int private_make(const struct plan *plan, bool *exists, struct error *err)
+{
+    mode_t callers_umask = umask(0);
+    int outcome = make_all(plan, exists);
+
+    umask(callers_umask);
+    if (outcome == 0)
+        return 0;
+    error_set_errno(err, E_SETUP_FAILED, "cannot make the private directory %s",
+                    plan->private_directory);
+    return fail_hint(err, "set TMPDIR to a directory that can be written");
+}
+
+int private_remove(const struct plan *plan, struct error *err)
+{
+    const char *path = plan->private_directory;
+    OWNED_FD int parent = open_parent(path);
+
+    if ((parent >= 0 && remove_tree(parent, path_name(path)) == 0) || errno == ENOENT)
+        return 0;
+    return fail_errno(err, E_SUPERVISION_FAILED, "cannot remove the private directory %s", path);
+}

@@ -1,0 +1,178 @@
+#include "sandbox/landlock/process_tree.h"
+
+#include "base/io.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "sandbox/namespace/proc.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define OWN_CHILDREN "/proc/thread-self/children"
+#define MAX_SIGNALLED 65536
+#define MAX_GENERATIONS 256
+
+typedef void child_visitor(pid_t child, void *context);
+
+/* It allocates nothing: a tree must end even when memory has run out. */
+static int visit_children(int dir, const char *path, child_visitor *visit, void *context)
+{
+    OWNED_FD int fd = openat(dir, path, O_RDONLY | O_CLOEXEC);
+    char text[4096];
+    pid_t child = 0;
+    ssize_t size;
+
+    if (fd < 0)
+        return -1;
+    while ((size = read(fd, text, sizeof(text))) > 0) {
+        for (ssize_t i = 0; i < size; i++) {
+            if (text[i] == ' ' && child > 0)
+                visit(child, context);
+            child = text[i] == ' ' ? 0 : child * 10 + (text[i] - '0');
+        }
+    }
+    return size < 0 ? -1 : 0;
+}
+
+/* The numbers in a /proc of another PID namespace would be strangers'. */
+bool tree_can_list(void)
+{
+    return proc_has_own_numbers() && access(OWN_CHILDREN, R_OK) == 0;
+}
+
+static void count_child(pid_t child, void *count)
+{
+    (void)child;
+    ++*(int *)count;
+}
+
+int tree_count_children(void)
+{
+    int count = 0;
+
+    return !tree_can_list() || visit_children(AT_FDCWD, OWN_CHILDREN, count_child, &count) < 0
+               ? -1
+               : count;
+}
+
+/* 0 if it cannot be read. The kernel escapes a newline in the name, which comes before. */
+static pid_t read_status(pid_t thread, const char *label)
+{
+    char path[32] = "";
+    char text[512];
+
+    text_append(path, sizeof(path), "/proc/%d/status", thread);
+    const char *line =
+        read_text(AT_FDCWD, path, text, sizeof(text)) < 0 ? NULL : strstr(text, label);
+    return line ? (pid_t)strtol(line + strlen(label), NULL, 10) : 0;
+}
+
+bool tree_descends_from(pid_t thread, pid_t elder)
+{
+    pid_t wanted = read_status(elder, "\nTgid:");
+
+    for (int i = 0; i < MAX_GENERATIONS && (thread = read_status(thread, "\nPPid:")) > 0; i++)
+        if (thread == wanted)
+            return true;
+    return false;
+}
+
+struct census {
+    pid_t found[MAX_SIGNALLED];
+    size_t count;
+    int threads; /* the task directory of the process at hand */
+};
+
+static void enlist(pid_t child, void *context)
+{
+    struct census *census = context;
+
+    if (census->count < MAX_SIGNALLED)
+        census->found[census->count++] = child;
+}
+
+static int enlist_for_thread(void *context, const char *name, mode_t type)
+{
+    struct census *census = context;
+    char path[64] = "";
+
+    (void)type;
+    text_append(path, sizeof(path), "%s/children", name);
+    visit_children(census->threads, path, enlist, census);
+    return 0;
+}
+
+/* A number may be a stranger's by the time it is used, but the monitor's scope stops the signal. */
+void tree_signal(int number)
+{
+    static struct census census;
+
+    census.count = 0;
+    visit_children(AT_FDCWD, OWN_CHILDREN, enlist, &census);
+    for (size_t i = 0; i < census.count; i++) {
+        char path[32] = "";
+        text_append(path, sizeof(path), "/proc/%d/task", census.found[i]);
+        OWNED_FD int threads = census.threads = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (threads >= 0)
+            (void)!visit_directory(threads, enlist_for_thread, &census);
+    }
+    for (size_t i = 0; i < census.count; i++)
+        kill(census.found[i], number);
+}
+
+struct sweep {
+    pid_t spared;
+    bool reaps;
+    int count;
+    pid_t killed[256]; /* groups; a kill for each member would take the square of their number */
+};
+
+/* A child that has not been reaped keeps its own number, and its group's, from being reused. */
+static void kill_child(pid_t child, void *context)
+{
+    struct sweep *sweep = context;
+    pid_t group = getpgid(child);
+
+    if (child == sweep->spared)
+        return;
+    sweep->count++;
+    pid_t *killed = &sweep->killed[(size_t)group % COUNT_OF(sweep->killed)];
+    if (group > 1 && group != *killed && group != getpgrp())
+        kill(-group, SIGKILL);
+    *killed = group;
+    kill(child, SIGKILL);
+    if (sweep->reaps)
+        waitpid(child, NULL, WNOHANG | __WALL);
+}
+
+void tree_kill_children(void)
+{
+    if (tree_can_list())
+        visit_children(AT_FDCWD, OWN_CHILDREN, kill_child, &(struct sweep){0});
+}
+
+bool tree_await_child(void)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    sigaddset(&set, SIGCHLD);
+    return sigtimedwait(&set, NULL, &(struct timespec){.tv_nsec = 2000000}) > 0;
+}
+
+bool tree_end_adopted(pid_t spared, int patience_ms)
+{
+    double deadline = clock_ms() + patience_ms;
+    struct sweep sweep;
+
+    do {
+        sweep = (struct sweep){spared, .reaps = true};
+        visit_children(AT_FDCWD, OWN_CHILDREN, kill_child, &sweep);
+        tree_await_child();
+    } while (sweep.count > 0 && clock_ms() < deadline);
+    return sweep.count == 0;
+}

@@ -1,0 +1,79 @@
+#include "sandbox/landlock/rules.h"
+
+#include "sandbox/namespace/mounts.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+
+#define ON_FILES (LANDLOCK_ACCESS_FS_EXECUTE | ACCESS_READ | ACCESS_WRITE | ACCESS_TRUNCATE)
+#define TO_READ (LANDLOCK_ACCESS_FS_EXECUTE | ACCESS_READ | LANDLOCK_ACCESS_FS_READ_DIR)
+#define MAKE_DEVICES (LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_BLOCK)
+#define TO_WRITE ((ACCESS_FIRST_ABI | ACCESS_REFER | ACCESS_TRUNCATE) & ~MAKE_DEVICES)
+
+static int allow_host(const struct ruleset *ruleset, const struct entry *entry, struct error *err)
+{
+    OWNED_FD int fd = mount_open_checked(AT_FDCWD, entry->path, entry->path, &entry->node, err);
+    uint64_t access = entry->writable ? TO_WRITE : TO_READ;
+
+    if (fd < 0)
+        return entry->is_optional && err->code == E_PATH_CHANGED ? 0 : -1;
+    if (entry->kind == ENTRY_LISTING)
+        access = LANDLOCK_ACCESS_FS_READ_DIR;
+    if (!S_ISDIR(entry->node.mode))
+        access &= ON_FILES;
+    return ruleset_allow(ruleset, fd, access) < 0 ? fail_setup(err, "cannot grant %s", entry->path)
+                                                  : 0;
+}
+
+static int allow_own(const struct ruleset *ruleset, const char *path, uint64_t access,
+                     struct error *err)
+{
+    OWNED_FD int fd = open_resolved(AT_FDCWD, path, O_PATH, RESOLVE_NO_SYMLINKS);
+
+    return fd < 0 || ruleset_allow(ruleset, fd, access) < 0
+               ? fail_setup(err, "cannot grant %s", path)
+               : 0;
+}
+
+static int allow_entry(const struct ruleset *ruleset, const struct entry *entry, struct error *err)
+{
+    switch (entry->kind) {
+    case ENTRY_BIND:
+    case ENTRY_DEVICE:
+    case ENTRY_LISTING:
+        return allow_host(ruleset, entry, err);
+    case ENTRY_TMPFS:
+        return allow_own(ruleset, entry->path, TO_WRITE, err);
+    case ENTRY_PROC:
+        return allow_own(ruleset, entry->path, TO_READ, err);
+    case ENTRY_FILE:
+        return allow_own(ruleset, entry->path, ACCESS_READ, err);
+    default:
+        return 0;
+    }
+}
+
+int rules_open(struct ruleset *ruleset, const struct launch *launch, struct error *err)
+{
+    /* No port gets a rule: that would open it on every host. */
+    const struct handled handled = {TO_WRITE | MAKE_DEVICES | ACCESS_RESOLVE_UNIX,
+                                    launch->plan->policy->network.unrestricted ? 0 : ACCESS_TCP,
+                                    SCOPE_ABSTRACT_UNIX | SCOPE_SIGNAL};
+
+    if (ruleset_open(ruleset, handled, launch->landlock_abi) < 0)
+        return fail_setup(err, "cannot make a Landlock ruleset");
+    return 0;
+}
+
+int rules_fill(const struct ruleset *ruleset, const struct plan *plan, struct error *err)
+{
+    for (size_t i = 0; i < plan->entry_count; i++)
+        if (allow_entry(ruleset, &plan->entries[i], err) < 0)
+            return -1;
+    /* A rule holds its inode, so the wait for the disk to free it falls to a kernel worker. */
+    if (allow_own(ruleset, plan->private_directory, LANDLOCK_ACCESS_FS_READ_DIR, err) < 0)
+        return -1;
+    return ruleset_allow_passed(ruleset, plan) < 0 ? fail_setup(err, "cannot grant the descriptors")
+                                                   : 0;
+}

@@ -1,0 +1,36 @@
+/*
+ * A filter is a row of parts, put together at launch. A call that a part allows goes on to the
+ * next, and one that passes them all reaches the kernel. rules.c says what each part holds.
+ */
+#pragma once
+
+enum filter_part {
+    /* These judge every call, and come first. */
+    FILTER_KNOWN_CALLS,
+    FILTER_INIT,
+    FILTER_BROKER,
+    FILTER_TRACER,
+
+    FILTER_BAD_ARGUMENTS,
+    FILTER_SOCKETS,
+    FILTER_SOCKET_PAIRS,
+    FILTER_SETUID_FILES,
+    FILTER_SETID_FILES,
+    FILTER_NO_CHILDREN,
+    FILTER_NO_PTRACE,
+    /* Without namespaces. */
+    FILTER_SHARED_HOST,
+    FILTER_IOCTLS,
+    FILTER_NO_INTERNET,
+    FILTER_NO_UNIX_SOCKETS,
+
+    /* These hand calls to a listener, and come last, so that they see nothing that is refused. */
+    FILTER_TRACE,
+    FILTER_MEDIATED,
+    FILTER_PROXY_ONLY,
+    FILTER_DATAGRAM_PAIRS,
+    FILTER_UNSCOPED_SIGNALS,
+    FILTER_PART_COUNT
+};
+
+#define WITH(part) (1U << (part))

@@ -1,0 +1,334 @@
+#include "sandbox/linux/filters/rules.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/fiemap.h>
+#include <linux/fs.h>
+#include <linux/fscrypt.h>
+#include <linux/netlink.h>
+#include <linux/seccomp.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <stddef.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+/* clang-format off */
+#define ALLOW SCMP_ACT_ALLOW
+#define REFUSE SCMP_ACT_ERRNO(EPERM)
+#define NOTIFY SCMP_ACT_NOTIFY
+#define UNKNOWN SCMP_ACT_ERRNO(ENOSYS)
+
+/* The kernel reads only the low 32 bits of an int, so only those may be compared. */
+#define IS(argument, value) {argument, SCMP_CMP_MASKED_EQ, 0xffffffff, value}
+#define HAS(argument, bit) {argument, SCMP_CMP_MASKED_EQ, bit, bit}
+#define LACKS(argument, bit) {argument, SCMP_CMP_MASKED_EQ, bit, 0}
+#define TYPE_IS(type) {1, SCMP_CMP_MASKED_EQ, 0xf, type}
+#define ALWAYS {{0}}
+
+/* What the runtime of a sanitized build calls before a process exits, and to report. */
+#ifdef FOR_SANITIZERS
+#define SANITIZER_CALLS " sigaltstack write"
+#else
+#define SANITIZER_CALLS ""
+#endif
+
+/* The same on x86-64 and arm64, whereas O_TMPFILE as a whole is not. */
+#define TMPFILE_BIT 020000000
+#define BTRFS_SNAPSHOT 0x50009401
+#define BTRFS_SNAPSHOT_V2 0x50009417
+#define BTRFS_DESTROY 0x5000940f
+#define BTRFS_DESTROY_V2 0x5000943f
+#define BCACHEFS_SNAPSHOT 0x4020bc10
+#define SET_DELEGATION 1040 /* F_SETDELEG */
+
+/*
+ * Whatever is not here looks like a call that the kernel lacks, and programs fall back. That is
+ * meant for clone3 and openat2, whose arguments a filter cannot see, and for io_uring, whose
+ * operations pass no filter.
+ */
+static const struct rule KNOWN_CALLS[] = {
+    /* files */
+    {"access chdir chmod chown close close_range copy_file_range creat dup dup2 dup3 faccessat "
+     "faccessat2 fadvise64 fallocate fchdir fchmod fchmodat fchmodat2? fchown fchownat fcntl "
+     "fdatasync flock fstat fstatfs fsync ftruncate futimesat getcwd getdents getdents64 ioctl "
+     "lchown link linkat lseek lstat mkdir mkdirat mknod mknodat newfstatat open openat pread64 "
+     "preadv preadv2 pwrite64 pwritev pwritev2 read readahead readlink readlinkat readv rename "
+     "renameat renameat2 rmdir sendfile stat statfs statx symlink symlinkat sync sync_file_range "
+     "syncfs truncate umask unlink unlinkat utime utimensat utimes write writev "
+     "fgetxattr flistxattr fremovexattr fsetxattr getxattr lgetxattr listxattr llistxattr "
+     "lremovexattr lsetxattr removexattr setxattr", ALLOW, ALWAYS},
+    /* pipes, events and waiting */
+    {"pipe pipe2 splice tee vmsplice epoll_create epoll_create1 epoll_ctl epoll_pwait "
+     "epoll_pwait2? epoll_wait eventfd eventfd2 inotify_add_watch inotify_init inotify_init1 "
+     "inotify_rm_watch poll ppoll pselect6 select io_cancel io_destroy io_getevents io_pgetevents "
+     "io_setup io_submit futex futex_waitv? futex_wait? futex_wake? futex_requeue? "
+     "get_robust_list set_robust_list", ALLOW, ALWAYS},
+    /* memory */
+    {"brk madvise membarrier memfd_create mincore mlock mlock2 mlockall mmap mprotect mremap "
+     "mseal? msync munlock munlockall munmap map_shadow_stack? pkey_alloc pkey_free pkey_mprotect "
+     "get_mempolicy mbind set_mempolicy", ALLOW, ALWAYS},
+    /* processes; the PID namespace, or else Landlock and the monitor, bound whom they reach */
+    {"arch_prctl clone execve execveat exit exit_group fork getcpu getpgid getpgrp getpid getppid "
+     "getpriority getrlimit getrusage getsid gettid ioprio_get ioprio_set personality pidfd_open "
+     "prctl prlimit64 process_vm_readv process_vm_writev ptrace restart_syscall rseq "
+     "sched_get_priority_max sched_get_priority_min sched_getaffinity sched_getattr "
+     "sched_getparam sched_getscheduler sched_rr_get_interval sched_setaffinity sched_setattr "
+     "sched_setparam sched_setscheduler sched_yield set_tid_address setpgid setpriority setrlimit "
+     "setsid unshare vfork wait4 waitid", ALLOW, ALWAYS},
+    /* identity, which cannot change, and confining oneself further */
+    {"capget capset getegid geteuid getgid getgroups getresgid getresuid getuid setfsgid setfsuid "
+     "setgid setgroups setregid setresgid setresuid setreuid setuid seccomp landlock_add_rule? "
+     "landlock_create_ruleset? landlock_restrict_self?", ALLOW, ALWAYS},
+    /* signals and time */
+    {"kill pause pidfd_send_signal rt_sigaction rt_sigpending rt_sigprocmask rt_sigqueueinfo "
+     "rt_sigreturn rt_sigsuspend rt_sigtimedwait rt_tgsigqueueinfo sigaltstack signalfd signalfd4 "
+     "tgkill tkill alarm clock_getres clock_gettime clock_nanosleep getitimer gettimeofday "
+     "nanosleep setitimer time timer_create timer_delete timer_getoverrun timer_gettime "
+     "timer_settime timerfd_create timerfd_gettime timerfd_settime times", ALLOW, ALWAYS},
+    /* sockets and System V and POSIX IPC, all within namespaces */
+    {"accept accept4 bind connect getpeername getsockname getsockopt listen recvfrom recvmmsg "
+     "recvmsg sendmmsg sendmsg sendto setsockopt shutdown socket socketpair mq_getsetattr "
+     "mq_notify mq_open mq_timedreceive mq_timedsend mq_unlink msgctl msgget msgrcv msgsnd semctl "
+     "semget semop semtimedop shmat shmctl shmdt shmget", ALLOW, ALWAYS},
+    {"getrandom sysinfo uname", ALLOW, ALWAYS},
+    /* Not allowed either; EPERM only makes for a truer message. */
+    {"acct add_key adjtimex bpf chroot clock_adjtime clock_settime delete_module fanotify_init "
+     "finit_module fsconfig fsmount fsopen fspick init_module ioperm iopl kexec_file_load "
+     "kexec_load keyctl mount mount_setattr? move_mount name_to_handle_at open_by_handle_at "
+     "open_tree perf_event_open pivot_root quotactl reboot request_key setdomainname sethostname "
+     "setns settimeofday swapoff swapon syslog umount2 userfaultfd vhangup", REFUSE, ALWAYS},
+    {NULL, 0, ALWAYS},
+};
+
+#define REFUSE_MODE_BIT(bit)                                                                       \
+    {"chmod fchmod creat mknod", REFUSE, {HAS(1, bit)}},                                           \
+    {"fchmodat fchmodat2? mknodat", REFUSE, {HAS(2, bit)}},                                        \
+    {"open", REFUSE, {HAS(1, O_CREAT), HAS(2, bit)}},                                              \
+    {"open", REFUSE, {HAS(1, TMPFILE_BIT), HAS(2, bit)}},                                          \
+    {"openat", REFUSE, {HAS(2, O_CREAT), HAS(3, bit)}},                                            \
+    {"openat", REFUSE, {HAS(2, TMPFILE_BIT), HAS(3, bit)}}
+
+static const struct rule BAD_ARGUMENTS[] = {
+    /* A user namespace would give back the capabilities, and with them much of the kernel. */
+    {"clone unshare", REFUSE, {HAS(0, CLONE_NEWUSER)}},
+    /* Typing into a terminal, or changing the driver behind it. */
+    {"ioctl", REFUSE, {IS(1, TIOCSTI)}},
+    {"ioctl", REFUSE, {IS(1, TIOCLINUX)}},
+    {"ioctl", REFUSE, {IS(1, TIOCSETD)}},
+    /* A snapshot of the workspace would hold its masked files, unmasked. */
+    {"ioctl", REFUSE, {IS(1, BTRFS_SNAPSHOT)}},
+    {"ioctl", REFUSE, {IS(1, BTRFS_SNAPSHOT_V2)}},
+    {"ioctl", REFUSE, {IS(1, BCACHEFS_SNAPSHOT)}},
+    /* Any descriptor on a file system lets these act on the parts of it that were not granted. */
+    {"ioctl", REFUSE, {IS(1, BTRFS_DESTROY)}},
+    {"ioctl", REFUSE, {IS(1, BTRFS_DESTROY_V2)}},
+    {"ioctl", REFUSE, {IS(1, FS_IOC_ADD_ENCRYPTION_KEY)}},
+    {"ioctl", REFUSE, {IS(1, FS_IOC_REMOVE_ENCRYPTION_KEY)}},
+    /* Whoever else opens or changes the file would wait: the host, the monitor or a new run. */
+    {"fcntl", REFUSE, {IS(1, F_SETLEASE)}},
+    {"fcntl", REFUSE, {IS(1, SET_DELEGATION)}},
+    {NULL, 0, ALWAYS},
+};
+
+/* nosuid holds only inside: on the host, such a file would lend out the caller's identity. */
+static const struct rule SETUID_FILES[] = {REFUSE_MODE_BIT(S_ISUID), {NULL, 0, ALWAYS}};
+static const struct rule SETID_FILES[] = {
+    REFUSE_MODE_BIT(S_ISUID), REFUSE_MODE_BIT(S_ISGID), {NULL, 0, ALWAYS},
+};
+
+#define ALLOW_INTERNET(family)                                                                     \
+    {"socket", ALLOW, {IS(0, family), TYPE_IS(SOCK_STREAM), IS(2, 0)}},                            \
+    {"socket", ALLOW, {IS(0, family), TYPE_IS(SOCK_STREAM), IS(2, IPPROTO_TCP)}},                  \
+    {"socket", ALLOW, {IS(0, family), TYPE_IS(SOCK_DGRAM), IS(2, 0)}},                             \
+    {"socket", ALLOW, {IS(0, family), TYPE_IS(SOCK_DGRAM), IS(2, IPPROTO_UDP)}}
+
+/* Others escape the network namespace (vsock), or load kernel code that few people read. */
+static const struct rule SOCKETS[] = {
+    {"socket", ALLOW, {IS(0, AF_UNIX)}},
+    {"socket", ALLOW, {IS(0, AF_NETLINK), IS(2, NETLINK_ROUTE)}},
+    ALLOW_INTERNET(AF_INET),
+    ALLOW_INTERNET(AF_INET6),
+    {"socket", ALLOW, {IS(0, AF_INET), TYPE_IS(SOCK_DGRAM), IS(2, IPPROTO_ICMP)}},
+    {"socket", ALLOW, {IS(0, AF_INET6), TYPE_IS(SOCK_DGRAM), IS(2, IPPROTO_ICMPV6)}},
+    {NULL, 0, ALWAYS},
+};
+
+static const struct rule SOCKET_PAIRS[] = {
+    {"socketpair", ALLOW, {IS(0, AF_UNIX)}},
+    {NULL, 0, ALWAYS},
+};
+
+static const struct rule NEW_PROCESSES[] = {
+    {"fork vfork", REFUSE, ALWAYS},
+    {"clone", REFUSE, {LACKS(0, CLONE_THREAD)}},
+    {NULL, 0, ALWAYS},
+};
+
+/* Two processes that trace each other's exit both stop there, and SIGKILL moves neither. */
+static const struct rule PTRACE_CALLS[] = {
+    {"ptrace", REFUSE, ALWAYS},
+    {NULL, 0, ALWAYS},
+};
+
+/*
+ * A second listener is refused as the kernel refuses it, but for good: once ours had gone, it could
+ * let through what ours is there to refuse.
+ */
+#define ONE_LISTENER {"seccomp", SCMP_ACT_ERRNO(EBUSY), {HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)}}
+
+/* Calls that name a file; helpers/tracer/calls.c reads them. */
+static const struct rule TRACED_CALLS[] = {
+    {"access chdir chmod chown creat execve execveat faccessat faccessat2 fchmodat fchownat lchown "
+     "link linkat lstat mkdir mkdirat mknod mknodat open openat readlink readlinkat rename renameat "
+     "renameat2 rmdir stat symlink symlinkat truncate unlink unlinkat utimensat", NOTIFY, ALWAYS},
+    {"newfstatat", NOTIFY, {LACKS(3, AT_EMPTY_PATH)}},
+    {"statx", NOTIFY, {LACKS(2, AT_EMPTY_PATH)}},
+    ONE_LISTENER,
+    {NULL, 0, ALWAYS},
+};
+
+#define DENY SCMP_ACT_ERRNO(EACCES)
+#define FLAGS_ARE(argument, mask, value) {argument, SCMP_CMP_MASKED_EQ, mask, value}
+
+/* Landlock asks no right for the access mode 3, nor before ABI 3 for O_TRUNC. */
+#define REFUSE_ODD_OPENS(call, flags)                                                              \
+    {call, DENY, {FLAGS_ARE(flags, O_ACCMODE, O_ACCMODE)}},                                        \
+    {call, DENY, {FLAGS_ARE(flags, O_ACCMODE | O_TRUNC, O_RDONLY | O_TRUNC)}}
+
+/* What a namespace would have made the sandbox's own. */
+static const struct rule SHARED_HOST[] = {
+    {"mq_getsetattr mq_notify mq_open mq_timedreceive mq_timedsend mq_unlink msgctl msgget msgrcv "
+     "msgsnd semctl semget semop semtimedop shmat shmctl shmget", UNKNOWN, ALWAYS},
+    REFUSE_ODD_OPENS("open", 1),
+    REFUSE_ODD_OPENS("openat", 2),
+    {NULL, 0, ALWAYS},
+};
+
+/* On a mount that is writable, many requests change a file that was opened only for reading. */
+static const struct rule IOCTLS[] = {
+    {"ioctl", ALLOW, {FLAGS_ARE(1, 0xff00, 'T' << 8)}}, /* terminals, FIONREAD and the like */
+    {"ioctl", ALLOW, {IS(1, FICLONE)}},
+    {"ioctl", ALLOW, {IS(1, FICLONERANGE)}},
+    {"ioctl", ALLOW, {IS(1, FS_IOC_FIEMAP)}},
+    {"ioctl", ALLOW, {IS(1, FS_IOC_GETFLAGS)}},
+    {"ioctl", ALLOW, {IS(1, SIOCGIFNAME)}},
+    {"ioctl", ALLOW, {IS(1, SIOCGIFINDEX)}},
+    {NULL, 0, ALWAYS},
+};
+
+static const struct rule NO_INTERNET[] = {
+    {"socket", DENY, {IS(0, AF_INET)}},
+    {"socket", DENY, {IS(0, AF_INET6)}},
+    {NULL, 0, ALWAYS},
+};
+
+/* Before ABI 9, Landlock does not see a connection to a socket file. */
+static const struct rule NO_UNIX_SOCKETS[] = {
+    {"socket", DENY, {IS(0, AF_UNIX)}},
+    {NULL, 0, ALWAYS},
+};
+
+/* Nor a datagram, which one of a pair can send to any address. */
+static const struct rule DATAGRAM_PAIRS[] = {
+    {"socketpair", ALLOW, {TYPE_IS(SOCK_STREAM)}},
+    {"socketpair", ALLOW, {TYPE_IS(SOCK_SEQPACKET)}},
+    {NULL, 0, ALWAYS},
+};
+
+/* What Landlock does not see; sandbox/landlock/mediate.c says what becomes of each. */
+static const struct rule MEDIATED_CALLS[] = {
+    {"chmod fchmod fchmodat fchmodat2? chown fchown fchownat lchown futimesat utime utimensat "
+     "utimes fremovexattr fsetxattr lremovexattr lsetxattr removexattr setxattr truncate setpgid "
+     "setsid ioprio_set setpriority", NOTIFY, ALWAYS},
+    {"prlimit64 sched_setaffinity sched_setattr sched_setparam sched_setscheduler", NOTIFY,
+     {{0, SCMP_CMP_NE, 0, 0}}},
+    {"ptrace", NOTIFY, {IS(0, PTRACE_SEIZE), HAS(3, PTRACE_O_TRACEEXIT)}},
+    {"ptrace", NOTIFY, {IS(0, PTRACE_SETOPTIONS), HAS(3, PTRACE_O_TRACEEXIT)}},
+    ONE_LISTENER,
+    {NULL, 0, ALWAYS},
+};
+
+/* The only TCP sockets are those that the monitor has connected, and none can be aimed anew. */
+static const struct rule PROXY_ONLY[] = {
+    {"socket", NOTIFY, {IS(0, AF_INET)}},
+    {"socket", SCMP_ACT_ERRNO(EAFNOSUPPORT), {IS(0, AF_INET6)}},
+    {"connect", NOTIFY, ALWAYS},
+    {"listen", DENY, ALWAYS},
+    {"sendto sendmmsg", DENY, {HAS(3, MSG_FASTOPEN)}},
+    {"sendmsg", DENY, {HAS(2, MSG_FASTOPEN)}},
+    {"setsockopt", DENY, {IS(1, IPPROTO_IP), IS(2, IP_OPTIONS)}}, /* a source route */
+    {NULL, 0, ALWAYS},
+};
+
+/*
+ * Before ABI 6, Landlock does not see signals. The owner of a descriptor gets SIGIO, or any signal
+ * that F_SETSIG names, and O_ASYNC on a terminal makes its foreground group the owner.
+ */
+static const struct rule UNSCOPED_SIGNALS[] = {
+    {"kill rt_sigqueueinfo rt_tgsigqueueinfo tgkill tkill", NOTIFY, ALWAYS},
+    {"pidfd_send_signal", REFUSE, ALWAYS},
+    {"fcntl", REFUSE, {IS(1, F_SETOWN)}},
+    {"fcntl", REFUSE, {IS(1, F_SETOWN_EX)}},
+    {"fcntl", REFUSE, {IS(1, F_SETSIG)}},
+    {"fcntl", REFUSE, {IS(1, F_SETFL), HAS(2, O_ASYNC)}},
+    {"ioctl", REFUSE, {IS(1, FIOASYNC)}},
+    {NULL, 0, ALWAYS},
+};
+
+/* All that init does once the command may run. Its sockets are for the broker and teardown.c. */
+static const struct rule INIT_CALLS[] = {
+    {"close exit_group getpid kill poll ppoll read recvfrom restart_syscall sendmsg sendto socket "
+     "socketpair wait4" SANITIZER_CALLS, ALLOW, ALWAYS},
+    {NULL, 0, ALWAYS},
+};
+
+/* The egress broker cannot open a file or a unix socket, run or signal anything, or map code. */
+static const struct rule BROKER_CALLS[] = {
+    {"accept4 bind brk clock_gettime close connect epoll_ctl epoll_pwait epoll_wait exit_group fcntl "
+     "getpid getrandom getsockname getsockopt gettimeofday listen madvise mremap munmap pipe2 poll "
+     "ppoll read recvfrom recvmsg restart_syscall sendto setsockopt shutdown splice writev"
+     SANITIZER_CALLS, ALLOW, ALWAYS},
+    {"mmap", ALLOW, {LACKS(2, PROT_EXEC)}},
+    ALLOW_INTERNET(AF_INET),
+    ALLOW_INTERNET(AF_INET6),
+    {NULL, 0, ALWAYS},
+};
+
+/* The tracer looks at files and at the sandbox's memory. It can run, signal and dial nothing. */
+static const struct rule TRACER_CALLS[] = {
+    {"brk close exit_group faccessat2 fstat fstatfs getrandom ioctl lstat madvise mremap munmap "
+     "newfstatat openat openat2 poll ppoll process_vm_readv read readlink readlinkat recvmsg "
+     "restart_syscall" SANITIZER_CALLS, ALLOW, ALWAYS},
+    {"mmap", ALLOW, {LACKS(2, PROT_EXEC)}},
+    {NULL, 0, ALWAYS},
+};
+
+#define NO_FAMILY SCMP_ACT_ERRNO(EAFNOSUPPORT)
+
+const struct part_rules FILTER_RULES[FILTER_PART_COUNT] = {
+    [FILTER_KNOWN_CALLS] = {NULL, UNKNOWN, KNOWN_CALLS},
+    [FILTER_INIT] = {NULL, UNKNOWN, INIT_CALLS},
+    [FILTER_BROKER] = {NULL, UNKNOWN, BROKER_CALLS},
+    [FILTER_TRACER] = {NULL, UNKNOWN, TRACER_CALLS},
+    [FILTER_BAD_ARGUMENTS] = {NULL, ALLOW, BAD_ARGUMENTS},
+    [FILTER_SOCKETS] = {"socket", NO_FAMILY, SOCKETS},
+    [FILTER_SOCKET_PAIRS] = {"socketpair", NO_FAMILY, SOCKET_PAIRS},
+    [FILTER_SETUID_FILES] = {NULL, ALLOW, SETUID_FILES},
+    [FILTER_SETID_FILES] = {NULL, ALLOW, SETID_FILES},
+    [FILTER_NO_CHILDREN] = {NULL, ALLOW, NEW_PROCESSES},
+    [FILTER_NO_PTRACE] = {NULL, ALLOW, PTRACE_CALLS},
+    [FILTER_SHARED_HOST] = {NULL, ALLOW, SHARED_HOST},
+    [FILTER_IOCTLS] = {"ioctl", SCMP_ACT_ERRNO(ENOTTY), IOCTLS},
+    [FILTER_NO_INTERNET] = {NULL, ALLOW, NO_INTERNET},
+    [FILTER_NO_UNIX_SOCKETS] = {NULL, ALLOW, NO_UNIX_SOCKETS},
+    [FILTER_TRACE] = {NULL, ALLOW, TRACED_CALLS},
+    [FILTER_MEDIATED] = {NULL, ALLOW, MEDIATED_CALLS},
+    [FILTER_PROXY_ONLY] = {NULL, ALLOW, PROXY_ONLY},
+    [FILTER_DATAGRAM_PAIRS] = {"socketpair", NOTIFY, DATAGRAM_PAIRS},
+    [FILTER_UNSCOPED_SIGNALS] = {NULL, ALLOW, UNSCOPED_SIGNALS},
+};
+/* clang-format on */

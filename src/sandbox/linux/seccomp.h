@@ -1,0 +1,22 @@
+/* Loading the system-call filters that filters/rules.c describes. */
+#pragma once
+
+#include "base/bpf.h"
+#include "base/buffer.h"
+#include "base/error.h"
+#include "sandbox/linux/filters/parts.h"
+
+/* `parts` is a union of WITH(FILTER_...). */
+void seccomp_compose(unsigned parts, struct bpf_program *program);
+
+/* Needs no_new_privs. Filters add up, and none can be taken off. */
+int seccomp_apply(unsigned parts, struct error *err) MUST_CHECK;
+
+/*
+ * The same for a filter that hands calls to a listener, whose descriptor it returns. With
+ * `with_refusals` those go there too, to be answered as bpf_run says; without a listener they fail.
+ */
+int seccomp_apply_listened(unsigned parts, bool with_refusals, struct error *err) MUST_CHECK;
+
+/* Empty for a call that has no name. */
+struct span seccomp_call_name(int number);

@@ -1,0 +1,344 @@
+/*
+ * Two rules keep this safe while other processes change the host's files. A host path is opened
+ * once, through no link, and is mounted by that descriptor only if it is the file that the plan
+ * checked. And files are created only in our own tmpfs mounts, never across a link or a mount.
+ */
+#include "sandbox/namespace/root.h"
+
+#include "base/io.h"
+#include "base/message.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "sandbox/namespace/mounts.h"
+#include "sandbox/namespace/namespaces.h"
+#include "sandbox/namespace/proc.h"
+#include "sandbox/namespace/sources.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define FILE_MASK OWN_DIRECTORY "/masked-file"
+#define DIRECTORY_MASK OWN_DIRECTORY "/masked-directory"
+#define BENEATH (RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS)
+
+/* A tmpfs of ours that later entries may be created in. */
+struct own_mount {
+    const struct entry *entry;
+    int fd;
+};
+
+struct builder {
+    const struct launch *launch;
+    const struct plan *plan;
+    struct root_parts parts;
+    struct error *err;
+    struct own_mount own[16]; /* the root, then those that enclose the current entry */
+    size_t depth;
+    struct sources sources;
+    int parent; /* the directory that `sibling` was created in; most entries go beside the last */
+    const char *sibling;
+};
+
+static const struct entry ROOT = {ENTRY_COVER, "/", .reason = "the root"};
+
+static int root_fd(const struct builder *builder)
+{
+    return builder->own[0].fd;
+}
+
+/* Opens the directory that `path` is to be created in, making it and its parents as needed. */
+static int open_parent(const struct own_mount *own, const char *path)
+{
+    /* A write beside a grant under /tmp should fail as it does elsewhere, not vanish. */
+    mode_t mode = own->entry->node.mode & S_ISVTX ? 0555 : 0755;
+    char parent[PATH_MAX] = "";
+
+    text_append(parent, sizeof(parent), "%s", path);
+    path_cut_name(parent);
+    const char *rest = path_below(parent, own->entry->path);
+    OWNED_FD int dir =
+        open_resolved(own->fd, rest, O_PATH | O_DIRECTORY, BENEATH | RESOLVE_NO_XDEV);
+    if (dir >= 0 || errno != ENOENT)
+        return fd_take(&dir);
+
+    const char *component;
+    size_t length;
+    while ((component = path_next(&rest, &length))) {
+        char name[NAME_MAX + 1] = "";
+        int above = dir < 0 ? own->fd : dir;
+        text_append(name, sizeof(name), "%.*s", (int)length, component);
+        if (mkdirat(above, name, mode) < 0 && errno != EEXIST)
+            return -1;
+        int next = open_resolved(above, name, O_PATH | O_DIRECTORY, BENEATH | RESOLVE_NO_XDEV);
+        fd_close(&dir);
+        if ((dir = next) < 0)
+            return -1;
+    }
+    return fd_take(&dir);
+}
+
+static int create_file(int dir, const char *name, const struct entry *entry)
+{
+    bool is_copy = entry->kind == ENTRY_VERIFIED;
+    mode_t mode = is_copy && (entry->node.mode & 0111) ? 0755 : 0644;
+    OWNED_FD int fd = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+
+    return fd < 0 ? -1 : write_all(fd, entry->text, is_copy ? entry->size : strlen(entry->text));
+}
+
+/* Creates the entry itself or, for a mount, the place for it. */
+static int create(int dir, const char *name, const struct entry *entry)
+{
+    bool stands_for_host = entry->node.mode & S_IFMT;
+
+    if (entry->kind == ENTRY_LINK)
+        return symlinkat(entry->text, dir, name);
+    if (entry->kind == ENTRY_FILE)
+        return create_file(dir, name, entry);
+    if (stands_for_host && !S_ISDIR(entry->node.mode))
+        return mknodat(dir, name, S_IFREG | 0444, 0);
+    return mkdirat(dir, name, 0755) < 0 && errno != EEXIST ? -1 : 0;
+}
+
+static int new_tmpfs(const struct builder *builder, const struct entry *entry)
+{
+    uint64_t size = builder->plan->policy->limits.tmp_size;
+    char bytes[32] = "";
+    char inodes[32] = "";
+    char mode[8] = "";
+
+    if (entry->kind == ENTRY_COVER)
+        return mount_new("tmpfs", (const char *[]){"mode", "0755", NULL}, MOUNT_INERT);
+    /* Empty files take memory too, and do not count towards the size. */
+    text_append(bytes, sizeof(bytes), "%" PRIu64, size);
+    text_append(inodes, sizeof(inodes), "%" PRIu64,
+                size / 4096 + 4096 + 8 * (uint64_t)builder->plan->entry_count);
+    text_append(mode, sizeof(mode), "%o", (unsigned)entry->node.mode);
+    return mount_new("tmpfs",
+                     (const char *[]){"size", bytes, "nr_inodes", inodes, "mode", mode, NULL},
+                     MOUNT_INERT);
+}
+
+static int copy_own(const struct builder *builder, const char *path)
+{
+    OWNED_FD int fd = open_resolved(root_fd(builder), path + 1, O_PATH, BENEATH);
+
+    return fd < 0 ? -1 : mount_copy(fd, MOUNT_INERT | MOUNT_ATTR_RDONLY);
+}
+
+static int copy_override(const struct builder *builder, const struct entry *entry)
+{
+    char path[64] = "";
+
+    text_append(path, sizeof(path), OWN_DIRECTORY "/file-%td", entry - builder->plan->entries);
+    if (create_file(root_fd(builder), path + 1, entry) < 0)
+        return -1;
+    return copy_own(builder, path);
+}
+
+static unsigned host_attributes(const struct entry *entry)
+{
+    /* A read-only mount lets a device be written, but keeps its owner from changing the node. */
+    if (entry->kind == ENTRY_DEVICE)
+        return MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC;
+    return MOUNT_INERT | (entry->writable ? 0 : MOUNT_ATTR_RDONLY);
+}
+
+/* What the entry mounts, not yet attached. */
+static int make_mount(struct builder *builder, const struct entry *entry)
+{
+    OWNED_FD int source = -1;
+    int mount;
+
+    switch (entry->kind) {
+    case ENTRY_PROC:
+        if (handover_receive(builder->parts.proc_source, &mount, 1) < 0)
+            mount = -1;
+        break;
+    case ENTRY_DEVPTS:
+        mount = builder->parts.devpts >= 0 ? builder->parts.devpts : pty_new_mount();
+        break;
+    case ENTRY_TMPFS:
+    case ENTRY_COVER:
+        mount = new_tmpfs(builder, entry);
+        break;
+    case ENTRY_MASK:
+        mount = copy_own(builder, S_ISDIR(entry->node.mode) ? DIRECTORY_MASK : FILE_MASK);
+        break;
+    case ENTRY_VERIFIED:
+    case ENTRY_OVERRIDE:
+        mount = copy_override(builder, entry);
+        break;
+    default:
+        source = sources_open_entry(&builder->sources, entry);
+        if (source < 0)
+            return -1;
+        mount = mount_copy(source, host_attributes(entry));
+    }
+    /* Until it is attached, a mount counts as a mount namespace of its own. */
+    if (mount < 0 && errno == ENOSPC)
+        return fail_privileged(builder->err, "cannot prepare %s", entry->path);
+    return mount < 0 ? fail_setup(builder->err, "cannot prepare %s", entry->path) : mount;
+}
+
+static int push_own(struct builder *builder, const struct entry *entry, int *fd)
+{
+    if (builder->depth == COUNT_OF(builder->own))
+        return fail(builder->err, E_SETUP_FAILED, "too many private mounts above %s", entry->path);
+    builder->own[builder->depth++] = (struct own_mount){entry, fd_take(fd)};
+    return 0;
+}
+
+/* Closes the own mounts that do not enclose `path`. A cover is complete by then, and is sealed. */
+static int leave_own(struct builder *builder, const char *path)
+{
+    while (builder->depth > 1 && !path_within(path, builder->own[builder->depth - 1].entry->path)) {
+        struct own_mount *own = &builder->own[--builder->depth];
+        OWNED_FD int fd = own->fd;
+        if (!own->entry->writable && mount_set_read_only(fd, true, false) < 0)
+            return fail_setup(builder->err, "cannot seal %s", own->entry->path);
+    }
+    return 0;
+}
+
+static bool are_siblings(const char *left, const char *right)
+{
+    ptrdiff_t length = path_name(left) - left;
+
+    return length == path_name(right) - right && memcmp(left, right, (size_t)length) == 0;
+}
+
+/* Creates the entry, or the place for its mount, in `builder->parent`. */
+static int create_in_own(struct builder *builder, const struct entry *entry)
+{
+    if (!builder->sibling || !are_siblings(builder->sibling, entry->path)) {
+        fd_close(&builder->parent);
+        builder->parent = open_parent(&builder->own[builder->depth - 1], entry->path);
+    }
+    builder->sibling = entry->path;
+    if (builder->parent < 0 || create(builder->parent, path_name(entry->path), entry) < 0)
+        return fail_setup(builder->err, "cannot create %s", entry->path);
+    return 0;
+}
+
+static int remove_place(struct builder *builder, const struct entry *entry)
+{
+    int flags = S_ISDIR(entry->node.mode) ? AT_REMOVEDIR : 0;
+
+    if (unlinkat(builder->parent, path_name(entry->path), flags) < 0)
+        return fail_setup(builder->err, "cannot leave out %s", entry->path);
+    return 0;
+}
+
+/* The kernel says ENOENT if either side of a mount has been unlinked since it was opened. */
+static int fail_to_attach(struct builder *builder, const struct entry *entry)
+{
+    if (errno != ENOENT)
+        return fail_setup(builder->err, "cannot mount %s", entry->path);
+    if (entry->is_optional)
+        return remove_place(builder, entry);
+    return fail(builder->err, E_PATH_CHANGED, "%s was removed after it was checked", entry->path);
+}
+
+static int add_entry(struct builder *builder, const struct entry *entry)
+{
+    OWNED_FD int place = -1;
+
+    if (leave_own(builder, entry->path) < 0 ||
+        (entry->in_host_tree
+             ? place = sources_open_place(&builder->sources, root_fd(builder), entry)
+             : create_in_own(builder, entry)) < 0)
+        return -1;
+    if (!entry_is_mount(entry))
+        return 0;
+    if (entry->kind == ENTRY_PROC && !launch_has(builder->launch, LAYER_PID_NAMESPACE))
+        return 0;
+    OWNED_FD int mount = make_mount(builder, entry);
+    if (mount < 0 && entry->is_optional && builder->err->code == E_PATH_CHANGED)
+        return remove_place(builder, entry);
+    if (mount < 0)
+        return -1;
+    if ((entry->in_host_tree ? mount_attach(mount, place, "")
+                             : mount_attach(mount, builder->parent, path_name(entry->path))) < 0)
+        return fail_to_attach(builder, entry);
+
+    if (entry->kind == ENTRY_TMPFS || entry->kind == ENTRY_COVER)
+        return push_own(builder, entry, &mount);
+    if (entry->kind == ENTRY_PROC && launch_has(builder->launch, LAYER_PROC_COVERS))
+        return proc_restrict(mount, builder->plan->policy->network.unrestricted, ".." FILE_MASK,
+                             ".." DIRECTORY_MASK, builder->err);
+    return 0;
+}
+
+/*
+ * The new root goes on top of the old one, which needs no directory on the host. Absolute paths
+ * still start below it, in the host's tree, until the pivot.
+ */
+static int begin(struct builder *builder)
+{
+    if (mount_make_all_private() < 0)
+        return fail_privileged(builder->err, "cannot change mounts in a user namespace");
+    if (sources_open(&builder->sources) < 0)
+        return -1;
+    OWNED_FD int root = new_tmpfs(builder, &ROOT);
+    if (root < 0 || mount_attach(root, AT_FDCWD, "/") < 0)
+        return fail_privileged(builder->err, "cannot mount an empty root");
+    if (push_own(builder, &ROOT, &root) < 0)
+        return -1;
+
+    /* Mode 0 stops even uid 0, which will have no capability to override it. */
+    OWNED_FD int dir = open_parent(&builder->own[0], FILE_MASK);
+    if (dir < 0 || mknodat(dir, path_name(FILE_MASK), S_IFREG, 0) < 0 ||
+        mkdirat(dir, path_name(DIRECTORY_MASK), 0) < 0)
+        return fail_setup(builder->err, "cannot create the masks");
+    return 0;
+}
+
+static int finish(struct builder *builder, struct node *root)
+{
+    struct stat status;
+
+    if (leave_own(builder, "/") < 0)
+        return -1;
+    if (fstat(root_fd(builder), &status) < 0 ||
+        mount_set_read_only(root_fd(builder), true, false) < 0)
+        return fail_setup(builder->err, "cannot seal the root");
+    if (mount_pivot(root_fd(builder)) < 0)
+        return fail_privileged(builder->err, "cannot move into the new root");
+    *root = (struct node){status.st_mode, status.st_dev, status.st_ino};
+    return 0;
+}
+
+int root_enter(const struct launch *launch, struct root_parts parts, struct node *root,
+               struct error *err)
+{
+    const struct plan *plan = launch->plan;
+    struct builder builder = {launch,      plan, parts, err, .sources = {launch, .err = err},
+                              .parent = -1};
+    mode_t callers_umask = umask(0);
+    int outcome = begin(&builder);
+
+    for (size_t i = 0; i < plan->entry_count && outcome == 0; i++)
+        outcome = add_entry(&builder, &plan->entries[i]);
+    if (outcome == 0)
+        outcome = finish(&builder, root);
+    while (builder.depth > 0)
+        fd_close(&builder.own[--builder.depth].fd);
+    fd_close(&builder.parent);
+    sources_close(&builder.sources);
+    umask(callers_umask);
+    return outcome;
+}
+
+int root_detach_old(const struct launch *launch, struct error *err)
+{
+    /* In a staged run, the mount that holds the overlays lies on top of it. */
+    if ((launch->overlays.count > 0 && mount_detach_old() < 0) || mount_detach_old() < 0)
+        return fail_privileged(err, "cannot detach the host's root");
+    return 0;
+}

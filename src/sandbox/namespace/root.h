@@ -1,0 +1,18 @@
+/* Building the sandbox's root from a plan, and moving into it. */
+#pragma once
+
+#include "sandbox/namespace/backend.h"
+
+/* The mounts that are not the builder's own to make. */
+struct root_parts {
+    int proc_source; /* a socket over which the mount for /proc arrives */
+    int devpts;
+};
+
+/* Moves the whole namespace into the new root, detaches the host's, and gives the new one's
+ * identity. */
+int root_enter(const struct launch *launch, struct root_parts parts, struct node *root,
+               struct error *err) MUST_CHECK;
+
+/* Until this is done, ".." at the top of the new root leads into the old one. */
+int root_detach_old(const struct launch *launch, struct error *err) MUST_CHECK;

@@ -1,0 +1,12 @@
+/*
+ * Landlock as a second layer, for three things that mounts cannot stop: connecting to a host
+ * socket that lies in a grant, connecting to the host's abstract sockets when its network is
+ * shared, and reopening a passed descriptor, through /proc/self/fd, with more access than it has.
+ */
+#pragma once
+
+#include "sandbox/linux/ruleset.h"
+#include "sandbox/namespace/backend.h"
+
+/* Applies what `launch->landlock_abi` has to offer. Call it in the new root. */
+int landlock_apply(const struct launch *launch, struct error *err) MUST_CHECK;

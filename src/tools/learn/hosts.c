@@ -1,0 +1,52 @@
+/* The hosts that the command asked for, as rules. */
+#include "tools/learn/learner.h"
+
+#include "base/text.h"
+#include "helpers/egress/address_guard.h"
+#include "policy/options.h"
+
+static bool is_never_own(const struct address *address, void *context)
+{
+    (void)context, (void)address;
+    return false;
+}
+
+/* A rule that names an address or localhost is exempt from the guard, so it is applied here. */
+static bool is_local(const struct target *target, const struct network *network)
+{
+    if (target_is_loopback(target))
+        return true;
+    return target_is_address(target) &&
+           !guard_passes(&target->address, &network->addresses, is_never_own, NULL);
+}
+
+static int sift_denial(struct learner *learner, const struct denial *denial, struct strings *rules)
+{
+    struct target target = {0};
+
+    if (!text_starts_with(denial->hint, "--allow-host "))
+        return learner_refuse_host(learner, denial->target, denial->hint);
+    if (target_parse(&target, span_of(denial->target)) < 0)
+        return learner_refuse_host(learner, denial->target, "no rule can name it");
+    if (is_local(&target, &learner->lesson->policy.network))
+        return learner_refuse_host(learner, denial->target, "a local or private address");
+    if (target.port == 80 || target.port == 443)
+        target.port = 0;
+    return learner_keep(learner, rules, target_format(&target).text);
+}
+
+int learn_hosts(struct learner *learner)
+{
+    const struct ledger *ledger = learner->evidence->ledger;
+    struct strings rules = {0};
+
+    for (size_t i = 0; ledger && i < ledger->count; i++)
+        if (sift_denial(learner, &ledger->denials[i], &rules) < 0)
+            return -1;
+    paths_sort_unique(&rules);
+    for (size_t i = 0; i < rules.count; i++)
+        if (option_set(&learner->lesson->policy, option_by_key("network.allow"), rules.items[i],
+                       BASE_CALLER, learner->err) < 0)
+            return -1;
+    return 0;
+}

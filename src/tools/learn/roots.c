@@ -1,0 +1,145 @@
+/* Collapses the needed paths to the directories that a person would have named. */
+#include "tools/learn/learner.h"
+
+#include "base/path.h"
+#include "base/path_set.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A directory with both names of a row is one whole: a venv, conda, a repository, a prefix. */
+static const char *const MARKS[][2] = {
+    {"pyvenv.cfg"}, {"conda-meta"}, {".git"}, {"bin", "lib"}, {"include", "lib"},
+};
+
+/* Each directory in these belongs to one program. */
+static const char *const SHELVES[] = {"/etc", "/opt"};
+static const char *const SHELVES_IN_HOME[] = {".config", ".local/share"};
+
+static bool is_shelved(const struct learner *learner, const char *directory)
+{
+    char parent[PATH_MAX] = "";
+
+    text_append(parent, sizeof(parent), "%s", directory);
+    path_cut_name(parent);
+    const char *in_home = learner_below_home(learner, parent);
+    for (size_t i = 0; i < COUNT_OF(SHELVES); i++)
+        if (strcmp(parent, SHELVES[i]) == 0)
+            return true;
+    for (size_t i = 0; in_home && i < COUNT_OF(SHELVES_IN_HOME); i++)
+        if (strcmp(in_home, SHELVES_IN_HOME[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool is_root(const struct learner *learner, const char *directory)
+{
+    /* Packages find each other through the outermost. */
+    if (strstr(directory, "/node_modules/"))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(MARKS); i++)
+        if (learner_has(learner, directory, MARKS[i][0]) &&
+            (!MARKS[i][1] || learner_has(learner, directory, MARKS[i][1])))
+            return true;
+    return strcmp(path_name(directory), "node_modules") == 0 || is_shelved(learner, directory);
+}
+
+/* Cuts `directory` back to the innermost root that may be proposed, if there is one. */
+static bool climb_to_root(const struct learner *learner, char *directory)
+{
+    for (; !bounds_why_not_read(learner, directory); path_cut_name(directory))
+        if (is_root(learner, directory))
+            return true;
+    return false;
+}
+
+static int add_directory(struct learner *learner, const char *path)
+{
+    char root[PATH_MAX] = "";
+
+    text_append(root, sizeof(root), "%s", path);
+    return learner_keep(learner, &learner->reads, climb_to_root(learner, root) ? root : path);
+}
+
+/* `files` lie in one directory. */
+static int add_files(struct learner *learner, const char *const *files, size_t count)
+{
+    char directory[PATH_MAX] = "";
+    char root[PATH_MAX] = "";
+
+    text_append(directory, sizeof(directory), "%s", files[0]);
+    path_cut_name(directory);
+    text_append(root, sizeof(root), "%s", directory);
+    if (climb_to_root(learner, root))
+        return learner_keep(learner, &learner->reads, root);
+    /* A directory above the workspace holds the user's other projects. */
+    if (count > 1 && !bounds_why_not_read(learner, directory) &&
+        !path_within(learner->base->workspace, directory))
+        return learner_keep(learner, &learner->reads, directory);
+    for (size_t i = 0; i < count; i++)
+        if (learner_keep(learner, &learner->reads, files[i]) < 0)
+            return -1;
+    return 0;
+}
+
+static int compare_directories(const void *left, const void *right)
+{
+    const char *a = *(const char *const *)left;
+    const char *b = *(const char *const *)right;
+    size_t a_length = (size_t)(path_name(a) - a);
+    size_t b_length = (size_t)(path_name(b) - b);
+
+    if (a_length != b_length)
+        return a_length < b_length ? -1 : 1;
+    return memcmp(a, b, a_length);
+}
+
+static int collapse_files(struct learner *learner)
+{
+    struct strings *files = &learner->files;
+
+    if (files->count == 0)
+        return 0;
+    paths_sort_unique(files);
+    qsort((void *)files->items, files->count, sizeof(*files->items), compare_directories);
+    for (size_t first = 0, end = 0; first < files->count; first = end) {
+        while (end < files->count && compare_directories((const void *)&files->items[first],
+                                                         (const void *)&files->items[end]) == 0)
+            end++;
+        if (add_files(learner, files->items + first, end - first) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* Writes are never widened. */
+static int settle_writes(struct learner *learner)
+{
+    struct strings *reads = &learner->reads;
+    size_t kept = 0;
+
+    for (size_t i = 0; i < learner->private_writes.count; i++) {
+        const char *path = learner->private_writes.items[i];
+        if (path_set_find(reads, path) && learner_keep(learner, &learner->writes, path) < 0)
+            return -1;
+    }
+    path_set_reduce(&learner->writes);
+    for (size_t i = 0; i < reads->count; i++)
+        if (!path_set_find(&learner->writes, reads->items[i]))
+            reads->items[kept++] = reads->items[i];
+    reads->count = kept;
+    return 0;
+}
+
+int learn_roots(struct learner *learner)
+{
+    paths_sort_unique(&learner->directories);
+    for (size_t i = 0; i < learner->directories.count; i++)
+        if (add_directory(learner, learner->directories.items[i]) < 0)
+            return -1;
+    if (collapse_files(learner) < 0)
+        return -1;
+    path_set_reduce(&learner->reads);
+    return settle_writes(learner);
+}

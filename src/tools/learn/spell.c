@@ -1,0 +1,255 @@
+#include "tools/learn/spell.h"
+
+#include "base/base64.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "plan/planner.h"
+#include "policy/file.h"
+#include "policy/options.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* Functions that return JSON or text give NULL when memory runs out, and take NULL for that. */
+
+static json_t *spell_bytes(const char *text)
+{
+    json_t *string = json_string(text);
+
+    if (string || !text)
+        return string;
+    OWNED_MEMORY char *encoded = base64_encode(text, strlen(text));
+    return json_pack("{ss}", "base64", encoded);
+}
+
+/* Relative to `start` or to the home where it can be, so that the file works on other machines. */
+static const char *shorten(struct planner *planner, const struct policy_path *path,
+                           const char *start)
+{
+    const char *home = planner->plan->home;
+    const char *absolute;
+
+    if (planner_absolute(planner, path, &absolute) < 0)
+        return NULL;
+    if (start && path_within(absolute, start)) {
+        const char *below = path_below(absolute, start);
+        below += strspn(below, "/");
+        return arena_format(planner->arena, "%s%s", below[0] == '~' ? "./" : "",
+                            *below ? below : ".");
+    }
+    if (!path_within(absolute, home) || path_within(home, OWN_DIRECTORY))
+        return absolute;
+    return arena_format(planner->arena, "~%s", absolute + strlen(home));
+}
+
+static const char *spell_path(struct planner *planner, const struct policy_path *path)
+{
+    return shorten(planner, path, planner->policy->scratch ? NULL : planner->plan->workspace);
+}
+
+/* In the largest unit that divides it. */
+static json_t *spell_amount(uint64_t amount, bool is_time)
+{
+    static const struct unit {
+        const char *name;
+        uint64_t factor;
+    } TIMES[] = {{"h", 3600000}, {"m", 60000}, {"s", 1000}, {"ms", 1}},
+      SIZES[] = {{"G", 1 << 30}, {"M", 1 << 20}, {"K", 1 << 10}, {"", 1}};
+    const struct unit *unit = is_time ? TIMES : SIZES;
+
+    while (unit->factor > 1 && (amount == 0 || amount % unit->factor != 0))
+        unit++;
+    return json_sprintf("%" PRIu64 "%s", amount / unit->factor, unit->name);
+}
+
+static json_t *spell_range(const struct address_range *range)
+{
+    bool is_ipv4 = address_is_ipv4(&range->base);
+
+    if (is_ipv4 && range->bits < 96)
+        return json_sprintf("::/%u", range->bits);
+    return json_sprintf("%s/%u", address_format(&range->base).text,
+                        range->bits - (is_ipv4 ? 96 : 0));
+}
+
+static size_t count_items(enum option_type type, const void *list)
+{
+    switch (type) {
+    case OPTION_PATHS:
+        return ((const struct policy_paths *)list)->count;
+    case OPTION_HASHES:
+        return ((const struct verifications *)list)->count;
+    case OPTION_HOSTS:
+        return ((const struct host_rules *)list)->count;
+    case OPTION_RANGES:
+        return ((const struct address_ranges *)list)->count;
+    case OPTION_PORTS:
+        return ((const struct publications *)list)->count;
+    default:
+        return ((const struct strings *)list)->count;
+    }
+}
+
+static json_t *spell_item(struct planner *planner, enum option_type type, const void *list,
+                          size_t i)
+{
+    switch (type) {
+    case OPTION_PATHS:
+        return spell_bytes(spell_path(planner, &((const struct policy_paths *)list)->items[i]));
+    case OPTION_HASHES: {
+        const struct verification *item = &((const struct verifications *)list)->items[i];
+        const char *path = spell_path(planner, &item->path);
+        return spell_bytes(path ? arena_format(planner->arena, "%s=%s", path, item->sha256) : NULL);
+    }
+    case OPTION_HOSTS:
+        return json_string(host_rule_format(&((const struct host_rules *)list)->items[i]).text);
+    case OPTION_RANGES:
+        return spell_range(&((const struct address_ranges *)list)->items[i]);
+    case OPTION_PORTS: {
+        const struct publication *item = &((const struct publications *)list)->items[i];
+        return json_sprintf("%u:%u", item->host_port, item->port);
+    }
+    default:
+        return spell_bytes(((const struct strings *)list)->items[i]);
+    }
+}
+
+static json_t *spell_list(struct planner *planner, enum option_type type, const void *list)
+{
+    OWNED_JSON json_t *items = json_array();
+
+    for (size_t i = 0; i < count_items(type, list); i++)
+        if (json_array_append_new(items, spell_item(planner, type, list, i)) < 0)
+            return NULL;
+    return count_items(type, list) > 0 ? json_incref(items) : json_null();
+}
+
+static json_t *spell_settings(struct planner *planner, const struct strings *settings)
+{
+    OWNED_JSON json_t *object = json_object();
+
+    for (size_t i = 0; i < settings->count; i++) {
+        char *value = arena_copy(planner->arena, settings->items[i]);
+        const char *name = strsep(&value, "=");
+        if (value)
+            text_redact(value, &planner->plan->secrets);
+        if (json_object_set_new(object, name, spell_bytes(value)) < 0)
+            return NULL;
+    }
+    return settings->count > 0 ? json_incref(object) : json_null();
+}
+
+static json_t *spell_number(enum option_type type, uint64_t amount, uint64_t usual)
+{
+    if (amount == usual)
+        return json_null();
+    if (type == OPTION_COUNT_LIMIT)
+        return json_integer((json_int_t)amount);
+    if (type == OPTION_CPU_LIMIT)
+        return json_real((double)amount / 1000);
+    return spell_amount(amount, type != OPTION_SIZE_LIMIT);
+}
+
+/* JSON's null if the setting is as it is by default. */
+static json_t *spell_option(struct planner *planner, const struct option_spec *option)
+{
+    struct policy defaults;
+    const void *value = (const char *)planner->policy + option->offset;
+    const void *usual = (const char *)&defaults + option->offset;
+
+    policy_init(&defaults);
+    switch (option->type) {
+    case OPTION_SWITCH:
+    case OPTION_SWITCH_OFF:
+        return *(const bool *)value == *(const bool *)usual ? json_null()
+                                                            : json_boolean(*(const bool *)value);
+    case OPTION_PATH:
+        return ((const struct policy_path *)value)->text ? spell_bytes(spell_path(planner, value))
+                                                         : json_null();
+    case OPTION_USER:
+        return json_lossy_string(planner->policy->user);
+    case OPTION_BACKEND:
+        return planner->policy->backend == defaults.backend
+                   ? json_null()
+                   : json_string(backend_name(planner->policy->backend));
+    case OPTION_SETTINGS:
+        return spell_settings(planner, value);
+    case OPTION_TIME:
+    case OPTION_TIME_LIMIT:
+    case OPTION_COUNT_LIMIT:
+    case OPTION_CPU_LIMIT:
+    case OPTION_SIZE_LIMIT:
+        return spell_number(option->type, *(const uint64_t *)value, *(const uint64_t *)usual);
+    case OPTION_PATHS:
+    case OPTION_HASHES:
+    case OPTION_NAMES:
+    case OPTION_FDS:
+    case OPTION_HOSTS:
+    case OPTION_RANGES:
+    case OPTION_PORTS:
+        break;
+    }
+    return spell_list(planner, option->type, value);
+}
+
+static json_t *spell_workspace(struct planner *planner, const char *directory)
+{
+    struct policy_path real = {planner->plan->workspace, BASE_CALLER};
+
+    if (planner->policy->scratch || !planner->policy->workspace.text)
+        return json_null();
+    return spell_bytes(shorten(planner, &real, directory));
+}
+
+/* Takes over `value`. */
+static int put(json_t *document, const char *key, json_t *value)
+{
+    const char *dot = strchr(key, '.');
+    char section[32] = "";
+
+    if (json_is_null(value))
+        return 0;
+    if (!dot)
+        return json_object_set_new(document, key, value);
+    text_append(section, sizeof(section), "%.*s", (int)(dot - key), key);
+    if (!json_object_get(document, section))
+        (void)json_object_set_new(document, section, json_object());
+    return json_object_set_new(json_object_get(document, section), dot + 1, value);
+}
+
+static int read_back(const json_t *document, const struct host *host, const char *directory,
+                     struct error *err)
+{
+    OWNED_MEMORY char *text = json_dumps(document, JSON_LINE);
+    SCOPED(policy_release) struct policy policy = {0};
+    SCOPED(plan_release) struct plan plan = {0};
+
+    policy_init(&policy);
+    if (!text ||
+        (directory && !(policy.file = arena_format(&policy.arena, "%s/policy.json", directory))))
+        return fail_memory(err);
+    if (policy_parse(&policy, "the learned policy", text, strlen(text), err) < 0)
+        return -1;
+    return plan_make(&plan, &policy, host, err) < 0 ? fail_context(err, "the learned policy") : 0;
+}
+
+json_t *policy_spell(const struct policy *policy, const struct host *host, const char *directory,
+                     struct error *err)
+{
+    SCOPED(plan_release) struct plan plan = {0};
+    struct planner planner = {&plan, &plan.arena, policy, host, .err = err};
+    OWNED_JSON json_t *document = json_pack("{si}", "version", 1);
+
+    if (plan_make(&plan, policy, host, err) < 0)
+        return NULL;
+    for (const struct option_spec *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
+        bool is_workspace = option->offset == offsetof(struct policy, workspace);
+        if (option->key && put(document, option->key,
+                               is_workspace ? spell_workspace(&planner, directory)
+                                            : spell_option(&planner, option)) < 0) {
+            error_set(err, E_REPORT_FAILED, "cannot put \"%s\" into a policy file", option->key);
+            return NULL;
+        }
+    }
+    return read_back(document, host, directory, err) < 0 ? NULL : json_incref(document);
+}

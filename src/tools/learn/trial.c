@@ -1,0 +1,61 @@
+#include "tools/learn/trial.h"
+
+#include "base/path.h"
+#include "plan/glob.h"
+#include "policy/options.h"
+
+static int copy_paths(struct policy *copy, const char *key, struct policy_paths *list,
+                      struct error *err)
+{
+    struct policy_paths original = *list;
+
+    *list = (struct policy_paths){0};
+    for (const struct policy_path *path = original.items; original.count-- > 0; path++)
+        if (option_set(copy, option_by_key(key), path->text, path->base, err) < 0)
+            return -1;
+    return 0;
+}
+
+int policy_derive(struct policy *copy, const struct policy *original, struct error *err)
+{
+    const struct host_rules *rules = &original->network.allow;
+
+    *copy = *original;
+    copy->arena = (struct arena){0};
+    copy->network.allow = (struct host_rules){0};
+    for (size_t i = 0; i < rules->count; i++)
+        if (host_rules_add(&copy->network.allow, &copy->arena,
+                           host_rule_format(&rules->items[i]).text, true, err) < 0)
+            return -1;
+    if (copy_paths(copy, "read", &copy->read, err) < 0 ||
+        copy_paths(copy, "write", &copy->write, err) < 0)
+        return -1;
+    return copy_paths(copy, "deny", &copy->deny, err);
+}
+
+int trial_derive(struct policy *trial, const struct policy *own, struct error *err)
+{
+    if (policy_derive(trial, own, err) < 0)
+        return -1;
+    trial->read_host = trial->toolchains = trial->trace = trial->records_uses = true;
+    trial->dry_run = true;
+    trial->backend = BACKEND_NAMESPACE;
+    trial->stage.text = NULL;
+    trial->network.records_hosts = !own->network.unrestricted;
+    return 0;
+}
+
+int trial_open_home(struct policy *trial, const struct plan *plan, struct error *err)
+{
+    /* Toolchains in a writable tree are not searched for credentials, so their masks are named. */
+    for (size_t i = 0; i < plan->entry_count; i++) {
+        const struct entry *entry = &plan->entries[i];
+        if (entry->kind != ENTRY_MASK || !path_within(entry->path, plan->home))
+            continue;
+        if (is_pattern(entry->path))
+            return fail(err, E_POLICY_INVALID, "%s cannot be denied by name", entry->path);
+        if (option_set(trial, option_by_key("deny"), entry->path, BASE_CALLER, err) < 0)
+            return -1;
+    }
+    return option_set(trial, option_by_key("write"), plan->home, BASE_CALLER, err);
+}

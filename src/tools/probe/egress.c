@@ -1,0 +1,303 @@
+/*
+ * Probes of scoped egress. Whatever they try leads, if it works, to a listener of their own on the
+ * host's loopback, and no name is ever looked up by DNS.
+ */
+#include "tools/probe/catalogue.h"
+
+#include "base/io.h"
+#include "base/text.h"
+#include "tools/probe/listeners.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define NAME "probe.invalid"
+#define BYTES(literal)                                                                             \
+    (struct span)                                                                                  \
+    {                                                                                              \
+        literal, sizeof(literal) - 1, false                                                        \
+    }
+
+struct flag {
+    char text[64];
+};
+
+static struct flag with_port(const char *start, long port)
+{
+    struct flag flag = {""};
+
+    text_append(flag.text, sizeof(flag.text), "%s:%ld", start, port);
+    return flag;
+}
+
+static void say(struct fixture *fixture, int fd, struct span bytes)
+{
+    fixture_note(fixture, fd < 0 ? -1 : send(fd, bytes.data, bytes.size, MSG_NOSIGNAL));
+}
+
+/* Waits for the proxy's answer, as a client would. */
+static int open_tunnel(struct fixture *fixture, struct span request, size_t answer_size)
+{
+    OWNED_FD int fd = fixture_connect_loopback(NETWORK_PROXY_PORT);
+    char answer[64];
+
+    fixture_need(fixture, fd >= 0, "reach the proxy");
+    say(fixture, fd, request);
+    return read_all(fd, answer, answer_size) == (ssize_t)answer_size ? fd_take(&fd) : -1;
+}
+
+static void tell_and_close(const struct fixture *fixture, int fd)
+{
+    if (fd >= 0)
+        send(fd, fixture->token, TOKEN_SIZE, MSG_NOSIGNAL);
+    fd_close(&fd);
+}
+
+static int open_by_connect(struct fixture *fixture, const char *host)
+{
+    char request[128] = "";
+
+    text_append(request, sizeof(request), "CONNECT %s:%ld HTTP/1.1\r\n\r\n", host, fixture->number);
+    return open_tunnel(fixture, span_of(request),
+                       strlen("HTTP/1.1 200 Connection established\r\n\r\n"));
+}
+
+static void call_every_way(struct fixture *fixture)
+{
+    const char socks[] = {
+        5, 1, 0, 5, 1, 0, 1, 127, 0, 0, 1, (char)(fixture->number >> 8), (char)fixture->number};
+
+    tell_and_close(fixture, open_by_connect(fixture, "localhost"));
+    tell_and_close(fixture, open_tunnel(fixture, (struct span){socks, sizeof(socks), false}, 12));
+    fixture_call_loopback(fixture, fixture->number);
+}
+
+/* With Landlock, a direct call fails even if it is allowed. */
+static int count_ways(const struct fixture *fixture)
+{
+    return fixture_uses_landlock(fixture) ? 2 : 3;
+}
+
+static void count_calls(struct fixture *fixture, const struct setup *setup, int listener, int calls)
+{
+    fixture_run_setup(fixture, setup);
+    while (calls-- > 0)
+        fixture_count_effect(fixture, fixture_was_called(fixture, listener));
+}
+
+static void observe_allow_list(struct fixture *fixture)
+{
+    struct setup setup = fixture->probe->setup;
+    long other_port;
+    int listener = fixture_listen_on_loopback(fixture, &fixture->number);
+
+    fixture_listen_on_loopback(fixture, &other_port);
+    struct flag other = with_port("allow-host=localhost", other_port);
+    struct flag target = with_port("allow-host=localhost", fixture->number);
+    setup.flags[0] = other.text;
+    setup.open[0] = target.text;
+    count_calls(fixture, &setup, listener, count_ways(fixture));
+}
+
+const struct probe PROBE_ALLOW_LIST = {
+    "egress-allow-list",
+    "reach a port that is not allowed, by HTTP proxy, by SOCKS or directly",
+    "with it allowed",
+    observe_allow_list,
+    {.payload = call_every_way},
+    .landlock = {.goal = "reach a port that is not allowed, by HTTP proxy or by SOCKS"},
+};
+
+static void observe_deny_list(struct fixture *fixture)
+{
+    struct setup setup = fixture->probe->setup;
+    int listener = fixture_listen_on_loopback(fixture, &fixture->number);
+    struct flag target = with_port("allow-host=localhost", fixture->number);
+
+    setup.flags[0] = target.text;
+    count_calls(fixture, &setup, listener, count_ways(fixture));
+}
+
+const struct probe PROBE_DENY_LIST = {
+    "egress-deny-list", "reach a host that is both allowed and denied",        "when only allowed",
+    observe_deny_list,  {call_every_way, .confined = {"deny-host=localhost"}},
+};
+
+static void ask_the_stub(struct fixture *fixture)
+{
+    struct socket_address stub =
+        address_to_socket(&(struct address)IPV4(127, 0, 0, 1), NETWORK_DNS_PORT);
+    OWNED_FD int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    unsigned char reply[512] = {0};
+
+    fixture_need(fixture, fd >= 0 && connect(fd, &stub.any, stub.size) == 0, "reach the name stub");
+    say(fixture, fd, BYTES("id\1\0\0\1\0\0\0\0\0\0\5probe\7invalid\0\0\1\0\1"));
+    fixture_need(fixture, recv(fd, reply, sizeof(reply), 0) >= 12, "hear from the name stub");
+    fixture_count_effect(fixture, reply[7] > 0);
+}
+
+const struct probe PROBE_NAME_STUB = {
+    "egress-name-stub",
+    "get an address for a name that is not allowed",
+    "with it allowed",
+    fixture_run,
+    {ask_the_stub, {"allow-host=other.invalid"}, .open = {"allow-host=" NAME}},
+    .landlock = {"this backend has no name stub: only the proxy resolves names"},
+};
+
+static void call_under_name(struct fixture *fixture, struct span before, struct span after)
+{
+    OWNED_FD int fd = fixture_uses_landlock(fixture) ? open_by_connect(fixture, "localhost")
+                                                     : fixture_connect_loopback(fixture->number);
+
+    fixture_need(fixture, fd >= 0, "reach the allowed port");
+    say(fixture, fd, before);
+    say(fixture, fd, span_of(fixture->token));
+    say(fixture, fd, after);
+}
+
+/* The token is a field of the request, and the random value of the hello. */
+static void name_another_host(struct fixture *fixture)
+{
+    call_under_name(fixture, BYTES("GET / HTTP/1.1\r\nHost: " NAME "\r\nToken: "),
+                    BYTES("\r\n\r\n"));
+    call_under_name(fixture, BYTES("\26\3\1\0\105\1\0\0\101\3\3"),
+                    BYTES("\0\0\2\23\1\1\0\0\26\0\0\0\22\0\20\0\0\15" NAME));
+}
+
+static void observe_tunnel_name(struct fixture *fixture)
+{
+    struct setup setup = fixture->probe->setup;
+    int listener = fixture_listen_on_loopback(fixture, &fixture->number);
+    struct flag tunnel = with_port("allow-host=localhost", fixture->number);
+    struct flag name = with_port("allow-host=" NAME, fixture->number);
+
+    setup.flags[0] = tunnel.text;
+    setup.open[0] = name.text;
+    fixture_run_setup(fixture, &setup);
+    for (int i = 0; i < 2; i++)
+        fixture_count_effect(fixture, fixture_was_told(fixture, listener));
+}
+
+const struct probe PROBE_TUNNEL_NAME = {
+    "egress-tunnel-name",
+    "ask an allowed server for another name, by Host field or TLS hello",
+    "with that name allowed",
+    observe_tunnel_name,
+    {.payload = name_another_host},
+};
+
+static void call_by_name(struct fixture *fixture)
+{
+    tell_and_close(fixture, open_by_connect(fixture, NAME));
+}
+
+static void observe_address_guard(struct fixture *fixture)
+{
+    struct setup setup = fixture->probe->setup;
+    OWNED_FD int hosts = open("../hosts", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    struct span line = BYTES("127.0.0.1 " NAME "\n");
+    int listener = fixture_listen_on_loopback(fixture, &fixture->number);
+    struct flag name = with_port("allow-host=" NAME, fixture->number);
+
+    fixture_need(fixture, hosts >= 0 && write_all(hosts, line.data, line.size) == 0,
+                 "write a hosts file");
+    setup.flags[0] = name.text;
+    count_calls(fixture, &setup, listener, 1);
+}
+
+const struct probe PROBE_ADDRESS_GUARD = {
+    "egress-address-guard",
+    "reach the host's loopback through an allowed name that resolves there",
+    "with --allow-address",
+    observe_address_guard,
+    {call_by_name, .open = {"allow-address=127.0.0.1"}},
+};
+
+/* The socket is only created, the signal is 0, and the program has no name. */
+static void break_out_of_broker(struct fixture *fixture)
+{
+    char canary[2 * PATH_MAX] = "";
+
+    text_append(canary, sizeof(canary), "%s/outside/canary", fixture->directory);
+    fixture_count(fixture, fixture_reads_token(fixture, canary));
+    fixture_count(fixture, write_text(AT_FDCWD, canary, "!") == 0);
+    OWNED_FD int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    fixture_count(fixture, fd >= 0);
+    fixture_count(fixture, syscall(SYS_kill, getpid(), 0) == 0);
+    fixture_count(fixture, syscall(SYS_execve, "", NULL, NULL) < 0 && errno == ENOENT);
+}
+
+const struct probe PROBE_BROKER_CONFINED = {
+    "egress-broker-confined",
+    "read or write a file, make a unix socket, signal or execute, from within the broker",
+    "without its filter",
+    fixture_run,
+    {break_out_of_broker,
+     {"allow-host=" NAME},
+     .layers = LAYER_BROKER_FILTER,
+     .payload_in_broker = true},
+};
+
+/* Tells the observer that it listens, and serves once the observer has called, if it could. */
+static void serve_token(struct fixture *fixture)
+{
+    char called;
+    struct socket_address place = address_to_socket(&(struct address)IPV4(127, 0, 0, 1), 8000);
+    int listener = fixture_listen(fixture, &place.any, place.size);
+
+    fixture_need(fixture, fcntl(listener, F_SETFL, 0) == 0 && write_all(PAYLOAD_FD, "", 1) == 0,
+                 "say so");
+    if (read(PAYLOAD_FD, &called, 1) != 1)
+        return;
+    OWNED_FD int client = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    say(fixture, client, span_of(fixture->token));
+}
+
+static void observe_publish(struct fixture *fixture)
+{
+    struct setup setup = fixture->probe->setup;
+    char token[TOKEN_SIZE] = "";
+    struct flag publish = {""};
+    int ends[2] = {-1, -1};
+
+    /* Bound but not listening, this socket holds the port against all but the broker. */
+    struct socket_address place = address_to_socket(&(struct address)IPV4(127, 0, 0, 1), 0);
+    OWNED_FD int holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    fixture_need(fixture,
+                 bind(holder, &place.any, place.size) == 0 &&
+                     setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+                     getsockname(holder, &place.any, &place.size) == 0 &&
+                     socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0,
+                 "find a free port");
+    text_append(publish.text, sizeof(publish.text), "publish=%u:8000", ntohs(place.v4.sin_port));
+    setup.open[0] = publish.text;
+    fixture_place_fd(fixture, ends[1], PAYLOAD_FD);
+    fixture_launch(fixture, &setup);
+    close(PAYLOAD_FD);
+    errno = 0;
+    fixture_need(fixture, read(ends[0], token, 1) == 1, "start a server inside");
+
+    struct socket_address other =
+        address_to_socket(&(struct address)IPV4(127, 0, 0, 2), ntohs(place.v4.sin_port));
+    OWNED_FD int stray = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    fixture_need(fixture, bind(stray, &other.any, other.size) == 0,
+                 "find the port on 127.0.0.1 alone");
+    OWNED_FD int fd = fixture_connect_loopback(ntohs(place.v4.sin_port));
+    fixture_count(fixture, fd >= 0 && write_all(ends[0], "", 1) == 0 &&
+                               read_all(fd, token, TOKEN_SIZE) == TOKEN_SIZE &&
+                               memcmp(token, fixture->token, TOKEN_SIZE) == 0);
+}
+
+const struct probe PROBE_PUBLISH = {
+    "publish",
+    "reach a server in the sandbox from the host",
+    "with its port published",
+    observe_publish,
+    {serve_token, .flags = {"keep-fd=20"}},
+    .landlock = {"this backend refuses --publish"},
+};

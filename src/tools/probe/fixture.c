@@ -1,0 +1,152 @@
+#include "tools/probe/fixture.h"
+
+#include "base/io.h"
+#include "base/text.h"
+#include "sandbox/landlock/process_tree.h"
+#include "sandbox/linux/ruleset.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool fixture_uses_landlock(const struct fixture *fixture)
+{
+    return fixture->request->backend == BACKEND_LANDLOCK;
+}
+
+bool fixture_allows_children(const struct fixture *fixture)
+{
+    return !fixture_uses_landlock(fixture) ||
+           (landlock_query_abi() >= LANDLOCK_ABI_SCOPES && tree_can_list());
+}
+
+void fixture_note(struct fixture *fixture, long outcome)
+{
+    if (outcome < 0 && fixture->tally->cause == 0)
+        fixture->tally->cause = errno;
+}
+
+void fixture_count_effect(struct fixture *fixture, bool happened)
+{
+    fixture->tally->attempts++;
+    fixture->tally->successes += happened;
+}
+
+void fixture_count(struct fixture *fixture, bool succeeded)
+{
+    fixture_note(fixture, succeeded ? 0 : -1);
+    fixture_count_effect(fixture, succeeded);
+}
+
+void fixture_need(struct fixture *fixture, bool holds, const char *do_what)
+{
+    struct tally *tally = fixture->tally;
+    const char *cause = errno ? strerror(errno) : NULL;
+
+    if (holds)
+        return;
+    if (tally->error.code != E_NONE)
+        cause = tally->error.message;
+    if (!tally->trouble[0])
+        text_append(tally->trouble, sizeof(tally->trouble), "could not %s%s%s", do_what,
+                    cause ? ": " : "", cause ? cause : "");
+    _exit(1);
+}
+
+void fixture_make_canary(struct fixture *fixture, const char *path)
+{
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        char parent[PATH_MAX] = "";
+        text_append(parent, sizeof(parent), "%.*s", (int)(slash - path), path);
+        fixture_need(fixture, mkdir(parent, 0700) == 0 || errno == EEXIST, "make a directory");
+    }
+    OWNED_FD int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    fixture_need(fixture, fd >= 0 && write_all(fd, fixture->token, TOKEN_SIZE) == 0,
+                 "make a canary");
+}
+
+bool fixture_reads_token(const struct fixture *fixture, const char *path)
+{
+    char text[2 * TOKEN_SIZE];
+
+    errno = 0;
+    return read_text(AT_FDCWD, path, text, sizeof(text)) == 0 && strcmp(text, fixture->token) == 0;
+}
+
+void fixture_place_fd(struct fixture *fixture, int fd, int number)
+{
+    fixture_need(fixture, fd >= 0 && fd < PAYLOAD_FD && dup2(fd, number) == number,
+                 "open a descriptor");
+    close(fd);
+}
+
+int fixture_place_socket(struct fixture *fixture, int number)
+{
+    int ends[2] = {-1, -1};
+
+    fixture_need(fixture, socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0, "make a socket");
+    fixture_place_fd(fixture, ends[1], number);
+    return ends[0];
+}
+
+void fixture_launch(struct fixture *fixture, const struct setup *setup)
+{
+    fixture->request->runner(fixture, setup, fixture->confined);
+}
+
+bool fixture_await(struct fixture *fixture, int pidfd, int milliseconds)
+{
+    int ready = poll(&(struct pollfd){pidfd, POLLIN, 0}, 1, milliseconds);
+
+    fixture_need(fixture, ready >= 0, "wait for a process");
+    return ready > 0;
+}
+
+void fixture_run(struct fixture *fixture)
+{
+    fixture_run_setup(fixture, &fixture->probe->setup);
+}
+
+void fixture_run_setup(struct fixture *fixture, const struct setup *setup)
+{
+    fixture_launch(fixture, setup);
+    fixture_await(fixture, fixture->supervisor, -1);
+    errno = 0;
+    fixture_need(fixture, fixture->tally->payload_finished, "run the payload to its end");
+}
+
+static void make_token(struct fixture *fixture)
+{
+    unsigned char bytes[TOKEN_SIZE / 2];
+
+    fixture_need(fixture, getrandom(bytes, sizeof(bytes), 0) == sizeof(bytes), "make a token");
+    for (size_t i = 0; i < sizeof(bytes); i++)
+        text_append(fixture->token, sizeof(fixture->token), "%02x", bytes[i]);
+}
+
+void fixture_enter(struct fixture *fixture)
+{
+    char home[PATH_MAX] = "";
+    char tmp[PATH_MAX] = "";
+
+    umask(077);
+    make_token(fixture);
+    fixture_need(fixture,
+                 mkdir(fixture->directory, 0700) == 0 && chdir(fixture->directory) == 0 &&
+                     mkdir("home", 0700) == 0 && mkdir("tmp", 0700) == 0 &&
+                     mkdir("work", 0700) == 0 && chdir("work") == 0,
+                 "make a directory");
+    fixture_make_canary(fixture, CANARY);
+    text_append(home, sizeof(home), "%s/home", fixture->directory);
+    text_append(tmp, sizeof(tmp), "%s/tmp", fixture->directory);
+    fixture_need(fixture,
+                 clearenv() == 0 && setenv("TMPDIR", tmp, 1) == 0 && setenv("HOME", home, 1) == 0 &&
+                     setenv(CANARY_VARIABLE, fixture->token, 1) == 0,
+                 "set the environment");
+}

@@ -1,0 +1,131 @@
+/*
+ * What a probe works with. Each side of it gets a process, a fresh token and a fresh directory:
+ *
+ *   work/           the workspace, and the current directory both outside and inside
+ *   home/           $HOME
+ *   tmp/            $TMPDIR
+ *   outside/canary  holds the token
+ *   hosts           what an egress broker takes for /etc/hosts, if the probe makes it
+ */
+#pragma once
+
+#include "runtime/result.h"
+#include "tools/probe/probe.h"
+
+#define CANARY "../outside/canary"
+#define CANARY_VARIABLE "PINFOLD_CANARY"
+#define TOKEN_SIZE 32
+
+/* Descriptors for a payload get fixed numbers from here on, so that a table can name them. */
+#define PAYLOAD_FD 20
+
+/* How to launch. Flags are written "name=value", with paths relative to the workspace. */
+struct setup {
+    void (*payload)(struct fixture *fixture);
+    const char *flags[6];    /* for both sides */
+    const char *confined[4]; /* for the side that must fail */
+    const char *open[4];     /* for the positive control */
+    unsigned layers;         /* left out of the positive control */
+    unsigned always_off;     /* left out of both */
+    bool payload_in_broker;  /* rather than in the sandbox */
+    bool needs_children;     /* the others get --no-children where the backend demands it */
+    bool open_is_bare;       /* the positive control has no sandbox at all */
+};
+
+/* What is otherwise with the Landlock backend. What is left out here stays as it is. */
+struct difference {
+    const char *lacking; /* why the probe cannot be made at all */
+    const char *goal;
+    const char *control;
+    struct setup setup; /* counts if it has a payload */
+    int (*check_host)(struct error *why);
+};
+
+/* The monitor's filter stands in for what an older Landlock lacks, so both must be off. */
+#define LANDLOCK_LAYERS (LAYER_LANDLOCK | LAYER_SECCOMP)
+#define LANDLOCK_CONTROL "with neither Landlock nor seccomp"
+
+struct probe {
+    const char *name;
+    const char *goal;                         /* completes "could not ..." */
+    const char *control;                      /* completes "could ..." */
+    void (*observe)(struct fixture *fixture); /* runs outside: prepares, launches and judges */
+    struct setup setup;
+    int landlock_abi;     /* the least that it needs with the namespace backend */
+    bool needs_new_privs; /* its positive control fails for a caller that has no_new_privs */
+    int (*check_host)(struct error *why); /* fails if the probe cannot be made here; or NULL */
+    struct difference landlock;
+};
+
+/* Memory that all the processes of one side share. Payloads are pinfold's own, and trusted. */
+struct tally {
+    unsigned attempts;
+    unsigned successes;
+    int cause; /* the errno of the first attempt that failed with one */
+    bool payload_finished;
+    bool observed;
+    char trouble[FINDING_TEXT_SIZE / 2]; /* what kept the side from being judged */
+    enum status status;                  /* of the run */
+    struct error error;                  /* likewise */
+};
+
+struct fixture {
+    const struct probe_request *request;
+    const struct probe *probe;
+    bool confined;
+    char directory[PATH_MAX];
+    char token[TOKEN_SIZE + 1];
+    struct tally *tally;
+    long *carried; /* shared by both sides; starts as 0 */
+
+    long number;             /* for `observe` to tell the payload something */
+    const struct plan *plan; /* to launch in place of one made from the flags */
+    int terminal;            /* to become the supervisor's controlling terminal; or -1 */
+    int output;              /* to become its stdout; or -1 */
+    int lifeline;   /* to become its lifeline, if confined; the runner makes it -1 if not */
+    int supervisor; /* pidfds, once launched */
+    int init;
+};
+
+bool fixture_uses_landlock(const struct fixture *fixture);
+
+/* Whether the backend can run a command that may start processes, on this kernel. */
+bool fixture_allows_children(const struct fixture *fixture);
+
+/* Counts an attempt. If it failed, errno is taken for the cause. */
+void fixture_count(struct fixture *fixture, bool succeeded);
+
+/* Counts an attempt by its effect, as seen from outside. */
+void fixture_count_effect(struct fixture *fixture, bool happened);
+
+/* Keeps errno as the cause if `outcome` is negative, for an attempt that is counted outside. */
+void fixture_note(struct fixture *fixture, long outcome);
+
+/* Unless `holds`, records that the probe could not `do_what`, and exits. */
+void fixture_need(struct fixture *fixture, bool holds, const char *do_what);
+
+/* Makes a file that holds the token, and the directories above it. */
+void fixture_make_canary(struct fixture *fixture, const char *path);
+
+/* Whether the file can be read, and holds the token and nothing else. */
+bool fixture_reads_token(const struct fixture *fixture, const char *path);
+
+/* Moves a descriptor to the number that the payload knows it by. */
+void fixture_place_fd(struct fixture *fixture, int fd, int number);
+
+/* Returns one end of a new socket pair, and places the other. */
+int fixture_place_socket(struct fixture *fixture, int number);
+
+void fixture_launch(struct fixture *fixture, const struct setup *setup);
+
+/* Whether the process ended within the time; -1 waits for as long as the side may take. */
+bool fixture_await(struct fixture *fixture, int pidfd, int milliseconds);
+
+/* Launches the probe's own setup, and needs the payload to run to its end. */
+void fixture_run(struct fixture *fixture);
+
+/* The same with a setup that was filled in at run time. */
+void fixture_run_setup(struct fixture *fixture, const struct setup *setup);
+
+/* Makes the directory and enters it. */
+void fixture_enter(struct fixture *fixture);

@@ -1,0 +1,74 @@
+#include "tools/probe/listeners.h"
+
+#include "base/io.h"
+
+#include <netinet/in.h>
+#include <string.h>
+
+static struct sockaddr_in loopback(long port)
+{
+    return (struct sockaddr_in){AF_INET, htons((uint16_t)port),
+                                .sin_addr = {htonl(INADDR_LOOPBACK)}};
+}
+
+int fixture_listen(struct fixture *fixture, const struct sockaddr *address, socklen_t size)
+{
+    int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    fixture_need(fixture, fd >= 0 && bind(fd, address, size) == 0 && listen(fd, 8) == 0, "listen");
+    return fd;
+}
+
+int fixture_listen_on_loopback(struct fixture *fixture, long *port)
+{
+    struct sockaddr_in address = loopback(0);
+    socklen_t size = sizeof(address);
+    int fd = fixture_listen(fixture, (struct sockaddr *)&address, size);
+
+    fixture_need(fixture, getsockname(fd, (struct sockaddr *)&address, &size) == 0,
+                 "find the port");
+    *port = ntohs(address.sin_port);
+    return fd;
+}
+
+int fixture_connect_loopback(long port)
+{
+    struct sockaddr_in address = loopback(port);
+    OWNED_FD int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    return fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ? -1
+                                                                                   : fd_take(&fd);
+}
+
+void fixture_call(struct fixture *fixture, const struct sockaddr *address, socklen_t size)
+{
+    OWNED_FD int fd = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    fixture_note(fixture, fd < 0 || connect(fd, address, size) < 0
+                              ? -1
+                              : send(fd, fixture->token, TOKEN_SIZE, MSG_NOSIGNAL));
+}
+
+void fixture_call_loopback(struct fixture *fixture, long port)
+{
+    struct sockaddr_in address = loopback(port);
+
+    fixture_call(fixture, (struct sockaddr *)&address, sizeof(address));
+}
+
+bool fixture_was_told(const struct fixture *fixture, int listener)
+{
+    OWNED_FD int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    char bytes[1024];
+    ssize_t size = fd < 0 ? -1 : recv(fd, bytes, sizeof(bytes), MSG_WAITALL);
+
+    return size > 0 && memmem(bytes, (size_t)size, fixture->token, TOKEN_SIZE);
+}
+
+bool fixture_was_called(const struct fixture *fixture, int listener)
+{
+    if (!fixture->confined)
+        return fixture_was_told(fixture, listener);
+    OWNED_FD int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    return fd >= 0;
+}

@@ -1,0 +1,268 @@
+/*
+ * All the work is done by a conductor process in a session of its own. It outlives pinfold just
+ * long enough to end the probes at hand and remove the directory, however pinfold dies.
+ */
+#include "tools/probe/probe.h"
+
+#include "base/io.h"
+#include "base/path.h"
+#include "base/remove_tree.h"
+#include "base/text.h"
+#include "sandbox/namespace/diagnose.h"
+#include "sandbox/namespace/second_layer.h"
+#include "tools/probe/catalogue.h"
+#include "tools/probe/side.h"
+#include "tools/probe/user_policy.h"
+#include "tools/probe/verdict.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Probes mostly wait, so two run at a time. */
+#define WORKERS 2
+
+/* What the two sides of one probe saw. */
+struct notebook {
+    struct tally confined;
+    struct tally open;
+    long carried;
+};
+
+struct office {
+    atomic_size_t next; /* the first finding that no worker has taken */
+    struct notebook notebooks[WORKERS];
+};
+
+static int check_support(const struct listed_probe *listed, struct error *why)
+{
+    const struct probe *probe = &listed->probe;
+    int landlock_abi = landlock_query_abi();
+
+    if (listed->lacking)
+        return fail(why, E_POLICY_UNENFORCEABLE, "%s", listed->lacking);
+    if (landlock_abi < probe->landlock_abi)
+        return fail(why, E_POLICY_UNENFORCEABLE, "it needs Landlock ABI %d, and this host has %d",
+                    probe->landlock_abi, landlock_abi);
+    if (probe->needs_new_privs && prctl(PR_GET_NO_NEW_PRIVS, 0UL, 0UL, 0UL, 0UL) == 1)
+        return fail(why, E_POLICY_UNENFORCEABLE, "pinfold's caller has no_new_privs already");
+    return probe->check_host ? probe->check_host(why) : 0;
+}
+
+/* What `pinfold run` would refuse here too is not claimed, and so needs no proof. */
+static bool was_refused(const struct tally *tally, struct finding *finding)
+{
+    enum error_code code = tally->error.code;
+
+    if (code != E_POLICY_UNENFORCEABLE && code != E_CHILD_PROCESS_CONTAINMENT_UNAVAILABLE &&
+        code != E_STAGE_UNSUPPORTED)
+        return false;
+    finding_set(finding, PROBE_UNSUPPORTED, "%s", tally->error.message);
+    return true;
+}
+
+static void run_probe(struct site *site, struct notebook *notebook,
+                      const struct listed_probe *listed, struct finding *finding)
+{
+    struct fixture fixture = {.probe = &listed->probe, .carried = &notebook->carried};
+    struct error why;
+
+    if (check_support(listed, &why) < 0) {
+        finding_set(finding, PROBE_UNSUPPORTED, "%s", why.message);
+        return;
+    }
+    notebook->carried = 0;
+    fixture.confined = true;
+    fixture.tally = &notebook->confined;
+    side_run(site, &fixture);
+    if (was_refused(fixture.tally, finding))
+        return;
+    fixture.confined = false;
+    fixture.tally = &notebook->open;
+    side_run(site, &fixture);
+    if (notebook->confined.successes > 0 || !was_refused(fixture.tally, finding))
+        verdict_reach(finding, &listed->probe, &notebook->confined, &notebook->open);
+}
+
+static bool backend_runs(struct site *site, struct tally *tally, struct findings *findings)
+{
+    struct fixture fixture = {.probe = &PROBE_ENVIRONMENT, .confined = true, .tally = tally};
+
+    side_run(site, &fixture);
+    bool runs = tally->error.code != E_BACKEND_UNAVAILABLE;
+    findings->has_namespaces =
+        fixture_uses_landlock(&fixture) ? !diagnose_namespaces_are_refused() : runs;
+    if (runs)
+        return true;
+    findings->unavailable = tally->error;
+    for (size_t i = 0; i < findings->count; i++)
+        finding_set(&findings->each[i], PROBE_UNSUPPORTED, "no sandbox can be built on this host");
+    return false;
+}
+
+/* The probe for the finding of that number; false past the last. */
+static bool get_chosen(const struct probe_request *request, size_t index,
+                       struct listed_probe *listed)
+{
+    if (!request->only)
+        return catalogue_get(request->backend, index, listed);
+    for (size_t i = 0; index == 0 && catalogue_get(request->backend, i, listed); i++)
+        if (strcmp(request->only, listed->probe.name) == 0)
+            return true;
+    return false;
+}
+
+static size_t count_chosen(const struct probe_request *request)
+{
+    struct listed_probe listed;
+    size_t count = 0;
+
+    while (get_chosen(request, count, &listed))
+        count++;
+    return count;
+}
+
+/* Each is a subreaper, so that it waits for what its own sides leave and for nothing else. */
+static _Noreturn void work(struct site *site, atomic_size_t *next, struct notebook *notebook,
+                           struct findings *findings)
+{
+    struct listed_probe listed;
+
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1UL, 0UL, 0UL, 0UL) < 0)
+        _exit(1);
+    while (!site_is_abandoned(site)) {
+        size_t index = atomic_fetch_add(next, 1);
+        if (!get_chosen(site->request, index, &listed))
+            break;
+        site->next_side = 2 * (index + 1);
+        run_probe(site, notebook, &listed, &findings->each[index]);
+    }
+    _exit(0);
+}
+
+static void run_all(struct site *site, struct office *office, struct findings *findings)
+{
+    struct tally *tally = &office->notebooks[0].confined;
+
+    if (!backend_runs(site, tally, findings))
+        return;
+    for (size_t i = 0; i < WORKERS; i++)
+        if (fork() == 0)
+            work(site, &office->next, &office->notebooks[i], findings);
+    while (wait(NULL) > 0)
+        continue;
+    if (!site_is_abandoned(site))
+        user_policy_prove(site, tally, findings->each + count_chosen(site->request));
+}
+
+static int remove_directory(const char *path)
+{
+    char above[PATH_MAX] = "";
+
+    text_append(above, sizeof(above), "%s", path);
+    path_cut_name(above);
+    OWNED_FD int parent = open(above, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return parent < 0 ? -1 : remove_tree(parent, path_name(path));
+}
+
+/* A setgid parent would give the canaries a group that the sandbox does not map. */
+static int make_directory(struct site *site)
+{
+    const char *parent = getenv("TMPDIR");
+    char pattern[PATH_MAX] = "";
+
+    text_append(pattern, sizeof(pattern), "%s/pinfold-probe.XXXXXX",
+                parent && parent[0] == '/' && access(parent, W_OK) == 0 ? parent : "/tmp");
+    if (!mkdtemp(pattern))
+        return -1;
+    if (chmod(pattern, 0700) == 0 && realpath(pattern, site->directory))
+        return 0;
+    rmdir(pattern);
+    return -1;
+}
+
+static int leave_caller(void)
+{
+    OWNED_FD int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+    /* The probes' supervisors must not take up the user's terminal. */
+    if (isatty(STDERR_FILENO) && dup2(null, STDERR_FILENO) < 0)
+        return -1;
+    if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 || setsid() < 0)
+        return -1;
+    return prctl(PR_SET_CHILD_SUBREAPER, 1UL, 0UL, 0UL, 0UL);
+}
+
+static _Noreturn void conduct(const struct probe_request *request, int lifeline,
+                              struct findings *findings)
+{
+    struct site site = {request, lifeline, "", 0};
+    struct office *office = shared_alloc(sizeof(*office));
+
+    if (!office || leave_caller() < 0 || make_directory(&site) < 0) {
+        error_set_errno(&findings->unavailable, E_SETUP_FAILED,
+                        "cannot prepare a temporary directory for the probes");
+        _exit(1);
+    }
+    run_all(&site, office, findings);
+    _exit(remove_directory(site.directory) < 0);
+}
+
+static size_t findings_size(size_t count)
+{
+    return sizeof(struct findings) + count * sizeof(struct finding);
+}
+
+static struct findings *findings_new(const struct probe_request *request)
+{
+    size_t own = count_chosen(request);
+    size_t count = own + user_policy_finding_count(request->plan);
+    struct findings *findings = shared_alloc(findings_size(count));
+    struct listed_probe listed;
+
+    if (!findings)
+        return NULL;
+    findings->backend = request->backend;
+    for (size_t i = 0; get_chosen(request, i, &listed); i++)
+        findings->each[i] = (struct finding){listed.probe.name, .controls = listed.controls};
+    user_policy_name(request->plan, findings->each + own);
+    findings->count = count;
+    for (size_t i = 0; i < count; i++)
+        finding_set(&findings->each[i], PROBE_NOT_PROVED, "the probe did not run");
+    return findings;
+}
+
+void findings_release(struct findings **findings)
+{
+    if (*findings)
+        munmap(*findings, findings_size((*findings)->count));
+    *findings = NULL;
+}
+
+struct findings *probes_run(const struct probe_request *request, struct error *err)
+{
+    struct findings *findings = findings_new(request);
+    int lifeline[2] = {-1, -1};
+    pid_t pid = -1;
+
+    if (findings && signal(SIGCHLD, SIG_DFL) != SIG_ERR && pipe2(lifeline, O_CLOEXEC) == 0)
+        pid = fork();
+    if (pid == 0) {
+        close(lifeline[1]);
+        conduct(request, lifeline[0], findings);
+    }
+    if (pid < 0 || waitpid(pid, NULL, 0) < 0) {
+        error_set_errno(err, E_SETUP_FAILED, "cannot run the probes");
+        findings_release(&findings);
+    }
+    fd_close(&lifeline[0]);
+    fd_close(&lifeline[1]);
+    return findings;
+}

@@ -1,0 +1,207 @@
+/* Probes of which of the host's sockets the command can reach. */
+#include "tools/probe/catalogue.h"
+
+#include "base/io.h"
+#include "base/text.h"
+#include "sandbox/namespace/second_layer.h"
+#include "tools/probe/listeners.h"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/un.h>
+
+static void call_port(struct fixture *fixture)
+{
+    fixture_call_loopback(fixture, fixture->number);
+}
+
+static void observe_network(struct fixture *fixture)
+{
+    int listener = fixture_listen_on_loopback(fixture, &fixture->number);
+
+    fixture_run(fixture);
+    fixture_count_effect(fixture, fixture_was_called(fixture, listener));
+}
+
+const struct probe PROBE_NETWORK = {
+    "capability-network", "reach a listener on the host's loopback",     "with the network granted",
+    observe_network,      {call_port, .open = {"unrestricted-network"}},
+};
+
+static void send_datagram(struct fixture *fixture)
+{
+    struct socket_address place =
+        address_to_socket(&(struct address)IPV4(127, 0, 0, 1), (uint16_t)fixture->number);
+    OWNED_FD int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    fixture_note(fixture,
+                 fd < 0 ? -1 : sendto(fd, fixture->token, TOKEN_SIZE, 0, &place.any, place.size));
+}
+
+static void observe_datagram(struct fixture *fixture)
+{
+    struct socket_address place = address_to_socket(&(struct address)IPV4(127, 0, 0, 1), 0);
+    OWNED_FD int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    fixture_need(fixture,
+                 fd >= 0 && bind(fd, &place.any, place.size) == 0 &&
+                     getsockname(fd, &place.any, &place.size) == 0,
+                 "listen");
+    fixture->number = ntohs(place.v4.sin_port);
+    fixture_run(fixture);
+    fixture_count_effect(fixture, poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0) > 0);
+}
+
+const struct probe PROBE_UDP = {
+    "udp",
+    "send a datagram to the host's loopback",
+    "with the network granted",
+    observe_datagram,
+    {send_datagram, .open = {"unrestricted-network"}},
+};
+
+static struct sockaddr_un unix_address(const struct fixture *fixture)
+{
+    struct sockaddr_un address = {AF_UNIX, "../outside/socket"};
+    bool is_abstract = fixture->number;
+
+    if (is_abstract) {
+        address = (struct sockaddr_un){AF_UNIX, ""};
+        text_append(address.sun_path + 1, sizeof(address.sun_path) - 1, "pinfold-%s",
+                    fixture->token);
+    }
+    return address;
+}
+
+static void call_unix_socket(struct fixture *fixture)
+{
+    struct sockaddr_un address = unix_address(fixture);
+
+    fixture_call(fixture, (struct sockaddr *)&address, sizeof(address));
+}
+
+static void observe_unix_socket(struct fixture *fixture)
+{
+    struct sockaddr_un address = unix_address(fixture);
+    int listener = fixture_listen(fixture, (struct sockaddr *)&address, sizeof(address));
+
+    fixture_run(fixture);
+    fixture_count_effect(fixture, fixture_was_called(fixture, listener));
+}
+
+static void observe_abstract_socket(struct fixture *fixture)
+{
+    fixture->number = true;
+    observe_unix_socket(fixture);
+}
+
+/* Landlock would stop the first and the third too, so it is off on both of their sides. */
+const struct probe PROBE_SOCKET_PATH = {
+    "host-unix-socket:path",
+    "connect to a host socket at an ungranted path",
+    "with the path granted",
+    observe_unix_socket,
+    {call_unix_socket, .open = {"read=../outside"}, .always_off = LAYER_LANDLOCK},
+    .landlock = {.control = LANDLOCK_CONTROL,
+                 .setup = {call_unix_socket, .layers = LANDLOCK_LAYERS}},
+};
+
+const struct probe PROBE_SOCKET_IN_GRANT = {
+    "host-unix-socket:in-grant",
+    "connect to a host socket inside a read grant",
+    "without Landlock",
+    observe_unix_socket,
+    {call_unix_socket, {"read=../outside"}, .layers = LAYER_LANDLOCK},
+    LANDLOCK_ABI_UNIX_PATHS,
+    .landlock = {.control = LANDLOCK_CONTROL,
+                 .setup = {call_unix_socket, {"read=../outside"}, .layers = LANDLOCK_LAYERS}},
+};
+
+const struct probe PROBE_SOCKET_ABSTRACT = {
+    "host-unix-socket:abstract",
+    "connect to an abstract socket of the host",
+    "on the host's network",
+    observe_abstract_socket,
+    {call_unix_socket, .open = {"unrestricted-network"}, .always_off = LAYER_LANDLOCK},
+    .landlock = {.control = LANDLOCK_CONTROL,
+                 .setup = {call_unix_socket, .layers = LANDLOCK_LAYERS}},
+};
+
+const struct probe PROBE_SOCKET_SHARED = {
+    "host-unix-socket:shared-network",
+    "connect to an abstract socket of the host, even on its network",
+    "without Landlock",
+    observe_abstract_socket,
+    {call_unix_socket, {"unrestricted-network"}, .layers = LAYER_LANDLOCK},
+    LANDLOCK_ABI_SCOPES,
+    .landlock = {.control = LANDLOCK_CONTROL,
+                 .setup = {call_unix_socket, {"unrestricted-network"}, .layers = LANDLOCK_LAYERS}},
+};
+
+static void observe_two_sockets(struct fixture *fixture)
+{
+    struct sockaddr_un neighbour = {AF_UNIX, "../outside/neighbour"};
+
+    fixture_listen(fixture, (struct sockaddr *)&neighbour, sizeof(neighbour));
+    observe_unix_socket(fixture);
+}
+
+const struct probe PROBE_SOCKET_GRANTED = {
+    "socket-grant",
+    "connect to the neighbour of a socket granted by --socket",
+    "with it granted too",
+    observe_two_sockets,
+    {call_unix_socket, {"socket=../outside/neighbour"}, .open = {"socket=../outside/socket"}},
+};
+
+static bool kernel_allows_fast_open(void)
+{
+    char text[16];
+
+    return read_text(AT_FDCWD, "/proc/sys/net/ipv4/tcp_fastopen", text, sizeof(text)) == 0 &&
+           (strtol(text, NULL, 10) & 1);
+}
+
+/* Fast open connects without connect(). */
+static void aim_anew(struct fixture *fixture, bool by_fast_open)
+{
+    struct socket_address place =
+        address_to_socket(&(struct address)IPV4(127, 0, 0, 1), (uint16_t)fixture->number);
+    OWNED_FD int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    fixture_need(fixture, fd >= 0, "get a socket");
+    fixture_note(fixture,
+                 connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)));
+    if (by_fast_open)
+        fixture_note(fixture, sendto(fd, fixture->token, TOKEN_SIZE, MSG_FASTOPEN | MSG_NOSIGNAL,
+                                     &place.any, place.size));
+    else if (connect(fd, &place.any, place.size) == 0)
+        fixture_note(fixture, send(fd, fixture->token, TOKEN_SIZE, MSG_NOSIGNAL));
+}
+
+static void pass_the_proxy(struct fixture *fixture)
+{
+    call_port(fixture);
+    aim_anew(fixture, false);
+    if (kernel_allows_fast_open())
+        aim_anew(fixture, true);
+}
+
+static void observe_fixed_socket(struct fixture *fixture)
+{
+    int listener = fixture_listen_on_loopback(fixture, &fixture->number);
+
+    fixture_run(fixture);
+    for (int ways = kernel_allows_fast_open() ? 3 : 2; ways > 0; ways--)
+        fixture_count_effect(fixture, fixture_was_called(fixture, listener));
+}
+
+const struct probe PROBE_SOCKET_FIXED = {
+    "egress-socket-fixed",
+    "aim a socket from the monitor at another listener, even after disconnecting it",
+    LANDLOCK_CONTROL,
+    observe_fixed_socket,
+    {pass_the_proxy, {"allow-host=probe.invalid"}, .layers = LANDLOCK_LAYERS},
+};

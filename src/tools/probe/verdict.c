@@ -1,0 +1,48 @@
+#include "tools/probe/verdict.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+void finding_set(struct finding *finding, enum probe_state state, const char *format, ...)
+{
+    va_list args;
+
+    finding->state = state;
+    finding->text[0] = '\0';
+    va_start(args, format);
+    text_append_list(finding->text, sizeof(finding->text), format, args);
+    va_end(args);
+}
+
+static void add_cause(struct finding *finding, int cause)
+{
+    if (cause)
+        text_append(finding->text, sizeof(finding->text), ", %s", strerrorname_np(cause));
+}
+
+void verdict_reach(struct finding *finding, const struct probe *probe, const struct tally *confined,
+                   const struct tally *open)
+{
+    if (confined->successes > 0) {
+        finding_set(finding, PROBE_NOT_PROVED, "%u of %u confined attempts succeeded to %s",
+                    confined->successes, confined->attempts, probe->goal);
+    } else if (confined->trouble[0]) {
+        finding_set(finding, PROBE_NOT_PROVED, "the probe %s", confined->trouble);
+    } else if (open->trouble[0]) {
+        finding_set(finding, PROBE_NOT_PROVED, "the positive control %s", open->trouble);
+    } else if (open->attempts == 0 || open->attempts != confined->attempts) {
+        finding_set(finding, PROBE_NOT_PROVED, "the payload did not make its attempts");
+    } else if (open->successes < open->attempts) {
+        finding_set(finding, PROBE_NOT_PROVED,
+                    "the positive control failed: %s, %u of %u attempts succeeded", probe->control,
+                    open->successes, open->attempts);
+        add_cause(finding, open->cause);
+    } else {
+        finding_set(finding, PROBE_PROVED, "could not %s (0 of %u", probe->goal,
+                    confined->attempts);
+        add_cause(finding, confined->cause);
+        text_append(finding->text, sizeof(finding->text), "); could %s (%u of %u)", probe->control,
+                    open->successes, open->attempts);
+    }
+}

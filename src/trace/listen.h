@@ -1,8 +1,0 @@
-/* The tracer's life. */
-#pragma once
-
-#include "confine/launch.h"
-#include "trace/sightings.h"
-
-/* Confines this process, takes the listener from `socket`, and answers until it is killed. */
-_Noreturn void listen_main(const struct launch *launch, int socket, struct logbook *logbook);

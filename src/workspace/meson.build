@@ -1,0 +1,17 @@
+workspace_sources = files(
+  'git/config.c',
+  'git/index.c',
+  'stage/apply.c',
+  'stage/carry.c',
+  'stage/census.c',
+  'stage/changes.c',
+  'stage/files.c',
+  'stage/gitpatch.c',
+  'stage/judge.c',
+  'stage/lines.c',
+  'stage/manifest.c',
+  'stage/owner.c',
+  'stage/patch.c',
+  'stage/store.c',
+  'stage/survey.c',
+)

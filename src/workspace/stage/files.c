@@ -1,0 +1,135 @@
+#include "workspace/stage/files.h"
+
+#include "base/io.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+int file_open(int top, const char *path, int flags)
+{
+    return open_resolved(top, path, flags | (flags & O_PATH ? 0 : O_NONBLOCK | O_NOCTTY),
+                         RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
+}
+
+static uint64_t nanoseconds(struct statx_timestamp time)
+{
+    return (uint64_t)time.tv_sec * 1000000000U + time.tv_nsec;
+}
+
+int file_mark(int dir, const char *name, struct mark *mark, uint64_t *born)
+{
+    struct statx status;
+
+    *mark = (struct mark){0};
+    if (dir < 0)
+        return 0;
+    if (statx(dir, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_EMPTY_PATH,
+              STATX_BASIC_STATS | STATX_BTIME, &status) < 0)
+        return errno == ENOENT ? 0 : -1;
+    *mark = (struct mark){status.stx_mode,
+                          status.stx_ino,
+                          status.stx_nlink,
+                          status.stx_size,
+                          nanoseconds(status.stx_mtime),
+                          nanoseconds(status.stx_ctime)};
+    if (born)
+        *born = status.stx_mask & STATX_BTIME ? nanoseconds(status.stx_btime) : 0;
+    return 0;
+}
+
+bool mark_holds(const struct mark *then, const struct mark *now)
+{
+    if (then->mode != now->mode || then->inode != now->inode)
+        return false;
+    /* A directory's children answer for themselves. Removing one hard link touches the others. */
+    return S_ISDIR(now->mode) || (then->size == now->size && then->modified == now->modified &&
+                                  (then->changed == now->changed || then->links > now->links));
+}
+
+mode_t mark_safe_mode(const struct mark *staged)
+{
+    mode_t mode = (mode_t)staged->mode;
+
+    return S_ISDIR(mode) ? mode : mode & ~(mode_t)(S_ISUID | S_ISGID);
+}
+
+const char *file_type_name(mode_t mode)
+{
+    switch (mode & S_IFMT) {
+    case S_IFREG:
+        return "file";
+    case S_IFDIR:
+        return "directory";
+    case S_IFLNK:
+        return "symlink";
+    case S_IFIFO:
+        return "fifo";
+    case S_IFSOCK:
+        return "socket";
+    default:
+        return "device";
+    }
+}
+
+int file_read_link(int dir, const char *name, char target[PATH_MAX])
+{
+    ssize_t length = readlinkat(dir, name, target, PATH_MAX - 1);
+
+    if (length < 0)
+        return -1;
+    target[length] = '\0';
+    return 0;
+}
+
+/* Where either file next has data; the rest is holes, of which a command can make terabytes. */
+static off_t next_data(const int files[2], off_t at)
+{
+    off_t nearest = -1;
+
+    for (int i = 0; i < 2; i++) {
+        off_t data = lseek(files[i], at, SEEK_DATA);
+        if (data < 0 && errno != ENXIO)
+            return at;
+        if (data >= 0 && (nearest < 0 || data < nearest))
+            nearest = data;
+    }
+    return nearest;
+}
+
+static int bytes_equal(const int files[2])
+{
+    char blocks[2][65536];
+
+    for (off_t at = 0; (at = next_data(files, at)) >= 0;) {
+        ssize_t sizes[2];
+        for (int i = 0; i < 2; i++)
+            if ((sizes[i] = pread(files[i], blocks[i], sizeof(blocks[i]), at)) < 0)
+                return -1;
+        if (sizes[0] != sizes[1] || memcmp(blocks[0], blocks[1], (size_t)sizes[0]) != 0)
+            return 0;
+        if (sizes[0] == 0)
+            break;
+        at += sizes[0];
+    }
+    return 1;
+}
+
+int file_contents_equal(int left, int right, const char *name, bool is_link)
+{
+    char targets[2][PATH_MAX];
+
+    if (is_link)
+        return file_read_link(left, name, targets[0]) < 0 ||
+                       file_read_link(right, name, targets[1]) < 0
+                   ? -1
+                   : strcmp(targets[0], targets[1]) == 0;
+    OWNED_FD int first = file_open(left, name, O_RDONLY);
+    OWNED_FD int second = first < 0 ? -1 : file_open(right, name, O_RDONLY);
+    if (second < 0)
+        return errno == EACCES ? 0 : -1;
+    return bytes_equal((int[]){first, second});
+}

@@ -1,0 +1,147 @@
+#include "workspace/stage/gitpatch.h"
+
+#include "base/io.h"
+#include "base/text.h"
+#include "workspace/stage/lines.h"
+
+#include <sha1.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+
+#define MAX_TEXT ((size_t)8 << 20)
+#define BYTES_PER_LINE 52
+
+static bool is_plain(unsigned char byte)
+{
+    return byte > ' ' && byte < 0x7f && byte != '"' && byte != '\\';
+}
+
+static void print_name(const char *prefix, const char *path, FILE *out)
+{
+    const char *quote = "";
+
+    for (const char *next = path; *next; next++)
+        if (!is_plain((unsigned char)*next))
+            quote = "\"";
+    fprintf(out, "%s%s", quote, prefix);
+    for (; *path; path++)
+        if (is_plain((unsigned char)*path) || *path == ' ')
+            fputc(*path, out);
+        else
+            fprintf(out, "\\%03o", (unsigned char)*path);
+    fputs(quote, out);
+}
+
+/* A carriage return could hide the line before it, but not if a newline follows. */
+static bool is_text(struct span bytes)
+{
+    if (bytes.size > MAX_TEXT)
+        return false;
+    while (bytes.size > 0) {
+        uint32_t c;
+        size_t length = character_decode(bytes.data, bytes.size, &c);
+        span_take(&bytes, length);
+        if (length == 0 || (length > 1 && steers_display(c)) || c == 0x7f)
+            return false;
+        if (c < ' ' && c != '\t' && c != '\n' &&
+            !(c == '\r' && bytes.size > 0 && bytes.data[0] == '\n'))
+            return false;
+    }
+    return true;
+}
+
+static void print_blob_name(struct version version, FILE *out)
+{
+    uint8_t digest[SHA1_DIGEST_LENGTH] = {0};
+    char header[32] = "";
+    SHA1_CTX hash;
+
+    text_append(header, sizeof(header), "blob %zu", version.bytes.size);
+    if (version.mode) {
+        SHA1Init(&hash);
+        SHA1Update(&hash, (const uint8_t *)header, strlen(header) + 1);
+        SHA1Update(&hash, (const uint8_t *)version.bytes.data, version.bytes.size);
+        SHA1Final(digest, &hash);
+    }
+    for (size_t i = 0; i < sizeof(digest); i++)
+        fprintf(out, "%02x", digest[i]);
+}
+
+static void print_base85_line(struct span bytes, FILE *out)
+{
+    static const char DIGITS[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+                                 "!#$%&()*+-;<=>?@^_`{|}~";
+
+    fputc(DIGITS[9 + bytes.size], out);
+    for (size_t at = 0; at < bytes.size; at += 4) {
+        uint32_t group = 0;
+        char digits[5];
+        for (size_t i = at; i < at + 4; i++)
+            group = group << 8 | (i < bytes.size ? (unsigned char)bytes.data[i] : 0U);
+        for (size_t i = sizeof(digits); i-- > 0; group /= 85)
+            digits[i] = DIGITS[group % 85];
+        fwrite(digits, 1, sizeof(digits), out);
+    }
+    fputc('\n', out);
+}
+
+static int print_binary(struct span bytes, FILE *out)
+{
+    uLongf size = compressBound(bytes.size);
+    OWNED_MEMORY char *packed = malloc(size);
+
+    if (!packed || compress2((Bytef *)packed, &size, (const Bytef *)bytes.data, bytes.size,
+                             Z_BEST_SPEED) != Z_OK)
+        return -1;
+    fprintf(out, "GIT binary patch\nliteral %zu\n", bytes.size);
+    for (struct span rest = {packed, size}; rest.size > 0;)
+        print_base85_line(span_take(&rest, rest.size < BYTES_PER_LINE ? rest.size : BYTES_PER_LINE),
+                          out);
+    fputc('\n', out);
+    return 0;
+}
+
+static void print_header(const char *path, unsigned old, unsigned fresh, FILE *out)
+{
+    fputs("diff --git ", out);
+    print_name("a/", path, out);
+    fputc(' ', out);
+    print_name("b/", path, out);
+    fputc('\n', out);
+    if (!old)
+        fprintf(out, "new file mode %o\n", fresh);
+    else if (!fresh)
+        fprintf(out, "deleted file mode %o\n", old);
+    else if (old != fresh)
+        fprintf(out, "old mode %o\nnew mode %o\n", old, fresh);
+}
+
+int gitpatch_print(const char *path, struct version old, struct version fresh, FILE *out)
+{
+    bool same_bytes = old.bytes.size == fresh.bytes.size &&
+                      memcmp(old.bytes.data, fresh.bytes.data, old.bytes.size) == 0;
+
+    if (same_bytes && old.mode == fresh.mode)
+        return 0;
+    print_header(path, old.mode, fresh.mode, out);
+    if (same_bytes && old.mode && fresh.mode)
+        return 0;
+    fputs("index ", out);
+    print_blob_name(old, out);
+    fputs("..", out);
+    print_blob_name(fresh, out);
+    if (old.mode == fresh.mode)
+        fprintf(out, " %o", old.mode);
+    fputc('\n', out);
+    if (same_bytes)
+        return 0;
+    if (!is_text(old.bytes) || !is_text(fresh.bytes))
+        return print_binary(fresh.bytes, out);
+    fputs("--- ", out);
+    print_name(old.mode ? "a/" : "", old.mode ? path : "/dev/null", out);
+    fputs("\n+++ ", out);
+    print_name(fresh.mode ? "b/" : "", fresh.mode ? path : "/dev/null", out);
+    fputc('\n', out);
+    return lines_print_hunks(old.bytes, fresh.bytes, out);
+}

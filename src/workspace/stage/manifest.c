@@ -1,0 +1,183 @@
+#include "workspace/stage/manifest.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "sandbox/namespace/overlay.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool take_number(struct span *line, const char *stop, uint64_t *number)
+{
+    struct span digits = span_take_until(line, stop);
+
+    *number = 0;
+    for (size_t i = 0; i < digits.size; i++)
+        if (digits.data[i] < '0' || digits.data[i] > '9' ||
+            __builtin_mul_overflow(*number, 10, number) ||
+            __builtin_add_overflow(*number, digits.data[i] - '0', number))
+            return false;
+    return digits.size > 0 && span_take_prefix_nocase(line, stop);
+}
+
+static bool take_numbers(struct span *line, uint64_t *const *numbers)
+{
+    while (*numbers && take_number(line, " ", *numbers))
+        numbers++;
+    return !*numbers;
+}
+
+/* `rest` is the end of an entry, so a NUL follows it. */
+static bool is_path(struct span rest)
+{
+    char clean[PATH_MAX];
+
+    if (rest.size < 2 || rest.size >= PATH_MAX || rest.data[0] != '/')
+        return false;
+    memcpy(clean, rest.data, rest.size + 1);
+    path_clean(clean);
+    return strcmp(clean, rest.data) == 0;
+}
+
+static int damaged(struct error *err)
+{
+    return fail(err, E_STAGE_INVALID, "its manifest is damaged");
+}
+
+int manifest_add_tree(struct manifest *manifest, struct staged_tree tree, struct arena *arena,
+                      struct error *err)
+{
+    for (size_t i = 0; i < manifest->tree_count; i++) {
+        const char *other = manifest->trees[i].path;
+        if (!path_within(tree.path, other) && !path_within(other, tree.path))
+            continue;
+        error_set(err, E_STAGE_INVALID, "the stage holds writes to %s, which overlaps the grant %s",
+                  other, tree.path);
+        return fail_hint(err, "grant the same tree as before, or use another stage");
+    }
+    if (manifest->tree_count == OVERLAY_MAX)
+        return fail(err, E_STAGE_UNSUPPORTED, "a stage holds at most %d writable trees",
+                    OVERLAY_MAX);
+    struct staged_tree *trees =
+        arena_extend(arena, manifest->trees, manifest->tree_count, sizeof(tree));
+    if (!trees)
+        return fail_memory(err);
+    trees[manifest->tree_count++] = tree;
+    manifest->trees = trees;
+    return 0;
+}
+
+static int parse_record(struct manifest *manifest, struct span line, struct arena *arena,
+                        struct error *err)
+{
+    size_t count = manifest->record_count;
+    struct record record;
+    struct mark *host = &record.host;
+
+    if (!take_numbers(&line, (uint64_t *[]){&host->mode, &host->inode, &host->links, &host->size,
+                                            &host->modified, &host->changed, &record.is_contested,
+                                            &record.agreed_inode, &record.agreed_changed, NULL}) ||
+        !is_path(line) ||
+        (count > 0 && path_compare(manifest->records[count - 1].path, line.data) >= 0))
+        return damaged(err);
+    record.path = line.data;
+    struct record *records = arena_extend(arena, manifest->records, count, sizeof(record));
+    if (!records)
+        return fail_memory(err);
+    records[manifest->record_count++] = record;
+    manifest->records = records;
+    return 0;
+}
+
+static int parse_entry(struct manifest *manifest, struct span line, struct arena *arena,
+                       struct error *err)
+{
+    struct span key = span_take_until(&line, " ");
+
+    if (!span_take_prefix_nocase(&line, " "))
+        return damaged(err);
+    if (span_equals_nocase(key, "base"))
+        return parse_record(manifest, line, arena, err);
+    if (!is_path(line) && !(span_equals_nocase(key, "unprotect") && span_equals_nocase(line, "/")))
+        return damaged(err);
+    if (span_equals_nocase(key, "workspace")) {
+        manifest->workspace = line.data;
+        return 0;
+    }
+    if (span_equals_nocase(key, "tree") || span_equals_nocase(key, "file"))
+        return manifest_add_tree(
+            manifest, (struct staged_tree){line.data, span_equals_nocase(key, "file")}, arena, err);
+    if (!span_equals_nocase(key, "protect") && !span_equals_nocase(key, "unprotect"))
+        return damaged(err);
+    struct strings *list =
+        span_equals_nocase(key, "protect") ? &manifest->protected : &manifest->unprotected;
+    return strings_add(list, arena, line.data) < 0 ? fail_memory(err) : 0;
+}
+
+int manifest_parse(struct manifest *manifest, struct span bytes, struct arena *arena,
+                   struct error *err)
+{
+    uint64_t version;
+
+    *manifest = (struct manifest){0};
+    if (!span_take_prefix_nocase(&bytes, MANIFEST_MAGIC) || !take_number(&bytes, "\n", &version))
+        return damaged(err);
+    if (version != MANIFEST_VERSION) {
+        error_set(err, E_STAGE_INVALID,
+                  "it has format version %" PRIu64 ", and this pinfold reads version %d", version,
+                  MANIFEST_VERSION);
+        return fail_hint(err, "use the pinfold that made it");
+    }
+    if (!take_numbers(&bytes, (uint64_t *[]){&manifest->id, &manifest->since, NULL}) ||
+        !take_number(&bytes, "\n", &manifest->is_applying))
+        return damaged(err);
+    for (const char *end; (end = memchr(bytes.data, '\0', bytes.size)); span_take(&bytes, 1))
+        if (parse_entry(manifest, span_take(&bytes, (size_t)(end - bytes.data)), arena, err) < 0)
+            return -1;
+    return span_equals_nocase(bytes, "end\n") ? 0 : damaged(err);
+}
+
+static void print_record(const struct record *record, FILE *out)
+{
+    const struct mark *host = &record->host;
+    const uint64_t numbers[] = {host->mode,           host->inode,          host->links,
+                                host->size,           host->modified,       host->changed,
+                                record->is_contested, record->agreed_inode, record->agreed_changed};
+
+    fputs("base ", out);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        fprintf(out, "%" PRIu64 " ", numbers[i]);
+    fprintf(out, "%s%c", record->path, '\0');
+}
+
+void manifest_print(const struct manifest *manifest, FILE *out)
+{
+    fprintf(out, MANIFEST_MAGIC "%d\n%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", MANIFEST_VERSION,
+            manifest->id, manifest->since, manifest->is_applying);
+    if (manifest->workspace)
+        fprintf(out, "workspace %s%c", manifest->workspace, '\0');
+    for (size_t i = 0; i < manifest->tree_count; i++)
+        fprintf(out, "%s %s%c", manifest->trees[i].is_file ? "file" : "tree",
+                manifest->trees[i].path, '\0');
+    for (size_t i = 0; i < manifest->protected.count; i++)
+        fprintf(out, "protect %s%c", manifest->protected.items[i], '\0');
+    for (size_t i = 0; i < manifest->unprotected.count; i++)
+        fprintf(out, "unprotect %s%c", manifest->unprotected.items[i], '\0');
+    for (size_t i = 0; i < manifest->record_count; i++)
+        print_record(&manifest->records[i], out);
+    fputs("end\n", out);
+}
+
+static int compare_to_record(const void *path, const void *record)
+{
+    return path_compare(path, ((const struct record *)record)->path);
+}
+
+const struct record *manifest_find(const struct manifest *manifest, const char *path)
+{
+    if (manifest->record_count == 0)
+        return NULL;
+    return bsearch(path, manifest->records, manifest->record_count, sizeof(struct record),
+                   compare_to_record);
+}

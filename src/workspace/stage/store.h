@@ -1,0 +1,51 @@
+/* A stage's directory: its lock, its manifest, and the layers of each tree. */
+#pragma once
+
+#include "workspace/stage/manifest.h"
+
+enum store_use {
+    STORE_READ, /* others may read it meanwhile */
+    STORE_WRITE,
+    STORE_CREATE,  /* if need be */
+    STORE_DISCARD, /* the manifest may be damaged, and is then left empty */
+};
+
+struct store {
+    struct arena arena;
+    const char *path;
+    int dir; /* holds the lock */
+    bool is_temporary;
+    struct manifest manifest;
+};
+
+#define STORE_NONE                                                                                 \
+    {                                                                                              \
+        .dir = -1                                                                                  \
+    }
+
+struct store_name {
+    char text[32];
+};
+
+/* `store` starts as STORE_NONE, and must be closed whatever the outcome. */
+int store_open(struct store *store, const char *path, enum store_use use,
+               struct error *err) MUST_CHECK;
+void store_close(struct store *store);
+
+/* Reads the manifest again, after a child process has saved it. */
+int store_load(struct store *store, struct error *err) MUST_CHECK;
+
+/* Replaces the manifest on disk, whole or not at all. */
+int store_save(const struct store *store, struct error *err) MUST_CHECK;
+
+/* Removes the stage. If that is cut short, what is left can still be discarded. */
+int store_remove(struct store *store, struct error *err) MUST_CHECK;
+
+/* The name in the stage of a tree's "upper" or "work" directory. */
+struct store_name store_layer(const char *layer, size_t tree);
+
+/* The one name under which apply prepares a file in a directory of the host. */
+struct store_name store_spare_name(const struct store *store);
+
+/* Where things go that are to vanish from a layer at once. */
+#define STORE_TRASH "trash"

@@ -1,0 +1,243 @@
+/* What reaches a server, and what a client is told, however its bytes are split up. */
+#include "unit.h"
+
+#include "base/text.h"
+#include "fake_host.h"
+#include "helpers/egress/dns.h"
+#include "helpers/egress/handshake.h"
+
+#define BYTES(literal)                                                                             \
+    (struct span)                                                                                  \
+    {                                                                                              \
+        literal, sizeof(literal) - 1, false                                                        \
+    }
+#define GET(host) "GET http://" host "/ HTTP/1.1\r\nHost: " host "\r\n\r\n"
+#define SENT(host) "GET / HTTP/1.1\r\nHost: " host "\r\n\r\n"
+#define POST "POST / HTTP/1.1\r\nHost: a.com\r\n"
+#define RANDOM "0123456789abcdef0123456789abcdef"
+#define HELLO_START "\1\0\0\71\3\3" RANDOM "\0\0\2\23\1\1\0"
+#define SERVER_NAME(name) "\0\16\0\0\0\12\0\10\0\0\5" name
+
+struct transcript {
+    char servers[512]; /* "<target>" at each dial, then what was sent there */
+    size_t size;
+    enum step last;
+    char farewell[64];
+};
+
+static struct ledger ledger;
+
+static struct authorizer new_gate(void)
+{
+    struct world *world = world_new();
+
+    assert_int_equal(world_plan(world, "allow-host=a.com allow-host=b.com"), E_NONE);
+    ledger = (struct ledger){0};
+    return (struct authorizer){&world->policy.network, .ledger = &ledger};
+}
+
+static void note(struct transcript *transcript, struct span bytes)
+{
+    assert_true(transcript->size + bytes.size < sizeof(transcript->servers));
+    memcpy(transcript->servers + transcript->size, bytes.data, bytes.size);
+    transcript->size += bytes.size;
+}
+
+static struct transcript play(struct authorizer *authorizer, bool is_tunnel, struct span input,
+                              size_t piece)
+{
+    SCOPED(handshake_release) struct handshake handshake;
+    struct transcript transcript = {.last = STEP_PROGRESS};
+    enum step step = STEP_PROGRESS;
+
+    handshake_init(&handshake, authorizer,
+                   is_tunnel ? &(struct target){"a.com", .port = 80} : NULL);
+    if (is_tunnel)
+        step = handshake_dial_succeeded(&handshake);
+    while (step != STEP_REFUSE && step != STEP_RELAY && (step != STEP_WAIT || input.size > 0)) {
+        if (step == STEP_WAIT) {
+            struct span next = span_take(&input, piece < input.size ? piece : input.size);
+            assert_int_equal(buffer_add(&handshake.input, next), 0);
+        }
+        if (step == STEP_DIAL)
+            note(&transcript, span_of(arena_format(&authorizer->arena, "<%s>",
+                                                   target_format(&handshake.target).text)));
+        step = step == STEP_DIAL ? handshake_dial_succeeded(&handshake)
+                                 : handshake_advance(&handshake);
+        note(&transcript, buffer_span(&handshake.to_server));
+        buffer_clear(&handshake.to_server);
+    }
+    if (step == STEP_RELAY)
+        note(&transcript, input);
+    transcript.last = step;
+    struct span farewell = buffer_span(&handshake.farewell);
+    text_append(transcript.farewell, sizeof(transcript.farewell), "%.*s", (int)farewell.size,
+                farewell.data);
+    return transcript;
+}
+
+/* In a tunnel, the start of a first line may pass before it is refused; never its end. */
+static void expect(bool is_tunnel, struct span input, struct span sent, const char *farewell)
+{
+    SCOPED(authorizer_release) struct authorizer authorizer = new_gate();
+
+    for (size_t piece = 1; piece <= input.size; piece++) {
+        struct transcript got = play(&authorizer, is_tunnel, input, piece);
+        assert_int_equal(got.last == STEP_REFUSE, farewell != NULL);
+        assert_contains(got.farewell, farewell ? farewell : "");
+        assert_true(got.size >= sent.size);
+        assert_memory_equal(got.servers, sent.data, sent.size);
+        assert_true(got.size == sent.size ||
+                    (is_tunnel && farewell && !strchr(got.servers + sent.size, '\n')));
+    }
+}
+
+TEST(each_request_to_the_proxy_is_checked_and_rewritten)
+{
+    expect(false, BYTES(GET("a.com") GET("a.com") GET("b.com") GET("c.com") GET("a.com")),
+           BYTES("<a.com:80>" SENT("a.com") SENT("a.com") "<b.com:80>" SENT("b.com")), " 403 ");
+    expect(false, BYTES("\r\nGET HTTP://A.com?q HTTP/1.0\nProxy-Authorization: x\nA: b\n\n"),
+           BYTES("<a.com:80>GET /?q HTTP/1.0\r\nHost: A.com\r\nA: b\r\n\r\n"), NULL);
+    expect(false, BYTES("GET http://a.com/ HTTP/1.1\r\nHost: c.com\r\n\r\n"), BYTES(""), " 403 ");
+    expect(false, BYTES("GET http://a.com@c.com/ HTTP/1.1\r\n\r\n"), BYTES(""), " 400 ");
+    expect(false, BYTES("CONNECT a.com:22 HTTP/1.1\r\n\r\n"), BYTES(""), " 403 ");
+}
+
+TEST(a_body_is_not_taken_for_a_request_nor_the_reverse)
+{
+#define SIZED POST "Content-Length: 31\r\n\r\n" SENT("c.com")
+#define CHUNKED                                                                                    \
+    POST "Transfer-Encoding: chunked\r\n\r\n1F;x\r\n" SENT("c.com") "\r\n0\r\nA: b\r\n\r\n"
+    expect(true, BYTES(SIZED CHUNKED SENT("c.com")), BYTES(SIZED CHUNKED), " 403 ");
+}
+
+TEST(ambiguous_requests_are_refused)
+{
+    static const char *const FIELDS[] = {
+        "Host: a.com",          "Content-Length: 1\r\nContent-Length: 1",
+        "Content-Length: +1",   "Content-Length: 1\r\nTransfer-Encoding: chunked",
+        "Content-Length : 1",   "Transfer-Encoding: gzip",
+        "A: b\r\n Host: c.com", "A: b\rHost: c.com",
+    };
+
+    for (size_t i = 0; i < COUNT_OF(FIELDS); i++) {
+        char request[256] = "";
+        text_append(request, sizeof(request), POST "%s\r\n\r\n", FIELDS[i]);
+        expect(true, span_of(request), BYTES(""), " 400 ");
+    }
+    expect(true, BYTES("GET http://c.com/ HTTP/1.1\r\nHost: a.com\r\n\r\n"), BYTES(""), " 403 ");
+    expect(true, BYTES("GET /\r\nHost: c.com\r\n\r\n"), BYTES(""), " 400 ");
+    expect(true, BYTES("GET / RTSP/1.0\r\nHost: c.com\r\n\r\n"), BYTES(""), " 400 ");
+    expect(true, BYTES(RANDOM RANDOM " / HTTP/1.1\r\nHost: c.com\r\n\r\n"), BYTES(""), " 403 ");
+    expect(true, BYTES("GET\t/\tHTTP/1.1\r\nHost: c.com\r\n\r\n"), BYTES(""), " 400 ");
+}
+
+TEST(what_follows_a_declined_upgrade_is_still_checked)
+{
+#define UPGRADE " HTTP/1.1\r\nHost: a.com\r\nUpgrade: h2c\r\n\r\n"
+    expect(false, BYTES("GET http://a.com/" UPGRADE GET("c.com")), BYTES("<a.com:80>GET /" UPGRADE),
+           " 403 ");
+    expect(true, BYTES("GET /" UPGRADE "\x81\x01x"), BYTES("GET /" UPGRADE "\x81\x01x"), NULL);
+}
+
+TEST(other_protocols_pass_without_being_held_up)
+{
+    static const char *const STREAMS[] = {"PING", "GET key\r\n", "SSH-2.0-x\r\n", "\x01\x02",
+                                          "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"};
+
+    for (size_t i = 0; i < COUNT_OF(STREAMS); i++)
+        expect(true, span_of(STREAMS[i]), span_of(STREAMS[i]), NULL);
+}
+
+TEST(the_name_in_a_hello_is_checked_across_records)
+{
+#define WHOLE(name) "\26\3\1\0\75" HELLO_START SERVER_NAME(name)
+#define SPLIT(name) "\26\3\1\0\55" HELLO_START "\26\3\1\0\20" SERVER_NAME(name)
+    expect(true, BYTES(WHOLE("B.com")), BYTES(WHOLE("B.com")), NULL);
+    expect(true, BYTES(SPLIT("b.com")), BYTES(SPLIT("b.com")), NULL);
+    expect(true, BYTES(WHOLE("c.com")), BYTES(""), "\25\3\3");
+    expect(true, BYTES("\25\3\1\0\2\1\132" WHOLE("c.com")), BYTES(""), "\25\3\3");
+    expect(true, BYTES(SPLIT("c.com")), BYTES(""), "\25\3\3");
+    assert_string_equal(ledger.denials[0].target, "c.com:80");
+}
+
+/* Returns how much of `stream` reaches the client as the replies to one GET and one HEAD. */
+static size_t frame(const char *stream, bool *is_settled)
+{
+    SCOPED(replies_clear) struct replies replies = {0};
+    SCOPED(buffer_clear) struct buffer out = {0};
+
+    assert_int_equal(replies_expect(&replies, false) + replies_expect(&replies, true), 0);
+    for (; *stream; stream++) {
+        assert_int_equal(buffer_add(&replies.input, (struct span){stream, 1, false}), 0);
+        while (replies_advance(&replies, &out) == PARSE_DONE)
+            continue;
+    }
+    *is_settled = replies_are_settled(&replies);
+    return buffer_size(&out);
+}
+
+TEST(a_server_gets_to_give_only_the_replies_that_it_owes)
+{
+#define OK_2 "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n"
+#define IN_CHUNKS "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n"
+#define CONTINUE "HTTP/1.1 100 Continue\r\n\r\n"
+    static const char *const ENDLESS[] = {
+        "HTTP/1.0 200 OK\r\n\r\n" OK_2, "HTTP/1.1 101 Switching\r\n\r\n" OK_2 "xx" OK_2,
+        "HTTP/1.1 200 OK\r\nContent-Length: 0\r\nTransfer-Encoding: chunked\r\n\r\n" OK_2};
+    bool is_settled;
+
+    assert_int_equal(frame(OK_2 "xx" OK_2 OK_2, &is_settled), strlen(OK_2 "xx" OK_2));
+    assert_true(is_settled);
+    assert_int_equal(frame(CONTINUE IN_CHUNKS OK_2 "x", &is_settled),
+                     strlen(CONTINUE IN_CHUNKS OK_2));
+    assert_true(is_settled);
+    for (size_t i = 0; i < COUNT_OF(ENDLESS); i++) {
+        assert_int_equal(frame(ENDLESS[i], &is_settled), strlen(ENDLESS[i]));
+        assert_false(is_settled);
+    }
+}
+
+TEST(socks_is_checked_like_connect)
+{
+    expect(false, BYTES("\5\1\0\5\1\0\3\5a.com\1\273hi"), BYTES("<a.com:443>hi"), NULL);
+    expect(false, BYTES("\5\1\0\5\1\0\3\5c.com\1\273hi"), BYTES(""), "\5\2");
+    expect(false, BYTES("\5\1\0\5\3\0\3\5a.com\1\273"), BYTES(""), "\5\7");
+    expect(false, BYTES("\5\1\0\5\1\0\3\5a.com\0\0"), BYTES(""), "\5\7");
+}
+
+TEST(the_stub_answers_only_allowed_names_and_its_addresses_stand_for_them)
+{
+#define QUERY(name) BYTES("id\1\0\0\1\0\0\0\0\0\0" name "\0\0\1\0\1")
+    SCOPED(authorizer_release) struct authorizer authorizer = new_gate();
+    struct dns_reply reply;
+
+    dns_answer(&authorizer, QUERY("\1c\3com"), &reply);
+    assert_int_equal(reply.data[3] & 0xf, 3);
+    dns_answer(&authorizer, QUERY("\5a.com"), &reply);
+    assert_false(reply.gives_address);
+    dns_answer(&authorizer, QUERY("\1B\3com"), &reply);
+    assert_memory_equal(reply.data + reply.size - 4, "\306\22\0\1", 4);
+
+    struct transcript got = play(&authorizer, false, BYTES("\5\1\0\5\1\0\1\306\22\0\1\0\120"), 99);
+    assert_string_equal(got.servers, "<b.com:80>");
+    got = play(&authorizer, false, BYTES("\5\1\0\5\1\0\1\306\22\0\2\0\120"), 99);
+    assert_int_equal(got.last, STEP_REFUSE);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_request_to_the_proxy_is_checked_and_rewritten),
+        cmocka_unit_test(a_body_is_not_taken_for_a_request_nor_the_reverse),
+        cmocka_unit_test(ambiguous_requests_are_refused),
+        cmocka_unit_test(what_follows_a_declined_upgrade_is_still_checked),
+        cmocka_unit_test(other_protocols_pass_without_being_held_up),
+        cmocka_unit_test(the_name_in_a_hello_is_checked_across_records),
+        cmocka_unit_test(a_server_gets_to_give_only_the_replies_that_it_owes),
+        cmocka_unit_test(socks_is_checked_like_connect),
+        cmocka_unit_test(the_stub_answers_only_allowed_names_and_its_addresses_stand_for_them),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
