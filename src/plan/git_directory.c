@@ -2,7 +2,7 @@
  * A linked worktree or a submodule keeps its git directory elsewhere, and names it in a .git file.
  * A command could have written that file, so the directory is granted only if it points back.
  */
-#include "plan/search.h"
+#include "plan/protected_search.h"
 
 #include "base/path.h"
 #include "base/path_set.h"
@@ -52,7 +52,8 @@ static int check_worktree(struct planner *planner, const char *own, struct resol
     struct listing listing;
     if (planner_list(planner, common.path, &listing) < 0)
         return -1;
-    if (expected && strcmp(own, expected) == 0 && is_git_directory(&listing))
+    if (expected && strcmp(own, expected) == 0 &&
+        listing_match_git(&listing) == GIT_DIRECTORY_COMPLETE)
         *granted = common;
     return 0;
 }
@@ -81,7 +82,8 @@ static int check_submodule(struct planner *planner, const struct resolution *own
     if (planner_find_checkout(planner, own->path, &back) < 0 ||
         planner_list(planner, own->path, &listing) < 0)
         return -1;
-    if (leads_to(planner, &back, planner->plan->workspace) && is_git_directory(&listing))
+    if (leads_to(planner, &back, planner->plan->workspace) &&
+        listing_match_git(&listing) == GIT_DIRECTORY_COMPLETE)
         *granted = *own;
     return 0;
 }

@@ -16,6 +16,8 @@
 #include <time.h>
 #include <unistd.h>
 
+_Static_assert(MANIFEST_MAX_TREES <= OVERLAY_MAX, "each tree of a stage gets an overlay");
+
 struct stage {
     struct store store;
     struct janitor janitor;

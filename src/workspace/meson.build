@@ -1,6 +1,8 @@
 workspace_sources = files(
   'git/config.c',
+  'git/directory.c',
   'git/index.c',
+  'protected_names.c',
   'stage/apply.c',
   'stage/carry.c',
   'stage/census.c',

@@ -2,8 +2,8 @@ cmocka = dependency('cmocka')
 fake_host = static_library('fake_host', 'fake_host.c', dependencies: [core, cmocka])
 
 names = [
-  'base', 'capture', 'cgroup', 'handshake', 'layouts', 'learn', 'lines', 'network_rules', 'plan',
-  'plan_landlock', 'plan_properties', 'policy_file', 'probes',
+  'base', 'capture', 'cgroup', 'git_directory', 'handshake', 'layouts', 'learn', 'lines',
+  'network_rules', 'plan', 'plan_landlock', 'plan_properties', 'policy_file', 'probes',
 ]
 foreach name : names
   test(name, executable('test_' + name, 'test_' + name + '.c',

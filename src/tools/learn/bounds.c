@@ -3,9 +3,11 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "plan/protected_search.h"
+#include "plan/planner.h"
 #include "plan/secrets.h"
 #include "plan/system_paths.h"
+#include "workspace/git/directory.h"
+#include "workspace/protected_names.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -181,24 +183,20 @@ const char *bounds_why_not_read(const struct learner *learner, const char *path)
     return is_shared(learner, path) ? "many programs share it" : NULL;
 }
 
-static bool is_git_directory(const struct learner *learner, const char *path)
-{
-    return learner_has(learner, path, "HEAD") &&
-           (learner_has(learner, path, "objects") || learner_has(learner, path, "commondir"));
-}
-
 /* From each directory above it, since one named like "build" would exempt all that lies below. */
 static bool is_sensitive(const struct learner *learner, const char *path)
 {
     char above[PATH_MAX] = "";
+    struct directory directory = {learner->host, above};
     struct node node;
     bool is_directory = learner->host->inspect(learner->host, path, &node) || S_ISDIR(node.mode);
 
     text_append(above, sizeof(above), "%s", path);
     while (above[1]) {
         path_cut_name(above);
-        if (sensitive_by_name(path, above, is_directory) ||
-            (sensitive_in_git(path_below(path, above)) && is_git_directory(learner, above)))
+        if (path_has_protected_name(path, above, is_directory) ||
+            (names_cover(PROTECTED_IN_GIT, path_below(path, above)) &&
+             git_directory_match(directory_has, &directory) != GIT_DIRECTORY_NO))
             return true;
     }
     return false;

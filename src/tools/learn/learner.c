@@ -58,12 +58,13 @@ const char *learner_below_home(const struct learner *learner, const char *path)
     return NULL;
 }
 
-bool learner_has(const struct learner *learner, const char *directory, const char *name)
+bool directory_has(const void *directory, const char *name)
 {
+    const struct directory *in = directory;
     char path[PATH_MAX + 16] = "";
 
-    text_append(path, sizeof(path), "%s/%s", directory, name);
-    return learner->host->inspect(learner->host, path, &(struct node){0}) == 0;
+    text_append(path, sizeof(path), "%s/%s", in->path, name);
+    return in->host->inspect(in->host, path, &(struct node){0}) == 0;
 }
 
 bool plan_shows_host_at(const struct plan *plan, const char *path)

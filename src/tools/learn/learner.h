@@ -31,6 +31,11 @@ struct learner {
     struct strings aliases; /* other names of granted paths, which bring their links along */
 };
 
+struct directory {
+    const struct host *host;
+    const char *path;
+};
+
 /* learner.c: what the steps share. */
 int learner_keep(struct learner *learner, struct strings *list, const char *path) MUST_CHECK;
 int learner_refuse(struct learner *learner, enum sighting_kind kind, const char *target,
@@ -38,7 +43,8 @@ int learner_refuse(struct learner *learner, enum sighting_kind kind, const char 
 int learner_refuse_host(struct learner *learner, const char *target, const char *reason) MUST_CHECK;
 /* The part of `path` below a home directory, or NULL. */
 const char *learner_below_home(const struct learner *learner, const char *path);
-bool learner_has(const struct learner *learner, const char *directory, const char *name);
+/* Takes a `struct directory`. */
+bool directory_has(const void *directory, const char *name);
 bool plan_shows_host_at(const struct plan *plan, const char *path);
 void paths_sort_unique(struct strings *paths);
 

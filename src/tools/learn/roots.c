@@ -35,12 +35,14 @@ static bool is_shelved(const struct learner *learner, const char *directory)
 
 static bool is_root(const struct learner *learner, const char *directory)
 {
+    struct directory candidate = {learner->host, directory};
+
     /* Packages find each other through the outermost. */
     if (strstr(directory, "/node_modules/"))
         return false;
     for (size_t i = 0; i < COUNT_OF(MARKS); i++)
-        if (learner_has(learner, directory, MARKS[i][0]) &&
-            (!MARKS[i][1] || learner_has(learner, directory, MARKS[i][1])))
+        if (directory_has(&candidate, MARKS[i][0]) &&
+            (!MARKS[i][1] || directory_has(&candidate, MARKS[i][1])))
             return true;
     return strcmp(path_name(directory), "node_modules") == 0 || is_shelved(learner, directory);
 }

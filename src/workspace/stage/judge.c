@@ -3,7 +3,8 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "base/path_set.h"
-#include "plan/protected_search.h"
+#include "workspace/git/directory.h"
+#include "workspace/protected_names.h"
 #include "workspace/stage/files.h"
 
 #include <errno.h>
@@ -134,15 +135,16 @@ static bool has_name(int dir, const char *name)
     return file_mark(dir, name, &mark, NULL) < 0 || mark.mode;
 }
 
-static bool either_has(struct sides dirs, const char *name)
+static bool either_has(const void *directory, const char *name)
 {
-    return has_name(dirs.stage, name) || has_name(dirs.host, name);
+    const struct sides *dirs = directory;
+
+    return has_name(dirs->stage, name) || has_name(dirs->host, name);
 }
 
 bool judge_is_git_directory(struct sides dirs)
 {
-    return either_has(dirs, "HEAD") &&
-           (either_has(dirs, "objects") || either_has(dirs, "commondir"));
+    return git_directory_match(either_has, &dirs) != GIT_DIRECTORY_NO;
 }
 
 void judge_fold_case(char *path)
@@ -160,9 +162,10 @@ static bool has_sensitive_name(const struct item *item, const char *path, const 
 
     for (const struct item *above = item->parent; above; above = above->parent)
         if (above->is_git_directory &&
-            (S_ISLNK(item->staged.mode) || sensitive_in_git(path_below(path, above->path))))
+            (S_ISLNK(item->staged.mode) ||
+             names_cover(PROTECTED_IN_GIT, path_below(path, above->path))))
             return true;
-    return sensitive_by_name(path, tree, is_directory);
+    return path_has_protected_name(path, tree, is_directory);
 }
 
 /* An earlier apply may have brought a config as an ordinary file, which git would now obey. */

@@ -2,7 +2,6 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "sandbox/namespace/overlay.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -56,9 +55,9 @@ int manifest_add_tree(struct manifest *manifest, struct staged_tree tree, struct
                   other, tree.path);
         return fail_hint(err, "grant the same tree as before, or use another stage");
     }
-    if (manifest->tree_count == OVERLAY_MAX)
+    if (manifest->tree_count == MANIFEST_MAX_TREES)
         return fail(err, E_STAGE_UNSUPPORTED, "a stage holds at most %d writable trees",
-                    OVERLAY_MAX);
+                    MANIFEST_MAX_TREES);
     struct staged_tree *trees =
         arena_extend(arena, manifest->trees, manifest->tree_count, sizeof(tree));
     if (!trees)

@@ -9,6 +9,7 @@
 
 #define MANIFEST_MAGIC "pinfold-stage "
 #define MANIFEST_VERSION 1
+#define MANIFEST_MAX_TREES 256
 
 /* Enough of a file's status to tell later whether it has changed. Times are in nanoseconds. */
 struct mark {
