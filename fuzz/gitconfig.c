@@ -9,7 +9,7 @@ void fuzz(struct span input)
 {
     struct git_setting setting = {0};
 
-    for (size_t before = input.size; gitconfig_next(&input, &setting); before = input.size) {
+    for (size_t before = input.size; git_config_next(&input, &setting); before = input.size) {
         REQUIRE(input.size < before);
         REQUIRE(setting.key[0] && span_has_only(span_of(setting.key), NAME));
         REQUIRE(span_has_only(span_of(setting.section), NAME));

@@ -2,7 +2,7 @@
 #include "fuzz.h"
 
 #include "base/io.h"
-#include "workspace/stage/gitpatch.h"
+#include "workspace/git/patch.h"
 
 /* Copies the line of `old` at its front to `out`, if there is an `out`. */
 static void pass_line(struct span *old, FILE *out)
@@ -41,10 +41,10 @@ void fuzz(struct span input)
 
     if (!mark)
         return;
-    struct version old = {0100644, span_take(&input, (size_t)(mark - input.data))};
-    struct version fresh = {0100644, {input.data + 1, input.size - 1}};
+    struct git_blob old = {0100644, span_take(&input, (size_t)(mark - input.data))};
+    struct git_blob fresh = {0100644, {input.data + 1, input.size - 1}};
     FILE *out = open_memstream(&patch, &size);
-    REQUIRE(out && gitpatch_print("file", old, fresh, out) == 0 && fclose(out) == 0);
+    REQUIRE(out && git_patch_print("file", old, fresh, out) == 0 && fclose(out) == 0);
     REQUIRE(strlen(patch) == size && !strchr(patch, '\033') && !strstr(patch, "\xc2\x9b"));
     const char *hunks = strstr(patch, "\n+++ b/file\n");
     if (!hunks)

@@ -66,7 +66,7 @@ int planner_find_checkout(struct planner *planner, const char *directory, struct
     *found = (struct resolution){0};
     if (planner_read(planner, planner_join(planner, directory, "config"), &text) < 0)
         return -1;
-    for (struct span rest = span_of(text ? text : ""); gitconfig_next(&rest, &setting);)
+    for (struct span rest = span_of(text ? text : ""); git_config_next(&rest, &setting);)
         if (git_setting_is(&setting, "core", "worktree") &&
             planner_resolve(planner, planner_join(planner, directory, setting.value), found) < 0)
             return -1;

@@ -116,7 +116,7 @@ static int digest_file(struct digest *digest, const char *path, bool is_trusted)
     if (planner_remember(planner, &digest->files, found.path) < 0)
         return -1;
     is_trusted = is_trusted && !path_set_find(&planner->writable, found.path);
-    for (struct span rest = span_of(text); gitconfig_next(&rest, &setting);) {
+    for (struct span rest = span_of(text); git_config_next(&rest, &setting);) {
         if (is_shared(&setting))
             add_setting(digest, &setting, 256);
         if (is_trusted && git_setting_is(&setting, "core", "excludesfile"))

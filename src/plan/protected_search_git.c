@@ -135,7 +135,7 @@ static int search_config(struct search *search, const struct place *place, const
     if (planner_resolve(planner, file, &found) < 0 ||
         (!found.cause && planner_read(planner, found.path, &text) < 0))
         return -1;
-    for (struct span rest = span_of(text ? text : ""); gitconfig_next(&rest, &setting);) {
+    for (struct span rest = span_of(text ? text : ""); git_config_next(&rest, &setting);) {
         if (git_setting_is(&setting, "extensions", "objectformat"))
             *hash_size = strcmp(setting.value, "sha256") == 0 ? 32 : 20;
         if ((git_setting_is(&setting, "include", "path") ||

@@ -5,7 +5,6 @@
 #include "base/path_set.h"
 #include "base/remove_tree.h"
 #include "runtime/temporary_stage.h"
-#include "workspace/stage/census.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,7 +19,7 @@ _Static_assert(MANIFEST_MAX_TREES <= OVERLAY_MAX, "each tree of a stage gets an 
 
 struct stage {
     struct store store;
-    struct janitor janitor;
+    struct cleaner cleaner;
 };
 
 static uint64_t read_clock(clockid_t clock)
@@ -38,8 +37,8 @@ static void await_tick(uint64_t since)
         usleep(250);
 }
 
-static int check(struct checked_directory *checked, int dir, const char *name, const char *path,
-                 struct error *err)
+static int check_directory(struct checked_directory *checked, int dir, const char *name,
+                           const char *path, struct error *err)
 {
     if (!path)
         return fail_memory(err);
@@ -54,17 +53,17 @@ static int check(struct checked_directory *checked, int dir, const char *name, c
 static int check_layer(struct checked_directory *checked, struct store *store, const char *layer,
                        size_t tree, struct error *err)
 {
-    struct store_name name = store_layer(layer, tree);
+    struct store_name name = store_layer_name(layer, tree);
 
-    return check(checked, store->dir, name.text,
-                 arena_format(&store->arena, "%s/%s", store->path, name.text), err);
+    return check_directory(checked, store->dir, name.text,
+                           arena_format(&store->arena, "%s/%s", store->path, name.text), err);
 }
 
 static int check_lower(struct overlay *overlay, struct arena *arena, struct error *err)
 {
     const char *tree = overlay->tree;
 
-    if (check(&overlay->lower, AT_FDCWD, tree, tree, err) < 0)
+    if (check_directory(&overlay->lower, AT_FDCWD, tree, tree, err) < 0)
         return -1;
     if (S_ISDIR(overlay->lower.node.mode))
         return 0;
@@ -74,13 +73,13 @@ static int check_lower(struct overlay *overlay, struct arena *arena, struct erro
     char *parent = arena_copy(arena, tree);
     if (parent)
         path_cut_name(parent);
-    return check(&overlay->lower, AT_FDCWD, parent, parent, err);
+    return check_directory(&overlay->lower, AT_FDCWD, parent, parent, err);
 }
 
 /* The overlay's top shows the upper layer's mode. A run that was killed may have left a layer. */
 static int make_layer(const struct store *store, const char *layer, size_t tree, mode_t mode)
 {
-    struct store_name name = store_layer(layer, tree);
+    struct store_name name = store_layer_name(layer, tree);
 
     if (remove_tree(store->dir, name.text) < 0 || mkdirat(store->dir, name.text, S_IRWXU) < 0)
         return -1;
@@ -136,7 +135,7 @@ static const char *shorten(struct arena *arena, const char *path)
 }
 
 /* What earlier runs protected stays so, unless this one lifts it. */
-static int note_protections(struct store *store, const struct plan *plan, struct error *err)
+static int record_protections(struct store *store, const struct plan *plan, struct error *err)
 {
     struct strings *protected = &store->manifest.protected;
     struct strings earlier = *protected;
@@ -168,9 +167,9 @@ static int begin(struct stage *stage, const struct plan *plan, struct overlays *
     uint64_t now = read_clock(CLOCK_REALTIME);
 
     if ((plan->stage ? store_open(store, plan->stage, STORE_CREATE, err)
-                     : temporary_open(store, &stage->janitor, plan, err)) < 0 ||
+                     : temporary_stage_open(store, &stage->cleaner, plan, err)) < 0 ||
         make_overlays(store, &plan->watch.writable, overlays, err) < 0 ||
-        note_protections(store, plan, err) < 0)
+        record_protections(store, plan, err) < 0)
         return -1;
     if (store->is_temporary) {
         store->manifest.since = now;
@@ -178,7 +177,7 @@ static int begin(struct stage *stage, const struct plan *plan, struct overlays *
     }
     if (path_set_find(&plan->watch.writable, plan->workspace))
         store->manifest.workspace = plan->workspace;
-    if (census_before_run(store, now, err) < 0)
+    if (changes_record(store, now, NULL, NULL, err) < 0 || store_load(store, err) < 0)
         return -1;
     await_tick(now);
     return 0;
@@ -192,7 +191,7 @@ struct stage *stage_begin_run(const struct plan *plan, struct overlays *overlays
         (void)fail_memory(err);
         return NULL;
     }
-    *stage = (struct stage){.store = STORE_NONE};
+    *stage = (struct stage){.store.dir = -1};
     mode_t callers_umask = umask(S_IRWXG | S_IRWXO);
     if (begin(stage, plan, overlays, err) < 0)
         stage_close(&stage);
@@ -203,7 +202,7 @@ struct stage *stage_begin_run(const struct plan *plan, struct overlays *overlays
 int stage_end_run(struct stage *stage, struct arena *arena, struct changes *changes,
                   struct error *err)
 {
-    return census_after_run(&stage->store, arena, changes, err);
+    return changes_record(&stage->store, 0, changes, arena, err);
 }
 
 void stage_close(struct stage **stage)
@@ -211,7 +210,7 @@ void stage_close(struct stage **stage)
     if (!*stage)
         return;
     store_close(&(*stage)->store);
-    janitor_dismiss(&(*stage)->janitor);
+    cleaner_finish(&(*stage)->cleaner);
     free(*stage);
     *stage = NULL;
 }

@@ -18,7 +18,7 @@
 
 #define REMOVAL_TRIES 100
 
-static _Noreturn void keep_watch(int socket, const char *place, const char *name)
+static _Noreturn void cleaner_main(int socket, const char *place, const char *name)
 {
     sigset_t all;
     char byte = 0;
@@ -36,7 +36,7 @@ static _Noreturn void keep_watch(int socket, const char *place, const char *name
     _exit(0);
 }
 
-static int hire(struct janitor *janitor, const char *place, const char *name)
+static int cleaner_start(struct cleaner *cleaner, const char *place, const char *name)
 {
     int ends[2];
     char byte;
@@ -49,25 +49,24 @@ static int hire(struct janitor *janitor, const char *place, const char *name)
     if (pid < 0)
         return -1;
     if (pid == 0)
-        keep_watch(theirs, place, name);
+        cleaner_main(theirs, place, name);
     fd_close(&theirs);
-    *janitor = (struct janitor){pid, fd_take(&ours)};
+    *cleaner = (struct cleaner){pid, fd_take(&ours)};
     errno = ECHILD;
-    return read_all(janitor->socket, &byte, 1) == 1 ? 0 : -1;
+    return read_all(cleaner->socket, &byte, 1) == 1 ? 0 : -1;
 }
 
-void janitor_dismiss(struct janitor *janitor)
+void cleaner_finish(struct cleaner *cleaner)
 {
-    if (!janitor->pid)
+    if (!cleaner->pid)
         return;
-    (void)shutdown(janitor->socket, SHUT_WR);
-    fd_close(&janitor->socket);
-    while (waitpid(janitor->pid, NULL, 0) < 0 && errno == EINTR)
-        continue;
-    janitor->pid = 0;
+    (void)shutdown(cleaner->socket, SHUT_WR);
+    fd_close(&cleaner->socket);
+    (void)TEMP_FAILURE_RETRY(waitpid(cleaner->pid, NULL, 0));
+    cleaner->pid = 0;
 }
 
-static int open_in(const char *place, struct store *store, struct janitor *janitor,
+static int open_in(const char *place, struct store *store, struct cleaner *cleaner,
                    const struct plan *plan, struct error *err)
 {
     char real[PATH_MAX];
@@ -81,14 +80,14 @@ static int open_in(const char *place, struct store *store, struct janitor *janit
         return fail_setup(err, "cannot name a temporary stage");
     const char *path =
         arena_format(&store->arena, "%s/pinfold-dry-run-%016" PRIx64, real[1] ? real : "", id);
-    if (!path || hire(janitor, real, path_name(path)) < 0)
+    if (!path || cleaner_start(cleaner, real, path_name(path)) < 0)
         return fail_setup(err, "cannot start the process that removes a dry run's writes");
     store->is_temporary = true;
     return store_open(store, path, STORE_CREATE, err);
 }
 
-int temporary_open(struct store *store, struct janitor *janitor, const struct plan *plan,
-                   struct error *err)
+int temporary_stage_open(struct store *store, struct cleaner *cleaner, const struct plan *plan,
+                         struct error *err)
 {
     const char *const places[] = {getenv("TMPDIR"), "/var/tmp", "/tmp", "/dev/shm"};
     char reasons[ERROR_TEXT_SIZE] = "";
@@ -97,11 +96,11 @@ int temporary_open(struct store *store, struct janitor *janitor, const struct pl
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         if (!places[i] || !places[i][0])
             continue;
-        if (open_in(places[i], store, janitor, plan, &attempt) == 0)
+        if (open_in(places[i], store, cleaner, plan, &attempt) == 0)
             return 0;
         text_append(reasons, sizeof(reasons), "%s%s", reasons[0] ? "; " : "", attempt.message);
         store_close(store);
-        janitor_dismiss(janitor);
+        cleaner_finish(cleaner);
     }
     error_set(err, E_STAGE_UNSUPPORTED, "there is no place for a dry run's writes: %s", reasons);
     return fail_hint(err, "set TMPDIR to a directory on a local disk, outside the writable grants");

@@ -5,14 +5,14 @@
 #include "workspace/stage/store.h"
 
 /* A process that removes the stage once its socket is at an end. */
-struct janitor {
+struct cleaner {
     pid_t pid; /* 0 if there is none */
     int socket;
 };
 
-/* Makes a stage in the first fit place. Dismiss the janitor whatever the outcome. */
-int temporary_open(struct store *store, struct janitor *janitor, const struct plan *plan,
-                   struct error *err) MUST_CHECK;
+/* Makes a stage in the first suitable place. Call cleaner_finish whatever the outcome. */
+int temporary_stage_open(struct store *store, struct cleaner *cleaner, const struct plan *plan,
+                         struct error *err) MUST_CHECK;
 
 /* Returns once the stage is gone. */
-void janitor_dismiss(struct janitor *janitor);
+void cleaner_finish(struct cleaner *cleaner);

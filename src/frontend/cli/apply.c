@@ -10,6 +10,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+static const char HELP[] =
+    "Usage: pinfold apply STAGE [--allow-protected] [--json] [PATH...]\n\n"
+    "Makes the stage's changes on the host: all, or those at and below each PATH.\n"
+    "Refuses if the host has changed one of those paths meanwhile.\n\n"
+    "  --allow-protected        also apply paths that the host may run or obey\n"
+    "  --json                   print the outcome as JSON";
+
 static bool touches_a_tree(const struct manifest *manifest, const char *path)
 {
     for (size_t i = 0; i < manifest->tree_count; i++)
@@ -43,15 +50,6 @@ static int locate(struct review *review, const char **typed)
     return 0;
 }
 
-static int locate_paths(struct review *review)
-{
-    for (size_t i = 0; i < review->paths.count; i++)
-        if (locate(review, &review->paths.items[i]) < 0)
-            return -1;
-    path_set_reduce(&review->paths);
-    return 0;
-}
-
 static bool is_applied(const struct item *item)
 {
     return item->is_chosen && item->is_change;
@@ -67,47 +65,51 @@ static bool is_conflict(const struct item *item)
     return item->is_chosen && item->is_conflict;
 }
 
-static size_t count(const struct survey *survey, bool (*wanted)(const struct item *item))
+static size_t count(const struct scan *scan, bool (*wanted)(const struct item *item))
 {
     size_t total = 0;
 
-    for (size_t i = 0; i < survey->count; i++)
-        total += wanted(survey->items[i]);
+    for (size_t i = 0; i < scan->count; i++)
+        total += wanted(scan->items[i]);
     return total;
 }
 
-static int refuse_conflicts(struct review *review, size_t conflicts)
+static int refuse_conflicts(const struct scan *scan, struct error *err)
 {
-    size_t first = 0;
+    size_t conflicts = 0;
 
-    while (!is_conflict(review->survey.items[first]))
-        first++;
-    error_set(&review->error, E_STAGE_CONFLICT, "nothing was applied: the host has changed %s",
-              review->survey.items[first]->path);
+    for (size_t i = 0; i < scan->count; i++)
+        if (is_conflict(scan->items[i]) && conflicts++ == 0)
+            error_set(err, E_STAGE_CONFLICT, "nothing was applied: the host has changed %s",
+                      scan->items[i]->path);
     if (conflicts > 1)
-        text_append(review->error.message, sizeof(review->error.message), " and %zu more",
-                    conflicts - 1);
-    return -1;
+        text_append(err->message, sizeof(err->message), " and %zu more", conflicts - 1);
+    return conflicts ? -1 : 0;
 }
 
 static int apply(struct review *review)
 {
-    struct survey *survey = &review->survey;
-    size_t conflicts = apply_choose(survey, &review->paths, review->flags & REVIEW_ALLOW_PROTECTED);
+    struct scan *scan = &review->scan;
 
-    if (apply_clear_spares(survey, &review->error) < 0)
+    for (size_t i = 0; i < review->paths.count; i++)
+        if (locate(review, &review->paths.items[i]) < 0)
+            return -1;
+    path_set_reduce(&review->paths);
+    apply_choose(scan, &review->paths, review->flags & REVIEW_ALLOW_PROTECTED);
+    if (apply_remove_temporaries(scan, &review->error) < 0 ||
+        refuse_conflicts(scan, &review->error) < 0)
         return -1;
-    return conflicts ? refuse_conflicts(review, conflicts) : apply_chosen(survey, &review->error);
+    return apply_chosen(scan, &review->error);
 }
 
 static void print_each(const struct review *review, const char *label,
                        bool (*wanted)(const struct item *item))
 {
-    for (size_t i = 0; i < review->survey.count; i++) {
-        if (!wanted(review->survey.items[i]))
+    for (size_t i = 0; i < review->scan.count; i++) {
+        if (!wanted(review->scan.items[i]))
             continue;
         fprintf(stderr, "pinfold: %s: ", label);
-        review_print_path(review, review->survey.items[i], stderr);
+        review_print_path(review, review->scan.items[i], stderr);
         fputc('\n', stderr);
     }
 }
@@ -120,13 +122,13 @@ static bool is_new_git_config(const struct item *item)
 
 static void print_outcome(const struct review *review)
 {
-    size_t applied = count(&review->survey, is_applied);
+    size_t applied = count(&review->scan, is_applied);
 
     printf("applied %zu change%s\n", applied, applied == 1 ? "" : "s");
-    if (fflush(stdout) != 0 || count(&review->survey, is_held) == 0)
+    if (fflush(stdout) != 0 || count(&review->scan, is_held) == 0)
         return;
     print_each(review, "held back", is_held);
-    if (count(&review->survey, is_new_git_config) > 0)
+    if (count(&review->scan, is_new_git_config) > 0)
         fputs("pinfold: a new git repository lacks its config, and so its remotes; "
               "`git init` there writes a plain one\n",
               stderr);
@@ -147,33 +149,21 @@ static int print_json(const struct review *review, bool failed)
     return failed ? EXIT_NOT_STARTED : status;
 }
 
-static int print_help(void)
+static int run(struct review *review)
 {
-    puts("Usage: pinfold apply STAGE [--allow-protected] [--json] [PATH...]\n\n"
-         "Makes the stage's changes on the host: all, or those at and below each PATH.\n"
-         "Refuses if the host has changed one of those paths meanwhile.\n\n"
-         "  --allow-protected        also apply paths that the host may run or obey\n"
-         "  --json                   print the outcome as JSON");
+    bool failed = review_open(review, STORE_WRITE) < 0 || apply(review) < 0;
+    if (review->flags & REVIEW_JSON)
+        return print_json(review, failed);
+    if (failed) {
+        print_each(review, "conflict", is_conflict);
+        return review_refuse(review);
+    }
+    print_outcome(review);
     return cli_finish_output(false);
 }
 
 int apply_main(int argc, char **argv)
 {
-    SCOPED(review_release) struct review review = {.store = STORE_NONE};
-
     (void)argc;
-    if (review_parse(&review, argv, REVIEW_JSON | REVIEW_ALLOW_PROTECTED | REVIEW_PATHS) < 0)
-        return review_refuse(&review);
-    if (review.flags & REVIEW_HELP)
-        return print_help();
-    bool failed =
-        review_open(&review, STORE_WRITE) < 0 || locate_paths(&review) < 0 || apply(&review) < 0;
-    if (review.flags & REVIEW_JSON)
-        return print_json(&review, failed);
-    if (failed) {
-        print_each(&review, "conflict", is_conflict);
-        return review_refuse(&review);
-    }
-    print_outcome(&review);
-    return cli_finish_output(false);
+    return review_main(argv, REVIEW_JSON | REVIEW_ALLOW_PROTECTED | REVIEW_PATHS, HELP, run);
 }

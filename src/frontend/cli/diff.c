@@ -1,13 +1,18 @@
 #include "frontend/cli/cli.h"
 
 #include "frontend/cli/review.h"
-#include "workspace/stage/files.h"
 #include "workspace/stage/patch.h"
 
 #include <string.h>
 #include <sys/stat.h>
 
 #define MAX_NAMED 10
+
+static const char HELP[] =
+    "Usage: pinfold diff STAGE [--json | --patch]\n\n"
+    "Shows what runs with --stage have written, compared with the host as it is now.\n\n"
+    "  --json                   print the changes as JSON\n"
+    "  --patch                  print a patch for `git apply` in the workspace";
 
 static bool is_change(const struct item *item)
 {
@@ -17,7 +22,7 @@ static bool is_change(const struct item *item)
 static void print_notes(const struct item *item)
 {
     mode_t old = (mode_t)item->host.mode;
-    mode_t fresh = mark_safe_mode(&item->staged);
+    mode_t fresh = file_safe_mode(&item->staged);
 
     if (old && fresh && ((old ^ fresh) & S_IFMT))
         printf("  (%s -> %s)", file_type_name(old), file_type_name(fresh));
@@ -33,8 +38,8 @@ static void print_notes(const struct item *item)
 
 static void print_summary(const struct review *review)
 {
-    for (size_t i = 0; i < review->survey.count; i++) {
-        const struct item *item = review->survey.items[i];
+    for (size_t i = 0; i < review->scan.count; i++) {
+        const struct item *item = review->scan.items[i];
         if (!item->is_change)
             continue;
         printf("%-9s", change_kind_name(item_kind(item)));
@@ -49,16 +54,16 @@ static void warn_of_patch(const struct review *review)
 {
     size_t omitted = 0;
 
-    for (size_t i = 0; i < review->survey.count; i++) {
-        const struct item *item = review->survey.items[i];
-        const char *reason = item->is_change ? patch_omission(&review->survey, item) : NULL;
+    for (size_t i = 0; i < review->scan.count; i++) {
+        const struct item *item = review->scan.items[i];
+        const char *reason = item->is_change ? patch_omission(&review->scan, item) : NULL;
         if (!item->is_change || (reason && omitted++ >= MAX_NAMED))
             continue;
         if (reason)
             fprintf(stderr, "pinfold: not in the patch (%s): ", reason);
         else if (item->is_conflict)
             fputs("pinfold: warning: the patch undoes a change on the host: ", stderr);
-        else if (patch_is_blocked_by(&review->survey, i))
+        else if (patch_is_blocked_by(&review->scan, i))
             fputs("pinfold: warning: git apply needs this empty directory removed: ", stderr);
         else if (item->is_protected)
             fputs("pinfold: warning: the patch has a protected path: ", stderr);
@@ -71,40 +76,30 @@ static void warn_of_patch(const struct review *review)
         fprintf(stderr, "pinfold: not in the patch: %zu more\n", omitted - MAX_NAMED);
 }
 
-static int print_help(void)
+static int run(struct review *review)
 {
-    puts("Usage: pinfold diff STAGE [--json | --patch]\n\n"
-         "Shows what runs with --stage have written, compared with the host as it is now.\n\n"
-         "  --json                   print the changes as JSON\n"
-         "  --patch                  print a patch for `git apply` in the workspace");
+    if (review->flags == (REVIEW_JSON | REVIEW_PATCH)) {
+        error_set(&review->error, E_USAGE, "--json and --patch cannot be combined");
+        return review_refuse(review);
+    }
+    if (review_open(review, STORE_READ) < 0)
+        return review_refuse(review);
+    if (review->flags & REVIEW_JSON) {
+        OWNED_JSON json_t *object = json_pack("{si so sn}", "version", 1, "changes",
+                                              review_to_json(review, is_change), "error");
+        return cli_finish_output(json_print_line(stdout, object) < 0);
+    }
+    if (!(review->flags & REVIEW_PATCH))
+        print_summary(review);
+    else if (patch_print(&review->scan, stdout, &review->error) < 0)
+        return review_refuse(review);
+    else if (fflush(stdout) == 0)
+        warn_of_patch(review);
     return cli_finish_output(false);
 }
 
 int diff_main(int argc, char **argv)
 {
-    SCOPED(review_release) struct review review = {.store = STORE_NONE};
-
     (void)argc;
-    if (review_parse(&review, argv, REVIEW_JSON | REVIEW_PATCH) < 0)
-        return review_refuse(&review);
-    if (review.flags & REVIEW_HELP)
-        return print_help();
-    if (review.flags == (REVIEW_JSON | REVIEW_PATCH)) {
-        error_set(&review.error, E_USAGE, "--json and --patch cannot be combined");
-        return review_refuse(&review);
-    }
-    if (review_open(&review, STORE_READ) < 0)
-        return review_refuse(&review);
-    if (review.flags & REVIEW_JSON) {
-        OWNED_JSON json_t *object = json_pack("{si so sn}", "version", 1, "changes",
-                                              review_to_json(&review, is_change), "error");
-        return cli_finish_output(json_print_line(stdout, object) < 0);
-    }
-    if (!(review.flags & REVIEW_PATCH))
-        print_summary(&review);
-    else if (patch_print(&review.survey, stdout, &review.error) < 0)
-        return review_refuse(&review);
-    else if (fflush(stdout) == 0)
-        warn_of_patch(&review);
-    return cli_finish_output(false);
+    return review_main(argv, REVIEW_JSON | REVIEW_PATCH, HELP, run);
 }

@@ -3,8 +3,6 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "frontend/cli/cli.h"
-#include "workspace/stage/files.h"
-#include "workspace/stage/owner.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -29,7 +27,8 @@ static unsigned find_flag(const char *word)
     return 0;
 }
 
-int review_parse(struct review *review, char **argv, unsigned takes)
+/* Sets the flags even on failure. */
+static int parse(struct review *review, char **argv, unsigned takes)
 {
     struct error *err = &review->error;
     const char *stray = NULL;
@@ -58,6 +57,22 @@ int review_parse(struct review *review, char **argv, unsigned takes)
     return fail_hint(err, "see `pinfold %s --help`", argv[1]);
 }
 
+int review_main(char **argv, unsigned takes, const char *help, int (*act)(struct review *review))
+{
+    struct review review = {.store.dir = -1};
+    int status;
+
+    if (parse(&review, argv, takes) < 0)
+        status = review_refuse(&review);
+    else if (review.flags & REVIEW_HELP)
+        status = cli_finish_output(puts(help) == EOF);
+    else
+        status = act(&review);
+    scan_release(&review.scan);
+    store_close(&review.store);
+    return status;
+}
+
 int review_open(struct review *review, enum store_use use)
 {
     struct error *err = &review->error;
@@ -65,16 +80,10 @@ int review_open(struct review *review, enum store_use use)
     if (!getcwd(review->cwd, sizeof(review->cwd)))
         review->cwd[0] = '\0';
     umask(S_IRWXG | S_IRWXO);
-    if (store_open(&review->store, review->stage, use, err) < 0 || owner_override_modes(err) < 0 ||
-        survey_take(&review->survey, &review->store, err) < 0)
+    if (store_open(&review->store, review->stage, use, err) < 0 || file_override_modes(err) < 0 ||
+        scan_stage(&review->scan, &review->store, err) < 0)
         return -1;
-    return survey_check_whole(&review->survey, err);
-}
-
-void review_release(struct review *review)
-{
-    survey_release(&review->survey);
-    store_close(&review->store);
+    return scan_check_complete(&review->scan, err);
 }
 
 int review_refuse(const struct review *review)
@@ -108,7 +117,7 @@ static json_t *item_to_json(const struct item *item)
         json_pack("{ss sb sb so so}", "change", change_kind_name(item_kind(item)), "protected",
                   item->is_protected, "conflict", item->is_conflict, "old",
                   describe((mode_t)item->host.mode, item->host.size), "new",
-                  describe(mark_safe_mode(&item->staged), item->staged.size));
+                  describe(file_safe_mode(&item->staged), item->staged.size));
 
     if (json_set_bytes(object, "path", item->path, strlen(item->path)) < 0)
         return NULL;
@@ -119,8 +128,8 @@ json_t *review_to_json(const struct review *review, bool (*wanted)(const struct 
 {
     OWNED_JSON json_t *list = json_array();
 
-    for (size_t i = 0; i < review->survey.count; i++) {
-        const struct item *item = review->survey.items[i];
+    for (size_t i = 0; i < review->scan.count; i++) {
+        const struct item *item = review->scan.items[i];
         if (wanted(item) && json_array_append_new(list, item_to_json(item)) < 0)
             return NULL;
     }

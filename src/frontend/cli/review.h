@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "workspace/stage/survey.h"
+#include "workspace/stage/scan.h"
 
 enum review_flag {
     REVIEW_HELP = 1 << 0,
@@ -18,16 +18,15 @@ struct review {
     struct strings paths; /* as typed */
     char cwd[PATH_MAX];   /* empty if it is not known */
     struct store store;
-    struct survey survey;
+    struct scan scan;
     struct error error;
 };
 
-/* `review` starts with STORE_NONE and zeroes. Its `flags` are set even on failure. */
-int review_parse(struct review *review, char **argv, unsigned takes) MUST_CHECK;
+/* Parses pinfold's whole command line. Prints `help`, or returns the exit status from `act`. */
+int review_main(char **argv, unsigned takes, const char *help, int (*act)(struct review *review));
 
-/* Opens the stage and surveys it. */
+/* Opens the stage and scans it. */
 int review_open(struct review *review, enum store_use use) MUST_CHECK;
-void review_release(struct review *review);
 
 /* Prints the error, and returns the exit status. */
 int review_refuse(const struct review *review);

@@ -90,7 +90,7 @@ static bool take_value(struct span *text, struct writer value)
     return !quoted;
 }
 
-bool gitconfig_next(struct span *text, struct git_setting *setting)
+bool git_config_next(struct span *text, struct git_setting *setting)
 {
     span_take_prefix_nocase(text, "\xef\xbb\xbf");
     for (skip(text, BLANKS "\n"); text->size > 0; skip(text, BLANKS "\n")) {

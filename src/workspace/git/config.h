@@ -11,6 +11,6 @@ struct git_setting {
 };
 
 /* Takes the next setting from `text`. Pass the same, at first zeroed, `setting` each time. */
-bool gitconfig_next(struct span *text, struct git_setting *setting);
+bool git_config_next(struct span *text, struct git_setting *setting);
 
 bool git_setting_is(const struct git_setting *setting, const char *section, const char *key);

@@ -3,8 +3,6 @@
 #include "base/io.h"
 #include "base/path_set.h"
 #include "base/remove_tree.h"
-#include "workspace/stage/carry.h"
-#include "workspace/stage/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -23,31 +21,27 @@ static void hold(struct item *item)
     item->is_chosen = false;
 }
 
-size_t apply_choose(struct survey *survey, const struct strings *paths, bool allow_protected)
+void apply_choose(struct scan *scan, const struct strings *paths, bool allow_protected)
 {
-    size_t conflicts = 0;
-
-    for (size_t i = survey->count; i-- > 0;) {
-        struct item *item = survey->items[i];
+    for (size_t i = scan->count; i-- > 0;) {
+        struct item *item = scan->items[i];
         item->is_chosen |= paths->count == 0 || path_set_find(paths, item->path);
         if (item->is_chosen && item->is_change && makes_directory(item->parent))
             item->parent->is_chosen = true;
     }
     /* What goes into a directory needs that directory. */
-    for (size_t i = 0; i < survey->count; i++) {
-        struct item *item = survey->items[i];
+    for (size_t i = 0; i < scan->count; i++) {
+        struct item *item = scan->items[i];
         if ((item->is_protected && !allow_protected) ||
             (makes_directory(item->parent) && item->parent->is_held))
             hold(item);
     }
     /* And a directory cannot go while something stays in it. */
-    for (size_t i = survey->count; i-- > 0;) {
-        struct item *item = survey->items[i];
+    for (size_t i = scan->count; i-- > 0;) {
+        struct item *item = scan->items[i];
         if (item->is_held && item->parent && !S_ISDIR(item->parent->staged.mode))
             hold(item->parent);
-        conflicts += item->is_chosen && item->is_conflict;
     }
-    return conflicts;
 }
 
 static int fail_to_apply(const struct item *item, struct error *err)
@@ -58,12 +52,12 @@ static int fail_to_apply(const struct item *item, struct error *err)
     return fail_errno(err, E_APPLY_FAILED, "cannot apply %s", item->path);
 }
 
-int apply_clear_spares(const struct survey *survey, struct error *err)
+int apply_remove_temporaries(const struct scan *scan, struct error *err)
 {
-    for (size_t i = 0; i < survey->count && survey->store->manifest.is_applying; i++)
-        if (survey->items[i]->staged.mode && carry_clear_spare(survey, survey->items[i]) < 0)
+    for (size_t i = 0; i < scan->count && scan->store->manifest.is_applying; i++)
+        if (scan->items[i]->staged.mode && item_remove_temporary(scan, scan->items[i]) < 0)
             return fail_errno(err, E_APPLY_FAILED, "cannot remove the %s beside %s",
-                              store_spare_name(survey->store).text, survey->items[i]->path);
+                              store_temporary_name(scan->store).text, scan->items[i]->path);
     return 0;
 }
 
@@ -80,20 +74,20 @@ static void keep_item(void *item)
     (void)item;
 }
 
-static void forget_twins(void **twins)
+static void release_links(void **links)
 {
-    tdestroy(*twins, keep_item);
+    tdestroy(*links, keep_item);
 }
 
 /*
  * Hard links stay links, or one staged file could fill the disk. But a protected file gets no
  * second name, by which a later run could write it.
  */
-static const struct item *find_twin(void **twins, const struct item *item)
+static const struct item *find_first_link(void **links, const struct item *item)
 {
     if (!S_ISREG(item->staged.mode) || item->staged.links < 2 || item->is_protected)
         return NULL;
-    const struct item **first = tsearch(item, twins, compare_inodes);
+    const struct item **first = tsearch(item, links, compare_inodes);
     return first && *first != item ? *first : NULL;
 }
 
@@ -102,45 +96,44 @@ static bool is_only_touched(const struct item *item)
 {
     return !item->is_change && S_ISREG(item->staged.mode) &&
            item->staged.modified != item->host.modified &&
-           mark_holds(&item->base.host, &item->host);
+           file_is_unchanged(&item->base.host, &item->host);
 }
 
-static int carry_all(const struct survey *survey, struct error *err)
+static int apply_items(const struct scan *scan, struct error *err)
 {
-    SCOPED(forget_twins) void *twins = NULL;
+    SCOPED(release_links) void *links = NULL;
 
-    for (size_t i = survey->count; i-- > 0;) {
-        const struct item *item = survey->items[i];
+    for (size_t i = scan->count; i-- > 0;) {
+        const struct item *item = scan->items[i];
         if (item->is_chosen && item->is_change && !item->staged.mode &&
-            carry_removal(survey, item) < 0)
+            item_apply_deletion(scan, item) < 0)
             return fail_to_apply(item, err);
     }
-    for (size_t i = 0; i < survey->count; i++) {
-        const struct item *item = survey->items[i];
+    for (size_t i = 0; i < scan->count; i++) {
+        const struct item *item = scan->items[i];
         if (item->is_chosen && item->is_change && item->staged.mode &&
-            carry_item(survey, item, find_twin(&twins, item)) < 0)
+            item_apply(scan, item, find_first_link(&links, item)) < 0)
             return fail_to_apply(item, err);
     }
-    for (size_t i = 0; i < survey->count; i++) {
-        const struct item *item = survey->items[i];
+    for (size_t i = 0; i < scan->count; i++) {
+        const struct item *item = scan->items[i];
         if (item->is_chosen && (is_only_touched(item) || makes_directory(item)) &&
-            carry_time(survey, item) < 0 && errno != EPERM)
+            item_apply_time(scan, item) < 0 && errno != EPERM)
             return fail_to_apply(item, err);
     }
     return 0;
 }
 
 /* The stage's copies may go only once the host's are on the disk. */
-static int sync_host(const struct survey *survey, struct error *err)
+static int sync_host(const struct scan *scan, struct error *err)
 {
     size_t synced = SIZE_MAX;
 
-    for (size_t i = 0; i < survey->count; i++) {
-        const struct item *item = survey->items[i];
-        const char *name;
+    for (size_t i = 0; i < scan->count; i++) {
+        const struct item *item = scan->items[i];
         if (!item->is_chosen || !item->is_change || !item->staged.mode || item->tree == synced)
             continue;
-        OWNED_FD int dir = survey_open_parent(survey, item, SIDE_HOST, &name);
+        OWNED_FD int dir = item_open_parent(scan, item, SIDE_HOST);
         OWNED_FD int fd = dir < 0 ? -1 : file_open(dir, ".", O_RDONLY);
         if (fd < 0 && errno == EACCES)
             sync();
@@ -152,65 +145,59 @@ static int sync_host(const struct survey *survey, struct error *err)
 }
 
 /* By way of a rename, since half of a directory that hides the host's would mean deletions. */
-static int drop(const struct survey *survey, const struct item *item)
+static int drop(const struct scan *scan, const struct item *item)
 {
-    int stage = survey->store->dir;
-    const char *name;
-    OWNED_FD int dir = survey_open_parent(survey, item, SIDE_STAGE, &name);
+    int stage = scan->store->dir;
+    OWNED_FD int dir = item_open_parent(scan, item, SIDE_STAGE);
 
     if (dir < 0)
         return -1;
     if (!S_ISDIR(item->staged.mode))
-        return unlinkat(dir, name, 0);
+        return unlinkat(dir, item->name, 0);
     if (!item->parent)
-        return S_ISDIR(item->host.mode) ? fchmodat(dir, name, item->host.mode & ALLPERMS, 0) : 0;
-    if (remove_tree(stage, STORE_TRASH) < 0 || renameat(dir, name, stage, STORE_TRASH) < 0)
+        return S_ISDIR(item->host.mode) ? fchmodat(dir, item->name, item->host.mode & ALLPERMS, 0)
+                                        : 0;
+    if (remove_tree(stage, STORE_TRASH) < 0 || renameat(dir, item->name, stage, STORE_TRASH) < 0)
         return -1;
     return remove_tree(stage, STORE_TRASH);
 }
 
 /* Takes out of the layers what the host has too, so that later runs see the host's again. */
-static int prune(struct survey *survey, struct error *err)
+static int prune(struct scan *scan, struct error *err)
 {
-    for (size_t i = survey->count; i-- > 0;) {
-        struct item *item = survey->items[i];
+    for (size_t i = scan->count; i-- > 0;) {
+        struct item *item = scan->items[i];
         item->stays |= item->is_change || (is_only_touched(item) && !item->is_protected);
         if (item->stays && item->parent)
             item->parent->stays = true;
     }
-    for (size_t i = 0; i < survey->count; i++) {
-        const struct item *item = survey->items[i];
+    for (size_t i = 0; i < scan->count; i++) {
+        const struct item *item = scan->items[i];
         const struct item *parent = item->parent;
         bool is_reached = !parent || ((parent->stays || !parent->parent) && !parent->hides_host);
-        if (item->is_in_layer && !item->stays && is_reached && drop(survey, item) < 0)
+        if (item->is_in_layer && !item->stays && is_reached && drop(scan, item) < 0)
             return fail_errno(err, E_APPLY_FAILED, "cannot drop %s from the stage", item->path);
     }
     return 0;
 }
 
-static int note_applying(struct store *store, bool is_applying, struct error *err)
+static int save_applying(struct store *store, bool is_applying, struct error *err)
 {
     store->manifest.is_applying = is_applying;
     store->manifest.since = 0;
     return store_save(store, err);
 }
 
-static int apply_in_steps(struct survey *survey, struct error *err)
+int apply_chosen(struct scan *scan, struct error *err)
 {
-    SCOPED(survey_release) struct survey after = {0};
-    struct store *store = survey->store;
+    SCOPED(scan_release) struct scan after = {0};
+    struct store *store = scan->store;
 
-    if (note_applying(store, true, err) < 0 || carry_all(survey, err) < 0 ||
-        sync_host(survey, err) < 0 || survey_take(&after, store, err) < 0 ||
-        note_applying(store, false, err) < 0 || prune(&after, err) < 0)
+    if (save_applying(store, true, err) < 0 || apply_items(scan, err) < 0 ||
+        sync_host(scan, err) < 0 || scan_stage(&after, store, err) < 0 ||
+        save_applying(store, false, err) < 0 || prune(&after, err) < 0) {
+        err->code = E_APPLY_FAILED;
         return -1;
+    }
     return 0;
-}
-
-int apply_chosen(struct survey *survey, struct error *err)
-{
-    if (apply_in_steps(survey, err) == 0)
-        return 0;
-    err->code = E_APPLY_FAILED;
-    return -1;
 }

@@ -1,16 +1,31 @@
 /* Making the host what the command saw. */
 #pragma once
 
-#include "workspace/stage/survey.h"
+#include "workspace/stage/scan.h"
 
-/*
- * Marks the items at and below `paths`, or all if there are none, as chosen or held. Returns how
- * many of the chosen ones are conflicts.
- */
-size_t apply_choose(struct survey *survey, const struct strings *paths, bool allow_protected);
+/* Marks the items at and below `paths`, or all if there are none, as chosen or held. */
+void apply_choose(struct scan *scan, const struct strings *paths, bool allow_protected);
 
-/* Carries out the chosen changes, none of them a conflict, and drops them from the stage. */
-int apply_chosen(struct survey *survey, struct error *err) MUST_CHECK;
+/* Makes the chosen changes, none of them a conflict, and drops them from the stage. */
+int apply_chosen(struct scan *scan, struct error *err) MUST_CHECK;
 
 /* Removes from the host what an interrupted apply may have left there. */
-int apply_clear_spares(const struct survey *survey, struct error *err) MUST_CHECK;
+int apply_remove_temporaries(const struct scan *scan, struct error *err) MUST_CHECK;
+
+/* The rest is apply_item.c, for apply.c. Failures return -1 and set errno. */
+
+/* Deletes the host's file or empty directory. ESTALE says that it has changed since the scan. */
+int item_apply_deletion(const struct scan *scan, const struct item *item) MUST_CHECK;
+
+/*
+ * Puts the staged file in the place of the host's, in one step; ESTALE as above. `first_link` is a
+ * hard link to the same staged file that has been applied already, or NULL.
+ */
+int item_apply(const struct scan *scan, const struct item *item,
+               const struct item *first_link) MUST_CHECK;
+
+/* Gives the host's file the time of the staged one. */
+int item_apply_time(const struct scan *scan, const struct item *item) MUST_CHECK;
+
+/* Removes what an interrupted item_apply may have left beside the item. */
+int item_remove_temporary(const struct scan *scan, const struct item *item) MUST_CHECK;

@@ -1,4 +1,24 @@
+/* The scan runs in a child, so that the supervisor stays in the caller's user namespace. */
 #include "workspace/stage/changes.h"
+
+#include "base/io.h"
+#include "workspace/stage/scan.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Shared with the child. */
+struct outcome {
+    struct error error;
+    bool is_done;
+    size_t count; /* of the changes in the list: each a kind, a flag and a string */
+    size_t size;
+};
 
 const char *change_kind_name(enum change_kind kind)
 {
@@ -6,4 +26,82 @@ const char *change_kind_name(enum change_kind kind)
         [CHANGE_ADDED] = "added", [CHANGE_MODIFIED] = "modified", [CHANGE_DELETED] = "deleted"};
 
     return NAMES[kind];
+}
+
+static int write_list(const struct scan *scan, int list, struct outcome *outcome)
+{
+    for (size_t i = 0; i < scan->count; i++) {
+        const struct item *item = scan->items[i];
+        if (!item->is_change)
+            continue;
+        int size = dprintf(list, "%c%c%s%c", item_kind(item), item->is_protected, item->path, '\0');
+        if (size < 0)
+            return fail_setup(&outcome->error, "cannot list the stage's changes");
+        outcome->count++;
+        outcome->size += (size_t)size;
+    }
+    return scan_check_complete(scan, &outcome->error);
+}
+
+static int scan_and_save(struct store *store, uint64_t since, int list, struct outcome *outcome)
+{
+    SCOPED(scan_release) struct scan scan = {0};
+    struct error *err = &outcome->error;
+
+    if (file_override_modes(err) < 0)
+        return -1;
+    (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (scan_stage(&scan, store, err) < 0)
+        return -1;
+    store->manifest.since = since;
+    /* A command that filled the disk should still be told what it changed. */
+    int listed = list < 0 ? 0 : write_list(&scan, list, outcome);
+    return store_save(store, err) < 0 ? -1 : listed;
+}
+
+static int read_list(int list, const struct outcome *outcome, struct arena *arena,
+                     struct changes *changes, struct error *err)
+{
+    char *entry = arena_alloc(arena, outcome->size, 1);
+
+    changes->count = 0;
+    if (!entry || !(changes->items = arena_alloc(arena, outcome->count, sizeof(struct change))))
+        return fail_memory(err);
+    if (lseek(list, 0, SEEK_SET) < 0 ||
+        read_all(list, entry, outcome->size) != (ssize_t)outcome->size)
+        return fail_setup(err, "cannot list the stage's changes");
+    for (; changes->count < outcome->count; entry += 2 + strlen(entry + 2) + 1)
+        changes->items[changes->count++] =
+            (struct change){entry + 2, (enum change_kind)entry[0], entry[1]};
+    return 0;
+}
+
+int changes_record(struct store *store, uint64_t since, struct changes *changes,
+                   struct arena *arena, struct error *err)
+{
+    OWNED_FD int list = changes ? memfd_create("changes", MFD_CLOEXEC) : -1;
+
+    if (changes && list < 0)
+        return fail_setup(err, "cannot list the stage's changes");
+    struct outcome *outcome = shared_alloc(sizeof(*outcome));
+    if (!outcome)
+        return fail_memory(err);
+    pid_t child = fork();
+    if (child == 0) {
+        outcome->is_done = scan_and_save(store, since, list, outcome) == 0;
+        _exit(0);
+    }
+    /* The exit status is no use: a caller that ignores SIGCHLD has passed that on to us. */
+    if (child < 0)
+        error_set_errno(&outcome->error, E_SETUP_FAILED, "cannot start reading the stage");
+    else
+        (void)TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    if (outcome->error.code != E_NONE)
+        *err = outcome->error;
+    else if (!outcome->is_done)
+        error_set(err, E_SETUP_FAILED, "the process that read the stage was killed");
+    bool failed =
+        (changes && read_list(list, outcome, arena, changes, err) < 0) || !outcome->is_done;
+    munmap(outcome, sizeof(*outcome));
+    return failed ? -1 : 0;
 }

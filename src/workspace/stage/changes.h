@@ -1,8 +1,10 @@
 /* What a run changed, as a result lists it. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "base/arena.h"
+#include "base/error.h"
+
+#include <stdint.h>
 
 enum change_kind {
     CHANGE_ADDED,
@@ -22,3 +24,12 @@ struct changes {
 };
 
 const char *change_kind_name(enum change_kind kind);
+
+struct store;
+
+/*
+ * Scans the stage and saves its records. Before a run, `since` is when that begins and `changes` is
+ * NULL. After one, `since` is 0, and `changes` gets all that the stage holds, in `arena`.
+ */
+int changes_record(struct store *store, uint64_t since, struct changes *changes,
+                   struct arena *arena, struct error *err) MUST_CHECK;

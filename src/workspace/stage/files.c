@@ -1,12 +1,16 @@
 #include "workspace/stage/files.h"
 
 #include "base/io.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/openat2.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 int file_open(int top, const char *path, int flags)
@@ -20,28 +24,28 @@ static uint64_t nanoseconds(struct statx_timestamp time)
     return (uint64_t)time.tv_sec * 1000000000U + time.tv_nsec;
 }
 
-int file_mark(int dir, const char *name, struct mark *mark, uint64_t *born)
+int file_read_state(int dir, const char *name, struct file_state *state, uint64_t *born)
 {
     struct statx status;
 
-    *mark = (struct mark){0};
+    *state = (struct file_state){0};
     if (dir < 0)
         return 0;
     if (statx(dir, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_EMPTY_PATH,
               STATX_BASIC_STATS | STATX_BTIME, &status) < 0)
         return errno == ENOENT ? 0 : -1;
-    *mark = (struct mark){status.stx_mode,
-                          status.stx_ino,
-                          status.stx_nlink,
-                          status.stx_size,
-                          nanoseconds(status.stx_mtime),
-                          nanoseconds(status.stx_ctime)};
+    *state = (struct file_state){status.stx_mode,
+                                 status.stx_ino,
+                                 status.stx_nlink,
+                                 status.stx_size,
+                                 nanoseconds(status.stx_mtime),
+                                 nanoseconds(status.stx_ctime)};
     if (born)
         *born = status.stx_mask & STATX_BTIME ? nanoseconds(status.stx_btime) : 0;
     return 0;
 }
 
-bool mark_holds(const struct mark *then, const struct mark *now)
+bool file_is_unchanged(const struct file_state *then, const struct file_state *now)
 {
     if (then->mode != now->mode || then->inode != now->inode)
         return false;
@@ -50,7 +54,7 @@ bool mark_holds(const struct mark *then, const struct mark *now)
                                   (then->changed == now->changed || then->links > now->links));
 }
 
-mode_t mark_safe_mode(const struct mark *staged)
+mode_t file_safe_mode(const struct file_state *staged)
 {
     mode_t mode = (mode_t)staged->mode;
 
@@ -132,4 +136,36 @@ int file_contents_equal(int left, int right, const char *name, bool is_link)
     if (second < 0)
         return errno == EACCES ? 0 : -1;
     return bytes_equal((int[]){first, second});
+}
+
+static bool overrides_modes(void)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+
+    return syscall(SYS_capget, &header, sets) == 0 &&
+           (sets[0].effective & CAP_TO_MASK(CAP_DAC_OVERRIDE));
+}
+
+static int map_to_itself(const char *file, unsigned id)
+{
+    char line[32] = "";
+
+    text_append(line, sizeof(line), "%u %u 1", id, id);
+    return write_text(AT_FDCWD, file, line);
+}
+
+int file_override_modes(struct error *err)
+{
+    uid_t uid = geteuid();
+    gid_t gid = getegid();
+
+    if (overrides_modes())
+        return 0;
+    if (unshare(CLONE_NEWUSER) < 0 || write_text(AT_FDCWD, "/proc/self/setgroups", "deny") < 0 ||
+        map_to_itself("/proc/self/uid_map", uid) < 0 ||
+        map_to_itself("/proc/self/gid_map", gid) < 0)
+        return fail_errno(err, E_BACKEND_UNAVAILABLE,
+                          "cannot make a user namespace in which to read the stage");
+    return 0;
 }

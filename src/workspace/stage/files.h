@@ -8,14 +8,14 @@
 /* Opens `path` below `top`, across no link and no mount. A FIFO does not make it wait. */
 int file_open(int top, const char *path, int flags) MUST_CHECK;
 
-/* Zeroes the mark if `dir` is negative or has no such name. `born` may be NULL. */
-int file_mark(int dir, const char *name, struct mark *mark, uint64_t *born) MUST_CHECK;
+/* Zeroes the state if `dir` is negative or has no such name. `born` may be NULL. */
+int file_read_state(int dir, const char *name, struct file_state *state, uint64_t *born) MUST_CHECK;
 
-/* Whether the host's file is still the one that was marked. */
-bool mark_holds(const struct mark *then, const struct mark *now);
+/* Whether the host's file is still the one that it was. */
+bool file_is_unchanged(const struct file_state *then, const struct file_state *now);
 
 /* The mode that a staged file gets on the host. */
-mode_t mark_safe_mode(const struct mark *staged);
+mode_t file_safe_mode(const struct file_state *staged);
 
 /* "file", "directory", "symlink", "fifo", "socket" or "device". */
 const char *file_type_name(mode_t mode);
@@ -25,3 +25,11 @@ int file_read_link(int dir, const char *name, char target[PATH_MAX]) MUST_CHECK;
 
 /* 1 if the two directories' regular files, or links, of this name have the same content; else 0. */
 int file_contents_equal(int left, int right, const char *name, bool is_link) MUST_CHECK;
+
+/*
+ * A command can leave files that their owner may not read, and directories that it may not write.
+ * Changing their modes for a while would not survive a crash. So, unless it has the right already,
+ * this process enters a user namespace for good: there the kernel lets the owner past the modes of
+ * its own files, and of no others.
+ */
+int file_override_modes(struct error *err) MUST_CHECK;

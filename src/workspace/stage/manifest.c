@@ -72,11 +72,12 @@ static int parse_record(struct manifest *manifest, struct span line, struct aren
 {
     size_t count = manifest->record_count;
     struct record record;
-    struct mark *host = &record.host;
+    struct file_state *host = &record.host;
 
-    if (!take_numbers(&line, (uint64_t *[]){&host->mode, &host->inode, &host->links, &host->size,
-                                            &host->modified, &host->changed, &record.is_contested,
-                                            &record.agreed_inode, &record.agreed_changed, NULL}) ||
+    if (!take_numbers(&line,
+                      (uint64_t *[]){&host->mode, &host->inode, &host->links, &host->size,
+                                     &host->modified, &host->changed, &record.raced_with_host,
+                                     &record.agreed_inode, &record.agreed_changed, NULL}) ||
         !is_path(line) ||
         (count > 0 && path_compare(manifest->records[count - 1].path, line.data) >= 0))
         return damaged(err);
@@ -139,10 +140,16 @@ int manifest_parse(struct manifest *manifest, struct span bytes, struct arena *a
 
 static void print_record(const struct record *record, FILE *out)
 {
-    const struct mark *host = &record->host;
-    const uint64_t numbers[] = {host->mode,           host->inode,          host->links,
-                                host->size,           host->modified,       host->changed,
-                                record->is_contested, record->agreed_inode, record->agreed_changed};
+    const struct file_state *host = &record->host;
+    const uint64_t numbers[] = {host->mode,
+                                host->inode,
+                                host->links,
+                                host->size,
+                                host->modified,
+                                host->changed,
+                                record->raced_with_host,
+                                record->agreed_inode,
+                                record->agreed_changed};
 
     fputs("base ", out);
     for (size_t i = 0; i < COUNT_OF(numbers); i++)

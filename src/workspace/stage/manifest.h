@@ -12,7 +12,7 @@
 #define MANIFEST_MAX_TREES 256
 
 /* Enough of a file's status to tell later whether it has changed. Times are in nanoseconds. */
-struct mark {
+struct file_state {
     uint64_t mode; /* 0 if there is no file */
     uint64_t inode;
     uint64_t links;
@@ -21,11 +21,11 @@ struct mark {
     uint64_t changed;
 };
 
-/* What the host had at a path when the stage took it, or when the two last agreed. */
+/* What the host had at a path when a run first wrote it, or when the two last agreed. */
 struct record {
     const char *path;
-    struct mark host;
-    uint64_t is_contested; /* the host changed it during that run, so `host` came too late */
+    struct file_state host;
+    uint64_t raced_with_host; /* the host changed it during that run, so `host` came too late */
     uint64_t agreed_inode; /* with `agreed_changed`, the staged file that equalled `host`; or 0 */
     uint64_t agreed_changed;
 };

@@ -2,18 +2,17 @@
 
 #include "base/io.h"
 #include "base/path.h"
-#include "workspace/stage/files.h"
-#include "workspace/stage/gitpatch.h"
+#include "workspace/git/patch.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
-static unsigned git_mode(const struct mark *mark)
+static unsigned git_mode(const struct file_state *state)
 {
-    if (S_ISREG(mark->mode))
-        return mark->mode & S_IXUSR ? 0100755 : 0100644;
-    return S_ISLNK(mark->mode) ? 0120000 : 0;
+    if (S_ISREG(state->mode))
+        return state->mode & S_IXUSR ? 0100755 : 0100644;
+    return S_ISLNK(state->mode) ? 0120000 : 0;
 }
 
 static bool is_in_dot_git(const char *path)
@@ -26,14 +25,14 @@ static bool is_in_dot_git(const char *path)
     return false;
 }
 
-static bool is_special(const struct mark *mark)
+static bool is_special(const struct file_state *state)
 {
-    return mark->mode && !S_ISDIR(mark->mode) && !git_mode(mark);
+    return state->mode && !S_ISDIR(state->mode) && !git_mode(state);
 }
 
-const char *patch_omission(const struct survey *survey, const struct item *item)
+const char *patch_omission(const struct scan *scan, const struct item *item)
 {
-    const char *workspace = survey->store->manifest.workspace;
+    const char *workspace = scan->store->manifest.workspace;
 
     if (!workspace || !path_within(item->path, workspace))
         return "outside the workspace";
@@ -42,90 +41,87 @@ const char *patch_omission(const struct survey *survey, const struct item *item)
     return is_special(&item->host) || is_special(&item->staged) ? "special files" : NULL;
 }
 
-bool patch_is_blocked_by(const struct survey *survey, size_t index)
+bool patch_is_blocked_by(const struct scan *scan, size_t index)
 {
-    const struct item *item = survey->items[index];
+    const struct item *item = scan->items[index];
     const struct item *above = item;
 
     if (!S_ISDIR(item->host.mode) ||
-        (index + 1 < survey->count && survey->items[index + 1]->parent == item))
+        (index + 1 < scan->count && scan->items[index + 1]->parent == item))
         return false;
     while (above && !above->staged.mode)
         above = above->parent;
     return above && above != item && git_mode(&above->staged);
 }
 
-static int read_version(const struct survey *survey, const struct item *item, enum side side,
-                        struct arena *arena, struct version *version)
+static int read_blob(const struct scan *scan, const struct item *item, enum side side,
+                     struct arena *arena, struct git_blob *blob)
 {
-    const struct mark *mark = side == SIDE_HOST ? &item->host : &item->staged;
-    const char *name;
+    const struct file_state *state = side == SIDE_HOST ? &item->host : &item->staged;
 
-    *version = (struct version){git_mode(mark), span_of("")};
-    if (!version->mode)
+    *blob = (struct git_blob){git_mode(state), span_of("")};
+    if (!blob->mode)
         return 0;
-    char *bytes = arena_alloc(arena, S_ISLNK(mark->mode) ? PATH_MAX : mark->size, 1);
-    OWNED_FD int dir = bytes ? survey_open_parent(survey, item, side, &name) : -1;
+    char *bytes = arena_alloc(arena, S_ISLNK(state->mode) ? PATH_MAX : state->size, 1);
+    OWNED_FD int dir = bytes ? item_open_parent(scan, item, side) : -1;
     if (dir < 0)
         return -1;
-    if (S_ISLNK(mark->mode)) {
-        if (file_read_link(dir, name, bytes) < 0)
+    if (S_ISLNK(state->mode)) {
+        if (file_read_link(dir, item->name, bytes) < 0)
             return -1;
-        version->bytes = span_of(bytes);
+        blob->bytes = span_of(bytes);
         return 0;
     }
-    OWNED_FD int fd = file_open(dir, name, O_RDONLY);
-    ssize_t size = fd < 0 ? -1 : read_all(fd, bytes, mark->size);
+    OWNED_FD int fd = file_open(dir, item->name, O_RDONLY);
+    ssize_t size = fd < 0 ? -1 : read_all(fd, bytes, state->size);
     if (size < 0)
         return -1;
-    version->bytes = (struct span){bytes, (size_t)size};
+    blob->bytes = (struct span){bytes, (size_t)size};
     return 0;
 }
 
-static int print_item(const struct survey *survey, const struct item *item, FILE *out,
+static int print_item(const struct scan *scan, const struct item *item, FILE *out,
                       struct error *err)
 {
     SCOPED(arena_release) struct arena arena = {0};
-    const char *path = path_below(item->path, survey->store->manifest.workspace);
-    const struct version none = {0, span_of("")};
-    struct version old;
-    struct version fresh;
+    const char *path = path_below(item->path, scan->store->manifest.workspace);
+    const struct git_blob none = {0, span_of("")};
+    struct git_blob old;
+    struct git_blob fresh;
 
-    if (read_version(survey, item, SIDE_HOST, &arena, &old) < 0 ||
-        read_version(survey, item, SIDE_STAGE, &arena, &fresh) < 0)
+    if (read_blob(scan, item, SIDE_HOST, &arena, &old) < 0 ||
+        read_blob(scan, item, SIDE_STAGE, &arena, &fresh) < 0)
         return fail_errno(err, E_PATH_INACCESSIBLE, "cannot read %s", item->path);
     /* To git, another type is another file. */
     bool is_retyped = (old.mode ^ fresh.mode) & S_IFMT;
-    if ((is_retyped && gitpatch_print(path, old, none, out) < 0) ||
-        gitpatch_print(path, is_retyped ? none : old, fresh, out) < 0)
+    if ((is_retyped && git_patch_print(path, old, none, out) < 0) ||
+        git_patch_print(path, is_retyped ? none : old, fresh, out) < 0)
         return fail_memory(err);
     return 0;
 }
 
-static bool is_printed(const struct survey *survey, const struct item *item)
+static bool is_printed(const struct scan *scan, const struct item *item)
 {
-    return item->is_change && !patch_omission(survey, item);
+    return item->is_change && !patch_omission(scan, item);
 }
 
-static bool is_too_large(const struct mark *mark)
+static bool is_too_large(const struct file_state *state)
 {
-    return S_ISREG(mark->mode) && mark->size > (uint64_t)PATCH_MAX_FILE_MIB << 20;
+    return S_ISREG(state->mode) && state->size > (uint64_t)PATCH_MAX_FILE_MIB << 20;
 }
 
-int patch_print(const struct survey *survey, FILE *out, struct error *err)
+int patch_print(const struct scan *scan, FILE *out, struct error *err)
 {
-    for (size_t i = 0; i < survey->count; i++) {
-        const struct item *item = survey->items[i];
-        if (!is_printed(survey, item) ||
-            !(is_too_large(&item->host) || is_too_large(&item->staged)))
+    for (size_t i = 0; i < scan->count; i++) {
+        const struct item *item = scan->items[i];
+        if (!is_printed(scan, item) || !(is_too_large(&item->host) || is_too_large(&item->staged)))
             continue;
         error_set(err, E_STAGE_UNSUPPORTED, "%s is larger than %d MiB, too large for a patch",
                   item->path, PATCH_MAX_FILE_MIB);
         return fail_hint(err, "apply that path by name first, or remove it in another run");
     }
-    for (size_t i = 0; i < survey->count && !ferror(out); i++)
-        if (is_printed(survey, survey->items[i]) &&
-            print_item(survey, survey->items[i], out, err) < 0)
+    for (size_t i = 0; i < scan->count && !ferror(out); i++)
+        if (is_printed(scan, scan->items[i]) && print_item(scan, scan->items[i], out, err) < 0)
             return -1;
     return 0;
 }

@@ -19,9 +19,9 @@
 
 #define MANIFEST "manifest"
 #define NEXT_MANIFEST "manifest.next"
-#define LOCK_PATIENCE_MS 300
+#define LOCK_TIMEOUT_MS 300
 
-struct store_name store_layer(const char *layer, size_t tree)
+struct store_name store_layer_name(const char *layer, size_t tree)
 {
     struct store_name name = {""};
 
@@ -29,7 +29,7 @@ struct store_name store_layer(const char *layer, size_t tree)
     return name;
 }
 
-struct store_name store_spare_name(const struct store *store)
+struct store_name store_temporary_name(const struct store *store)
 {
     struct store_name name = {""};
 
@@ -45,7 +45,7 @@ static int lock(const struct store *store, enum store_use use, struct error *err
     for (int waited = 0; flock(store->dir, operation) < 0; waited += 10) {
         if (errno != EWOULDBLOCK)
             return fail_errno(err, E_STAGE_UNSUPPORTED, "cannot lock the stage %s", store->path);
-        if (waited >= LOCK_PATIENCE_MS)
+        if (waited >= LOCK_TIMEOUT_MS)
             return fail(err, E_STAGE_BUSY, "another pinfold is using the stage %s", store->path);
         usleep(10000);
     }
@@ -53,7 +53,7 @@ static int lock(const struct store *store, enum store_use use, struct error *err
 }
 
 /* The kernel mounts an overlay on a file system that lacks these, and fails only later. */
-static const char *find_lack(int dir)
+static const char *find_missing_feature(int dir)
 {
     struct statfs system;
 
@@ -75,12 +75,12 @@ static const char *find_lack(int dir)
 
 static int check_file_system(const struct store *store, struct error *err)
 {
-    const char *lack = find_lack(store->dir);
+    const char *missing = find_missing_feature(store->dir);
 
-    if (!lack)
+    if (!missing)
         return 0;
     return fail_errno(err, E_STAGE_UNSUPPORTED, "the file system of %s cannot hold a stage: %s",
-                      store->path, lack);
+                      store->path, missing);
 }
 
 static int not_a_stage(const struct store *store, struct error *err)
@@ -90,7 +90,7 @@ static int not_a_stage(const struct store *store, struct error *err)
 }
 
 /* What a pinfold leaves that is killed before its first manifest is in place. */
-static bool is_debris(const struct store *store, const char *name)
+static bool is_leftover(const struct store *store, const char *name)
 {
     struct stat status;
 
@@ -108,7 +108,7 @@ static int create(struct store *store, struct error *err)
     if (list_directory(store->dir, &store->arena, &names) < 0)
         return fail_errno(err, E_STAGE_INVALID, "cannot list %s", store->path);
     for (size_t i = 0; i < names.count; i++)
-        if (!is_debris(store, names.items[i]))
+        if (!is_leftover(store, names.items[i]))
             return not_a_stage(store, err);
     /* Files in the layers would inherit a default ACL, and it would override the umask. */
     (void)fremovexattr(store->dir, "system.posix_acl_default");
@@ -123,7 +123,7 @@ static int load(struct store *store, int fd, enum store_use use, struct error *e
     char magic[sizeof(MANIFEST_MAGIC)] = "";
     struct stat status;
 
-    if (fstat(fd, &status) < 0 ||
+    if (fd < 0 || fstat(fd, &status) < 0 ||
         (S_ISREG(status.st_mode) && pread(fd, magic, sizeof(magic) - 1, 0) < 0))
         return fail_errno(err, E_STAGE_INVALID, "cannot read the stage %s", store->path);
     if (strcmp(magic, MANIFEST_MAGIC) != 0)
@@ -150,8 +150,6 @@ int store_load(struct store *store, struct error *err)
 {
     OWNED_FD int fd = open_manifest(store);
 
-    if (fd < 0)
-        return fail_errno(err, E_STAGE_INVALID, "cannot read the stage %s", store->path);
     return load(store, fd, STORE_WRITE, err);
 }
 
@@ -167,9 +165,7 @@ static int open_locked(struct store *store, enum store_use use, struct error *er
     if (lock(store, use, err) < 0)
         return -1;
     OWNED_FD int fd = open_manifest(store);
-    if (fd < 0 && errno != ENOENT && errno != ELOOP)
-        return fail_errno(err, E_STAGE_INVALID, "cannot read the stage %s", store->path);
-    if (fd < 0)
+    if (fd < 0 && (errno == ENOENT || errno == ELOOP))
         return use == STORE_CREATE ? create(store, err) : not_a_stage(store, err);
     if (load(store, fd, use, err) < 0)
         return -1;
@@ -235,8 +231,8 @@ static bool is_layer(const char *name, const char *prefix)
 }
 
 /* Any command can write a manifest, into a directory that is full of the user's files. */
-static int refuse_strangers(const struct store *store, const struct strings *names,
-                            struct error *err)
+static int refuse_foreign_files(const struct store *store, const struct strings *names,
+                                struct error *err)
 {
     for (size_t i = 0; i < names->count; i++) {
         const char *name = names->items[i];
@@ -257,7 +253,7 @@ int store_remove(struct store *store, struct error *err)
 
     if (!real || list_directory(store->dir, &store->arena, &names) < 0)
         return fail_setup(err, "cannot remove the stage %s", store->path);
-    if (refuse_strangers(store, &names, err) < 0)
+    if (refuse_foreign_files(store, &names, err) < 0)
         return -1;
     /* Half a layer must not pass for the stage's changes. */
     if (write_text(store->dir, MANIFEST, MANIFEST_MAGIC "discarded\n") < 0 && errno != ENOSPC)

@@ -18,16 +18,11 @@ struct store {
     struct manifest manifest;
 };
 
-#define STORE_NONE                                                                                 \
-    {                                                                                              \
-        .dir = -1                                                                                  \
-    }
-
 struct store_name {
     char text[32];
 };
 
-/* `store` starts as STORE_NONE, and must be closed whatever the outcome. */
+/* `store` starts zeroed but for a `dir` of -1, and must be closed whatever the outcome. */
 int store_open(struct store *store, const char *path, enum store_use use,
                struct error *err) MUST_CHECK;
 void store_close(struct store *store);
@@ -42,10 +37,10 @@ int store_save(const struct store *store, struct error *err) MUST_CHECK;
 int store_remove(struct store *store, struct error *err) MUST_CHECK;
 
 /* The name in the stage of a tree's "upper" or "work" directory. */
-struct store_name store_layer(const char *layer, size_t tree);
+struct store_name store_layer_name(const char *layer, size_t tree);
 
 /* The one name under which apply prepares a file in a directory of the host. */
-struct store_name store_spare_name(const struct store *store);
+struct store_name store_temporary_name(const struct store *store);
 
 /* Where things go that are to vanish from a layer at once. */
 #define STORE_TRASH "trash"

@@ -1,12 +1,12 @@
-#include "workspace/stage/gitpatch.h"
+#include "workspace/git/patch.h"
 
 #include "base/io.h"
 #include "base/text.h"
-#include "workspace/stage/lines.h"
 
 #include <sha1.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <zlib.h>
 
 #define MAX_TEXT ((size_t)8 << 20)
@@ -51,21 +51,17 @@ static bool is_text(struct span bytes)
     return true;
 }
 
-static void print_blob_name(struct version version, FILE *out)
+static void print_blob_name(struct git_blob blob, FILE *out)
 {
-    uint8_t digest[SHA1_DIGEST_LENGTH] = {0};
+    char name[SHA1_DIGEST_STRING_LENGTH];
     char header[32] = "";
     SHA1_CTX hash;
 
-    text_append(header, sizeof(header), "blob %zu", version.bytes.size);
-    if (version.mode) {
-        SHA1Init(&hash);
-        SHA1Update(&hash, (const uint8_t *)header, strlen(header) + 1);
-        SHA1Update(&hash, (const uint8_t *)version.bytes.data, version.bytes.size);
-        SHA1Final(digest, &hash);
-    }
-    for (size_t i = 0; i < sizeof(digest); i++)
-        fprintf(out, "%02x", digest[i]);
+    text_append(header, sizeof(header), "blob %zu", blob.bytes.size);
+    SHA1Init(&hash);
+    SHA1Update(&hash, (const uint8_t *)header, strlen(header) + 1);
+    SHA1Update(&hash, (const uint8_t *)blob.bytes.data, blob.bytes.size);
+    fputs(blob.mode ? SHA1End(&hash, name) : "0000000000000000000000000000000000000000", out);
 }
 
 static void print_base85_line(struct span bytes, FILE *out)
@@ -96,8 +92,7 @@ static int print_binary(struct span bytes, FILE *out)
         return -1;
     fprintf(out, "GIT binary patch\nliteral %zu\n", bytes.size);
     for (struct span rest = {packed, size}; rest.size > 0;)
-        print_base85_line(span_take(&rest, rest.size < BYTES_PER_LINE ? rest.size : BYTES_PER_LINE),
-                          out);
+        print_base85_line(span_take(&rest, MIN(rest.size, BYTES_PER_LINE)), out);
     fputc('\n', out);
     return 0;
 }
@@ -117,7 +112,7 @@ static void print_header(const char *path, unsigned old, unsigned fresh, FILE *o
         fprintf(out, "old mode %o\nnew mode %o\n", old, fresh);
 }
 
-int gitpatch_print(const char *path, struct version old, struct version fresh, FILE *out)
+int git_patch_print(const char *path, struct git_blob old, struct git_blob fresh, FILE *out)
 {
     bool same_bytes = old.bytes.size == fresh.bytes.size &&
                       memcmp(old.bytes.data, fresh.bytes.data, old.bytes.size) == 0;
@@ -143,5 +138,5 @@ int gitpatch_print(const char *path, struct version old, struct version fresh, F
     fputs("\n+++ ", out);
     print_name(fresh.mode ? "b/" : "", fresh.mode ? path : "/dev/null", out);
     fputc('\n', out);
-    return lines_print_hunks(old.bytes, fresh.bytes, out);
+    return git_patch_print_hunks(old.bytes, fresh.bytes, out);
 }

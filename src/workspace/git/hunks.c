@@ -1,4 +1,5 @@
-#include "workspace/stage/lines.h"
+/* The differences between two texts, as the hunks of a unified diff. */
+#include "workspace/git/patch.h"
 
 #include "base/arena.h"
 
@@ -20,17 +21,6 @@ struct text {
     size_t count;
 };
 
-static struct line take_line(struct span *bytes)
-{
-    const char *end = memchr(bytes->data, '\n', bytes->size);
-    struct span taken = span_take(bytes, end ? (size_t)(end - bytes->data) + 1 : bytes->size);
-    uint32_t hash = 0;
-
-    for (size_t i = 0; i < taken.size; i++)
-        hash = hash * 31 + (unsigned char)taken.data[i];
-    return (struct line){taken.data, taken.size, hash, true};
-}
-
 static int split(struct span bytes, struct arena *arena, struct text *text)
 {
     size_t count = 1;
@@ -40,8 +30,13 @@ static int split(struct span bytes, struct arena *arena, struct text *text)
     *text = (struct text){arena_alloc(arena, count, sizeof(struct line)), 0};
     if (!text->lines)
         return -1;
-    while (bytes.size > 0)
-        text->lines[text->count++] = take_line(&bytes);
+    for (size_t i = 0; i < bytes.size; i++) {
+        if (i == 0 || bytes.data[i - 1] == '\n')
+            text->lines[text->count++] = (struct line){bytes.data + i, .differs = true};
+        struct line *line = &text->lines[text->count - 1];
+        line->hash = line->hash * 31 + (unsigned char)bytes.data[i];
+        line->size++;
+    }
     return 0;
 }
 
@@ -190,7 +185,7 @@ static void print_hunks(struct text old, struct text fresh, FILE *out)
     }
 }
 
-int lines_print_hunks(struct span old, struct span fresh, FILE *out)
+int git_patch_print_hunks(struct span old, struct span fresh, FILE *out)
 {
     SCOPED(arena_release) struct arena arena = {0};
     struct text texts[2];
