@@ -19,6 +19,7 @@ base_sources = files(
   'text.c',
   'units.c',
   'net/address.c',
+  'net/address_guard.c',
   'net/rules.c',
   'net/target.c',
   'net/upstream.c',

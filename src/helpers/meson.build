@@ -1,6 +1,5 @@
 helpers_sources = files(
   'report.c',
-  'egress/address_guard.c',
   'egress/authorize.c',
   'egress/broker.c',
   'egress/connection.c',

@@ -8,6 +8,7 @@
 #include "base/path_set.h"
 #include "base/text.h"
 #include "workspace/git/config.h"
+#include "workspace/protected_names.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -22,11 +23,11 @@ static const char *const SHARED[] = {
     "advice.statushints", "core.autocrlf", "core.eol", "core.safecrlf", "core.filemode",
     "core.ignorecase", "core.quotepath", "status.branch", "status.relativepaths", "status.renames",
     "status.short", "status.showstash", "status.showuntrackedfiles", "diff.ignoresubmodules",
-    "filter.lfs.clean", "filter.lfs.smudge", "filter.lfs.process", "filter.lfs.required",
+    "filter.lfs.clean", "filter.lfs.smudge", "filter.lfs.process", "filter.lfs.required", NULL,
 };
 /* clang-format on */
 
-struct digest {
+struct config_copy {
     struct planner *planner;
     struct strings files; /* that were read */
     const char *ignore_file;
@@ -39,14 +40,11 @@ static bool is_shared(const struct git_setting *setting)
 
     text_append(name, sizeof(name), "%s.%s%s%s", setting->section, setting->subsection,
                 setting->subsection[0] ? "." : "", setting->key);
-    for (size_t i = 0; i < COUNT_OF(SHARED); i++)
-        if (strcmp(name, SHARED[i]) == 0)
-            return true;
-    return false;
+    return names_contain(SHARED, name);
 }
 
 /* Leaves out a setting that does not fit, rather than cut it. */
-static void add_setting(struct digest *digest, const struct git_setting *setting, size_t spare)
+static void add_setting(struct config_copy *config, const struct git_setting *setting, size_t spare)
 {
     char line[2 * sizeof(*setting)] = "";
 
@@ -56,8 +54,8 @@ static void add_setting(struct digest *digest, const struct git_setting *setting
     for (const char *next = setting->value; *next; next++)
         text_append(line, sizeof(line), "%s%c", strchr("\"\\\n", *next) ? "\\" : "",
                     *next == '\n' ? 'n' : *next);
-    if (strlen(digest->text) + strlen(line) + spare < sizeof(digest->text))
-        text_append(digest->text, sizeof(digest->text), "%s\"\n", line);
+    if (strlen(config->text) + strlen(line) + spare < sizeof(config->text))
+        text_append(config->text, sizeof(config->text), "%s\"\n", line);
 }
 
 const char *planner_git_path(struct planner *planner, const char *directory, const char *value)
@@ -100,30 +98,30 @@ static int read_trusted(struct planner *planner, const char *path, struct resolu
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_INCLUDES */
-static int digest_file(struct digest *digest, const char *path, bool is_trusted)
+static int copy_settings(struct config_copy *config, const char *path, bool is_trusted)
 {
-    struct planner *planner = digest->planner;
+    struct planner *planner = config->planner;
     struct git_setting setting = {0};
     struct resolution found;
     const char *text;
 
     if (read_trusted(planner, path, &found, &text) < 0)
         return -1;
-    if (!text || digest->files.count == MAX_INCLUDES)
+    if (!text || config->files.count == MAX_INCLUDES)
         return 0;
     const char *directory =
         arena_format(planner->arena, "%.*s", (int)(path_name(path) - path), path);
-    if (planner_remember(planner, &digest->files, found.path) < 0)
+    if (planner_remember(planner, &config->files, found.path) < 0)
         return -1;
     is_trusted = is_trusted && !path_set_find(&planner->writable, found.path);
     for (struct span rest = span_of(text); git_config_next(&rest, &setting);) {
         if (is_shared(&setting))
-            add_setting(digest, &setting, 256);
+            add_setting(config, &setting, 256);
         if (is_trusted && git_setting_is(&setting, "core", "excludesfile"))
-            digest->ignore_file =
+            config->ignore_file =
                 planner_git_path(planner, planner->plan->workspace, setting.value);
         if (is_trusted && is_included(planner, &setting) &&
-            digest_file(digest, planner_git_path(planner, directory, setting.value), true) < 0)
+            copy_settings(config, planner_git_path(planner, directory, setting.value), true) < 0)
             return -1;
     }
     return 0;
@@ -151,37 +149,24 @@ int planner_list_git_configs(struct planner *planner, struct strings *files)
     return planner_remember(planner, files, planner_join(planner, home, ".gitconfig"));
 }
 
-static int digest_all(struct digest *digest)
-{
-    struct strings files = {0};
-
-    digest->ignore_file = in_config_home(digest->planner, "git/ignore");
-    if (planner_list_git_configs(digest->planner, &files) < 0)
-        return -1;
-    for (size_t i = 0; i < files.count; i++)
-        if (digest_file(digest, files.items[i], true) < 0)
-            return -1;
-    return 0;
-}
-
-static int copy_ignore_file(struct digest *digest)
+static int copy_ignore_file(struct config_copy *config)
 {
     struct resolution found;
     const char *text = NULL;
 
-    if (digest->ignore_file &&
-        read_trusted(digest->planner, digest->ignore_file, &found, &text) < 0)
+    if (config->ignore_file &&
+        read_trusted(config->planner, config->ignore_file, &found, &text) < 0)
         return -1;
     if (!text)
         return 0;
-    const char *copy = planner_own_path(digest->planner, "gitignore");
+    const char *copy = planner_own_path(config->planner, "gitignore");
     struct git_setting setting = {.section = "core", .key = "excludesfile"};
     if (!copy)
-        return fail_memory(digest->planner->err);
+        return fail_memory(config->planner->err);
     text_append(setting.value, sizeof(setting.value), "%s", copy);
-    add_setting(digest, &setting, 0);
+    add_setting(config, &setting, 0);
     return planner_add(
-        digest->planner,
+        config->planner,
         (struct entry){ENTRY_FILE, copy, "git: the user's list to ignore", .text = text});
 }
 
@@ -203,13 +188,20 @@ static int redirect(struct planner *planner, const char *text)
 
 int plan_git_settings(struct planner *planner)
 {
-    struct digest digest = {planner, .text = ""};
+    struct config_copy config = {planner, .text = ""};
+    struct strings files = {0};
 
     if (!planner->policy->baseline && !planner->policy->read_host)
         return 0;
-    if (digest_all(&digest) < 0 || copy_ignore_file(&digest) < 0)
+    config.ignore_file = in_config_home(planner, "git/ignore");
+    if (planner_list_git_configs(planner, &files) < 0)
         return -1;
-    const char *text = arena_copy(planner->arena, digest.text);
+    for (size_t i = 0; i < files.count; i++)
+        if (copy_settings(&config, files.items[i], true) < 0)
+            return -1;
+    if (copy_ignore_file(&config) < 0)
+        return -1;
+    const char *text = arena_copy(planner->arena, config.text);
     if (!text)
         return fail_memory(planner->err);
     if (plan_uses_landlock(planner->plan) && redirect(planner, text) < 0)
@@ -219,8 +211,8 @@ int plan_git_settings(struct planner *planner)
         !path_set_find(&planner->shown, "/etc/gitconfig") &&
         planner_impose(planner, "/etc/gitconfig", text, REASON) < 0)
         return -1;
-    for (size_t i = 0; i < digest.files.count; i++) {
-        const char *file = digest.files.items[i];
+    for (size_t i = 0; i < config.files.count; i++) {
+        const char *file = config.files.items[i];
         if (path_set_find(&planner->shown, file) && !planner_is_granted(planner, file) &&
             planner_impose(planner, file, text, REASON) < 0)
             return -1;

@@ -4,8 +4,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "tools/learn/lesson.h"
-#include "tools/learn/spell.h"
+#include "tools/learn/proposal.h"
 
 #include <stdlib.h>
 
@@ -28,23 +27,25 @@ static struct sightings parse_uses(struct world *world, const char *uses)
 }
 
 static struct outcome learn(struct world *world, const char *flags, const char *uses,
-                            const struct ledger *ledger)
+                            struct ledger *ledger)
 {
-    SCOPED(lesson_release) struct lesson lesson = {0};
+    SCOPED(proposal_release) struct proposal proposal = {0};
     struct outcome outcome = {"", ""};
 
     assert_planned(world, flags);
-    struct evidence evidence = {parse_uses(world, uses), .ledger = ledger};
-    assert_int_equal(lesson_draw(&lesson, &world->policy, &world->host, &evidence, &world->err), 0);
-    OWNED_JSON json_t *document = policy_spell(&lesson.policy, &world->host, NULL, &world->err);
+    struct result result = {.trace = parse_uses(world, uses), .ledger = ledger};
+    assert_int_equal(proposal_make(&proposal, &world->policy, &world->host, &result, &world->err),
+                     0);
+    OWNED_JSON json_t *document =
+        policy_to_document(&proposal.policy, &world->host, NULL, &world->err);
     assert_int_equal(json_object_del(document, "version"), 0);
     OWNED_MEMORY char *text = json_dumps(document, JSON_COMPACT);
     text_append(outcome.policy, sizeof(outcome.policy), "%s", text);
     for (char *quote; (quote = strchr(outcome.policy, '"'));)
         *quote = '\'';
-    for (size_t i = 0; i < lesson.wish_count; i++)
+    for (size_t i = 0; i < proposal.refusal_count; i++)
         text_append(outcome.refused, sizeof(outcome.refused), "%s%s", i ? " " : "",
-                    lesson.wishes[i].target);
+                    proposal.refusals[i].target);
     return outcome;
 }
 
@@ -188,7 +189,7 @@ TEST(what_path_finds_becomes_toolchains)
 
 TEST(hosts_become_rules_unless_local_or_denied)
 {
-    static const struct ledger LEDGER = {
+    static struct ledger denied = {
         7,
         .denials = {{"b.test:443", "--allow-host b.test"},
                     {"b.test", "--allow-host b.test"},
@@ -198,7 +199,7 @@ TEST(hosts_become_rules_unless_local_or_denied)
                     {"*.c.test:80", "--allow-host *.c.test"},
                     {"d.test:80", "drop --deny-host d.test"}},
     };
-    struct outcome outcome = learn(world_new(), "", "", &LEDGER);
+    struct outcome outcome = learn(world_new(), "", "", &denied);
 
     assert_string_equal(outcome.policy, "{'network':{'allow':['a.test:8080','b.test']}}");
     assert_string_equal(outcome.refused, "169.254.169.254:80 localhost:22 *.c.test:80 d.test:80");
@@ -232,7 +233,7 @@ TEST(no_walk_through_links_and_dots_exposes_a_secret)
     size_t granting = 0;
 
     for (int round = 0; round < 100; round++) {
-        SCOPED(lesson_release) struct lesson lesson = {0};
+        SCOPED(proposal_release) struct proposal proposal = {0};
         SCOPED(plan_release) struct plan plan = {0};
         struct world *world = world_new();
         char uses[4096] = "";
@@ -245,11 +246,11 @@ TEST(no_walk_through_links_and_dots_exposes_a_secret)
             text_append(uses, sizeof(uses), " ");
         }
         assert_planned(world, "");
-        struct evidence evidence = {.trace = parse_uses(world, uses)};
-        assert_false(lesson_draw(&lesson, &world->policy, &world->host, &evidence, &world->err));
-        assert_false(plan_make(&plan, &lesson.policy, &world->host, &world->err));
+        struct result result = {.trace = parse_uses(world, uses)};
+        assert_false(proposal_make(&proposal, &world->policy, &world->host, &result, &world->err));
+        assert_false(plan_make(&plan, &proposal.policy, &world->host, &world->err));
         assert_int_equal(plan_find_mount(&plan, "/home/me/.ssh/id")->kind, ENTRY_TMPFS);
-        granting += lesson.policy.read.count + lesson.policy.write.count > 0;
+        granting += proposal.policy.read.count + proposal.policy.write.count > 0;
     }
     assert_true(granting > 50);
 }

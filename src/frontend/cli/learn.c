@@ -2,9 +2,8 @@
 
 #include "base/text.h"
 #include "frontend/cli/invocation.h"
-#include "tools/learn/lesson.h"
 #include "tools/learn/output.h"
-#include "tools/learn/spell.h"
+#include "tools/learn/proposal.h"
 #include "tools/learn/trial.h"
 
 #include <fcntl.h>
@@ -17,7 +16,7 @@ struct learning {
     struct session session; /* its policy is the trial's */
     struct policy own;
     struct output output;
-    struct lesson lesson;
+    struct proposal proposal;
     json_t *document;
     bool home_was_read_only;
 };
@@ -25,7 +24,7 @@ struct learning {
 static void learning_release(struct learning *learning)
 {
     json_decref(learning->document);
-    lesson_release(&learning->lesson);
+    proposal_release(&learning->proposal);
     session_release(&learning->session);
     policy_release(&learning->own);
 }
@@ -124,7 +123,7 @@ static int run_trial(struct learning *learning, char **argv)
 }
 
 /* While stdout is kept for the policy, the command's goes to stderr. */
-static int run_apart(struct learning *learning, char **argv)
+static int run_with_stdout_aside(struct learning *learning, char **argv)
 {
     struct error *err = &learning->session.result.error;
 
@@ -141,14 +140,13 @@ static int run_apart(struct learning *learning, char **argv)
 static int write_policy(struct learning *learning, struct error *err)
 {
     const struct session *session = &learning->session;
-    const struct result *result = &session->result;
     const struct output *output = &learning->output;
-    struct evidence evidence = {result->trace, result->changes, result->ledger};
 
-    if (lesson_draw(&learning->lesson, &learning->own, &session->host, &evidence, err) < 0)
+    if (proposal_make(&learning->proposal, &learning->own, &session->host, &session->result, err) <
+        0)
         return -1;
-    learning->document =
-        policy_spell(&learning->lesson.policy, &session->host, output->place.directory, err);
+    learning->document = policy_to_document(&learning->proposal.policy, &session->host,
+                                            output->place.directory, err);
     if (!learning->document)
         return -1;
     if (session->arguments.json && output->fd == STDOUT_FILENO)
@@ -162,16 +160,16 @@ static bool may_be_incomplete(const struct result *result)
            result_count_omitted_denials(result) > 0;
 }
 
-static json_t *wishes_to_json(const struct lesson *lesson)
+static json_t *refusals_to_json(const struct proposal *proposal)
 {
     OWNED_JSON json_t *list = json_array();
 
-    for (size_t i = 0; i < lesson->wish_count; i++) {
-        const struct refused_wish *wish = &lesson->wishes[i];
-        json_t *object =
-            json_pack("{ss so}", "kind", wish->kind, "reason", json_lossy_string(wish->reason));
+    for (size_t i = 0; i < proposal->refusal_count; i++) {
+        const struct refusal *refusal = &proposal->refusals[i];
+        json_t *object = json_pack("{ss so}", "kind", refusal->kind, "reason",
+                                   json_lossy_string(refusal->reason));
         if (json_array_append_new(list, object) < 0 ||
-            json_set_bytes(object, "target", wish->target, strlen(wish->target)) < 0)
+            json_set_bytes(object, "target", refusal->target, strlen(refusal->target)) < 0)
             return NULL;
     }
     return json_incref(list);
@@ -184,8 +182,8 @@ static int print_json(const struct learning *learning)
     OWNED_JSON json_t *object = json_pack("{sO? sb so sI so}",
         "policy", learning->document,
         "incomplete", may_be_incomplete(result),
-        "refused", wishes_to_json(&learning->lesson),
-        "refused_omitted", (json_int_t)learning->lesson.wishes_omitted,
+        "refused", refusals_to_json(&learning->proposal),
+        "refused_omitted", (json_int_t)learning->proposal.refusals_omitted,
         "result", result_to_json(result, true));
     /* clang-format on */
     int status = cli_finish_output(json_print_line(stdout, object) < 0);
@@ -195,17 +193,17 @@ static int print_json(const struct learning *learning)
 
 static void print_advice(const struct learning *learning)
 {
-    const struct lesson *lesson = &learning->lesson;
+    const struct proposal *proposal = &learning->proposal;
 
-    for (size_t i = 0; i < lesson->wish_count; i++) {
-        fprintf(stderr, "pinfold: refused wish: %s ", lesson->wishes[i].kind);
-        print_escaped(stderr, lesson->wishes[i].target);
+    for (size_t i = 0; i < proposal->refusal_count; i++) {
+        fprintf(stderr, "pinfold: refused wish: %s ", proposal->refusals[i].kind);
+        print_escaped(stderr, proposal->refusals[i].target);
         fputs(" (", stderr);
-        print_escaped(stderr, lesson->wishes[i].reason);
+        print_escaped(stderr, proposal->refusals[i].reason);
         fputs(")\n", stderr);
     }
-    if (lesson->wishes_omitted > 0)
-        fprintf(stderr, "pinfold: and %zu more refused attempts\n", lesson->wishes_omitted);
+    if (proposal->refusals_omitted > 0)
+        fprintf(stderr, "pinfold: and %zu more refused attempts\n", proposal->refusals_omitted);
     if (learning->home_was_read_only)
         fputs("pinfold: the home directory could not be overlaid, so it was read-only\n", stderr);
     if (may_be_incomplete(&learning->session.result))
@@ -228,7 +226,7 @@ int learn_main(int argc, char **argv)
     if (!failed && session->arguments.help)
         return print_help();
     session->orders.capture = session->arguments.json;
-    if (failed || prepare(&learning) < 0 || run_apart(&learning, argv) < 0)
+    if (failed || prepare(&learning) < 0 || run_with_stdout_aside(&learning, argv) < 0)
         result_fail(result);
     bool has_run = result->enforced && result->error.code != E_COMMAND_NOT_FOUND &&
                    result->error.code != E_COMMAND_NOT_EXECUTABLE;

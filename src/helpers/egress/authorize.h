@@ -1,7 +1,7 @@
 /* Every decision of the broker: what may be reached, and the record of what may not. No I/O. */
 #pragma once
 
-#include "helpers/egress/address_guard.h"
+#include "base/net/address_guard.h"
 #include "helpers/report.h"
 
 #define MAX_STAND_INS 8192

@@ -1,8 +1,8 @@
 /* The hosts that the command asked for, as rules. */
 #include "tools/learn/learner.h"
 
+#include "base/net/address_guard.h"
 #include "base/text.h"
-#include "helpers/egress/address_guard.h"
 #include "policy/options.h"
 
 static bool is_never_own(const struct address *address, void *context)
@@ -20,32 +20,33 @@ static bool is_local(const struct target *target, const struct network *network)
            !guard_passes(&target->address, &network->addresses, is_never_own, NULL);
 }
 
-static int sift_denial(struct learner *learner, const struct denial *denial, struct strings *rules)
+static int classify_denial(struct learner *learner, const struct denial *denial,
+                           struct strings *rules)
 {
     struct target target = {0};
 
     if (!text_starts_with(denial->hint, "--allow-host "))
-        return learner_refuse_host(learner, denial->target, denial->hint);
+        return learner_refuse(learner, "network", denial->target, denial->hint);
     if (target_parse(&target, span_of(denial->target)) < 0)
-        return learner_refuse_host(learner, denial->target, "no rule can name it");
-    if (is_local(&target, &learner->lesson->policy.network))
-        return learner_refuse_host(learner, denial->target, "a local or private address");
+        return learner_refuse(learner, "network", denial->target, "no rule can name it");
+    if (is_local(&target, &learner->proposal->policy.network))
+        return learner_refuse(learner, "network", denial->target, "a local or private address");
     if (target.port == 80 || target.port == 443)
         target.port = 0;
-    return learner_keep(learner, rules, target_format(&target).text);
+    return learner_add(learner, rules, target_format(&target).text);
 }
 
 int learn_hosts(struct learner *learner)
 {
-    const struct ledger *ledger = learner->evidence->ledger;
+    const struct ledger *ledger = learner->trial->ledger;
     struct strings rules = {0};
 
     for (size_t i = 0; ledger && i < ledger->count; i++)
-        if (sift_denial(learner, &ledger->denials[i], &rules) < 0)
+        if (classify_denial(learner, &ledger->denials[i], &rules) < 0)
             return -1;
     paths_sort_unique(&rules);
     for (size_t i = 0; i < rules.count; i++)
-        if (option_set(&learner->lesson->policy, option_by_key("network.allow"), rules.items[i],
+        if (option_set(&learner->proposal->policy, option_by_key("network.allow"), rules.items[i],
                        BASE_CALLER, learner->err) < 0)
             return -1;
     return 0;

@@ -6,48 +6,37 @@
 
 #include <string.h>
 
-int learner_keep(struct learner *learner, struct strings *list, const char *path)
+int learner_add(struct learner *learner, struct strings *list, const char *path)
 {
-    if (list->count > 0 && strcmp(list->items[list->count - 1], path) == 0)
+    if (path && list->count > 0 && strcmp(list->items[list->count - 1], path) == 0)
         return 0;
-    if (strings_add(list, learner->arena, arena_copy(learner->arena, path)) < 0)
+    if (!path || strings_add(list, learner->arena, arena_copy(learner->arena, path)) < 0)
         return fail_memory(learner->err);
     return 0;
 }
 
-static int add_wish(struct learner *learner, struct refused_wish wish)
-{
-    struct lesson *lesson = learner->lesson;
-    struct arena *arena = &lesson->policy.arena;
-
-    for (size_t i = 0; i < lesson->wish_count; i++)
-        if (strcmp(lesson->wishes[i].kind, wish.kind) == 0 &&
-            strcmp(lesson->wishes[i].target, wish.target) == 0)
-            return 0;
-    if (lesson->wish_count == LESSON_MAX_WISHES) {
-        lesson->wishes_omitted++;
-        return 0;
-    }
-    struct refused_wish *wishes =
-        arena_extend(arena, lesson->wishes, lesson->wish_count, sizeof(wish));
-    wish.target = arena_copy(arena, wish.target);
-    wish.reason = arena_copy(arena, wish.reason);
-    if (!wishes || !wish.target || !wish.reason)
-        return fail_memory(learner->err);
-    wishes[lesson->wish_count++] = wish;
-    lesson->wishes = wishes;
-    return 0;
-}
-
-int learner_refuse(struct learner *learner, enum sighting_kind kind, const char *target,
+int learner_refuse(struct learner *learner, const char *kind, const char *target,
                    const char *reason)
 {
-    return add_wish(learner, (struct refused_wish){sighting_kind_name(kind), target, reason});
-}
+    struct proposal *proposal = learner->proposal;
+    struct arena *arena = &proposal->policy.arena;
 
-int learner_refuse_host(struct learner *learner, const char *target, const char *reason)
-{
-    return add_wish(learner, (struct refused_wish){"network", target, reason});
+    for (size_t i = 0; i < proposal->refusal_count; i++)
+        if (strcmp(proposal->refusals[i].kind, kind) == 0 &&
+            strcmp(proposal->refusals[i].target, target) == 0)
+            return 0;
+    if (proposal->refusal_count == PROPOSAL_MAX_REFUSALS) {
+        proposal->refusals_omitted++;
+        return 0;
+    }
+    struct refusal refusal = {kind, arena_copy(arena, target), arena_copy(arena, reason)};
+    struct refusal *refusals =
+        arena_extend(arena, proposal->refusals, proposal->refusal_count, sizeof(refusal));
+    if (!refusals || !refusal.target || !refusal.reason)
+        return fail_memory(learner->err);
+    refusals[proposal->refusal_count++] = refusal;
+    proposal->refusals = refusals;
+    return 0;
 }
 
 const char *learner_below_home(const struct learner *learner, const char *path)
@@ -72,6 +61,14 @@ bool plan_shows_host_at(const struct plan *plan, const char *path)
     const struct entry *mount = plan_find_mount(plan, path);
 
     return mount && entry_shows_host(mount);
+}
+
+const char *paths_find_within(const struct strings *paths, const char *tree)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        if (path_within(paths->items[i], tree))
+            return paths->items[i];
+    return NULL;
 }
 
 void paths_sort_unique(struct strings *paths)

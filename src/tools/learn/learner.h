@@ -1,13 +1,13 @@
-/* The state and the steps of drawing a lesson. Private to src/tools/learn. */
+/* The state and the steps of making a proposal. Private to src/tools/learn. */
 #pragma once
 
-#include "tools/learn/lesson.h"
+#include "tools/learn/proposal.h"
 
 struct learner {
-    struct lesson *lesson;
+    struct proposal *proposal;
     struct arena *arena;
     const struct host *host;
-    const struct evidence *evidence;
+    const struct result *trial;
     struct error *err;
 
     const struct plan *base;  /* what the command has without any new grant */
@@ -17,7 +17,7 @@ struct learner {
     /* All paths from here on are clean, and free of links but for their last name. */
     struct strings homes;
     struct strings secrets;
-    struct strings search_path; /* the caller's */
+    struct strings search_path; /* the caller's; reduced */
 
     /* What the command needed. */
     struct strings files;
@@ -37,26 +37,28 @@ struct directory {
 };
 
 /* learner.c: what the steps share. */
-int learner_keep(struct learner *learner, struct strings *list, const char *path) MUST_CHECK;
-int learner_refuse(struct learner *learner, enum sighting_kind kind, const char *target,
+/* Copies `path`, and takes NULL for memory having run out. */
+int learner_add(struct learner *learner, struct strings *list, const char *path) MUST_CHECK;
+int learner_refuse(struct learner *learner, const char *kind, const char *target,
                    const char *reason) MUST_CHECK;
-int learner_refuse_host(struct learner *learner, const char *target, const char *reason) MUST_CHECK;
 /* The part of `path` below a home directory, or NULL. */
 const char *learner_below_home(const struct learner *learner, const char *path);
 /* Takes a `struct directory`. */
 bool directory_has(const void *directory, const char *name);
 bool plan_shows_host_at(const struct plan *plan, const char *path);
+/* The first of `paths` that lies within `tree`, or NULL. */
+const char *paths_find_within(const struct strings *paths, const char *tree);
 void paths_sort_unique(struct strings *paths);
 
-/* bounds.c: what is never proposed. Each gives the reason, or NULL. */
-const char *bounds_why_secret(const struct learner *learner, const char *path);
-const char *bounds_why_not_read(const struct learner *learner, const char *path);
-const char *bounds_why_not_write(const struct learner *learner, const char *path);
+/* exclusions.c: what is never proposed. Each gives the reason, or NULL. */
+const char *learner_why_secret(const struct learner *learner, const char *path);
+const char *learner_why_not_read(const struct learner *learner, const char *path);
+const char *learner_why_not_write(const struct learner *learner, const char *path);
 
-/* The steps, in the order in which lesson_draw takes them. */
-int learn_bounds(struct learner *learner) MUST_CHECK;     /* bounds.c */
-int learn_toolchains(struct learner *learner) MUST_CHECK; /* sift.c */
-int learn_needs(struct learner *learner) MUST_CHECK;      /* sift.c */
+/* The steps, in the order in which proposal_make takes them. */
+int learn_exclusions(struct learner *learner) MUST_CHECK; /* exclusions.c */
+int learn_toolchains(struct learner *learner) MUST_CHECK; /* classify.c */
+int learn_needs(struct learner *learner) MUST_CHECK;      /* classify.c */
 int learn_roots(struct learner *learner) MUST_CHECK;      /* roots.c */
-int learn_ways(struct learner *learner) MUST_CHECK;       /* ways.c */
+int learn_links(struct learner *learner) MUST_CHECK;      /* links.c */
 int learn_hosts(struct learner *learner) MUST_CHECK;      /* hosts.c */

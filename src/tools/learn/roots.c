@@ -4,33 +4,28 @@
 #include "base/path.h"
 #include "base/path_set.h"
 #include "base/text.h"
+#include "workspace/protected_names.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 /* A directory with both names of a row is one whole: a venv, conda, a repository, a prefix. */
-static const char *const MARKS[][2] = {
+static const char *const ROOT_MARKERS[][2] = {
     {"pyvenv.cfg"}, {"conda-meta"}, {".git"}, {"bin", "lib"}, {"include", "lib"},
 };
 
 /* Each directory in these belongs to one program. */
-static const char *const SHELVES[] = {"/etc", "/opt"};
-static const char *const SHELVES_IN_HOME[] = {".config", ".local/share"};
+static const char *const PARENTS[] = {"/etc", "/opt", NULL};
+static const char *const PARENTS_IN_HOME[] = {".config", ".local/share", NULL};
 
-static bool is_shelved(const struct learner *learner, const char *directory)
+static bool belongs_to_one_program(const struct learner *learner, const char *directory)
 {
     char parent[PATH_MAX] = "";
 
     text_append(parent, sizeof(parent), "%s", directory);
     path_cut_name(parent);
     const char *in_home = learner_below_home(learner, parent);
-    for (size_t i = 0; i < COUNT_OF(SHELVES); i++)
-        if (strcmp(parent, SHELVES[i]) == 0)
-            return true;
-    for (size_t i = 0; in_home && i < COUNT_OF(SHELVES_IN_HOME); i++)
-        if (strcmp(in_home, SHELVES_IN_HOME[i]) == 0)
-            return true;
-    return false;
+    return names_contain(PARENTS, parent) || (in_home && names_contain(PARENTS_IN_HOME, in_home));
 }
 
 static bool is_root(const struct learner *learner, const char *directory)
@@ -40,47 +35,40 @@ static bool is_root(const struct learner *learner, const char *directory)
     /* Packages find each other through the outermost. */
     if (strstr(directory, "/node_modules/"))
         return false;
-    for (size_t i = 0; i < COUNT_OF(MARKS); i++)
-        if (directory_has(&candidate, MARKS[i][0]) &&
-            (!MARKS[i][1] || directory_has(&candidate, MARKS[i][1])))
+    for (size_t i = 0; i < COUNT_OF(ROOT_MARKERS); i++)
+        if (directory_has(&candidate, ROOT_MARKERS[i][0]) &&
+            (!ROOT_MARKERS[i][1] || directory_has(&candidate, ROOT_MARKERS[i][1])))
             return true;
-    return strcmp(path_name(directory), "node_modules") == 0 || is_shelved(learner, directory);
+    return strcmp(path_name(directory), "node_modules") == 0 ||
+           belongs_to_one_program(learner, directory);
 }
 
-/* Cuts `directory` back to the innermost root that may be proposed, if there is one. */
-static bool climb_to_root(const struct learner *learner, char *directory)
+/* Finds the innermost root at or above `directory` that may be proposed. */
+static bool find_root(const struct learner *learner, const char *directory, char root[PATH_MAX])
 {
-    for (; !bounds_why_not_read(learner, directory); path_cut_name(directory))
-        if (is_root(learner, directory))
+    snprintf(root, PATH_MAX, "%s", directory);
+    for (; !learner_why_not_read(learner, root); path_cut_name(root))
+        if (is_root(learner, root))
             return true;
     return false;
-}
-
-static int add_directory(struct learner *learner, const char *path)
-{
-    char root[PATH_MAX] = "";
-
-    text_append(root, sizeof(root), "%s", path);
-    return learner_keep(learner, &learner->reads, climb_to_root(learner, root) ? root : path);
 }
 
 /* `files` lie in one directory. */
 static int add_files(struct learner *learner, const char *const *files, size_t count)
 {
     char directory[PATH_MAX] = "";
-    char root[PATH_MAX] = "";
+    char root[PATH_MAX];
 
     text_append(directory, sizeof(directory), "%s", files[0]);
     path_cut_name(directory);
-    text_append(root, sizeof(root), "%s", directory);
-    if (climb_to_root(learner, root))
-        return learner_keep(learner, &learner->reads, root);
+    if (find_root(learner, directory, root))
+        return learner_add(learner, &learner->reads, root);
     /* A directory above the workspace holds the user's other projects. */
-    if (count > 1 && !bounds_why_not_read(learner, directory) &&
+    if (count > 1 && !learner_why_not_read(learner, directory) &&
         !path_within(learner->base->workspace, directory))
-        return learner_keep(learner, &learner->reads, directory);
+        return learner_add(learner, &learner->reads, directory);
     for (size_t i = 0; i < count; i++)
-        if (learner_keep(learner, &learner->reads, files[i]) < 0)
+        if (learner_add(learner, &learner->reads, files[i]) < 0)
             return -1;
     return 0;
 }
@@ -116,14 +104,14 @@ static int collapse_files(struct learner *learner)
 }
 
 /* Writes are never widened. */
-static int settle_writes(struct learner *learner)
+static int reduce_writes(struct learner *learner)
 {
     struct strings *reads = &learner->reads;
     size_t kept = 0;
 
     for (size_t i = 0; i < learner->private_writes.count; i++) {
         const char *path = learner->private_writes.items[i];
-        if (path_set_find(reads, path) && learner_keep(learner, &learner->writes, path) < 0)
+        if (path_set_find(reads, path) && learner_add(learner, &learner->writes, path) < 0)
             return -1;
     }
     path_set_reduce(&learner->writes);
@@ -137,11 +125,14 @@ static int settle_writes(struct learner *learner)
 int learn_roots(struct learner *learner)
 {
     paths_sort_unique(&learner->directories);
-    for (size_t i = 0; i < learner->directories.count; i++)
-        if (add_directory(learner, learner->directories.items[i]) < 0)
+    for (size_t i = 0; i < learner->directories.count; i++) {
+        const char *path = learner->directories.items[i];
+        char root[PATH_MAX];
+        if (learner_add(learner, &learner->reads, find_root(learner, path, root) ? root : path) < 0)
             return -1;
+    }
     if (collapse_files(learner) < 0)
         return -1;
     path_set_reduce(&learner->reads);
-    return settle_writes(learner);
+    return reduce_writes(learner);
 }

@@ -1,4 +1,4 @@
-#include "helpers/egress/address_guard.h"
+#include "base/net/address_guard.h"
 
 #include <string.h>
 

@@ -14,20 +14,12 @@ static bool is_granted(const struct learner *learner, const char *path)
            path_set_find(&learner->writes, path);
 }
 
-static const char *find_within(const struct strings *paths, const char *tree)
-{
-    for (size_t i = 0; i < paths->count; i++)
-        if (path_within(paths->items[i], tree))
-            return paths->items[i];
-    return NULL;
-}
-
 static const char *find_grant_within(const struct learner *learner, const char *tree)
 {
-    const char *grant = find_within(&learner->reads, tree);
+    const char *grant = paths_find_within(&learner->reads, tree);
 
-    grant = grant ? grant : find_within(&learner->writes, tree);
-    return grant ? grant : find_within(&learner->aliases, tree);
+    grant = grant ? grant : paths_find_within(&learner->writes, tree);
+    return grant ? grant : paths_find_within(&learner->aliases, tree);
 }
 
 static bool is_there(const struct learner *learner, const char *path)
@@ -39,41 +31,41 @@ static bool is_there(const struct learner *learner, const char *path)
 }
 
 /* `onward` is empty for a link, and "/.." for a detour. */
-static int add_way(struct learner *learner, const char *hop, const char *onward)
+static int add_alias(struct learner *learner, const char *hop, const char *onward)
 {
     SCOPED(arena_release) struct arena arena = {0};
-    const char *way = arena_format(&arena, "%s%s", hop, onward);
+    const char *named = arena_format(&arena, "%s%s", hop, onward);
     const char *workspace = learner->base->workspace;
     struct resolution found;
 
-    if (!way)
+    if (!named)
         return fail_memory(learner->err);
-    if (learner->aliases.count > LESSON_MAX_GRANTS || is_there(learner, hop))
+    if (learner->aliases.count > PROPOSAL_MAX_GRANTS || is_there(learner, hop))
         return 0;
-    if (resolve(learner->host, &arena, way, &found, learner->err) < 0)
+    if (resolve(learner->host, &arena, named, &found, learner->err) < 0)
         return -1;
     if (found.cause)
         return 0;
-    if (is_granted(learner, found.path) && !bounds_why_not_read(learner, found.path))
-        return learner_keep(learner, &learner->aliases, way);
+    if (is_granted(learner, found.path) && !learner_why_not_read(learner, found.path))
+        return learner_add(learner, &learner->aliases, named);
     const char *grant = find_grant_within(learner, found.path);
     if (!grant && path_within(workspace, found.path) && is_granted(learner, workspace))
         grant = workspace;
     if (!grant)
         return 0;
-    const char *alias = arena_format(&arena, "%s/%s", way, path_below(grant, found.path));
-    return alias ? learner_keep(learner, &learner->aliases, alias) : fail_memory(learner->err);
+    return learner_add(learner, &learner->aliases,
+                       arena_format(&arena, "%s/%s", named, path_below(grant, found.path)));
 }
 
-static int add_ways(struct learner *learner, const struct strings *hops, const char *onward)
+static int add_aliases(struct learner *learner, const struct strings *hops, const char *onward)
 {
     for (size_t i = 0; i < hops->count; i++)
-        if (add_way(learner, hops->items[i], onward) < 0)
+        if (add_alias(learner, hops->items[i], onward) < 0)
             return -1;
     return 0;
 }
 
-int learn_ways(struct learner *learner)
+int learn_links(struct learner *learner)
 {
     size_t known;
 
@@ -82,8 +74,8 @@ int learn_ways(struct learner *learner)
     /* A link may lead only to another, which must have its name first. */
     do {
         known = learner->aliases.count;
-        if (add_ways(learner, &learner->links, "") < 0 ||
-            add_ways(learner, &learner->detours, "/..") < 0)
+        if (add_aliases(learner, &learner->links, "") < 0 ||
+            add_aliases(learner, &learner->detours, "/..") < 0)
             return -1;
     } while (learner->aliases.count > known);
     return 0;

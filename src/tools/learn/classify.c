@@ -1,9 +1,11 @@
-/* Sorts the sightings into what the policy supplies already, what is needed and what is refused. */
+/* Sorts the traced paths into what the policy supplies already, what is needed and what is refused.
+ */
 #include "tools/learn/learner.h"
 
 #include "base/path.h"
 #include "base/text.h"
 #include "plan/planner.h"
+#include "workspace/protected_names.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -19,30 +21,22 @@ static const char *const OPTIONAL[] = {
 
 static const char *const OPTIONAL_IN_HOME[] = {
     ".cache", ".ccache", ".config/git", ".gitconfig", ".inputrc", ".lesshst", ".local/state",
-    ".npm", ".wget-hsts",
+    ".npm", ".wget-hsts", NULL,
 };
 
 /* These tools keep whole installations among the caches. */
 static const char *const INSTALLED_IN_CACHE[] = {
-    ".cache/pypoetry/virtualenvs", ".cache/ms-playwright", ".cache/node/corepack",
+    ".cache/pypoetry/virtualenvs", ".cache/ms-playwright", ".cache/node/corepack", NULL,
 };
 /* clang-format on */
 
-/* A sighting, and where the host says that it leads. */
+/* A traced path, and where the host says that it leads. */
 struct use {
     const struct sighting *seen;
     struct resolution found;
     bool writes;
     bool needs_parent; /* to remove or replace the name */
 };
-
-static bool is_within_any(const char *path, const char *const *trees, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (path_within(path, trees[i]))
-            return true;
-    return false;
-}
 
 static bool is_optional(const struct learner *learner, const char *path)
 {
@@ -51,8 +45,8 @@ static bool is_optional(const struct learner *learner, const char *path)
     for (size_t i = 0; i < COUNT_OF(OPTIONAL); i++)
         if (fnmatch(OPTIONAL[i], path, 0) == 0)
             return true;
-    return in_home && is_within_any(in_home, OPTIONAL_IN_HOME, COUNT_OF(OPTIONAL_IN_HOME)) &&
-           !is_within_any(in_home, INSTALLED_IN_CACHE, COUNT_OF(INSTALLED_IN_CACHE));
+    return in_home && names_cover(OPTIONAL_IN_HOME, in_home) &&
+           !names_cover(INSTALLED_IN_CACHE, in_home);
 }
 
 /* By the name too: the host's /etc/resolv.conf or ~/.gitconfig is often a link. */
@@ -66,10 +60,10 @@ static bool is_dispensable(const struct learner *learner, const struct resolutio
 
 static const char *why_secret(const struct learner *learner, const struct resolution *found)
 {
-    const char *why_not = bounds_why_secret(learner, found->wanted);
+    const char *why_not = learner_why_secret(learner, found->wanted);
 
     for (size_t i = 0; i < found->hop_count && !why_not; i++)
-        why_not = bounds_why_secret(learner, found->hops[i].path);
+        why_not = learner_why_secret(learner, found->hops[i].path);
     return why_not;
 }
 
@@ -77,16 +71,15 @@ static int refuse(struct learner *learner, const struct use *use, const char *re
 {
     if (use->seen->kind == USED_LOOK)
         return 0;
-    return learner_refuse(learner, use->writes ? DENIED_WRITE : DENIED_READ, use->found.wanted,
-                          reason);
+    return learner_refuse(learner, use->writes ? "write" : "read", use->found.wanted, reason);
 }
 
-static int keep_way(struct learner *learner, const struct resolution *found)
+static int record_hops(struct learner *learner, const struct resolution *found)
 {
     for (const struct hop *hop = found->hops; hop < found->hops + found->hop_count; hop++)
         if (!plan_shows_host_at(learner->base, hop->path) &&
             plan_shows_host_at(learner->wide, hop->path) &&
-            learner_keep(learner, hop->target ? &learner->links : &learner->detours, hop->path) < 0)
+            learner_add(learner, hop->target ? &learner->links : &learner->detours, hop->path) < 0)
             return -1;
     return 0;
 }
@@ -99,7 +92,7 @@ static bool names_link(const struct learner *learner, const char *named)
     return learner->host->inspect(learner->host, named, &node) == 0 && S_ISLNK(node.mode);
 }
 
-static int sift_read(struct learner *learner, const struct use *use)
+static int classify_read(struct learner *learner, const struct use *use)
 {
     const char *path = use->found.path;
     bool is_directory = S_ISDIR(use->found.node.mode);
@@ -107,17 +100,17 @@ static int sift_read(struct learner *learner, const struct use *use)
     if (use->found.cause ||
         (use->seen->kind == USED_LOOK && (is_directory || names_link(learner, use->seen->target))))
         return 0;
-    const char *why_not = bounds_why_not_read(learner, path);
+    const char *why_not = learner_why_not_read(learner, path);
     if (why_not)
         return refuse(learner, use, why_not);
     /* It is there in every run, and programs list it only to search upwards. */
     if (path_within(learner->base->workspace, path))
         return 0;
-    return learner_keep(learner, is_directory ? &learner->directories : &learner->files, path);
+    return learner_add(learner, is_directory ? &learner->directories : &learner->files, path);
 }
 
 /* What the command made is not on the host, so `found.path` is the directory that it was put in. */
-static int sift_write(struct learner *learner, const struct use *use)
+static int classify_write(struct learner *learner, const struct use *use)
 {
     char path[PATH_MAX] = "";
     bool is_new = resolution_is_missing(&use->found);
@@ -128,10 +121,10 @@ static int sift_write(struct learner *learner, const struct use *use)
     if (use->needs_parent && !is_new)
         path_cut_name(path);
     const char *in_home = learner_below_home(learner, path);
-    const char *why_not = bounds_why_not_write(learner, path);
+    const char *why_not = learner_why_not_write(learner, path);
     if (is_new && in_home && in_home[0] == '.' && !plan_shows_host_at(learner->base, path))
-        return why_not ? 0 : learner_keep(learner, &learner->private_writes, path);
-    return why_not ? refuse(learner, use, why_not) : learner_keep(learner, &learner->writes, path);
+        return why_not ? 0 : learner_add(learner, &learner->private_writes, path);
+    return why_not ? refuse(learner, use, why_not) : learner_add(learner, &learner->writes, path);
 }
 
 static const char *why_not_a_file(const struct resolution *found)
@@ -141,7 +134,7 @@ static const char *why_not_a_file(const struct resolution *found)
     return S_ISCHR(found->node.mode) || S_ISBLK(found->node.mode) ? "a device" : "a socket or pipe";
 }
 
-static int sift_use(struct learner *learner, const struct use *use)
+static int classify_use(struct learner *learner, const struct use *use)
 {
     const char *path = use->found.wanted;
     const struct entry *mount = plan_find_mount(learner->base, path);
@@ -149,7 +142,7 @@ static int sift_use(struct learner *learner, const struct use *use)
     const char *why_not = why_secret(learner, &use->found);
 
     if (is_shown && (!use->writes || mount->writable))
-        return why_not ? 0 : keep_way(learner, &use->found);
+        return why_not ? 0 : record_hops(learner, &use->found);
     if (why_not)
         return refuse(learner, use, why_not);
     if (is_dispensable(learner, &use->found))
@@ -164,24 +157,24 @@ static int sift_use(struct learner *learner, const struct use *use)
                    : 0;
     if (why_not)
         return refuse(learner, use, why_not);
-    if (keep_way(learner, &use->found) < 0)
+    if (record_hops(learner, &use->found) < 0)
         return -1;
-    return use->writes ? sift_write(learner, use) : sift_read(learner, use);
+    return use->writes ? classify_write(learner, use) : classify_read(learner, use);
 }
 
-static int sift(struct learner *learner, const struct sighting *seen, bool needs_parent)
+static int classify(struct learner *learner, const struct sighting *seen, bool needs_parent)
 {
     SCOPED(arena_release) struct arena arena = {0};
     struct use use = {seen, .writes = seen->kind == USED_WRITE || seen->kind == DENIED_WRITE,
                       needs_parent};
 
     if (seen->kind == DENIED_SYSCALL)
-        return learner_refuse(learner, seen->kind, seen->target, seen->hint);
+        return learner_refuse(learner, sighting_kind_name(seen->kind), seen->target, seen->hint);
     if (seen->target[0] != '/')
         return 0;
     if (resolve(learner->host, &arena, seen->target, &use.found, learner->err) < 0)
         return -1;
-    return sift_use(learner, &use);
+    return classify_use(learner, &use);
 }
 
 /* The hint names the directory if the name itself was to be made or removed. */
@@ -195,15 +188,16 @@ static bool hints_at_parent(const struct sighting *seen)
 
 int learn_needs(struct learner *learner)
 {
-    const struct sightings *trace = &learner->evidence->trace;
-    const struct changes *changes = &learner->evidence->changes;
+    const struct sightings *trace = &learner->trial->trace;
+    const struct changes *changes = &learner->trial->changes;
 
     for (size_t i = 0; i < trace->count; i++)
-        if (sift(learner, &trace->items[i], hints_at_parent(&trace->items[i])) < 0)
+        if (classify(learner, &trace->items[i], hints_at_parent(&trace->items[i])) < 0)
             return -1;
     for (size_t i = 0; i < changes->count; i++)
         if (changes->items[i].kind == CHANGE_DELETED &&
-            sift(learner, &(struct sighting){USED_WRITE, 1, changes->items[i].path, ""}, true) < 0)
+            classify(learner, &(struct sighting){USED_WRITE, 1, changes->items[i].path, ""}, true) <
+                0)
             return -1;
     return 0;
 }
@@ -238,8 +232,8 @@ static bool needs_toolchains(const struct learner *learner, const char *named,
 
 int learn_toolchains(struct learner *learner)
 {
-    const struct sightings *trace = &learner->evidence->trace;
-    bool *toolchains = &learner->lesson->policy.toolchains;
+    const struct sightings *trace = &learner->trial->trace;
+    bool *toolchains = &learner->proposal->policy.toolchains;
 
     for (const struct sighting *seen = trace->items;
          seen < trace->items + trace->count && !*toolchains; seen++) {

@@ -1,4 +1,5 @@
-#include "tools/learn/spell.h"
+/* A policy as the file that would say it. */
+#include "tools/learn/proposal.h"
 
 #include "base/base64.h"
 #include "base/path.h"
@@ -12,7 +13,7 @@
 
 /* Functions that return JSON or text give NULL when memory runs out, and take NULL for that. */
 
-static json_t *spell_bytes(const char *text)
+static json_t *format_bytes(const char *text)
 {
     json_t *string = json_string(text);
 
@@ -42,27 +43,31 @@ static const char *shorten(struct planner *planner, const struct policy_path *pa
     return arena_format(planner->arena, "~%s", absolute + strlen(home));
 }
 
-static const char *spell_path(struct planner *planner, const struct policy_path *path)
+static const char *format_path(struct planner *planner, const struct policy_path *path)
 {
     return shorten(planner, path, planner->policy->scratch ? NULL : planner->plan->workspace);
 }
 
-/* In the largest unit that divides it. */
-static json_t *spell_amount(uint64_t amount, bool is_time)
+/* A time or a size is in the largest unit that divides it. */
+static json_t *format_amount(enum option_type type, uint64_t amount)
 {
     static const struct unit {
         const char *name;
         uint64_t factor;
     } TIMES[] = {{"h", 3600000}, {"m", 60000}, {"s", 1000}, {"ms", 1}},
       SIZES[] = {{"G", 1 << 30}, {"M", 1 << 20}, {"K", 1 << 10}, {"", 1}};
-    const struct unit *unit = is_time ? TIMES : SIZES;
+    const struct unit *unit = type == OPTION_SIZE_LIMIT ? SIZES : TIMES;
 
+    if (type == OPTION_COUNT_LIMIT)
+        return json_integer((json_int_t)amount);
+    if (type == OPTION_CPU_LIMIT)
+        return json_real((double)amount / 1000);
     while (unit->factor > 1 && (amount == 0 || amount % unit->factor != 0))
         unit++;
     return json_sprintf("%" PRIu64 "%s", amount / unit->factor, unit->name);
 }
 
-static json_t *spell_range(const struct address_range *range)
+static json_t *format_range(const struct address_range *range)
 {
     bool is_ipv4 = address_is_ipv4(&range->base);
 
@@ -90,41 +95,42 @@ static size_t count_items(enum option_type type, const void *list)
     }
 }
 
-static json_t *spell_item(struct planner *planner, enum option_type type, const void *list,
-                          size_t i)
+static json_t *format_item(struct planner *planner, enum option_type type, const void *list,
+                           size_t i)
 {
     switch (type) {
     case OPTION_PATHS:
-        return spell_bytes(spell_path(planner, &((const struct policy_paths *)list)->items[i]));
+        return format_bytes(format_path(planner, &((const struct policy_paths *)list)->items[i]));
     case OPTION_HASHES: {
         const struct verification *item = &((const struct verifications *)list)->items[i];
-        const char *path = spell_path(planner, &item->path);
-        return spell_bytes(path ? arena_format(planner->arena, "%s=%s", path, item->sha256) : NULL);
+        const char *path = format_path(planner, &item->path);
+        return format_bytes(path ? arena_format(planner->arena, "%s=%s", path, item->sha256)
+                                 : NULL);
     }
     case OPTION_HOSTS:
         return json_string(host_rule_format(&((const struct host_rules *)list)->items[i]).text);
     case OPTION_RANGES:
-        return spell_range(&((const struct address_ranges *)list)->items[i]);
+        return format_range(&((const struct address_ranges *)list)->items[i]);
     case OPTION_PORTS: {
         const struct publication *item = &((const struct publications *)list)->items[i];
         return json_sprintf("%u:%u", item->host_port, item->port);
     }
     default:
-        return spell_bytes(((const struct strings *)list)->items[i]);
+        return format_bytes(((const struct strings *)list)->items[i]);
     }
 }
 
-static json_t *spell_list(struct planner *planner, enum option_type type, const void *list)
+static json_t *format_list(struct planner *planner, enum option_type type, const void *list)
 {
     OWNED_JSON json_t *items = json_array();
 
     for (size_t i = 0; i < count_items(type, list); i++)
-        if (json_array_append_new(items, spell_item(planner, type, list, i)) < 0)
+        if (json_array_append_new(items, format_item(planner, type, list, i)) < 0)
             return NULL;
     return count_items(type, list) > 0 ? json_incref(items) : json_null();
 }
 
-static json_t *spell_settings(struct planner *planner, const struct strings *settings)
+static json_t *format_settings(struct planner *planner, const struct strings *settings)
 {
     OWNED_JSON json_t *object = json_object();
 
@@ -133,25 +139,14 @@ static json_t *spell_settings(struct planner *planner, const struct strings *set
         const char *name = strsep(&value, "=");
         if (value)
             text_redact(value, &planner->plan->secrets);
-        if (json_object_set_new(object, name, spell_bytes(value)) < 0)
+        if (json_object_set_new(object, name, format_bytes(value)) < 0)
             return NULL;
     }
     return settings->count > 0 ? json_incref(object) : json_null();
 }
 
-static json_t *spell_number(enum option_type type, uint64_t amount, uint64_t usual)
-{
-    if (amount == usual)
-        return json_null();
-    if (type == OPTION_COUNT_LIMIT)
-        return json_integer((json_int_t)amount);
-    if (type == OPTION_CPU_LIMIT)
-        return json_real((double)amount / 1000);
-    return spell_amount(amount, type != OPTION_SIZE_LIMIT);
-}
-
 /* JSON's null if the setting is as it is by default. */
-static json_t *spell_option(struct planner *planner, const struct option_spec *option)
+static json_t *format_option(struct planner *planner, const struct option_spec *option)
 {
     struct policy defaults;
     const void *value = (const char *)planner->policy + option->offset;
@@ -164,7 +159,7 @@ static json_t *spell_option(struct planner *planner, const struct option_spec *o
         return *(const bool *)value == *(const bool *)usual ? json_null()
                                                             : json_boolean(*(const bool *)value);
     case OPTION_PATH:
-        return ((const struct policy_path *)value)->text ? spell_bytes(spell_path(planner, value))
+        return ((const struct policy_path *)value)->text ? format_bytes(format_path(planner, value))
                                                          : json_null();
     case OPTION_USER:
         return json_lossy_string(planner->policy->user);
@@ -173,13 +168,15 @@ static json_t *spell_option(struct planner *planner, const struct option_spec *o
                    ? json_null()
                    : json_string(backend_name(planner->policy->backend));
     case OPTION_SETTINGS:
-        return spell_settings(planner, value);
+        return format_settings(planner, value);
     case OPTION_TIME:
     case OPTION_TIME_LIMIT:
     case OPTION_COUNT_LIMIT:
     case OPTION_CPU_LIMIT:
     case OPTION_SIZE_LIMIT:
-        return spell_number(option->type, *(const uint64_t *)value, *(const uint64_t *)usual);
+        return *(const uint64_t *)value == *(const uint64_t *)usual
+                   ? json_null()
+                   : format_amount(option->type, *(const uint64_t *)value);
     case OPTION_PATHS:
     case OPTION_HASHES:
     case OPTION_NAMES:
@@ -189,16 +186,16 @@ static json_t *spell_option(struct planner *planner, const struct option_spec *o
     case OPTION_PORTS:
         break;
     }
-    return spell_list(planner, option->type, value);
+    return format_list(planner, option->type, value);
 }
 
-static json_t *spell_workspace(struct planner *planner, const char *directory)
+static json_t *format_workspace(struct planner *planner, const char *directory)
 {
     struct policy_path real = {planner->plan->workspace, BASE_CALLER};
 
     if (planner->policy->scratch || !planner->policy->workspace.text)
         return json_null();
-    return spell_bytes(shorten(planner, &real, directory));
+    return format_bytes(shorten(planner, &real, directory));
 }
 
 /* Takes over `value`. */
@@ -233,8 +230,8 @@ static int read_back(const json_t *document, const struct host *host, const char
     return plan_make(&plan, &policy, host, err) < 0 ? fail_context(err, "the learned policy") : 0;
 }
 
-json_t *policy_spell(const struct policy *policy, const struct host *host, const char *directory,
-                     struct error *err)
+json_t *policy_to_document(const struct policy *policy, const struct host *host,
+                           const char *directory, struct error *err)
 {
     SCOPED(plan_release) struct plan plan = {0};
     struct planner planner = {&plan, &plan.arena, policy, host, .err = err};
@@ -245,8 +242,8 @@ json_t *policy_spell(const struct policy *policy, const struct host *host, const
     for (const struct option_spec *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
         bool is_workspace = option->offset == offsetof(struct policy, workspace);
         if (option->key && put(document, option->key,
-                               is_workspace ? spell_workspace(&planner, directory)
-                                            : spell_option(&planner, option)) < 0) {
+                               is_workspace ? format_workspace(&planner, directory)
+                                            : format_option(&planner, option)) < 0) {
             error_set(err, E_REPORT_FAILED, "cannot put \"%s\" into a policy file", option->key);
             return NULL;
         }

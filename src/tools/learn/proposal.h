@@ -1,0 +1,37 @@
+/*
+ * From what a command touched to a policy for it. The command chose all of the evidence, so only
+ * what the host itself confirms is proposed. Nothing here changes the host.
+ */
+#pragma once
+
+#include "plan/plan.h"
+#include "runtime/result.h"
+
+#define PROPOSAL_MAX_GRANTS 1000
+#define PROPOSAL_MAX_REFUSALS 200
+
+/* Something that the command wanted, and that is not proposed. */
+struct refusal {
+    const char *kind; /* as a denial's */
+    const char *target;
+    const char *reason;
+};
+
+struct proposal {
+    struct policy policy; /* the user's with what was learned; its arena holds the refusals too */
+    struct refusal *refusals;
+    size_t refusal_count;
+    size_t refusals_omitted;
+};
+
+/* `proposal` starts zeroed, and must be released whatever the outcome. `own` must outlive it. */
+int proposal_make(struct proposal *proposal, const struct policy *own, const struct host *host,
+                  const struct result *trial, struct error *err) MUST_CHECK;
+void proposal_release(struct proposal *proposal);
+
+/*
+ * A policy as a file would say it (format.c), read back and planned; NULL on failure. `directory`
+ * is where the file will lie, free of links; or NULL if that is unknown.
+ */
+json_t *policy_to_document(const struct policy *policy, const struct host *host,
+                           const char *directory, struct error *err) MUST_CHECK;
