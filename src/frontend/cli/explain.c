@@ -7,10 +7,11 @@
 
 #define WIDTH 78
 
-static void print_wrapped(const char *text)
+static void print_section(const char *title, const char *text, const char *end)
 {
     size_t column = 0;
 
+    puts(title);
     while (*text) {
         size_t length = strcspn(text, " ");
         if (column > 0 && column + 1 + length > WIDTH) {
@@ -20,31 +21,16 @@ static void print_wrapped(const char *text)
         column += (size_t)printf("%s%.*s", column ? " " : "  ", (int)length, text);
         text += length + strspn(text + length, " ");
     }
-    putchar('\n');
-}
-
-static void print_section(const char *title, const char *text)
-{
-    printf("%s\n", title);
-    print_wrapped(text);
-    putchar('\n');
+    fputs(end, stdout);
 }
 
 static void print_code(const struct code_info *info)
 {
-    print_section(info->name, info->meaning);
-    print_section("What triggers it", info->trigger);
-    print_section("Where people meet it", info->where);
-    print_section("What to do", info->remedy);
+    print_section(info->name, info->meaning, "\n\n");
+    print_section("What triggers it", info->trigger, "\n\n");
+    print_section("Where people meet it", info->where, "\n\n");
+    print_section("What to do", info->remedy, "\n\n");
     printf("Before\n  %s\nAfter\n  %s\n", info->before, info->after);
-}
-
-static void print_list(void)
-{
-    for (enum error_code code = E_NONE + 1; code < ERROR_CODE_COUNT; code++) {
-        puts(code_info(code)->name);
-        print_wrapped(code_info(code)->meaning);
-    }
 }
 
 static json_t *code_to_json(const struct code_info *info)
@@ -111,6 +97,7 @@ int explain_main(int argc, char **argv)
     if (name)
         print_code(code_info(code));
     else
-        print_list();
+        for (code = E_NONE + 1; code < ERROR_CODE_COUNT; code++)
+            print_section(code_info(code)->name, code_info(code)->meaning, "\n");
     return cli_finish_output(false);
 }

@@ -1,8 +1,6 @@
 /* Building a tool call. What its values mean is for `pinfold tool` to check. */
 #include "frontend/lib/request.h"
 
-#include <stdlib.h>
-
 /* Takes `value`. */
 static int set(struct pinfold_call *call, const char *key, json_t *value)
 {
@@ -15,7 +13,7 @@ static int set(struct pinfold_call *call, const char *key, json_t *value)
     return 0;
 }
 
-/* Takes only NULL amiss: left out of the document, it might widen the call. */
+/* Refuses only NULL: a value that is left out of the document might widen the call. */
 static int require(struct pinfold_call *call, const void *value, const char *what)
 {
     if (pinfold_call_get_error(call))
@@ -32,35 +30,23 @@ static int append(struct pinfold_call *call, const char *key, const char *text)
     return 0;
 }
 
-static int describe(struct pinfold_call *call, const char *const *argv, const char *staging_root)
+struct pinfold_call *pinfold_call_new(const char *const *argv, const char *staging_root)
 {
+    struct pinfold_call *call = request_new();
+
     if (require(call, argv, "the command") < 0 ||
         require(call, staging_root, "the staging root") < 0 ||
         set(call, "staging_root", request_bytes(staging_root)) < 0 ||
         set(call, "sources", json_array()) < 0 || set(call, "command", json_array()) < 0)
-        return -1;
-    for (; *argv; argv++)
-        if (append(call, "command", *argv) < 0)
-            return -1;
-    return 0;
-}
-
-struct pinfold_call *pinfold_call_new(const char *const *argv, const char *staging_root)
-{
-    struct pinfold_call *call = calloc(1, sizeof(*call));
-
-    if (call) {
-        request_init(&call->request);
-        (void)describe(call, argv, staging_root);
-    }
+        return call;
+    while (*argv && append(call, "command", *argv) == 0)
+        argv++;
     return call;
 }
 
 void pinfold_call_free(struct pinfold_call *call)
 {
-    if (call)
-        request_release(&call->request);
-    free(call);
+    request_free(call);
 }
 
 int pinfold_call_add_source(struct pinfold_call *call, const char *path)
@@ -77,14 +63,9 @@ int pinfold_call_set_timeout(struct pinfold_call *call, const char *timeout)
 
 int pinfold_call_set_profile(struct pinfold_call *call, const struct pinfold_policy *profile)
 {
-    const struct error *poison = request_error(request_of_policy(profile));
-
-    if (pinfold_call_get_error(call))
+    if (pinfold_call_get_error(call) ||
+        request_check(REQUEST_OF(profile), &call->request.error) < 0)
         return -1;
-    if (poison) {
-        call->request.error = *poison;
-        return -1;
-    }
     json_t *keys = json_deep_copy(profile->request.document);
     json_object_del(keys, "version");
     json_object_del(keys, "$schema");
@@ -112,5 +93,5 @@ int pinfold_call_set_side_effects(struct pinfold_call *call, bool allowed)
 
 const char *pinfold_call_get_error(const struct pinfold_call *call)
 {
-    return request_error_message(request_of_call(call));
+    return request_error_message(REQUEST_OF(call));
 }

@@ -25,7 +25,7 @@ shared_jansson = dependency('jansson', version: '>= 2.11', static: false)
 
 libpinfold = shared_library('pinfold',
   'call.c', 'child.c', 'code.c', 'locate.c', 'policy.c', 'process.c', 'request.c', 'result.c',
-  'result_fields.c', 'start.c', borrowed,
+  borrowed,
   include_directories: [sources, public],
   implicit_include_directories: false,
   dependencies: shared_jansson,

@@ -9,7 +9,6 @@
 #include "policy/options.h"
 #include "policy/source.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static int check_text(const char *name, const char *text, size_t size, struct error *err)
@@ -22,17 +21,6 @@ static int check_text(const char *name, const char *text, size_t size, struct er
         return 0;
     *err = found;
     return -1;
-}
-
-/* Takes `value`. A list or an object adds to the one that is there; all else replaces. */
-static int merge(json_t *object, const char *name, json_t *value)
-{
-    OWNED_JSON json_t *taken = value;
-    json_t *present = json_object_get(object, name);
-
-    if (json_is_array(present) && json_is_array(taken))
-        return json_array_extend(present, taken);
-    return json_object_set(object, name, taken);
 }
 
 /* The object that is `parent`'s member `name`, made if need be. */
@@ -55,9 +43,14 @@ static int place(json_t *document, const char *key, const char *member, json_t *
         document = descend(document, section);
         key = dot + 1;
     }
-    if (member)
-        return merge(descend(document, key), member, json_deep_copy(value));
-    return merge(document, key, json_deep_copy(value));
+    if (member) {
+        document = descend(document, key);
+        key = member;
+    }
+    /* A list adds to the one that is there; all else replaces. */
+    if (json_is_array(json_object_get(document, key)) && json_is_array(value))
+        return json_array_extend(json_object_get(document, key), value);
+    return json_object_set(document, key, value);
 }
 
 static int check_setting(const char *key, const char *member, json_t *value, struct error *err)
@@ -110,33 +103,28 @@ static int load(struct request *request, const char *json, size_t size)
     if (check_text("policy", json, size, &request->error) < 0 ||
         source_decode(&source, &arena, json, size, &request->error) < 0)
         return -1;
+    json_decref(request->document);
     request->document = json_loadb(source.text, source.size, JSON_ALLOW_NUL, NULL);
     return request->document ? 0 : fail_memory(&request->error);
 }
 
 struct pinfold_policy *pinfold_policy_new(void)
 {
-    struct pinfold_policy *policy = calloc(1, sizeof(*policy));
-
-    if (policy)
-        request_init(&policy->request);
-    return policy;
+    return request_new();
 }
 
 struct pinfold_policy *pinfold_policy_from_json(const char *json, size_t size)
 {
-    struct pinfold_policy *policy = calloc(1, sizeof(*policy));
+    struct pinfold_policy *policy = request_new();
 
-    if (policy)
+    if (!pinfold_policy_get_error(policy))
         (void)load(&policy->request, json, size);
     return policy;
 }
 
 void pinfold_policy_free(struct pinfold_policy *policy)
 {
-    if (policy)
-        request_release(&policy->request);
-    free(policy);
+    request_free(policy);
 }
 
 int pinfold_policy_set(struct pinfold_policy *policy, const char *key, const char *value)
@@ -169,5 +157,5 @@ int pinfold_policy_set_environment(struct pinfold_policy *policy, const char *co
 
 const char *pinfold_policy_get_error(const struct pinfold_policy *policy)
 {
-    return request_error_message(request_of_policy(policy));
+    return request_error_message(REQUEST_OF(policy));
 }

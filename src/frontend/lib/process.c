@@ -1,30 +1,227 @@
-#include "frontend/lib/process.h"
+/* One pinfold process, as its host sees it: its command line, its descriptors and its end. */
+#include "frontend/lib/result.h"
 
 #include "base/io.h"
 #include "base/text.h"
 #include "frontend/lib/child.h"
+#include "frontend/lib/request.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
-struct pinfold_process *process_new(enum job job)
+_Static_assert(CHILD_DOCUMENT == 3 && CHILD_LIFELINE == 4 && CHILD_REPORT == 5, "as in the words");
+#define POLICY_WORDS "--policy", "/dev/fd/3", "--default-scratch"
+#define RUN_WORDS "pinfold", "run", POLICY_WORDS, "--lifeline", "4", "--quiet"
+
+static const char *const RUN[] = {RUN_WORDS, "--json", "--", NULL};
+static const char *const SPAWN[] = {RUN_WORDS, "--report", "/dev/fd/5", "--", NULL};
+static const char *const TOOL[] = {"pinfold",    "tool", "--call", "/dev/fd/3",
+                                   "--lifeline", "4",    NULL};
+static const char *const PLAN[] = {"pinfold", "plan", "--json", POLICY_WORDS, NULL};
+static const char *const PROBE[] = {"pinfold", "probe", "--json", POLICY_WORDS, NULL};
+static const char *const PROBE_HOST[] = {"pinfold", "probe", "--json", NULL};
+
+/* A descriptor that it does not have is -1. */
+struct pinfold_process {
+    enum job job;
+    pid_t owner;
+    int pidfd;
+    int ready;       /* always readable: stands in for the pidfd if there is none */
+    int streams[3];  /* the host's ends */
+    int report;      /* a file in memory, for the result */
+    int diagnostics; /* another, for pinfold's stderr where that is not the command's */
+    atomic_bool cancelled;
+    struct error error; /* why it did not start */
+};
+
+struct invocation {
+    enum job job;
+    const char *const *words;
+    const struct request *request;
+    const char *const *command; /* follows the words */
+    const void *input;
+    size_t input_size;
+};
+
+/* What is needed only until the child has started. */
+struct launch {
+    struct arena arena;
+    struct strings argv;
+    int fds[CHILD_FD_COUNT];
+};
+
+static void launch_release(struct launch *launch)
+{
+    for (size_t i = 0; i < COUNT_OF(launch->fds); i++)
+        fd_close(&launch->fds[i]);
+    arena_release(&launch->arena);
+}
+
+static int check_invocation(const struct invocation *invocation, struct error *err)
+{
+    bool needs_command = invocation->job == JOB_RUN || invocation->job == JOB_SPAWN;
+
+    if (invocation->words != PROBE_HOST && request_check(invocation->request, err) < 0)
+        return -1;
+    if (needs_command && (!invocation->command || !invocation->command[0]))
+        return fail(err, E_USAGE, "no command to run");
+    if (!invocation->input && invocation->input_size > 0)
+        return fail(err, E_USAGE, "the input is NULL, but its size is not 0");
+    return 0;
+}
+
+static int add_words(struct launch *launch, const char *const *words)
+{
+    for (; words && *words; words++)
+        if (strings_add(&launch->argv, &launch->arena, *words) < 0)
+            return -1;
+    return 0;
+}
+
+/* Input is a socket: unlike a pipe, it can be written without SIGPIPE and ended despite forks. */
+static int connect_stream(int stream, int *ours, int *theirs, struct error *err)
+{
+    int ends[2];
+
+    if ((stream == STDIN_FILENO ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)
+                                : pipe2(ends, O_CLOEXEC)) < 0)
+        return fail_setup(err, "cannot make the command's streams");
+    *ours = fd_lift(ends[0]);
+    *theirs = fd_lift(ends[1]);
+    if (*ours < 0 || *theirs < 0 || fcntl(*ours, F_SETFL, O_NONBLOCK) < 0 ||
+        (stream == STDIN_FILENO && shutdown(*ours, SHUT_RD) < 0))
+        return fail_setup(err, "cannot make the command's streams");
+    return 0;
+}
+
+/* A file that the child writes and the host reads afterwards. */
+static int share_file(int *ours, int *theirs, struct error *err)
+{
+    *ours = memory_file_empty(err);
+    if (*ours < 0)
+        return -1;
+    *theirs = fcntl(*ours, F_DUPFD_CLOEXEC, CHILD_FD_COUNT);
+    return *theirs < 0 ? fail_setup(err, "cannot share a file with pinfold") : 0;
+}
+
+static int connect_streams(struct pinfold_process *process, int *fds, struct error *err)
+{
+    for (int i = STDIN_FILENO; i <= STDERR_FILENO; i++)
+        if (connect_stream(i, &process->streams[i], &fds[i], err) < 0)
+            return -1;
+    return share_file(&process->report, &fds[CHILD_REPORT], err);
+}
+
+static int capture_streams(struct pinfold_process *process, const struct invocation *invocation,
+                           int *fds, struct error *err)
+{
+    fds[STDIN_FILENO] = memory_file_sealed(invocation->input, invocation->input_size, err);
+    if (fds[STDIN_FILENO] < 0 || share_file(&process->report, &fds[STDOUT_FILENO], err) < 0)
+        return -1;
+    return share_file(&process->diagnostics, &fds[STDERR_FILENO], err);
+}
+
+static int pass_document(const struct request *request, struct launch *launch, struct error *err)
+{
+    const char *text = json_to_text(request->document, &launch->arena);
+
+    if (!text)
+        return fail_memory(err);
+    launch->fds[CHILD_DOCUMENT] = memory_file_sealed(text, strlen(text), err);
+    return launch->fds[CHILD_DOCUMENT] < 0 ? -1 : 0;
+}
+
+/* Not a pipe, which forks of the host would hold open, nor PDEATHSIG, which follows a thread. */
+static int pass_lifeline(struct launch *launch, struct error *err)
+{
+    launch->fds[CHILD_LIFELINE] = fd_lift((int)syscall(SYS_pidfd_open, getpid(), 0));
+    return launch->fds[CHILD_LIFELINE] < 0 ? fail_setup(err, "cannot open the caller's pidfd") : 0;
+}
+
+static int launch(struct pinfold_process *process, const struct invocation *invocation,
+                  struct error *err)
+{
+    SCOPED(launch_release) struct launch launch = {.fds = {-1, -1, -1, -1, -1, -1}};
+    const struct request *request = invocation->request;
+
+    /* The streams come first, so that a caller can poll those of a refused run like any others. */
+    if ((invocation->job == JOB_SPAWN && connect_streams(process, launch.fds, err) < 0) ||
+        check_invocation(invocation, err) < 0 ||
+        (invocation->job != JOB_SPAWN &&
+         capture_streams(process, invocation, launch.fds, err) < 0) ||
+        (request && pass_document(request, &launch, err) < 0) || pass_lifeline(&launch, err) < 0)
+        return -1;
+    if (add_words(&launch, invocation->words) < 0 || add_words(&launch, invocation->command) < 0 ||
+        strings_terminate(&launch.argv, &launch.arena) < 0)
+        return fail_memory(err);
+    return child_start(launch.argv.items, request ? request->environment : NULL, launch.fds,
+                       &process->pidfd, err);
+}
+
+static struct pinfold_process *start(struct invocation invocation)
 {
     struct pinfold_process *process = malloc(sizeof(*process));
 
-    if (process)
-        *process = (struct pinfold_process){
-            .job = job,
-            .owner = getpid(),
-            .pidfd = -1,
-            .ready = -1,
-            .streams = {-1, -1, -1},
-            .report = -1,
-            .diagnostics = -1,
-        };
+    if (!process)
+        return NULL;
+    *process = (struct pinfold_process){
+        invocation.job,          getpid(),     .pidfd = -1,      .ready = -1,
+        .streams = {-1, -1, -1}, .report = -1, .diagnostics = -1};
+    (void)launch(process, &invocation, &process->error);
+    if (process->pidfd < 0)
+        process->ready = fd_lift(eventfd(1, EFD_CLOEXEC));
     return process;
+}
+
+static struct pinfold_result *finish(struct pinfold_process *process)
+{
+    struct pinfold_result *result = pinfold_process_wait(process);
+
+    pinfold_process_free(process);
+    return result;
+}
+
+struct pinfold_process *pinfold_spawn(const struct pinfold_policy *policy, const char *const *argv)
+{
+    return start((struct invocation){JOB_SPAWN, SPAWN, REQUEST_OF(policy), argv});
+}
+
+struct pinfold_result *pinfold_run(const struct pinfold_policy *policy, const char *const *argv,
+                                   const void *input, size_t size)
+{
+    return finish(start((struct invocation){JOB_RUN, RUN, REQUEST_OF(policy), argv, input, size}));
+}
+
+struct pinfold_result *pinfold_plan(const struct pinfold_policy *policy)
+{
+    return finish(start((struct invocation){JOB_PLAN, PLAN, REQUEST_OF(policy)}));
+}
+
+struct pinfold_result *pinfold_probe(const struct pinfold_policy *policy)
+{
+    const char *const *words = policy ? PROBE : PROBE_HOST;
+
+    return finish(start((struct invocation){JOB_PROBE, words, REQUEST_OF(policy)}));
+}
+
+struct pinfold_process *pinfold_call_spawn(const struct pinfold_call *call, const char *parameters,
+                                           size_t size)
+{
+    return start((struct invocation){JOB_TOOL, TOOL, REQUEST_OF(call), NULL, parameters, size});
+}
+
+struct pinfold_result *pinfold_call_run(const struct pinfold_call *call, const char *parameters,
+                                        size_t size)
+{
+    return finish(pinfold_call_spawn(call, parameters, size));
 }
 
 int pinfold_process_get_fd(const struct pinfold_process *process)
@@ -82,7 +279,7 @@ void pinfold_process_cancel(struct pinfold_process *process)
 }
 
 /* Such as the dynamic loader's complaint. */
-static void add_last_words(const struct pinfold_process *process, struct error *err)
+static void add_diagnostics(const struct pinfold_process *process, struct error *err)
 {
     char words[512];
     ssize_t size =
@@ -99,16 +296,16 @@ struct pinfold_result *pinfold_process_wait(const struct pinfold_process *proces
     if (!process)
         return result_out_of_memory();
     if (process->error.code != E_NONE)
-        return result_of_error(process->job, &process->error);
+        return result_make(process->job, &process->error);
     child_wait(process->pidfd);
     struct pinfold_result *result = result_read(process->job, process->report, &err);
     if (result)
         return result;
     /* SIGTERM simply kills a pinfold that has not yet set up. */
     if (process->cancelled)
-        return result_of_cancellation(process->job);
-    add_last_words(process, &err);
-    return result_of_error(process->job, &err);
+        return result_make(process->job, NULL);
+    add_diagnostics(process, &err);
+    return result_make(process->job, &err);
 }
 
 void pinfold_process_free(struct pinfold_process *process)

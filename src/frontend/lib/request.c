@@ -3,67 +3,62 @@
 #include "base/base64.h"
 #include "base/io.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-void request_init(struct request *request)
+void *request_new(void)
 {
-    request->document = json_pack("{si}", "version", 1);
-    if (!request->document)
+    struct request *request = calloc(1, sizeof(*request));
+
+    if (request && !(request->document = json_pack("{si}", "version", 1)))
         (void)fail_memory(&request->error);
+    return request;
 }
 
-void request_release(struct request *request)
+void request_free(void *object)
 {
-    json_decref(request->document);
-    arena_release(&request->arena);
-}
-
-const struct error *request_error(const struct request *request)
-{
-    static const struct error ABSENT = {
-        .code = E_POLICY_INVALID,
-        .message = "the policy or call is NULL",
-        .hint = "make one with pinfold_policy_new or pinfold_call_new, which fail only for memory",
-    };
+    struct request *request = object;
 
     if (!request)
-        return &ABSENT;
-    return request->error.code == E_NONE ? NULL : &request->error;
+        return;
+    json_decref(request->document);
+    arena_release(&request->arena);
+    free(request);
+}
+
+static const struct error ABSENT = {
+    .code = E_POLICY_INVALID,
+    .message = "the policy or call is NULL",
+    .hint = "make one with pinfold_policy_new or pinfold_call_new, which fail only for memory",
+};
+
+int request_check(const struct request *request, struct error *err)
+{
+    if (!request_error_message(request))
+        return 0;
+    *err = request ? request->error : ABSENT;
+    return -1;
 }
 
 const char *request_error_message(const struct request *request)
 {
-    const struct error *err = request_error(request);
-
-    return err ? err->message : NULL;
-}
-
-const struct request *request_of_policy(const struct pinfold_policy *policy)
-{
-    return policy ? &policy->request : NULL;
-}
-
-const struct request *request_of_call(const struct pinfold_call *call)
-{
-    return call ? &call->request : NULL;
+    if (!request)
+        return ABSENT.message;
+    return request->error.code == E_NONE ? NULL : request->error.message;
 }
 
 int request_set_environment(struct request *request, const char *const *environment)
 {
-    size_t count = 0;
+    struct strings copy = {0};
 
     if (!environment)
         return fail(&request->error, E_POLICY_INVALID, "the environment is NULL");
-    while (environment[count])
-        count++;
-    request->environment = arena_alloc(&request->arena, count + 1, sizeof(char *));
-    if (!request->environment)
-        return fail_memory(&request->error);
-    for (size_t i = 0; i < count; i++) {
-        request->environment[i] = arena_copy(&request->arena, environment[i]);
-        if (!request->environment[i])
+    for (; *environment; environment++)
+        if (strings_add(&copy, &request->arena, arena_copy(&request->arena, *environment)) < 0)
             return fail_memory(&request->error);
-    }
+    if (strings_terminate(&copy, &request->arena) < 0)
+        return fail_memory(&request->error);
+    request->environment = copy.items;
     return 0;
 }
 

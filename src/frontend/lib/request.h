@@ -9,7 +9,7 @@ struct request {
     json_t *document;
     struct arena arena;
     const char **environment; /* NULL for the caller's */
-    struct error error;       /* once it is set, the request is poisoned */
+    struct error error;       /* once it is set, every later use fails */
 };
 
 struct pinfold_policy {
@@ -20,23 +20,21 @@ struct pinfold_call {
     struct request request;
 };
 
-/* Starts the document, with its version. */
-void request_init(struct request *request);
-void request_release(struct request *request);
+/* A policy's or a call's memory, with a document that has only its version; or NULL. */
+void *request_new(void) MUST_CHECK;
+void request_free(void *object);
 
-/* What poisoned the request, or NULL. A NULL request is poisoned: its allocation failed. */
-const struct error *request_error(const struct request *request);
+/* The request of a policy or a call, of which it is the first member. Keeps NULL. */
+#define REQUEST_OF(object) ((const struct request *)(object))
+
+/* The request's error, if it has one. A NULL request has one: its allocation failed. */
+int request_check(const struct request *request, struct error *err) MUST_CHECK;
 const char *request_error_message(const struct request *request);
 
-/* These keep NULL. */
-const struct request *request_of_policy(const struct pinfold_policy *policy);
-const struct request *request_of_call(const struct pinfold_call *call);
-
-/* Poisons the request if it fails. */
+/* Sets the request's error if it fails. */
 int request_set_environment(struct request *request, const char *const *environment);
 
-/* A string, or {"base64": ...} if `text` is not UTF-8; JSON's null, which no key takes, for NULL.
- */
+/* A string, or {"base64": ...} if `text` is not UTF-8. NULL gives null, which no key takes. */
 json_t *request_bytes(const char *text) MUST_CHECK;
 
 /* Unlike json_dumps, owes nothing to an allocator that the host may have given to Jansson. */

@@ -2,7 +2,7 @@
 
 #include "base/base64.h"
 #include "base/io.h"
-#include "frontend/lib/result_fields.h"
+#include "frontend/lib/request.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -11,6 +11,26 @@
 #include <sys/stat.h>
 
 #define EXIT_NOT_STARTED 125
+
+struct captured {
+    const char *data; /* NULL if the stream was not captured */
+    size_t size;
+};
+
+/* Its strings lie in its document or its arena. */
+struct pinfold_result {
+    struct arena arena;
+    const char *json;
+    json_t *document; /* the same without the answer */
+    const char *answer;
+    enum pinfold_status status;
+    int exit_code;
+    const char *code;
+    const char *message;
+    const char *hint;
+    struct captured output;
+    struct captured errors;
+};
 
 static const char *string_at(const json_t *object, const char *key)
 {
@@ -49,14 +69,17 @@ static int read_outcome(struct pinfold_result *result)
     return read_stream(result, "stderr", "stderr_base64", &result->errors);
 }
 
-/* Findings have no status. This gives them the one that matches the exit status of the command. */
-static void judge_findings(struct pinfold_result *result, const json_t *probes)
+static enum pinfold_status status_of_code(enum error_code code)
 {
-    enum error_code code = result->code ? code_from_name(result->code) : E_NONE;
+    return code == E_NONE || code_info(code)->is_failure ? PINFOLD_STATUS_ERROR
+                                                         : PINFOLD_STATUS_REFUSED;
+}
 
+/* Findings have no status. This gives them the one that matches the exit status of the command. */
+static void set_probe_status(struct pinfold_result *result, const json_t *probes)
+{
     if (result->code) {
-        bool refused = code != E_NONE && !code_info(code)->is_failure;
-        result->status = refused ? PINFOLD_STATUS_REFUSED : PINFOLD_STATUS_ERROR;
+        result->status = status_of_code(code_from_name(result->code));
         result->exit_code = EXIT_NOT_STARTED;
         return;
     }
@@ -107,7 +130,7 @@ static int parse(struct pinfold_result *result, enum job job, char *text)
     if (job == JOB_PLAN && json_is_array(json_object_get(result->document, "entries")))
         return 0;
     if (job == JOB_PROBE && json_is_array(probes)) {
-        judge_findings(result, probes);
+        set_probe_status(result, probes);
         return 0;
     }
     return read_outcome(result);
@@ -148,24 +171,22 @@ struct pinfold_result *result_read(enum job job, int fd, struct error *err)
     return NULL;
 }
 
-/* Takes `error`. */
-static json_t *outcome_to_json(enum job job, enum pinfold_status status, json_t *error)
+static json_t *outcome_to_json(enum job job, const struct error *err)
 {
-    bool cancelled = status == PINFOLD_STATUS_CANCELLED;
     /* clang-format off */
     OWNED_JSON json_t *object = json_pack(
         "{si ss si so sn sb ss s{sf sf si} s[] s[] s[] si s[] si s[] so}",
         "version", 1,
-        "status", pinfold_status_get_name(status),
-        "exit_code", cancelled ? 128 + SIGTERM : EXIT_NOT_STARTED,
-        "signal", cancelled ? json_integer(SIGTERM) : json_null(),
+        "status", pinfold_status_get_name(err ? status_of_code(err->code) : PINFOLD_STATUS_CANCELLED),
+        "exit_code", err ? EXIT_NOT_STARTED : 128 + SIGTERM,
+        "signal", err ? json_null() : json_integer(SIGTERM),
         "limit",
         "truncated", false,
         "backend", "namespace",
         "usage", "wall_ms", 0.0, "cpu_ms", 0.0, "max_rss_kb", 0,
         "enforced", "not_enforced", "denials", "denials_omitted", 0,
         "changes", "changes_omitted", 0, "warnings",
-        "error", error);
+        "error", err ? json_from_error(err) : json_null());
     /* clang-format on */
     OWNED_JSON json_t *streams = json_pack("{ss si ss si}", "stdout", "", "stdout_omitted", 0,
                                            "stderr", "", "stderr_omitted", 0);
@@ -176,9 +197,9 @@ static json_t *outcome_to_json(enum job job, enum pinfold_status status, json_t 
     return json_incref(object);
 }
 
-static struct pinfold_result *make(enum job job, enum pinfold_status status, json_t *error)
+struct pinfold_result *result_make(enum job job, const struct error *err)
 {
-    OWNED_JSON json_t *object = outcome_to_json(job, status, error);
+    OWNED_JSON json_t *object = outcome_to_json(job, err);
     struct pinfold_result *result = calloc(1, sizeof(*result));
     char *text = result ? json_to_text(object, &result->arena) : NULL;
 
@@ -186,18 +207,6 @@ static struct pinfold_result *make(enum job job, enum pinfold_status status, jso
         return result;
     pinfold_result_free(result);
     return result_out_of_memory();
-}
-
-struct pinfold_result *result_of_error(enum job job, const struct error *err)
-{
-    return make(job,
-                code_info(err->code)->is_failure ? PINFOLD_STATUS_ERROR : PINFOLD_STATUS_REFUSED,
-                json_from_error(err));
-}
-
-struct pinfold_result *result_of_cancellation(enum job job)
-{
-    return make(job, PINFOLD_STATUS_CANCELLED, json_null());
 }
 
 struct pinfold_result *result_out_of_memory(void)
@@ -223,4 +232,94 @@ void pinfold_result_free(struct pinfold_result *result)
     json_decref(result->document);
     arena_release(&result->arena);
     free(result);
+}
+
+const char *pinfold_status_get_name(enum pinfold_status status)
+{
+    static const char *const NAMES[] = {
+        [PINFOLD_STATUS_OK] = "ok",
+        [PINFOLD_STATUS_NONZERO] = "nonzero",
+        [PINFOLD_STATUS_SIGNALED] = "signaled",
+        [PINFOLD_STATUS_TIMEOUT] = "timeout",
+        [PINFOLD_STATUS_CANCELLED] = "cancelled",
+        [PINFOLD_STATUS_LIMIT] = "limit",
+        [PINFOLD_STATUS_REFUSED] = "refused",
+        [PINFOLD_STATUS_ERROR] = "error",
+    };
+
+    return (size_t)status < COUNT_OF(NAMES) ? NAMES[status] : NULL;
+}
+
+enum pinfold_status pinfold_result_get_status(const struct pinfold_result *result)
+{
+    return result->status;
+}
+
+int pinfold_result_get_exit_code(const struct pinfold_result *result)
+{
+    return result->exit_code;
+}
+
+int pinfold_result_get_signal(const struct pinfold_result *result)
+{
+    return (int)json_integer_value(json_object_get(result->document, "signal"));
+}
+
+const char *pinfold_result_get_limit(const struct pinfold_result *result)
+{
+    return string_at(result->document, "limit");
+}
+
+const char *pinfold_result_get_error_code(const struct pinfold_result *result)
+{
+    return result->code;
+}
+
+const char *pinfold_result_get_error_message(const struct pinfold_result *result)
+{
+    return result->message;
+}
+
+const char *pinfold_result_get_error_hint(const struct pinfold_result *result)
+{
+    return result->hint;
+}
+
+static const char *bytes_of(const struct captured *stream, size_t *size)
+{
+    if (size)
+        *size = stream->size;
+    return stream->data ? stream->data : "";
+}
+
+const char *pinfold_result_get_stdout(const struct pinfold_result *result, size_t *size)
+{
+    return bytes_of(&result->output, size);
+}
+
+const char *pinfold_result_get_stderr(const struct pinfold_result *result, size_t *size)
+{
+    return bytes_of(&result->errors, size);
+}
+
+bool pinfold_result_is_truncated(const struct pinfold_result *result)
+{
+    return json_is_true(json_object_get(result->document, "truncated"));
+}
+
+const char *pinfold_result_get_answer(const struct pinfold_result *result)
+{
+    enum pinfold_status status = result->status;
+    bool ended_itself = status == PINFOLD_STATUS_OK || status == PINFOLD_STATUS_NONZERO ||
+                        status == PINFOLD_STATUS_SIGNALED;
+
+    /* The JSON has null for no answer too, but then the call has an error or was cut short. */
+    if (result->answer && strcmp(result->answer, "null") == 0 && (result->code || !ended_itself))
+        return NULL;
+    return result->answer;
+}
+
+const char *pinfold_result_get_json(const struct pinfold_result *result)
+{
+    return result->json;
 }

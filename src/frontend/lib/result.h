@@ -16,7 +16,6 @@ enum job {
 /* NULL, with `err` set, unless the file holds all that `job` should have written. */
 struct pinfold_result *result_read(enum job job, int fd, struct error *err) MUST_CHECK;
 
-/* These never return NULL. */
-struct pinfold_result *result_of_error(enum job job, const struct error *err) MUST_CHECK;
-struct pinfold_result *result_of_cancellation(enum job job) MUST_CHECK;
+/* These never return NULL. The first is for a failure or, with a NULL `err`, a cancellation. */
+struct pinfold_result *result_make(enum job job, const struct error *err) MUST_CHECK;
 struct pinfold_result *result_out_of_memory(void) MUST_CHECK;
