@@ -3,7 +3,6 @@
 #include "frontend/cli/review.h"
 #include "workspace/stage/patch.h"
 
-#include <string.h>
 #include <sys/stat.h>
 
 #define MAX_NAMED 10

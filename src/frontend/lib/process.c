@@ -31,7 +31,7 @@ static const char *const PROBE_HOST[] = {"pinfold", "probe", "--json", NULL};
 
 /* A descriptor that it does not have is -1. */
 struct pinfold_process {
-    enum job job;
+    enum operation operation;
     pid_t owner;
     int pidfd;
     int ready;       /* always readable: stands in for the pidfd if there is none */
@@ -42,38 +42,29 @@ struct pinfold_process {
     struct error error; /* why it did not start */
 };
 
-struct invocation {
-    enum job job;
+/* What is needed only until the child has started. */
+struct launch {
+    enum operation operation;
     const char *const *words;
     const struct request *request;
     const char *const *command; /* follows the words */
     const void *input;
     size_t input_size;
-};
 
-/* What is needed only until the child has started. */
-struct launch {
     struct arena arena;
     struct strings argv;
     int fds[CHILD_FD_COUNT];
 };
 
-static void launch_release(struct launch *launch)
+static int check_arguments(const struct launch *launch, struct error *err)
 {
-    for (size_t i = 0; i < COUNT_OF(launch->fds); i++)
-        fd_close(&launch->fds[i]);
-    arena_release(&launch->arena);
-}
+    bool needs_command = launch->operation == OPERATION_RUN || launch->operation == OPERATION_SPAWN;
 
-static int check_invocation(const struct invocation *invocation, struct error *err)
-{
-    bool needs_command = invocation->job == JOB_RUN || invocation->job == JOB_SPAWN;
-
-    if (invocation->words != PROBE_HOST && request_check(invocation->request, err) < 0)
+    if (launch->words != PROBE_HOST && request_check(launch->request, err) < 0)
         return -1;
-    if (needs_command && (!invocation->command || !invocation->command[0]))
+    if (needs_command && (!launch->command || !launch->command[0]))
         return fail(err, E_USAGE, "no command to run");
-    if (!invocation->input && invocation->input_size > 0)
+    if (!launch->input && launch->input_size > 0)
         return fail(err, E_USAGE, "the input is NULL, but its size is not 0");
     return 0;
 }
@@ -120,18 +111,20 @@ static int connect_streams(struct pinfold_process *process, int *fds, struct err
     return share_file(&process->report, &fds[CHILD_REPORT], err);
 }
 
-static int capture_streams(struct pinfold_process *process, const struct invocation *invocation,
-                           int *fds, struct error *err)
+static int capture_streams(struct pinfold_process *process, struct launch *launch,
+                           struct error *err)
 {
-    fds[STDIN_FILENO] = memory_file_sealed(invocation->input, invocation->input_size, err);
+    int *fds = launch->fds;
+
+    fds[STDIN_FILENO] = memory_file_sealed(launch->input, launch->input_size, err);
     if (fds[STDIN_FILENO] < 0 || share_file(&process->report, &fds[STDOUT_FILENO], err) < 0)
         return -1;
     return share_file(&process->diagnostics, &fds[STDERR_FILENO], err);
 }
 
-static int pass_document(const struct request *request, struct launch *launch, struct error *err)
+static int pass_document(struct launch *launch, struct error *err)
 {
-    const char *text = json_to_text(request->document, &launch->arena);
+    const char *text = json_to_text(launch->request->document, &launch->arena);
 
     if (!text)
         return fail_memory(err);
@@ -139,43 +132,43 @@ static int pass_document(const struct request *request, struct launch *launch, s
     return launch->fds[CHILD_DOCUMENT] < 0 ? -1 : 0;
 }
 
-/* Not a pipe, which forks of the host would hold open, nor PDEATHSIG, which follows a thread. */
-static int pass_lifeline(struct launch *launch, struct error *err)
+static int start_child(struct pinfold_process *process, struct launch *launch, struct error *err)
 {
-    launch->fds[CHILD_LIFELINE] = fd_lift((int)syscall(SYS_pidfd_open, getpid(), 0));
-    return launch->fds[CHILD_LIFELINE] < 0 ? fail_setup(err, "cannot open the caller's pidfd") : 0;
-}
-
-static int launch(struct pinfold_process *process, const struct invocation *invocation,
-                  struct error *err)
-{
-    SCOPED(launch_release) struct launch launch = {.fds = {-1, -1, -1, -1, -1, -1}};
-    const struct request *request = invocation->request;
+    const struct request *request = launch->request;
+    bool has_streams = launch->operation == OPERATION_SPAWN;
 
     /* The streams come first, so that a caller can poll those of a refused run like any others. */
-    if ((invocation->job == JOB_SPAWN && connect_streams(process, launch.fds, err) < 0) ||
-        check_invocation(invocation, err) < 0 ||
-        (invocation->job != JOB_SPAWN &&
-         capture_streams(process, invocation, launch.fds, err) < 0) ||
-        (request && pass_document(request, &launch, err) < 0) || pass_lifeline(&launch, err) < 0)
+    if ((has_streams && connect_streams(process, launch->fds, err) < 0) ||
+        check_arguments(launch, err) < 0 ||
+        (!has_streams && capture_streams(process, launch, err) < 0) ||
+        (request && pass_document(launch, err) < 0))
         return -1;
-    if (add_words(&launch, invocation->words) < 0 || add_words(&launch, invocation->command) < 0 ||
-        strings_terminate(&launch.argv, &launch.arena) < 0)
+    /* Not a pipe, which forks of the host hold open, nor PDEATHSIG, which follows a thread. */
+    launch->fds[CHILD_LIFELINE] = fd_lift((int)syscall(SYS_pidfd_open, getpid(), 0));
+    if (launch->fds[CHILD_LIFELINE] < 0)
+        return fail_setup(err, "cannot open the caller's pidfd");
+    if (add_words(launch, launch->words) < 0 || add_words(launch, launch->command) < 0 ||
+        strings_terminate(&launch->argv, &launch->arena) < 0)
         return fail_memory(err);
-    return child_start(launch.argv.items, request ? request->environment : NULL, launch.fds,
+    return child_start(launch->argv.items, request ? request->environment : NULL, launch->fds,
                        &process->pidfd, err);
 }
 
-static struct pinfold_process *start(struct invocation invocation)
+static struct pinfold_process *start(struct launch launch)
 {
     struct pinfold_process *process = malloc(sizeof(*process));
 
     if (!process)
         return NULL;
     *process = (struct pinfold_process){
-        invocation.job,          getpid(),     .pidfd = -1,      .ready = -1,
-        .streams = {-1, -1, -1}, .report = -1, .diagnostics = -1};
-    (void)launch(process, &invocation, &process->error);
+        .operation = launch.operation, .owner = getpid(), .streams = {-1, -1, -1}};
+    process->pidfd = process->ready = process->report = process->diagnostics = -1;
+    for (size_t i = 0; i < CHILD_FD_COUNT; i++)
+        launch.fds[i] = -1;
+    (void)start_child(process, &launch, &process->error);
+    for (size_t i = 0; i < CHILD_FD_COUNT; i++)
+        fd_close(&launch.fds[i]);
+    arena_release(&launch.arena);
     if (process->pidfd < 0)
         process->ready = fd_lift(eventfd(1, EFD_CLOEXEC));
     return process;
@@ -191,31 +184,32 @@ static struct pinfold_result *finish(struct pinfold_process *process)
 
 struct pinfold_process *pinfold_spawn(const struct pinfold_policy *policy, const char *const *argv)
 {
-    return start((struct invocation){JOB_SPAWN, SPAWN, REQUEST_OF(policy), argv});
+    return start((struct launch){OPERATION_SPAWN, SPAWN, REQUEST_OF(policy), argv});
 }
 
 struct pinfold_result *pinfold_run(const struct pinfold_policy *policy, const char *const *argv,
                                    const void *input, size_t size)
 {
-    return finish(start((struct invocation){JOB_RUN, RUN, REQUEST_OF(policy), argv, input, size}));
+    return finish(
+        start((struct launch){OPERATION_RUN, RUN, REQUEST_OF(policy), argv, input, size}));
 }
 
 struct pinfold_result *pinfold_plan(const struct pinfold_policy *policy)
 {
-    return finish(start((struct invocation){JOB_PLAN, PLAN, REQUEST_OF(policy)}));
+    return finish(start((struct launch){OPERATION_PLAN, PLAN, REQUEST_OF(policy)}));
 }
 
 struct pinfold_result *pinfold_probe(const struct pinfold_policy *policy)
 {
     const char *const *words = policy ? PROBE : PROBE_HOST;
 
-    return finish(start((struct invocation){JOB_PROBE, words, REQUEST_OF(policy)}));
+    return finish(start((struct launch){OPERATION_PROBE, words, REQUEST_OF(policy)}));
 }
 
 struct pinfold_process *pinfold_call_spawn(const struct pinfold_call *call, const char *parameters,
                                            size_t size)
 {
-    return start((struct invocation){JOB_TOOL, TOOL, REQUEST_OF(call), NULL, parameters, size});
+    return start((struct launch){OPERATION_TOOL, TOOL, REQUEST_OF(call), NULL, parameters, size});
 }
 
 struct pinfold_result *pinfold_call_run(const struct pinfold_call *call, const char *parameters,
@@ -296,16 +290,16 @@ struct pinfold_result *pinfold_process_wait(const struct pinfold_process *proces
     if (!process)
         return result_out_of_memory();
     if (process->error.code != E_NONE)
-        return result_make(process->job, &process->error);
+        return result_make(process->operation, &process->error);
     child_wait(process->pidfd);
-    struct pinfold_result *result = result_read(process->job, process->report, &err);
+    struct pinfold_result *result = result_read(process->operation, process->report, &err);
     if (result)
         return result;
     /* SIGTERM simply kills a pinfold that has not yet set up. */
     if (process->cancelled)
-        return result_make(process->job, NULL);
+        return result_make(process->operation, NULL);
     add_diagnostics(process, &err);
-    return result_make(process->job, &err);
+    return result_make(process->operation, &err);
 }
 
 void pinfold_process_free(struct pinfold_process *process)

@@ -1,7 +1,6 @@
 #include "frontend/lib/result.h"
 
 #include "base/base64.h"
-#include "base/io.h"
 #include "frontend/lib/request.h"
 
 #include <signal.h>
@@ -115,28 +114,28 @@ static json_t *parse_without_answer(struct pinfold_result *result, char *text, s
 }
 
 /* `text` lies in the result's arena. */
-static int parse(struct pinfold_result *result, enum job job, char *text)
+static int parse(struct pinfold_result *result, enum operation operation, char *text)
 {
     size_t size = strlen(text);
 
     result->json = text;
-    result->document = job == JOB_TOOL ? parse_without_answer(result, text, size)
-                                       : json_loadb(text, size, JSON_ALLOW_NUL, NULL);
+    result->document = operation == OPERATION_TOOL ? parse_without_answer(result, text, size)
+                                                   : json_loadb(text, size, JSON_ALLOW_NUL, NULL);
     const json_t *error = json_object_get(result->document, "error");
     const json_t *probes = json_object_get(result->document, "probes");
     result->code = string_at(error, "code");
     result->message = string_at(error, "message");
     result->hint = string_at(error, "hint");
-    if (job == JOB_PLAN && json_is_array(json_object_get(result->document, "entries")))
+    if (operation == OPERATION_PLAN && json_is_array(json_object_get(result->document, "entries")))
         return 0;
-    if (job == JOB_PROBE && json_is_array(probes)) {
+    if (operation == OPERATION_PROBE && json_is_array(probes)) {
         set_probe_status(result, probes);
         return 0;
     }
     return read_outcome(result);
 }
 
-static int load(struct pinfold_result *result, enum job job, int fd, struct error *err)
+static int load(struct pinfold_result *result, enum operation operation, int fd, struct error *err)
 {
     struct stat status;
 
@@ -154,24 +153,24 @@ static int load(struct pinfold_result *result, enum job job, int fd, struct erro
     munmap(view, size);
     bool is_whole = text[size - 1] == '\n';
     text[size - 1] = '\0';
-    if (!is_whole || parse(result, job, text) < 0)
+    if (!is_whole || parse(result, operation, text) < 0)
         return fail(err, E_SUPERVISION_FAILED, "pinfold's result is cut short or malformed");
     return 0;
 }
 
-struct pinfold_result *result_read(enum job job, int fd, struct error *err)
+struct pinfold_result *result_read(enum operation operation, int fd, struct error *err)
 {
     struct pinfold_result *result = calloc(1, sizeof(*result));
 
     if (!result)
         error_set(err, E_SUPERVISION_FAILED, "out of memory for pinfold's result");
-    else if (load(result, job, fd, err) == 0)
+    else if (load(result, operation, fd, err) == 0)
         return result;
     pinfold_result_free(result);
     return NULL;
 }
 
-static json_t *outcome_to_json(enum job job, const struct error *err)
+static json_t *outcome_to_json(enum operation operation, const struct error *err)
 {
     /* clang-format off */
     OWNED_JSON json_t *object = json_pack(
@@ -191,19 +190,19 @@ static json_t *outcome_to_json(enum job job, const struct error *err)
     OWNED_JSON json_t *streams = json_pack("{ss si ss si}", "stdout", "", "stdout_omitted", 0,
                                            "stderr", "", "stderr_omitted", 0);
 
-    if ((job != JOB_SPAWN && json_object_update(object, streams) < 0) ||
-        (job == JOB_TOOL && json_object_set_new(object, "answer", json_null()) < 0))
+    if ((operation != OPERATION_SPAWN && json_object_update(object, streams) < 0) ||
+        (operation == OPERATION_TOOL && json_object_set_new(object, "answer", json_null()) < 0))
         return NULL;
     return json_incref(object);
 }
 
-struct pinfold_result *result_make(enum job job, const struct error *err)
+struct pinfold_result *result_make(enum operation operation, const struct error *err)
 {
-    OWNED_JSON json_t *object = outcome_to_json(job, err);
+    OWNED_JSON json_t *object = outcome_to_json(operation, err);
     struct pinfold_result *result = calloc(1, sizeof(*result));
     char *text = result ? json_to_text(object, &result->arena) : NULL;
 
-    if (text && parse(result, job, text) == 0)
+    if (text && parse(result, operation, text) == 0)
         return result;
     pinfold_result_free(result);
     return result_out_of_memory();

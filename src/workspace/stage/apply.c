@@ -57,7 +57,7 @@ int apply_remove_temporaries(const struct scan *scan, struct error *err)
     for (size_t i = 0; i < scan->count && scan->store->manifest.is_applying; i++)
         if (scan->items[i]->staged.mode && item_remove_temporary(scan, scan->items[i]) < 0)
             return fail_errno(err, E_APPLY_FAILED, "cannot remove the %s beside %s",
-                              store_temporary_name(scan->store).text, scan->items[i]->path);
+                              scan->store->temporary_name, scan->items[i]->path);
     return 0;
 }
 

@@ -89,7 +89,7 @@ static int copy_contents(int from, int to, off_t size)
 static int fill(const struct copy *copy, int to)
 {
     const struct item *item = copy->item;
-    OWNED_FD int from = file_open(copy->stage, copy->item->name, O_RDONLY);
+    OWNED_FD int from = file_open(copy->stage, item->name, O_RDONLY);
     struct stat status;
 
     if (from < 0 || fstat(from, &status) < 0 || copy_contents(from, to, status.st_size) < 0 ||
@@ -190,7 +190,6 @@ static int put_in_place(const struct copy *copy)
 
 int item_apply(const struct scan *scan, const struct item *item, const struct item *first_link)
 {
-    struct store_name temporary = store_temporary_name(scan->store);
     OWNED_FD int host = open_unchanged(scan, item);
     OWNED_FD int stage = host < 0 ? -1 : item_open_parent(scan, item, SIDE_STAGE);
 
@@ -198,13 +197,13 @@ int item_apply(const struct scan *scan, const struct item *item, const struct it
         return -1;
     if (S_ISDIR(item->host.mode) && S_ISDIR(item->staged.mode))
         return set_mode(host, item->name, item);
-    struct copy copy = {item, host, stage, temporary.text};
+    struct copy copy = {item, host, stage, scan->store->temporary_name};
     if (((first_link && link_to_first(scan, first_link, &copy) == 0) ||
          make_temporary(&copy) == 0) &&
         (copy.is_placed || put_in_place(&copy) == 0))
         return 0;
     int cause = errno;
-    (void)remove_name(host, temporary.text);
+    (void)remove_name(host, scan->store->temporary_name);
     errno = cause;
     return -1;
 }
@@ -219,13 +218,12 @@ int item_apply_time(const struct scan *scan, const struct item *item)
 
 int item_remove_temporary(const struct scan *scan, const struct item *item)
 {
-    struct store_name temporary = store_temporary_name(scan->store);
     OWNED_FD int dir = item_open_parent(scan, item, SIDE_HOST);
     struct file_state state;
 
     if (dir < 0)
         return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ? 0 : -1;
-    if (file_read_state(dir, temporary.text, &state, NULL) < 0)
+    if (file_read_state(dir, scan->store->temporary_name, &state, NULL) < 0)
         return -1;
-    return state.mode ? remove_name(dir, temporary.text) : 0;
+    return state.mode ? remove_name(dir, scan->store->temporary_name) : 0;
 }

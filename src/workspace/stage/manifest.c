@@ -1,7 +1,6 @@
 #include "workspace/stage/manifest.h"
 
 #include "base/path.h"
-#include "base/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -5,7 +5,6 @@
 #include "workspace/git/patch.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <sys/stat.h>
 
 static unsigned git_mode(const struct file_state *state)

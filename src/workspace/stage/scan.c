@@ -104,7 +104,6 @@ static int add_children(struct scan *scan, struct item *parent, struct error *er
 {
     SCOPED(arena_release) struct arena arena = {0};
     const struct store *store = scan->store;
-    struct store_name temporary = store_temporary_name(store);
     OWNED_FD int host = -1;
     OWNED_FD int stage = -1;
     struct strings names = {0};
@@ -120,7 +119,7 @@ static int add_children(struct scan *scan, struct item *parent, struct error *er
         strcasecmp(path_name(parent->path), ".git") == 0 || sides_make_git_directory(dirs);
     path_set_sort(&names);
     for (size_t i = 0; i < names.count; i++)
-        if (strcmp(names.items[i], temporary.text) != 0 &&
+        if (strcmp(names.items[i], scan->store->temporary_name) != 0 &&
             (i == 0 || strcmp(names.items[i], names.items[i - 1]) != 0) &&
             add_named(scan, parent, dirs, names.items[i], err) < 0)
             return -1;

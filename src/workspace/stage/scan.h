@@ -19,8 +19,8 @@ struct item {
 
     bool is_in_layer;  /* if only as a whiteout */
     bool hides_host;   /* nothing of the host's shows below it */
-    bool host_moved;   /* it or a parent, or changed their modes, since the run began */
-    bool host_removed; /* the directory that the stage's is a copy of, here or above */
+    bool host_moved;   /* the host moved it or a parent, or changed a mode, in the run */
+    bool host_removed; /* the host no longer has the directory, here or above */
     bool is_git_directory;
     bool has_protected_name; /* or place */
     bool is_change;

@@ -29,14 +29,6 @@ struct store_name store_layer_name(const char *layer, size_t tree)
     return name;
 }
 
-struct store_name store_temporary_name(const struct store *store)
-{
-    struct store_name name = {""};
-
-    text_append(name.text, sizeof(name.text), ".pinfold-%016" PRIx64, store->manifest.id);
-    return name;
-}
-
 /* The processes of a pinfold that was killed a moment ago may hold the lock still. */
 static int lock(const struct store *store, enum store_use use, struct error *err)
 {
@@ -181,8 +173,11 @@ int store_open(struct store *store, const char *path, enum store_use use, struct
     if (use == STORE_CREATE && !is_new && errno != EEXIST)
         return fail_errno(err, E_STAGE_INVALID, "cannot make the stage %s", path);
     store->path = path;
-    if (open_locked(store, use, err) == 0)
+    if (open_locked(store, use, err) == 0) {
+        snprintf(store->temporary_name, sizeof(store->temporary_name), ".pinfold-%016" PRIx64,
+                 store->manifest.id);
         return 0;
+    }
     if (is_new && err->code != E_STAGE_BUSY)
         (void)rmdir(path);
     return -1;

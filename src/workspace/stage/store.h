@@ -16,6 +16,7 @@ struct store {
     int dir; /* holds the lock */
     bool is_temporary;
     struct manifest manifest;
+    char temporary_name[32]; /* the one name under which apply prepares a file on the host */
 };
 
 struct store_name {
@@ -38,9 +39,6 @@ int store_remove(struct store *store, struct error *err) MUST_CHECK;
 
 /* The name in the stage of a tree's "upper" or "work" directory. */
 struct store_name store_layer_name(const char *layer, size_t tree);
-
-/* The one name under which apply prepares a file in a directory of the host. */
-struct store_name store_temporary_name(const struct store *store);
 
 /* Where things go that are to vanish from a layer at once. */
 #define STORE_TRASH "trash"
