@@ -17,7 +17,7 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
     },
     [E_POLICY_INVALID] = {
         .name = "policy_invalid",
-        .meaning = "The policy cannot be read, or does not say one clear thing.",
+        .meaning = "The policy cannot be read, is malformed, or contradicts itself.",
         .trigger = "A file that is not JSON, lacks \"version\": 1, or has an unknown or repeated "
                    "key or a value of the wrong type; settings that contradict each other.",
         .where = "Files edited by hand: a trailing comma, a comment, a string in place of a list.",
@@ -73,7 +73,7 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .trigger = "Granting /proc, /dev, a device, all of /run, /sys for writing, or one of the "
                    "kernel's file systems where it is mounted elsewhere; denying "
                    "something in the sandbox's own /proc or /dev.",
-        .where = "Policies carried over from tools in which /proc and /dev must be asked for.",
+        .where = "Policies adapted from tools in which /proc and /dev must be asked for.",
         .remedy = "Drop the path: every sandbox has its own /proc and a minimal /dev. Under "
                   "/run, grant the one directory that is needed.",
         .before = "pinfold run --read /proc -- ps",
@@ -125,7 +125,7 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
                    "credential go to any host.",
         .trigger = "\"network\": true; a rule such as * or *.com, under which anybody can have a "
                    "host; or an unrestricted network together with a credential.",
-        .where = "Policies carried over from tools with one switch for the network.",
+        .where = "Policies adapted from tools with one switch for the network.",
         .remedy = "List the hosts that are needed: the result's denials name them. For the host's "
                   "whole network, use --unrestricted-network and pass no credential.",
         .before = "{\"version\": 1, \"network\": true}",
@@ -160,7 +160,7 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
     },
     [E_CREDENTIAL_UNSAFE] = {
         .name = "credential_unsafe",
-        .meaning = "The variable steers how programs start, so it cannot be a credential.",
+        .meaning = "The variable changes how programs start, so it cannot be a credential.",
         .trigger = "A credential named PATH, LD_PRELOAD, BASH_ENV, NODE_OPTIONS or the like.",
         .where = "Tool definitions that list every variable they want as a credential.",
         .remedy = "If the variable is really needed, pass it openly with --env.",
@@ -179,11 +179,11 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
     },
     [E_DEFINITION_MISMATCH] = {
         .name = "definition_mismatch",
-        .meaning = "A file does not have the content that the policy pins.",
+        .meaning = "A file does not have the SHA-256 that the policy requires.",
         .trigger = "The SHA-256 of a file named by --verify, or of a tool call's definition, is "
                    "not the one given.",
         .where = "A tool definition that changed after it was approved.",
-        .remedy = "Review the file, then pin its new SHA-256.",
+        .remedy = "Review the file, then give its new SHA-256.",
         .before = "the hash of the approved definition, with an edited file",
         .after = "the hash that sha256sum prints for the reviewed file",
     },
@@ -219,7 +219,7 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .where = "Ubuntu 24.04 and later, default Docker and Kubernetes containers, hardened "
                  "kernels, and pinfold inside pinfold.",
         .remedy = "The message names the cause on this host, and the hint the setting to change. "
-                  "Or use `--backend landlock`, which needs no namespace and gives less.",
+                  "Or use `--backend landlock`, which needs no namespace and enforces less.",
         .before = "docker run IMAGE pinfold run --scratch -- true",
         .after = "docker run --security-opt seccomp=unconfined --security-opt apparmor=unconfined "
                  "--security-opt systempaths=unconfined IMAGE pinfold run --scratch -- true",
@@ -294,17 +294,20 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
     [E_SUPERVISION_FAILED] = {
         .name = "supervision_failed",
         .is_failure = true,
-        .meaning = "pinfold could no longer watch a running command, and so killed it.",
-        .trigger = "A system call of the supervisor failed after the command had started.",
-        .where = "Hosts that are out of memory.",
-        .remedy = "Treat the command's work as incomplete, free the resource and run again.",
+        .meaning = "pinfold could not watch a running command, or could not clean up after it.",
+        .trigger = "A system call of the supervisor failed, one of pinfold's own processes died, a "
+                   "process was still there 30 s after SIGKILL, or the Landlock backend's private "
+                   "directory could not be removed.",
+        .where = "Hosts that are out of memory, and hostile code that uses ptrace.",
+        .remedy = "Treat the command's work as incomplete, free the resource and run again. If a "
+                  "process survived SIGKILL, use --no-ptrace from now on.",
         .before = "ulimit -v 3000; pinfold run --json -- make",
         .after = "pinfold run --json -- make",
     },
     [E_EGRESS_BROKER_DIED] = {
         .name = "egress_broker_died",
         .is_failure = true,
-        .meaning = "The process that carries the sandbox's connections died, and from then on the "
+        .meaning = "The process that relays the sandbox's connections died, and from then on the "
                    "command had no network. The status is still the command's own.",
         .trigger = "The broker was killed, or crashed.",
         .where = "Hosts that are out of memory, and scripts that kill processes by name.",
@@ -335,11 +338,12 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
     },
     [E_SIDE_EFFECTS_REFUSED] = {
         .name = "side_effects_refused",
-        .meaning = "A tool call asks to write on the host or to use the network, without leave.",
-        .trigger = "The call's profile has a write grant or a network setting, and the call does "
+        .meaning = "A tool call asks to write on the host or to use the network without consent.",
+        .trigger = "The call's profile has a write grant or network access, and the call does "
                    "not have \"side_effects\": true.",
         .where = "Scans and previews that reuse the profile of a real call.",
-        .remedy = "Take the setting out of the profile or, if the caller agreed, give the leave.",
+        .remedy = "Take the setting out of the profile or, if the user agreed, add "
+                  "\"side_effects\": true to the call.",
         .before = "{\"profile\": {\"network\": {\"allow\": [\"example.com\"]}}, ...}",
         .after = "the same, with \"side_effects\": true",
     },
@@ -347,7 +351,8 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .name = "policy_unenforceable",
         .meaning = "The policy asks for something that the Landlock backend cannot enforce.",
         .trigger = "A deny or a protection inside a writable grant; --stage, --dry-run, --verify, "
-                   "--trace, --as-pid-1 or --publish; --socket before Landlock ABI 9.",
+                   "--trace, --as-pid-1 or --publish; --report in a subdirectory of a writable "
+                   "grant; --socket before Landlock ABI 9.",
         .where = "--backend landlock, and --backend auto on a host without user namespaces.",
         .remedy = "Move the file out of the writable grants, drop the setting, or use the "
                   "namespace backend.",
