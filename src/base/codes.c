@@ -364,7 +364,7 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .meaning = "A line sent to `pinfold serve` is not a request that it can take.",
         .trigger = "Not one JSON object; no id, or one that is in use; no argv; an unknown key; "
                    "a timeout above the policy's; a value for a credential; or over 32 MiB.",
-        .where = "Requests that carry policy keys: the policy is fixed when the server starts.",
+        .where = "Requests that have policy keys: the policy is fixed when the server starts.",
         .remedy = "Send only id, argv, stdin, env and timeout. For another policy, start another "
                   "server.",
         .before = "{\"id\": 1, \"argv\": [\"ls\", \"/srv\"], \"read\": [\"/srv\"]}",
