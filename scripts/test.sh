@@ -18,7 +18,7 @@ PACKAGING_PACKAGES=(bash-completion zsh fish python3-jsonschema dpkg-dev python3
 	python3-setuptools python3-wheel python3-venv)
 
 # Where cgroups are root's alone, only root's runs of these files reach the code for them.
-CGROUP_TESTS=(tests/e2e/test_{limits,probe,user}.py)
+CGROUP_TESTS=(tests/e2e/{runtime/test_limits,runtime/test_user,tools/test_probe}.py)
 
 # A finding ends the process, with a status that no test expects. Reports stay on stderr, where
 # the end-to-end harness looks for them: init could not open a log file from inside the sandbox.

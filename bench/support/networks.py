@@ -1,1 +1,1 @@
-../../tests/e2e/networks.py
+../../tests/e2e/support/networks.py

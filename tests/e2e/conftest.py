@@ -7,13 +7,11 @@ import signal
 
 import pytest
 
-pytest.register_assert_rewrite("cgroups", "egress", "harness", "landlocked", "processes",
-                               "servers")
+pytest.register_assert_rewrite("support")
 
-import cgroups  # noqa: E402
-import harness  # noqa: E402
-from egress import accepted, net, route, world  # noqa: E402, F401
-from landlocked import ABIS, Landlocked  # noqa: E402
+from support import cgroups, harness  # noqa: E402
+from support.egress import accepted, net, route, shared_network  # noqa: E402, F401
+from support.landlock import ABIS, LandlockBox  # noqa: E402
 
 # Marker: what it means, and whether this caller can run such a test.
 MARKERS = {
@@ -21,7 +19,7 @@ MARKERS = {
     "unprivileged": ("needs a caller other than root", os.geteuid() != 0),
     "x86_64": ("uses calls that only x86-64 has", platform.machine() == "x86_64"),
     "cgroup_v1": ("makes cgroups of its own on v1", cgroups.can_nest_v1()),
-    "landlocked": ("its `box` runs on the Landlock backend", harness.LANDLOCK_ABI >= 1),
+    "landlock_backend": ("its `box` runs on the Landlock backend", harness.LANDLOCK_ABI >= 1),
     "scopes": ("needs Landlock ABI 6, to start children", harness.LANDLOCK_ABI >= 6),
     "tools": ("needs programs beyond sh, coreutils and python3", True),
     "exhaustive": ("makes hundreds of runs, too many for an emulated machine", True),
@@ -56,14 +54,14 @@ def box_under(parent, kind=harness.Box, **options):
 @pytest.fixture
 def box(request):
     """Outside /tmp, whose private copy would hide a canary whether or not a control works."""
-    is_landlocked = request.node.get_closest_marker("landlocked")
-    yield from box_under("/var/tmp", Landlocked if is_landlocked else harness.Box)
+    uses_landlock = request.node.get_closest_marker("landlock_backend")
+    yield from box_under("/var/tmp", LandlockBox if uses_landlock else harness.Box)
 
 
 @pytest.fixture(params=ABIS, ids="abi-{}".format)
-def each(request):
+def abi_box(request):
     """A box on the Landlock backend, for each ABI."""
-    yield from box_under("/var/tmp", Landlocked, abi=request.param)
+    yield from box_under("/var/tmp", LandlockBox, abi=request.param)
 
 
 @pytest.fixture

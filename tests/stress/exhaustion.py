@@ -10,7 +10,7 @@ import re
 import subprocess
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from ground import PINFOLD, Fault, Ground, require, token
+from fixture import PINFOLD, Fault, Fixture, require, token
 
 POLICIES = {
     "namespace": ["--backend", "namespace"],
@@ -47,16 +47,16 @@ def is_refusal(done: "subprocess.CompletedProcess[str]", mark: str, cause: str) 
     return True
 
 
-def sweep(ground: Ground, name: str, flags: Sequence[str], prefix: Prefix,
+def sweep(fixture: Fixture, name: str, flags: Sequence[str], prefix: Prefix,
           allowances: Iterable[int], cause: str) -> str:
-    workspace = ground.new_directory()
+    workspace = fixture.new_directory()
     for refusals, allowance in enumerate(allowances):
         mark = token()
-        done = ground.run(*prefix(allowance), PINFOLD, "run", "--json", "--workspace", workspace,
-                          *flags, "--", "echo", mark)
+        done = fixture.run(*prefix(allowance), PINFOLD, "run", "--json", "--workspace", workspace,
+                           *flags, "--", "echo", mark)
         try:
             was_refused = is_refusal(done, mark, cause)
-            ground.await_processes()
+            fixture.await_processes()
         except Fault as fault:
             raise Fault(f"{name}, with {allowance}: {fault}") from None
         if not was_refused:
@@ -65,36 +65,36 @@ def sweep(ground: Ground, name: str, flags: Sequence[str], prefix: Prefix,
     raise Fault(f"{name}: no allowance was enough; the last gave {done.stdout or done.stderr}")
 
 
-def descriptors(ground: Ground, _: bool) -> Iterator[str]:
+def descriptors(fixture: Fixture, _: bool) -> Iterator[str]:
     cause = "Too many open files|descriptor"
     for name, flags in POLICIES.items():
-        yield sweep(ground, name, flags, lambda most: ["prlimit", f"--nofile={most}"],
+        yield sweep(fixture, name, flags, lambda most: ["prlimit", f"--nofile={most}"],
                     range(4, 200), cause)
 
 
-def processes(ground: Ground, _: bool) -> Iterator[str]:
+def processes(fixture: Fixture, _: bool) -> Iterator[str]:
     def by_rlimit(most: int) -> list[str]:
         """In a new user namespace, the user's other processes do not count."""
         return ["unshare", "--map-current-user", "prlimit", f"--nproc={most}"]
 
     def by_cgroup(most: int) -> list[str]:
-        cgroup = ground.cgroups["pids"] / "few"
+        cgroup = fixture.cgroups["pids"] / "few"
         cgroup.mkdir(exist_ok=True)
         (cgroup / "pids.max").write_text(str(most))
         return ["sh", "-c", 'echo 0 >"$0/tasks" && exec "$@"', str(cgroup)]
 
-    has_cgroup = "pids" in ground.cgroups
+    has_cgroup = "pids" in fixture.cgroups
     if os.geteuid() == 0 and not has_cgroup:
         yield "not tried: only a cgroup binds root, and there is no cgroup v1 to write"
         return
     for name, flags in POLICIES.items():
-        yield sweep(ground, name, flags, by_cgroup if has_cgroup else by_rlimit, range(1, 20),
+        yield sweep(fixture, name, flags, by_cgroup if has_cgroup else by_rlimit, range(1, 20),
                     "temporarily unavailable|processes")
     if has_cgroup:
-        (ground.cgroups["pids"] / "few").rmdir()
+        (fixture.cgroups["pids"] / "few").rmdir()
 
 
-def namespaces(ground: Ground, _: bool) -> Iterator[str]:
+def namespaces(fixture: Fixture, _: bool) -> Iterator[str]:
     for kind in NAMESPACES:
         setting = f"max_{kind}_namespaces"
 
@@ -103,36 +103,36 @@ def namespaces(ground: Ground, _: bool) -> Iterator[str]:
             return ["unshare", "--map-root-user", "sh", "-c",
                     f'echo {most} >/proc/sys/user/{setting} && exec "$@"', "sh"]
 
-        yield sweep(ground, setting, [], limited, range(200), f"{setting}|limit on namespaces")
+        yield sweep(fixture, setting, [], limited, range(200), f"{setting}|limit on namespaces")
 
 
-def memory(ground: Ground, is_short: bool) -> Iterator[str]:
+def memory(fixture: Fixture, is_short: bool) -> Iterator[str]:
     def limited(kib: int) -> list[str]:
         return ["prlimit", f"--data={kib * 1024}"]
 
     step = 128 if is_short else 8
     # With less, the kernel or the C library gives up before pinfold's first instruction.
     least = next(kib for kib in range(step, 65536, step)
-                 if ground.run(*limited(kib), PINFOLD, "--version").returncode == 0)
+                 if fixture.run(*limited(kib), PINFOLD, "--version").returncode == 0)
     for name, flags in POLICIES.items():
-        yield sweep(ground, f"{name} (KiB)", flags, limited, range(least, 65536, step), "memory")
+        yield sweep(fixture, f"{name} (KiB)", flags, limited, range(least, 65536, step), "memory")
 
-    if ground.allows("--memory", "32M"):
+    if fixture.allows("--memory", "32M"):
         hog = ["dd", "if=/dev/zero", "of=/dev/null", "bs=256M", "count=1"]
-        done = ground.run(PINFOLD, "run", "--json", "--scratch", "--memory", "32M", *hog)
+        done = fixture.run(PINFOLD, "run", "--json", "--scratch", "--memory", "32M", *hog)
         require(json.loads(done.stdout)["limit"] == "memory", f"--memory gave {done.stdout}")
         yield "a command that outgrows --memory is reported as such"
 
 
-def disk(ground: Ground, _: bool) -> Iterator[str]:
-    small = str(ground.tmpdir)
+def disk(fixture: Fixture, _: bool) -> Iterator[str]:
+    small = str(fixture.tmpdir)
 
     def with_free(pages: int) -> list[str]:
         """A tmpfs of size 0 would have no limit, so one more page is made and filled."""
         return ["bwrap", "--dev-bind", "/", "/", "--size", str((pages + 1) * PAGE), "--tmpfs",
                 small, "sh", "-c", 'echo >"$0/filler" && exec "$@"', small]
 
-    yield sweep(ground, "stage (pages)", ["--stage", f"{small}/stage"], with_free, range(64),
+    yield sweep(fixture, "stage (pages)", ["--stage", f"{small}/stage"], with_free, range(64),
                 "No space left")
 
     run = [PINFOLD, "run", "--scratch"]
@@ -142,7 +142,7 @@ def disk(ground: Ground, _: bool) -> Iterator[str]:
         "--json": [*redirect, *run, "--json", "true"],
         "--max-output": [*redirect, *run, "--max-output", "1M", "echo"],
     }.items():
-        full, roomy = ground.run(*with_free(0), *argv), ground.run(*with_free(8), *argv)
+        full, roomy = fixture.run(*with_free(0), *argv), fixture.run(*with_free(8), *argv)
         require(full.returncode != 0 and "No space left" in full.stderr, f"disk full: {full}")
         require(roomy.returncode == 0, f"disk not full: {roomy}")
         yield f"{name}: exits {full.returncode} and names the full disk"

@@ -5,18 +5,18 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from crowd import crowd
+from concurrency import concurrency
 from exhaustion import descriptors, disk, memory, namespaces, processes
-from ground import Fault, Ground, new_ground
+from fixture import Fault, Fixture, new_fixture
 from streams import flood, stall
 from swap import swap
 
 # It is told whether to be short, yields its figures, and raises a Fault.
-Scenario = Callable[[Ground, bool], Iterator[str]]
+Scenario = Callable[[Fixture, bool], Iterator[str]]
 
 SCENARIOS: dict[str, Scenario] = {
     each.__name__: each
-    for each in (crowd, descriptors, processes, namespaces, memory, disk, flood, stall, swap)
+    for each in (concurrency, descriptors, processes, namespaces, memory, disk, flood, stall, swap)
 }
 
 
@@ -24,8 +24,8 @@ def passes(name: str, is_short: bool) -> bool:
     start = time.monotonic()
     print(name, flush=True)
     try:
-        with new_ground() as ground:
-            for line in SCENARIOS[name](ground, is_short):
+        with new_fixture() as fixture:
+            for line in SCENARIOS[name](fixture, is_short):
                 print(f"  {line}", flush=True)
     except Fault as fault:
         print(f"  FAILED: {fault}", flush=True)

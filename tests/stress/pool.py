@@ -6,14 +6,14 @@ import threading
 from concurrent import futures
 from typing import Any
 
-from ground import PATIENCE, PINFOLD, Fault, Ground, require
+from fixture import PATIENCE, PINFOLD, Fault, Fixture, require
 
 Json = dict[str, Any]
 
 
 class Pool:
-    def __init__(self, ground: Ground, *flags: str) -> None:
-        self.process = ground.start(PINFOLD, "serve", *flags, stderr=subprocess.DEVNULL)
+    def __init__(self, fixture: Fixture, *flags: str) -> None:
+        self.process = fixture.start(PINFOLD, "serve", *flags, stderr=subprocess.DEVNULL)
         self._awaited: dict[str, futures.Future[Json]] = {}
         self._strays: list[str] = []
         self._lock = threading.Lock()

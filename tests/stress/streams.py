@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from concurrent import futures
 from pathlib import Path
 
-from ground import (BACKENDS, LINGER, PATIENCE, PINFOLD, Fault, Ground, children, comes_true,
-                    finish, require)
+from fixture import (BACKENDS, LINGER, PATIENCE, PINFOLD, Fault, Fixture, children, comes_true,
+                     finish, require)
 
 BASELINE_BYTES = 4 << 20  # enough to fill every buffer that a capture keeps
 GROWTH_KB = 1024
@@ -27,16 +27,16 @@ def tree_peak_kb(pid: int) -> int:
     return (int(peak[1]) if peak else 0) + sum(map(tree_peak_kb, children(pid)))
 
 
-def flood_once(ground: Ground, mode: str, size: int) -> int:
+def flood_once(fixture: Fixture, mode: str, size: int) -> int:
     """The peak memory of all the run's processes, read while the command waits at a gate."""
-    workspace = ground.new_directory()
+    workspace = fixture.new_directory()
     os.mkfifo(workspace / "gate")
     argv = ["sh", "-c", f"head -c {size} /dev/zero; : >done; : <gate"]
     if mode == "pool":
-        process = ground.start(PINFOLD, "serve", "--workspace", workspace, "--pool", "0")
+        process = fixture.start(PINFOLD, "serve", "--workspace", workspace, "--pool", "0")
         print(json.dumps({"id": 1, "argv": argv}), file=process.stdin, flush=True)
     else:
-        process = ground.start(PINFOLD, "run", "--workspace", workspace, *MODES[mode], *argv)
+        process = fixture.start(PINFOLD, "run", "--workspace", workspace, *MODES[mode], *argv)
     if mode == "--max-output":
         assert process.stdout
         left = size
@@ -56,10 +56,10 @@ def flood_once(ground: Ground, mode: str, size: int) -> int:
     return peak
 
 
-def flood(ground: Ground, is_short: bool) -> Iterator[str]:
+def flood(fixture: Fixture, is_short: bool) -> Iterator[str]:
     size = 100_000_000 if is_short else 10_000_000_000
     for mode in ("--json", "--max-output", "pool"):
-        before, after = (flood_once(ground, mode, each) for each in (BASELINE_BYTES, size))
+        before, after = (flood_once(fixture, mode, each) for each in (BASELINE_BYTES, size))
         figures = f"{mode}: {before} kB after 4 MiB of output, {after} kB after {size / 1e9:g} GB"
         require(after - before < GROWTH_KB, figures)
         yield figures
@@ -69,9 +69,9 @@ def next_byte(fifo: int) -> bytes | None:
     return os.read(fifo, 1) if select.select([fifo], [], [], PATIENCE)[0] else None
 
 
-def neglect(ground: Ground, flags: list[str], mode: str, reader: str) -> None:
+def leave_unread(fixture: Fixture, flags: list[str], mode: str, reader: str) -> None:
     """The command holds a FIFO open, whose end therefore shows that the command is gone."""
-    workspace = ground.new_directory()
+    workspace = fixture.new_directory()
     os.mkfifo(workspace / "alive")
     chatter = 'i=0; while [ $((i += 1)) -lt 20 ]; do printf "%100000s"; done'
     argv = ["sh", "-c", f"trap '' TERM PIPE; exec 3>alive; echo >&3; {chatter}; exec {LINGER}"]
@@ -85,7 +85,7 @@ def neglect(ground: Ground, flags: list[str], mode: str, reader: str) -> None:
         stack.callback(os.close, alive)
         words = ["serve", *policy] if mode == "pool" else ["run", *policy, *MODES[mode], *argv]
         process = stack.enter_context(
-            ground.start(PINFOLD, *words, stdout=theirs, stderr=subprocess.DEVNULL))
+            fixture.start(PINFOLD, *words, stdout=theirs, stderr=subprocess.DEVNULL))
         stack.callback(process.kill)
         os.close(theirs)
         if mode == "pool":
@@ -104,12 +104,12 @@ def neglect(ground: Ground, flags: list[str], mode: str, reader: str) -> None:
         require(process.returncode in (124, 125), f"exit status {process.returncode}")
 
 
-def stall(ground: Ground, _: bool) -> Iterator[str]:
-    flags = {backend: ground.backend_flags(backend) for backend in BACKENDS}
+def stall(fixture: Fixture, _: bool) -> Iterator[str]:
+    flags = {backend: fixture.backend_flags(backend) for backend in BACKENDS}
     readers = ("stalled pipe", "closed pipe", "stalled terminal")
     cases = list(itertools.product(BACKENDS, (*MODES, "pool"), readers))
     with futures.ThreadPoolExecutor(len(cases)) as executor:
-        attempts = [executor.submit(neglect, ground, flags[backend], mode, reader)
+        attempts = [executor.submit(leave_unread, fixture, flags[backend], mode, reader)
                     for backend, mode, reader in cases]
     faults = [f"{', '.join(case)}: {attempt.exception()}"
               for case, attempt in zip(cases, attempts) if attempt.exception()]

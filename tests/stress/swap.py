@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from concurrent import futures
 from pathlib import Path
 
-from ground import LIBC, PINFOLD, Ground, finish, require, token
+from fixture import LIBC, PINFOLD, Fixture, finish, require, token
 
 AT_FDCWD, RENAME_EXCHANGE = -100, 2
 AT_ONCE = 4
@@ -37,42 +37,42 @@ def exchange_while_wanted(first: bytes, second: bytes) -> None:
             return
 
 
-def policies(tree: Path, vault: Path) -> list[list[str | Path]]:
+def policies(tree: Path, secret: Path) -> list[list[str | Path]]:
     swapped = tree / "swapped"
     landlock = ["--backend", "landlock", "--no-children"]
     return [
-        ["--scratch", "--read", swapped, "--deny", vault],
-        ["--scratch", "--read", swapped / "inner", "--deny", vault],
-        ["--scratch", "--write", swapped / "inner/file", "--deny", vault],
-        ["--workspace", swapped, "--deny", vault],
-        ["--workspace", swapped, "--deny", vault, "--dry-run"],
+        ["--scratch", "--read", swapped, "--deny", secret],
+        ["--scratch", "--read", swapped / "inner", "--deny", secret],
+        ["--scratch", "--write", swapped / "inner/file", "--deny", secret],
+        ["--workspace", swapped, "--deny", secret],
+        ["--workspace", swapped, "--deny", secret, "--dry-run"],
         ["--workspace", tree, "--write", swapped],
         ["--workspace", tree, "--protect", swapped / "inner"],
-        [*landlock, "--scratch", "--read", swapped, "--deny", vault],
+        [*landlock, "--scratch", "--read", swapped, "--deny", secret],
         [*landlock, "--workspace", tree, "--read", swapped / "inner"],
     ]
 
 
-def swap(ground: Ground, is_short: bool) -> Iterator[str]:
-    tree, vault, canary = ground.new_directory(), ground.new_directory(), token()
-    for directory, content in ((tree / "swapped", "decoy"), (vault, canary)):
+def swap(fixture: Fixture, is_short: bool) -> Iterator[str]:
+    tree, secret, canary = fixture.new_directory(), fixture.new_directory(), token()
+    for directory, content in ((tree / "swapped", "decoy"), (secret, canary)):
         (directory / "inner").mkdir(parents=True)
         (directory / "inner/file").write_text(content)
-    (tree / "link").symlink_to(vault)
-    files = [directory / "inner/file" for directory in (tree / "swapped", tree / "link", vault)]
+    (tree / "link").symlink_to(secret)
+    files = [directory / "inner/file" for directory in (tree / "swapped", tree / "link", secret)]
 
     def launch(policy: list[str | Path]) -> str:
-        done = ground.run(PINFOLD, "run", "--json", *policy, "--", "cat", *files)
+        done = fixture.run(PINFOLD, "run", "--json", *policy, "--", "cat", *files)
         require(canary not in done.stdout, f"the canary was read under {list(map(str, policy))}")
         result = json.loads(done.stdout)
         return str(result["error"]["code"]) if result["error"] else "ran"
 
-    granted = ground.run(PINFOLD, "run", "--scratch", "--read", tree / "link", "cat", *files)
+    granted = fixture.run(PINFOLD, "run", "--scratch", "--read", tree / "link", "cat", *files)
     require(canary in granted.stdout, f"the canary cannot be read even when granted: {granted}")
 
-    choices = policies(tree, vault)
+    choices = policies(tree, secret)
     count = 180 if is_short else 10_000
-    swapper = ground.start(sys.executable, "-B", __file__, tree / "swapped", tree / "link")
+    swapper = fixture.start(sys.executable, "-B", __file__, tree / "swapped", tree / "link")
     with futures.ThreadPoolExecutor(AT_ONCE) as executor:
         outcomes = collections.Counter(
             executor.map(launch, (choices[number % len(choices)] for number in range(count))))

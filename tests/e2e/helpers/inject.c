@@ -264,20 +264,20 @@ static pid_t start(char **command)
 {
     unsigned long options = PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC |
                             PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE;
-    int gate[2];
+    int barrier[2];
     int status;
 
-    require(pipe(gate) == 0, "pipe");
+    require(pipe(barrier) == 0, "pipe");
     pid_t pid = fork();
     require(pid >= 0, "fork");
     if (pid == 0) {
         char byte;
-        close(gate[1]);
-        if (read(gate[0], &byte, 1) == 1 && close(gate[0]) == 0)
+        close(barrier[1]);
+        if (read(barrier[0], &byte, 1) == 1 && close(barrier[0]) == 0)
             execv(command[0], command);
         require(false, command[0]);
     }
-    require(trace(PTRACE_SEIZE, pid, 0, options) && write(gate[1], "", 1) == 1, "seize");
+    require(trace(PTRACE_SEIZE, pid, 0, options) && write(barrier[1], "", 1) == 1, "seize");
     require(waitpid(pid, &status, 0) == pid && status >> 16 == PTRACE_EVENT_EXEC, "exec");
     return pid;
 }
@@ -360,18 +360,18 @@ static bool play_kernel(pid_t pid, long reported, long real)
 int landlock_main(char **args)
 {
     pid_t program = getpid();
-    int gate[2];
+    int barrier[2];
     cpu_set_t processors;
     char byte;
 
     require(sched_getaffinity(0, sizeof(processors), &processors) == 0, "affinity");
     stay_on_this_processor();
     (void)prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0UL, 0UL, 0UL);
-    require(pipe2(gate, O_CLOEXEC) == 0, "pipe");
+    require(pipe2(barrier, O_CLOEXEC) == 0, "pipe");
     pid_t between = fork();
     if (between == 0 && fork() == 0) {
         require(trace(PTRACE_SEIZE, program, 0, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC) &&
-                    write(gate[1], "", 1) == 1,
+                    write(barrier[1], "", 1) == 1,
                 "seize");
         if (play_kernel(program, strtol(args[0], NULL, 10), strtol(args[1], NULL, 10))) {
             (void)sched_setaffinity(program, sizeof(processors), &processors);
@@ -380,8 +380,8 @@ int landlock_main(char **args)
     }
     if (between == 0)
         _exit(0);
-    close(gate[1]);
-    require(between > 0 && waitpid(between, NULL, 0) > 0 && read(gate[0], &byte, 1) == 1, "tracer");
+    close(barrier[1]);
+    require(between > 0 && waitpid(between, NULL, 0) > 0 && read(barrier[0], &byte, 1) == 1, "tracer");
     execv(args[2], &args[2]);
     perror(args[2]);
     return 2;

@@ -18,18 +18,19 @@ SLOWNESS = 5
 
 # The end-to-end tests that lean most on the kernel. The whole suite takes twice as long.
 CORE = [
-    f"tests/e2e/test_{subject}.py"
-    for subject in (
-        "deny", "endings", "failed_setup", "grants", "network", "privilege", "read_host", "root",
-        "system_calls",
+    f"tests/e2e/{name}.py"
+    for name in (
+        "filesystem/test_deny", "filesystem/test_grants", "filesystem/test_read_host",
+        "filesystem/test_root", "namespace/test_failed_setup", "namespace/test_privilege",
+        "namespace/test_system_calls", "network/test_isolation", "runtime/test_termination",
     )
 ]
-
+LIMITS = ["tests/e2e/runtime/test_limits.py", "tests/e2e/runtime/test_user.py"]
 LANDLOCK = [
-    f"tests/e2e/test_landlock_{subject}.py"
-    for subject in ("choice", "files", "network", "processes")
+    f"tests/e2e/landlock/test_{subject}.py"
+    for subject in ("selection", "files", "network", "processes")
 ]
-EVERYDAY = "tests/e2e/test_landlock_everyday.py"
+EVERYDAY = "tests/e2e/landlock/test_everyday.py"
 # These need programs, or files in /etc, that no guest has.
 NOT_IN_GUESTS = "certificates or java or npm or sysctl or system_table or Terminal or venv"
 
@@ -107,7 +108,7 @@ def beyond_core(context: Context) -> str:
 def limits(context: Context) -> str:
     """Root starts in the root cgroup, and the other user in a subtree that is delegated to it."""
     shell = None if context.is_root else cgroups.delegate(context, cgroups.delegate(context))
-    return end_to_end(context, ["tests/e2e/test_limits.py", "tests/e2e/test_user.py"], shell)
+    return end_to_end(context, LIMITS, shell)
 
 
 def landlock(context: Context) -> str:

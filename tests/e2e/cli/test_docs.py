@@ -1,0 +1,42 @@
+"""The manual keeps up with the program."""
+
+import json
+import re
+
+import pytest
+
+from support.harness import PINFOLD, PROJECT, PYTHON, unenforced
+
+FLAG = r"--[a-z][a-z0-9-]*"
+
+
+def text_of(page):
+    """With roff's hyphens made plain."""
+    return (PROJECT / page).read_text().replace("\\-", "-")
+
+
+@pytest.mark.parametrize("page", ["docs/policy.md", "man/pinfold.1"])
+def test_page_names_every_flag(box, page):
+    flags = set(re.findall(FLAG, box.output("--help")))
+    assert {"--json", "--read", "--as-pid-1"} <= flags
+    assert flags - set(re.findall(FLAG, text_of(page))) == set()
+
+
+def test_result_page_names_every_key_and_control(box):
+    result = box.result("--no-children", "--no-ptrace", "--timeout", "1h", "--max-output", "1M",
+                        "--allow-host", "unused.invalid", "true")
+    names = {*result, *result["enforced"], *unenforced(result), *box.plan()}
+    assert names - set(re.findall(r"`(\w+)`", text_of("docs/result.md"))) == set()
+
+
+def test_probes_page_names_every_probe_in_order(box):
+    report = json.loads(box.pinfold("probe", "--json").out)
+    names = [probe["name"] for probe in report["probes"]]
+    table = text_of("docs/probes.md").split("## The probes\n\n")[1].split("\n\n")[0]
+    assert re.findall(r"^\| `(\S+)`", table, re.M) == names
+
+
+def test_errors_page_is_current(box):
+    done = box.host(*PYTHON, PROJECT / "scripts/error_docs.py", PINFOLD)
+    assert done.returncode == 0, done.err
+    assert done.out == text_of("docs/errors.md"), "run scripts/error_docs.py > docs/errors.md"

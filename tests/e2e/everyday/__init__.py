@@ -1,0 +1,1 @@
+"""Real development tools in the sandbox."""

@@ -1,0 +1,1 @@
+"""What the command can see and change in the file system."""

@@ -1,0 +1,1 @@
+"""The namespace backend: its set-up, privileges and seccomp filter."""

@@ -1,0 +1,1 @@
+"""Network isolation, and egress through the broker."""

@@ -1,0 +1,1 @@
+"""Policy files, and the plan that is made from a policy."""

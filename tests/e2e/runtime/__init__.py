@@ -1,0 +1,1 @@
+"""A run from start to end: streams, limits, termination and the result."""

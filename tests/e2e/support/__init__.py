@@ -1,0 +1,1 @@
+"""Fixtures and functions that the tests share."""

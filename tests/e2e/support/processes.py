@@ -1,0 +1,149 @@
+"""Watching, from outside, the processes that a test started."""
+
+import contextlib
+import ctypes
+import os
+import select
+import signal
+import time
+from pathlib import Path
+
+from support.harness import LIBC, PATIENCE
+
+PR_SET_CHILD_SUBREAPER = 36
+PTRACE_TRACEME, PTRACE_DETACH, PTRACE_SYSCALL, PTRACE_SETOPTIONS = 0, 17, 24, 0x4200
+PTRACE_SEIZE = 0x4206
+PTRACE_O_TRACEFORK, PTRACE_O_TRACECLONE = 2, 8
+WALL = 0x40000000
+
+
+def children(pid):
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(child) for path in lists for child in path.read_text().split()]
+
+
+def descendants(pid):
+    return [each for child in children(pid) for each in (child, *descendants(child))]
+
+
+def status_fields(text):
+    """The content of a /proc/PID/status as a dictionary."""
+    return {name: value.strip() for name, _, value in (x.partition(":") for x in text.splitlines())}
+
+
+class Watch:
+    """Processes held by pidfd, so that a reused id is never mistaken for one of them."""
+
+    def __init__(self, pids):
+        self.pidfds = {pid: os.pidfd_open(pid) for pid in pids}
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for pidfd in self.pidfds.values():
+            with contextlib.suppress(ProcessLookupError):
+                signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+            os.close(pidfd)
+
+    def alive(self, wait=0):
+        """Those that still run after at most `wait` seconds."""
+        deadline = time.monotonic() + wait
+        return [pid for pid, pidfd in self.pidfds.items()
+                if not select.select([pidfd], [], [], max(0, deadline - time.monotonic()))[0]]
+
+
+@contextlib.contextmanager
+def no_orphan_survives():
+    """Adopt whatever the block orphans, and fail unless it all ends by itself."""
+    before = set(children(os.getpid()))
+    assert LIBC.prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1)) == 0
+    try:
+        yield
+        while orphans := set(children(os.getpid())) - before:
+            with Watch(orphans) as watch:
+                survivors = watch.alive(PATIENCE)
+            for pid in orphans:
+                os.waitpid(pid, 0)
+            assert not survivors
+    finally:
+        LIBC.prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(0))
+
+
+def wait_until(condition):
+    """For the few events that no descriptor signals."""
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.002)
+
+
+def _ptrace(request, pid, data=0):
+    assert LIBC.ptrace(request, pid, None, ctypes.c_long(data)) == 0, ctypes.get_errno()
+
+
+@contextlib.contextmanager
+def kept_from_its_parent(pid):
+    """If the process is killed during the block, it stays a zombie that its parent cannot reap."""
+    _ptrace(PTRACE_SEIZE, pid)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGKILL)
+        while os.WIFSTOPPED(os.waitpid(pid, WALL)[1]):
+            pass
+
+
+class Stepper:
+    """A supervisor that advances one system call at a time, to hit a race at a chosen point."""
+
+    def __init__(self, box, *words):
+        self.process = box.start(*words, preexec_fn=lambda: _ptrace(PTRACE_TRACEME, 0))
+        self.pid = self.process.pid
+        os.waitpid(self.pid, 0)
+
+    def step(self, calls=1):
+        for _ in range(2 * calls):  # a call stops on entry and on return
+            _ptrace(PTRACE_SYSCALL, self.pid)
+            assert os.WIFSTOPPED(os.waitpid(self.pid, 0)[1]), "the supervisor ended"
+
+    def step_past_first_fork(self):
+        """Returns how many calls it took, the fork included."""
+        calls = 0
+        while not children(self.pid):
+            self.step()
+            calls += 1
+        return calls
+
+    @contextlib.contextmanager
+    def first_child_held(self):
+        """During the block, the first child exists but has not run an instruction."""
+        _ptrace(PTRACE_SETOPTIONS, self.pid, PTRACE_O_TRACEFORK | PTRACE_O_TRACECLONE)
+        self.step_past_first_fork()
+        child, = children(self.pid)
+        os.waitpid(child, WALL)
+        try:
+            yield child
+        finally:
+            _ptrace(PTRACE_DETACH, child)
+
+    @contextlib.contextmanager
+    def init_held_after_pivot(self):
+        """During the block, the root is built, and the command's process has not been told."""
+        def lowest_root(pid):
+            """Its device. The new root lies on the old one, and after the pivot beneath it."""
+            mounts = map(str.split, Path(f"/proc/{pid}/mountinfo").read_text().splitlines())
+            roots = {mount[0]: mount for mount in mounts if mount[4] == "/"}
+            return next(device for own, parent, device, *_ in roots.values()
+                        if parent == own or parent not in roots)
+
+        with self.first_child_held() as init:
+            _ptrace(PTRACE_SETOPTIONS, init)
+            while lowest_root(init) == lowest_root("self"):
+                _ptrace(PTRACE_SYSCALL, init)
+                assert os.WIFSTOPPED(os.waitpid(init, WALL)[1]), "init ended"
+            yield
+
+    def release(self):
+        _ptrace(PTRACE_DETACH, self.pid)
+        return self.process

@@ -1,0 +1,1 @@
+"""`pinfold learn`, `probe` and `tool`, and --trace."""

@@ -1,0 +1,1 @@
+"""Staged and dry runs, with diff, apply and discard."""
