@@ -1,6 +1,13 @@
-"""Fixtures, and the markers that fit the suite to its caller. No test skips."""
+"""Fixtures, and the markers that fit the suite to its caller.
 
+No test skips. One that this caller cannot run is deselected, and counted in the summary.
+
+PINFOLD_TEST_SUMMARY_FD  a descriptor that gets those counts too
+"""
+
+import collections
 import errno
+import functools
 import os
 import platform
 import signal
@@ -13,17 +20,31 @@ from support import cgroups, harness  # noqa: E402
 from support.egress import accepted, net, route, shared_network  # noqa: E402, F401
 from support.landlock import ABIS, LandlockBox  # noqa: E402
 
-# Marker: what it means, and whether this caller can run such a test.
-MARKERS = {
-    "root": ("needs a root caller", os.geteuid() == 0),
-    "unprivileged": ("needs a caller other than root", os.geteuid() != 0),
-    "x86_64": ("uses calls that only x86-64 has", platform.machine() == "x86_64"),
-    "cgroup_v1": ("makes cgroups of its own on v1", cgroups.can_nest_v1()),
-    "landlock_backend": ("its `box` runs on the Landlock backend", harness.LANDLOCK_ABI >= 1),
-    "scopes": ("needs Landlock ABI 6, to start children", harness.LANDLOCK_ABI >= 6),
-    "tools": ("needs programs beyond sh, coreutils and python3", True),
-    "exhaustive": ("makes hundreds of runs, too many for an emulated machine", True),
-}
+NOT_RUN = pytest.StashKey[dict]()
+
+
+@functools.cache
+def markers():
+    """For each marker, what it means, and whether this caller can run such a test."""
+    table = {
+        "root": ("needs a root caller", os.geteuid() == 0),
+        "unprivileged": ("needs a caller other than root", os.geteuid() != 0),
+        "x86_64": ("uses calls that only x86-64 has", platform.machine() == "x86_64"),
+        "all_cpus": ("needs 2 to 63 processors, all open to the caller",
+                     1 < len(os.sched_getaffinity(0)) == os.cpu_count() < 64),
+        "cgroup_v1": ("needs to make cgroups of its own on v1", cgroups.can_nest_v1()),
+        "has_landlock": ("needs Landlock", harness.LANDLOCK_ABI >= 1),
+        "landlock_backend": ("needs Landlock, which its `box` runs on", harness.LANDLOCK_ABI >= 1),
+        "scopes": ("needs Landlock ABI 6, to start children", harness.LANDLOCK_ABI >= 6),
+        "no_scopes": ("needs a Landlock ABI below 6", harness.LANDLOCK_ABI < 6),
+        "tools": ("needs programs beyond sh, coreutils and python3", True),
+        "exhaustive": ("makes hundreds of runs, too many for an emulated machine", True),
+    }
+    for name in cgroups.FLAGS:
+        can_limit = cgroups.can_limit(name)
+        table[f"{name}_limit"] = f"needs a usable {name} cgroup", can_limit
+        table[f"no_{name}_limit"] = f"needs a caller without a {name} cgroup", not can_limit
+    return table
 
 
 def pytest_configure(config):
@@ -31,18 +52,42 @@ def pytest_configure(config):
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
-    for name, (meaning, _) in MARKERS.items():
-        config.addinivalue_line("markers", f"{name}: {meaning}")
     for program in (harness.PINFOLD, harness.ATTEMPT):
         if not os.access(program, os.X_OK):
             raise pytest.UsageError(f"{program} is missing: run ./dev build")
+    for name, (meaning, _) in markers().items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
 
 
+@pytest.hookimpl(trylast=True)  # after -k and -m, to count only what was asked for
 def pytest_collection_modifyitems(config, items):
-    unfit = {name for name, (_, fits) in MARKERS.items() if not fits}
-    dropped = [item for item in items if unfit & {mark.name for mark in item.iter_markers()}]
-    config.hook.pytest_deselected(items=dropped)
+    dropped = {}
+    for item in items:
+        for name, (meaning, fits) in markers().items():
+            if not fits and item.get_closest_marker(name):
+                dropped.setdefault(item, f"{meaning} ({name})")
+    config.hook.pytest_deselected(items=list(dropped))
     items[:] = [item for item in items if item not in dropped]
+    config.stash[NOT_RUN] = dict(collections.Counter(dropped.values()))
+    if hasattr(config, "workeroutput"):
+        config.workeroutput["not_run"] = config.stash[NOT_RUN]
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node):
+    """Under xdist only the workers collect, each of them all the tests."""
+    if "not_run" in getattr(node, "workeroutput", {}):
+        node.config.stash[NOT_RUN] = node.workeroutput["not_run"]
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if hasattr(config, "workeroutput"):
+        return
+    for reason, count in sorted(config.stash.get(NOT_RUN, {}).items()):
+        line = f"not run: {count:3}, {reason}"
+        terminalreporter.write_line(line)
+        if descriptor := os.environ.get("PINFOLD_TEST_SUMMARY_FD"):
+            os.write(int(descriptor), f"{line}\n".encode())
 
 
 def box_under(parent, kind=harness.Box, **options):

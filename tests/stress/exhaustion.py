@@ -122,6 +122,8 @@ def memory(fixture: Fixture, is_short: bool) -> Iterator[str]:
         done = fixture.run(PINFOLD, "run", "--json", "--scratch", "--memory", "32M", *hog)
         require(json.loads(done.stdout)["limit"] == "memory", f"--memory gave {done.stdout}")
         yield "a command that outgrows --memory is reported as such"
+    else:
+        yield "not run: the check of --memory, which needs a usable memory cgroup"
 
 
 def disk(fixture: Fixture, _: bool) -> Iterator[str]:

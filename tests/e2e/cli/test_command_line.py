@@ -168,14 +168,14 @@ def test_processors_are_the_callers(box, backend, count):
 
 @pytest.mark.root
 @pytest.mark.tools
+@pytest.mark.all_cpus
 def test_command_keeps_no_mask_of_processors_that_the_caller_did_not_have(box):
     """The kernel would hold it to that when its cpuset grows, but shows only what is in effect."""
     log = box.outside / "log"
     box.output("/bin/true", via=("strace", "-f", "-o", log, "-e", "trace=sched_setaffinity"),
                env={"ASAN_OPTIONS": "detect_leaks=0"})
     masks = re.findall(r"\[([\d .]+)\]", log.read_text())
-    if 1 < len(os.sched_getaffinity(0)) == os.cpu_count() < 64:
-        assert len(masks[-1].split()) > os.cpu_count()
+    assert len(masks[-1].split()) > os.cpu_count()
 
 
 def test_umask_is_the_callers(box):

@@ -12,9 +12,10 @@ from support.fault_injection import NO_LEAK_CHECK
 from support.harness import FOREVER, LANDLOCK_ABI, LIBC, PATIENCE, put, python, read_line
 from support.processes import PTRACE_DETACH, Watch
 
+pytestmark = pytest.mark.has_landlock
+
 LANDLOCK = ("--backend", "landlock")
 ALONE = (*LANDLOCK, "--no-children")
-CONTAINS_CHILDREN = LANDLOCK_ABI >= 6
 PTRACE_SEIZE, PTRACE_O_TRACEEXIT = 0x4206, 0x40
 
 PRELUDE = """
@@ -49,15 +50,6 @@ def at_most_abi(abi):
     return dict(via=("strace", "-o", "/dev/null", "-e", answer), env=NO_LEAK_CHECK)
 
 
-def result_with_children(box, *words):
-    """None on a kernel where such a run must be refused."""
-    result = box.result(*LANDLOCK, *words)
-    if CONTAINS_CHILDREN:
-        return result
-    assert result["error"]["code"] == "child_process_containment_unavailable"
-    return None
-
-
 HOLD_PARENT = """
 parent = os.getpid()
 libc.prctl(PR_SET_PTRACER, ctypes.c_long(-1), 0, 0, 0)
@@ -76,17 +68,18 @@ os.read(done, 1)
 """
 
 
+@pytest.mark.scopes
 @pytest.mark.parametrize("way", ["seize", "set-options"])
 def test_a_child_cannot_hold_its_parent_at_the_exit(box, way):
     """The parent would outlast SIGKILL, and its children would never come to the monitor."""
     words = script(HOLD_PARENT, way)
     assert box.host(*words).out == "ok\n"
-    if result := result_with_children(box, *words):
-        assert result["stdout"] == "EPERM\n"
+    assert box.result(*LANDLOCK, *words)["stdout"] == "EPERM\n"
 
 
+@pytest.mark.scopes
 def test_a_tree_ends_although_an_ancestor_holds_a_process_at_the_exit(box):
-    result = result_with_children(box, *script("""
+    result = box.result(*LANDLOCK, *script("""
 ready, tell = os.pipe()
 if os.fork() == 0:
     os.setsid()
@@ -101,15 +94,14 @@ if os.fork() == 0:
 os.read(ready, 1)
 os.read(ready, 1)
 """, FOREVER))
-    assert not result or (result["status"], result["stdout"]) == ("ok", "ok\n")
+    assert (result["status"], result["stdout"]) == ("ok", "ok\n")
 
 
+@pytest.mark.scopes
 def test_what_is_below_a_process_that_is_slow_to_die_is_killed_meanwhile(box):
     def ptrace(*words):
         assert LIBC.ptrace(*map(ctypes.c_long, words)) == 0
 
-    if not result_with_children(box, "--", "true"):
-        return
     run = box.start(*LANDLOCK, *script("""
 if os.fork() == 0:
     os.setsid()

@@ -12,7 +12,6 @@ import pytest
 from runtime.test_limits import COUNT_TASKS, HOG
 from runtime.test_termination import SLEEPER, TREE, Run, terminated
 from runtime.test_user import GID, OTHER, UID
-from support import cgroups
 from support.harness import (FOREVER, PATIENCE, helper_source, milliseconds, put, python, read_line,
                              readable, sh, token, unenforced)
 from support.processes import (Watch, children, descendants, no_orphan_survives, status_fields,
@@ -239,20 +238,25 @@ class TestLimits:
         assert box.result("--max-file-size", "1K", *fill)["limit"] == "file_size"
         assert box.result(*fill)["status"] == "ok"
 
+    @pytest.mark.memory_limit
     def test_memory(self, box):
-        if not cgroups.is_refused(box, "memory"):
-            assert box.result("--memory", "32M", *sh("exec " + HOG, "64M"))["limit"] == "memory"
-            assert box.result("--memory", "128M", *sh("exec " + HOG, "64M"))["status"] == "ok"
+        assert box.result("--memory", "32M", *sh("exec " + HOG, "64M"))["limit"] == "memory"
+        assert box.result("--memory", "128M", *sh("exec " + HOG, "64M"))["status"] == "ok"
 
-    def test_processes_are_limited_only_by_a_cgroup(self, box):
-        count = python(COUNT_TASKS, "threads")
-        result = box.result(*count)
+    def test_processes_are_not_limited_by_default(self, box):
+        result = box.result(*python(COUNT_TASKS, "threads"))
         assert result["stdout"] == "20\n" and "pids" in unenforced(result)
-        if cgroups.can_limit("memory"):  # an ordinary user's --pids needs none with namespaces
-            result = box.result("--pids", 5, *count)
-            assert result["stdout"] == "5\n" and "pids" in result["enforced"]
-        else:
-            assert box.refusal("--pids", 5)["code"] == "limit_unenforceable"
+
+    # Not pids_limit, which an ordinary user has without a cgroup on the namespace backend.
+    @pytest.mark.memory_limit
+    def test_processes_are_limited_by_a_cgroup(self, box):
+        result = box.result("--pids", 5, *python(COUNT_TASKS, "threads"))
+        assert result["stdout"] == "5\n" and "pids" in result["enforced"]
+
+    @pytest.mark.no_memory_limit
+    @pytest.mark.parametrize("flag, value", [("--memory", "32M"), ("--pids", 5)])
+    def test_limit_without_a_cgroup_is_refused(self, box, flag, value):
+        assert box.refusal(flag, value)["code"] == "limit_unenforceable"
 
 
 @pytest.mark.root

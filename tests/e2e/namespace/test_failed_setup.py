@@ -4,7 +4,7 @@ import errno
 
 import pytest
 
-from support.harness import LANDLOCK_ABI, PINFOLD, bwrap, failing, snapshot
+from support.harness import PINFOLD, bwrap, failing, snapshot
 from support.processes import no_orphan_survives
 
 # LeakSanitizer needs clone and ptrace at exit.
@@ -17,7 +17,7 @@ def advice(error):
 
 @pytest.mark.parametrize("call", [
     "open_tree", "move_mount", "mount_setattr", "pivot_root", "umount2", "sethostname", "setsid",
-    "capset", "seccomp", *["landlock_restrict_self"] * (LANDLOCK_ABI > 0),
+    "capset", "seccomp", pytest.param("landlock_restrict_self", marks=pytest.mark.has_landlock),
 ])
 def test_failing_step_stops_the_run_and_leaves_nothing(box, pid_mode, call):
     before = snapshot(box.root)
@@ -71,7 +71,7 @@ class TestUnavailableNamespaces:
 @pytest.mark.parametrize("flags", [
     ("--trace",),
     pytest.param(("--user", "54400"), marks=pytest.mark.root),
-    *[("--backend", "landlock", "--no-children")] * (LANDLOCK_ABI >= 1),
+    pytest.param(("--backend", "landlock", "--no-children"), marks=pytest.mark.has_landlock),
 ], ids=" ".join)
 def test_proc_of_another_pid_namespace_is_refused_where_its_numbers_are_needed(box, flags):
     via = ("unshare", "--pid", "--fork", *(() if "--user" in flags else ("--map-root-user",)))

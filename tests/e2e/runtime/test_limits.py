@@ -1,4 +1,4 @@
-"""Limits on the whole tree. Where the caller can get no cgroup, a test holds the refusal."""
+"""Limits on the whole tree."""
 
 import errno
 import json
@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from support.cgroups import FLAGS, directory_of, is_refused, parent_cgroup
+from support.cgroups import FLAGS, directory_of, parent_cgroup
 from support.harness import (FOREVER, KERNEL, PATIENCE, SLOWNESS, bwrap, failing, python, read_line,
                              sh, unenforced)
 from support.processes import descendants, wait_until
@@ -58,46 +58,40 @@ def finish(process):
     assert process.wait(PATIENCE) == 0
 
 
+@pytest.mark.memory_limit
 def test_memory_within_the_limit_is_left_alone(box):
-    if is_refused(box, "memory"):
-        return
     result = box.result("--memory", "128M", *sh(HOG, "64M"))
     assert (result["status"], result["limit"]) == ("ok", None)
     assert "memory" in result["enforced"]
 
 
+@pytest.mark.memory_limit
 def test_memory_beyond_the_limit_ends_the_run(box, pid_mode):
-    if is_refused(box, "memory"):
-        return
     result = box.result("--memory", "32M", *pid_mode, *sh("exec " + HOG, "64M"))
     assert (result["status"], result["limit"], result["exit_code"]) == ("limit", "memory", 137)
 
 
 @pytest.mark.parametrize("then", ["exit 0", f"sleep {FOREVER}"])
+@pytest.mark.memory_limit
 def test_the_memory_kill_of_a_child_is_noticed(box, then):
-    if is_refused(box, "memory"):
-        return
     result = box.result("--memory", "32M", *sh(f"{HOG}; {then}", "64M"))
     assert (result["status"], result["limit"]) == ("limit", "memory")
 
 
+@pytest.mark.memory_limit
 def test_private_files_count_as_memory(box):
-    if is_refused(box, "memory"):
-        return
     fill = sh("head -c 48M /dev/zero > /tmp/filler")
     assert box.result("--memory", "128M", *fill)["status"] == "ok"
     assert box.result("--memory", "16M", *fill)["limit"] == "memory"
 
 
+@pytest.mark.memory_limit
 def test_a_limit_too_small_to_start_in_is_still_the_limit(box):
-    if is_refused(box, "memory"):
-        return
     assert box.result("--memory", "4K", "true")["limit"] == "memory"
 
 
+@pytest.mark.memory_limit
 def test_another_sigkill_is_not_taken_for_the_memory_limit(box):
-    if is_refused(box, "memory"):
-        return
     result = box.result("--memory", "32M", *sh("kill -9 $$"))
     assert (result["status"], result["limit"]) == ("signaled", None)
 
@@ -117,9 +111,8 @@ def test_a_tighter_quota_of_an_enclosing_cgroup_stands(box):
 
 
 @pytest.mark.parametrize("kind", ["processes", "threads"])
+@pytest.mark.pids_limit
 def test_pids_is_the_number_that_can_run_at_once(box, pid_mode, kind):
-    if is_refused(box, "pids"):
-        return
     assert box.output("--pids", "5", *pid_mode, *python(COUNT_TASKS, kind)) == "5\n"
     assert box.output(*pid_mode, *python(COUNT_TASKS, kind)) == "20\n"
 
@@ -143,15 +136,13 @@ def test_processes_are_capped_by_default_or_the_result_says_not(box):
     assert (0 < (rlimit if os.geteuid() else pid_max) <= 4096) == capped
 
 
+@pytest.mark.cpu_limit
 def test_cpus_is_shared_by_the_whole_tree(box):
-    if is_refused(box, "cpu"):
-        return
     assert 0 < float(box.output("--cpus", "0.1", *python(SHARE_OF_A_CORE))) < 0.15
 
 
+@pytest.mark.cpu_limit
 def test_a_throttled_run_still_ends_at_its_timeout(box):
-    if is_refused(box, "cpu"):
-        return
     result = box.result("--cpus", "0.05", "--timeout", "300ms", "--grace", "0",
                         *sh("while :; do :; done"))
     assert result["status"] == "timeout" and result["usage"]["wall_ms"] < 3000 * SLOWNESS
@@ -181,9 +172,10 @@ def test_a_run_without_limits_gets_no_cgroup(box):
     finish(process)
 
 
+@pytest.mark.memory_limit
+@pytest.mark.pids_limit
+@pytest.mark.cpu_limit
 def test_the_command_can_neither_see_nor_reach_its_cgroup(box, mode):
-    if is_refused(box, *FLAGS):
-        return
     lines = box.output(*ALL, *mode, "cat", "/proc/self/cgroup").splitlines()
     assert lines and all(line.endswith(":/") for line in lines)
     assert box.output(*ALL, *mode, *sh(
@@ -191,9 +183,10 @@ def test_the_command_can_neither_see_nor_reach_its_cgroup(box, mode):
 
 
 @pytest.mark.parametrize("ending", ["exit", "cancel"])
+@pytest.mark.memory_limit
+@pytest.mark.pids_limit
+@pytest.mark.cpu_limit
 def test_cgroups_are_removed_afterwards(box, ending):
-    if is_refused(box, *FLAGS):
-        return
     process, command = start_waiting(box, *ALL)
     made = {directory_of(command, controller) for controller in ("memory", "cpu")}
     assert all(path.name.startswith("pinfold-") and path.is_dir() for path in made)
@@ -205,9 +198,8 @@ def test_cgroups_are_removed_afterwards(box, ending):
     assert not any(path.exists() for path in made)
 
 
+@pytest.mark.memory_limit
 def test_the_next_run_sweeps_a_killed_one_and_spares_a_live_one(box):
-    if is_refused(box, "memory"):
-        return
     (live, spared), (killed, swept) = (start_waiting(box, *FLAGS["memory"]) for _ in range(2))
     spared, swept = directory_of(spared, "memory"), directory_of(swept, "memory")
     killed.kill()
@@ -217,9 +209,10 @@ def test_the_next_run_sweeps_a_killed_one_and_spares_a_live_one(box):
     finish(live)
 
 
+@pytest.mark.memory_limit
+@pytest.mark.pids_limit
+@pytest.mark.cpu_limit
 def test_concurrent_runs_each_meet_their_own_fate(box):
-    if is_refused(box, *FLAGS):
-        return
     sizes = ["1M", "1M", "1M", "32M"] * 4
     runs = [box.start("--json", *FLAGS["cpu"], *FLAGS["pids"], "--memory", "16M", *sh(HOG, size))
             for size in sizes]
@@ -228,8 +221,17 @@ def test_concurrent_runs_each_meet_their_own_fate(box):
         ("ok" if size == "1M" else "limit", None) for size in sizes]
 
 
-def test_a_cgroup_that_cannot_be_made_is_a_refusal(box):
-    error = box.refusal(*FLAGS["memory"], via=failing("mkdirat", errno.EROFS))
+@pytest.mark.parametrize("controller", [
+    pytest.param(name, marks=getattr(pytest.mark, f"no_{name}_limit")) for name in FLAGS])
+def test_a_limit_that_the_caller_has_no_cgroup_for_is_refused(box, controller):
+    error = box.refusal(*FLAGS[controller])
+    assert error["code"] == "limit_unenforceable" and "drop" in error["hint"]
+
+
+@pytest.mark.parametrize("controller",
+                         ["memory", "cpu", pytest.param("pids", marks=pytest.mark.root)])
+def test_a_cgroup_that_cannot_be_made_is_a_refusal(box, controller):
+    error = box.refusal(*FLAGS[controller], via=failing("mkdirat", errno.EROFS))
     assert error["code"] == "limit_unenforceable" and error["hint"]
 
 

@@ -11,7 +11,7 @@ from subprocess import PIPE
 
 import pytest
 
-from support.harness import (FOREVER, LANDLOCK_ABI, LIBC, PATIENCE, PINFOLD, helper_source,
+from support.harness import (FOREVER, LIBC, PATIENCE, PINFOLD, helper_source,
                              milliseconds, put, python, read_line, readable, sh, snapshot)
 from support.processes import (Stepper, Watch, children, descendants, kept_from_its_parent,
                                no_orphan_survives, status_fields, wait_until)
@@ -124,9 +124,12 @@ def test_timeout_that_is_not_reached_does_not_delay_the_end(box):
 
 
 @pytest.mark.exhaustive
-def test_timeout_bounds_the_wait_for_a_process_that_will_not_go(box):
+@pytest.mark.parametrize("backends", [
+    pytest.param(["namespace", "landlock"], marks=pytest.mark.scopes, id="both"),
+    pytest.param(["namespace"], marks=pytest.mark.no_scopes, id="namespace"),
+])
+def test_timeout_bounds_the_wait_for_a_process_that_will_not_go(box, backends):
     """Whether or not the command has exited by then. The runs wait side by side."""
-    backends = ["namespace", *(["landlock"] if LANDLOCK_ABI >= 6 else [])]
     script = sh(f"sleep {FOREVER} & echo ready; read line")
     runs = {}
     with no_orphan_survives(), contextlib.ExitStack() as stuck:

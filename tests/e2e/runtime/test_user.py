@@ -7,13 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from support.cgroups import is_refused
-from support.harness import FOREVER, LANDLOCK_ABI, PATIENCE, PINFOLD, put, python, read_line, sh
+from support.harness import FOREVER, PATIENCE, PINFOLD, put, python, read_line, sh
 from support.processes import Watch, descendants, no_orphan_survives, status_fields
 
 UID, GID = 54400, 54401
 OTHER = ("--user", f"{UID}:{GID}")
-BACKENDS = ["namespace", "landlock"][:1 + (LANDLOCK_ABI >= 1)]
+BACKENDS = ["namespace", pytest.param("landlock", marks=pytest.mark.has_landlock)]
 
 
 @pytest.fixture
@@ -105,9 +104,9 @@ def test_the_callers_real_ids_do_not_reach_the_command(user_box, backend, change
     if backend == "namespace" and uid != 0:
         assert "[backend_unavailable]" in done.err and not done.out
         assert "real and effective ids differ" in done.err
-        return
-    status = status_fields(done.out)
-    assert (status["Uid"].split(), status["Gid"].split()) == ([str(uid)] * 4, [str(gid)] * 4)
+    else:
+        status = status_fields(done.out)
+        assert (status["Uid"].split(), status["Gid"].split()) == ([str(uid)] * 4, [str(gid)] * 4)
 
 
 @pytest.mark.root
@@ -128,9 +127,8 @@ def test_pids_binds_the_user(user_box):
 
 
 @pytest.mark.root
+@pytest.mark.memory_limit
 def test_roots_cgroup_limits_the_user(user_box):
-    if is_refused(user_box, "memory"):
-        return
     assert user_box.result(*OTHER, "--memory", "32M", *python("b'x' * 2**26"))["limit"] == "memory"
 
 

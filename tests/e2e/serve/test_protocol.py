@@ -10,7 +10,6 @@ import socket
 
 import pytest
 
-from support import cgroups
 from support.egress import ALLOW
 from support.harness import PATIENCE, PINFOLD, put, token
 from support.processes import Watch, children, wait_until
@@ -122,11 +121,15 @@ def test_a_refusal_at_the_start_is_one_line(box, flags, code):
     assert (done.returncode, verdict(json.loads(done.out))) == (125, (None, "refused", code))
 
 
-def test_each_request_has_its_own_memory_limit_or_the_server_refuses_at_once(box):
+@pytest.mark.no_memory_limit
+def test_a_memory_limit_without_a_cgroup_is_refused_at_once(box):
     server = Server(box, "--pool", 1, "--memory", "32M")
-    if not cgroups.can_limit("memory"):
-        assert verdict(server.receive()) == (None, "refused", "limit_unenforceable")
-        return
+    assert verdict(server.receive()) == (None, "refused", "limit_unenforceable")
+
+
+@pytest.mark.memory_limit
+def test_each_request_has_its_own_memory_limit(box):
+    server = Server(box, "--pool", 1, "--memory", "32M")
     hog = ["dd", "if=/dev/zero", "of=/dev/null", "count=1"]
     assert server.ask([*hog, "bs=64M"])["limit"] == "memory"
     assert server.ask([*hog, "bs=1M"])["status"] == "ok"

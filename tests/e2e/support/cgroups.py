@@ -46,12 +46,3 @@ def can_limit(controller):
         return os.access(own, os.W_OK)
     trial = [PINFOLD, "run", "--scratch", *FLAGS[controller], "true"]
     return subprocess.run(trial, capture_output=True, timeout=PATIENCE).returncode == 0
-
-
-def is_refused(box, *controllers):
-    """Whether the host lacks one of these limits, in which case the refusal is checked."""
-    lacking = [controller for controller in controllers if not can_limit(controller)]
-    for controller in lacking:
-        error = box.refusal(*FLAGS[controller])
-        assert error["code"] == "limit_unenforceable" and "drop" in error["hint"]
-    return bool(lacking)

@@ -25,7 +25,12 @@ CORE = [
         "namespace/test_system_calls", "network/test_isolation", "runtime/test_termination",
     )
 ]
-LIMITS = ["tests/e2e/runtime/test_limits.py", "tests/e2e/runtime/test_user.py"]
+LIMITS = [
+    "tests/e2e/runtime/test_limits.py",
+    "tests/e2e/runtime/test_user.py",
+    "tests/e2e/landlock/test_processes.py::TestLimits",
+    "tests/e2e/serve/test_protocol.py::test_each_request_has_its_own_memory_limit",
+]
 LANDLOCK = [
     f"tests/e2e/landlock/test_{subject}.py"
     for subject in ("selection", "files", "network", "processes")
@@ -79,7 +84,7 @@ def end_to_end(context: Context, selection: list[str], cgroup: Path | None = Non
     done = context.run(
         sys.executable, "-B", "-m", "pytest",
         "-m", "not tools and not exhaustive", "-k", context.keyword, *selection,
-        "-q", "-rfEs", "--durations=10", "-p", "no:cacheprovider",
+        "-q", "-rfE", "--durations=10", "-p", "no:cacheprovider",
         environment={
             "PINFOLD_BIN": PINFOLD,
             "PINFOLD_ATTEMPT": ATTEMPT,
@@ -90,7 +95,7 @@ def end_to_end(context: Context, selection: list[str], cgroup: Path | None = Non
         capture=False,
     )
     lines = Path(context.log.name).read_text(errors="replace").rstrip().splitlines()
-    notable = [line for line in lines if line.startswith(("FAILED ", "ERROR ", "SKIPPED "))]
+    notable = [line for line in lines if line.startswith(("FAILED ", "ERROR ", "not run: "))]
     detail = "\n    ".join([lines[-1], *notable])
     if done.returncode != 0:
         raise StepFailed(detail)
