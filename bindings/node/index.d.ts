@@ -10,6 +10,8 @@ export type Time = number | string;
 export type Size = number | string;
 export type Backend = "namespace" | "landlock";
 
+// Generated from src/policy/options.c by ./dev generate. Do not edit.
+
 export interface Network {
   allow?: readonly string[];
   deny?: readonly string[];
@@ -41,6 +43,10 @@ export interface Policy {
   deny?: readonly Path[];
   protect?: readonly Path[];
   unprotect?: readonly Path[];
+  /** The SHA-256, in hex, that each path must have. */
+  verify?: Readonly<Record<string, string>>;
+  stage?: Path;
+  dry_run?: boolean;
   toolchains?: boolean;
   read_host?: boolean;
   baseline?: boolean;
@@ -51,15 +57,13 @@ export interface Policy {
   ptrace?: boolean;
   as_pid_1?: boolean;
   user?: string | number;
-  /** The SHA-256, in hex, that each path must have. */
-  verify?: Readonly<Record<string, string>>;
+  trace?: boolean;
+  backend?: "namespace" | "landlock" | "auto";
   network?: Network | false;
   limits?: Limits;
-  stage?: Path;
-  dry_run?: boolean;
-  trace?: boolean;
-  backend?: Backend | "auto";
 }
+
+// End of the generated types.
 
 /** What the package handles itself. Every other key goes to pinfold. */
 export interface HostOptions {

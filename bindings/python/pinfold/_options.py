@@ -9,6 +9,9 @@ Time = Union[float, str]  # seconds, or a string such as "500ms" or "5m"
 Size = Union[int, str]  # bytes, or a string such as "64K" or "2G"
 
 
+# Generated from src/policy/options.c by ./dev generate. Do not edit.
+
+
 class Network(TypedDict, total=False):
     allow: Sequence[str]
     deny: Sequence[str]
@@ -41,6 +44,9 @@ class Policy(TypedDict, total=False):
     deny: Sequence[Text]
     protect: Sequence[Text]
     unprotect: Sequence[Text]
+    verify: Mapping[Any, str]  # The SHA-256, in hex, that each path must have.
+    stage: Text
+    dry_run: bool
     toolchains: bool
     read_host: bool
     baseline: bool
@@ -51,13 +57,13 @@ class Policy(TypedDict, total=False):
     ptrace: bool
     as_pid_1: bool
     user: Union[str, int]
-    verify: Mapping[Any, str]  # path to SHA-256; the key type of a Mapping is invariant
-    network: Union[Network, Literal[False]]
-    limits: Limits
-    stage: Text
-    dry_run: bool
     trace: bool
     backend: Literal["namespace", "landlock", "auto"]
+    network: Union[Network, Literal[False]]
+    limits: Limits
+
+
+# End of the generated types.
 
 
 class HostOptions(TypedDict, total=False):

@@ -39,4 +39,4 @@ def test_probes_page_names_every_probe_in_order(box):
 def test_errors_page_is_current(box):
     done = box.host(*PYTHON, PROJECT / "scripts/error_docs.py", PINFOLD)
     assert done.returncode == 0, done.err
-    assert done.out == text_of("docs/errors.md"), "run scripts/error_docs.py > docs/errors.md"
+    assert done.out == text_of("docs/errors.md"), "run ./dev generate"
