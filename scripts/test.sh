@@ -1,4 +1,4 @@
-# ./dev test [PYTEST_ARG...]: every pass runs, even after one has failed.
+# ./dev test [--quick] [PYTEST_ARG...]: every pass runs, even after one has failed.
 # shellcheck shell=bash source=scripts/lib/common.sh
 . "$(dirname "$0")/lib/common.sh"
 # shellcheck source=scripts/lib/users.sh
@@ -6,19 +6,28 @@
 
 NO_TEST_SELECTED=5 # pytest's exit status
 
+TEST_PACKAGES=(libcmocka-dev python3-pytest python3-pytest-xdist binutils util-linux)
+
 # What the tests of everyday work run in the sandbox.
 EVERYDAY_PACKAGES=(make cmake gdb python3-venv netbase tmux vim-tiny less parallel)
 
 # The egress tests' network, and their real clients. Dropbear is the ssh server because installing
 # it starts no daemon.
-EGRESS_PACKAGES=(iproute2 mount openssl ca-certificates curl python3-pip nodejs default-jre-headless
-	openssh-client dropbear-bin)
+EGRESS_PACKAGES=(iproute2 mount openssl ca-certificates)
+CLIENT_PACKAGES=(curl python3-pip nodejs default-jre-headless openssh-client dropbear-bin)
 
 PACKAGING_PACKAGES=(bash-completion zsh fish python3-jsonschema dpkg-dev python3-pip
 	python3-setuptools python3-wheel python3-venv)
 
 # Where cgroups are root's alone, only root's runs of these files reach the code for them.
 CGROUP_TESTS=(tests/e2e/{runtime/test_limits,runtime/test_user,tools/test_probe}.py)
+
+# What --quick runs. It must stay under a minute on two cores.
+QUICK_TESTS=(tests/e2e/{cli,policy,filesystem,namespace,landlock,runtime,serve}
+	tests/e2e/{workspace/test_stage,workspace/test_stage_apply,network/test_isolation}.py
+	tests/e2e/tools/test_tool_calls.py)
+QUICK_EGRESS_TESTS=(tests/e2e/network/test_egress_{rules,proxy}.py)
+SLOW_UNIT_TESTS='probes|library_threads'
 
 # A finding ends the process, with a status that no test expects. Reports stay on stderr, where
 # the end-to-end harness looks for them: init could not open a log file from inside the sandbox.
@@ -29,8 +38,10 @@ export UBSAN_OPTIONS=exitcode=99:print_stacktrace=1${UBSAN_OPTIONS:+:$UBSAN_OPTI
 export PINFOLD_UNSANITIZED_BIN=$ROOT/build/pinfold
 
 summary=()
+passes=0
 failures=0
-narrowed=$(($# > 0))
+quick=0
+narrowed=0
 any_selected=0
 paths=()   # the arguments that name tests
 options=() # the others
@@ -39,11 +50,16 @@ options=() # the others
 sort_arguments() {
 	local word path previous=
 	for word; do
+		if [[ $word == --quick ]]; then
+			quick=1
+			continue
+		fi
+		narrowed=1
 		if [[ ${word%%::*} && -e ${word%%::*} &&
 			! $previous =~ ^(-[kmpco]|--(deselect|ignore|basetemp|junit-?xml))$ ]]; then
 			path=$(realpath --relative-to=. -- "${word%%::*}")
 			case $path in
-			. | tests) paths+=(tests/{unit,e2e,bindings,packaging}) ;;
+			. | tests) paths+=(tests/{unit,compat,e2e,bindings,packaging}) ;;
 			tests/kernels | tests/kernels/*) die "the guests are run by ./dev test-kernels" ;;
 			*) paths+=("$path${word#"${word%%::*}"}") ;;
 			esac
@@ -54,8 +70,9 @@ sort_arguments() {
 		fi
 		previous=$word
 	done
+	((!quick || ${#paths[@]} == 0)) || die "--quick chooses the tests itself, and takes no path"
 	if ((${#paths[@]} == 0)); then
-		paths=(tests/{e2e,bindings,packaging})
+		paths=(tests/{compat,e2e,bindings,packaging})
 		((narrowed)) || paths+=(tests/unit)
 	fi
 }
@@ -74,9 +91,10 @@ select_beneath() {
 
 # pass TITLE COMMAND...
 pass() {
-	local title=$1 start=$SECONDS status=0 outcome=ok
+	local title=$1 start=$SECONDS status=0 outcome=ok not_run line
 	heading "$title"
-	"${@:2}" || status=$?
+	not_run=$(mktemp)
+	PINFOLD_TEST_SUMMARY_FD=3 "${@:2}" 3>"$not_run" || status=$?
 	((status == NO_TEST_SELECTED)) || any_selected=1
 	if ((status == NO_TEST_SELECTED && narrowed)); then
 		outcome=empty
@@ -85,13 +103,25 @@ pass() {
 		failures=$((failures + 1))
 	fi
 	summary+=("$(printf '%-8s%4d s  %s' "$outcome" $((SECONDS - start)) "$title")")
+	while read -r line; do
+		summary+=("$(printf '%18s%s' '' "$line")")
+	done <"$not_run"
+	rm "$not_run"
+	passes=$((passes + 1))
 }
 
-# unit_tests DIR
+# unit_tests DIR [NAME...]
 unit_tests() {
 	[[ $(meson introspect --tests "$1") != '[]' ]] || die "$1/ defines no unit test"
 	# Meson's 30 s is too close for a sanitized test on a busy machine.
-	meson test -C "$1" --no-rebuild --print-errorlogs --timeout-multiplier 5
+	meson test -C "$1" --no-rebuild --print-errorlogs --timeout-multiplier 5 "${@:2}"
+}
+
+quick_unit_tests() {
+	local names
+	mapfile -t names < <(meson test -C build --no-rebuild --list |
+		sed 's|.* / ||' | grep -vxE "$SLOW_UNIT_TESTS")
+	unit_tests build "${names[@]}"
 }
 
 # run_pytest DIR RUNNER PYTEST_ARG...: test DIR/pinfold. RUNNER is env or as_unprivileged.
@@ -116,41 +146,61 @@ end_to_end() {
 	((EUID != 0)) || pass "$title $UNPRIVILEGED_ID" run_pytest "$1" as_unprivileged "${selected[@]}"
 }
 
+quick_passes() {
+	need_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${EGRESS_PACKAGES[@]}"
+	build_with_tests
+	pass "build/: the fast unit tests" quick_unit_tests
+	pass "compatibility with releases" run_pytest build env tests/compat
+	pass "build/: a part of end to end, as uid $EUID" run_pytest build env \
+		-m 'not tools and not exhaustive' "${QUICK_TESTS[@]}"
+	pass "build/: a part of egress, as uid $EUID" run_pytest build env "${QUICK_EGRESS_TESTS[@]}"
+}
+
+all_passes() {
+	local packages=("${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" bubblewrap strace git
+		"${EGRESS_PACKAGES[@]}" "${CLIENT_PACKAGES[@]}" "${EVERYDAY_PACKAGES[@]}")
+	! select_beneath tests/packaging || packages+=("${PACKAGING_PACKAGES[@]}")
+	need_packages "${packages[@]}"
+	need_npm
+
+	build_with_tests
+	if select_beneath tests/{unit,lib,e2e}; then
+		# UBSan reads its options only at the first finding, when init has long wiped its environment.
+		build build-sanitize all -Dtests=true -Dwerror=true -Dstatic=false -Doptimization=1 \
+			-Db_sanitize=address,undefined -Dc_args=-fno-sanitize-recover=all
+	fi
+
+	if select_beneath tests/{unit,lib}; then
+		pass "build/: unit tests" unit_tests build
+		pass "build-sanitize/: unit tests" unit_tests build-sanitize
+	fi
+	if select_beneath tests/compat; then
+		pass "compatibility with releases" run_pytest build env "${selected[@]}"
+	fi
+	if select_beneath tests/e2e; then
+		((EUID != 0)) || make_public_copy build/pinfold build/attempt build-sanitize/pinfold
+		end_to_end build
+		end_to_end build-sanitize
+	fi
+	if select_beneath tests/bindings; then
+		pass "the Node and Python packages" run_pytest build env "${selected[@]}"
+	fi
+	if select_beneath tests/packaging; then
+		# A file's tests share what they build.
+		pass "packaging" run_pytest build env --dist loadfile "${selected[@]}"
+	fi
+}
+
 cd "$ROOT" || exit
 sort_arguments "$@"
-
-packages=("${BUILD_PACKAGES[@]}" libcmocka-dev python3-pytest python3-pytest-xdist bubblewrap strace
-	git util-linux "${EGRESS_PACKAGES[@]}" "${EVERYDAY_PACKAGES[@]}")
-! select_beneath tests/packaging || packages+=("${PACKAGING_PACKAGES[@]}")
-need_packages "${packages[@]}"
-need_npm
-
-build_with_tests
-if select_beneath tests/{unit,lib,e2e}; then
-	# UBSan reads its options only at the first finding, when init has long wiped its environment.
-	build build-sanitize all -Dtests=true -Dwerror=true -Dstatic=false -Doptimization=1 \
-		-Db_sanitize=address,undefined -Dc_args=-fno-sanitize-recover=all
-fi
-
-if select_beneath tests/{unit,lib}; then
-	pass "build/: unit tests" unit_tests build
-	pass "build-sanitize/: unit tests" unit_tests build-sanitize
-fi
-if select_beneath tests/e2e; then
-	((EUID != 0)) || make_public_copy build/pinfold build/attempt build-sanitize/pinfold
-	end_to_end build
-	end_to_end build-sanitize
-fi
-if select_beneath tests/bindings; then
-	pass "the Node and Python packages" run_pytest build env "${selected[@]}"
-fi
-if select_beneath tests/packaging; then
-	# A file's tests share what they build.
-	pass "packaging" run_pytest build env --dist loadfile "${selected[@]}"
+if ((quick)); then
+	quick_passes
+else
+	all_passes
 fi
 
 heading summary
 printf '%s\n' "${summary[@]}"
 ((EUID == 0)) || say "ran as uid $EUID only: the tests marked 'root' need ./dev test run by root"
 ((any_selected)) || die "no test was selected"
-((failures == 0)) || die "$failures of ${#summary[@]} passes failed"
+((failures == 0)) || die "$failures of $passes passes failed"
