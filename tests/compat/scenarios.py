@@ -78,7 +78,8 @@ POLICIES: dict[str, dict[str, Any]] = {
     "unknown-user": {**WORKSPACE, "user": "no-such-user"},
     "unknown-key": {**WORKSPACE, "no_such_key": True},
     "tool-call": {
-        "version": 1, "command": ["sh", "-c", 'read value; echo "[$value, $N]" >&3'],
+        "version": 1,
+        "command": ["sh", "-c", 'cat {root}/host/data/file; read value; echo "[$value, $N]" >&3'],
         "staging_root": "{root}/host/data", "sources": ["file"], "timeout": "30s",
         "definition": {"path": "pinned", "sha256": PINNED}, "side_effects": True,
         "profile": {"env": {"N": "2"}, "write": ["{root}/host/output"]},
@@ -96,7 +97,8 @@ def run(policy: str, script: str) -> Json:
 
 DENIED_REQUEST = """python3 -c 'import urllib.request as r; r.urlopen("http://no.invalid")' 2>&-"""
 SCENARIOS = {
-    "policy-files": [plan("files"), run("files", "pwd; tool; cat ../../data/file; : > made")],
+    "policy-files": [plan("files"),
+                     run("files", "pwd; tool; cat ../../data/file; echo new > ../.envrc")],
     "policy-process": [plan("process"), run("process", 'echo "$$ $SET, $PASSED, $TOKEN"')],
     "policy-network": [plan("network")],
     "policy-socket": [plan("socket")],
