@@ -56,7 +56,7 @@ struct authorizer fuzz_gate(void)
                                         "localhost:5432"};
     static struct arena arena;
     static struct network network;
-    static struct ledger ledger;
+
     struct error err;
 
     if (network.allow.count == 0) {
@@ -64,8 +64,7 @@ struct authorizer fuzz_gate(void)
             REQUIRE(host_rules_add(&network.allow, &arena, ALLOW[i], true, &err) == 0);
         REQUIRE(host_rules_add(&network.deny, &arena, "no.b.test", false, &err) == 0);
     }
-    ledger.count = 0;
-    return (struct authorizer){&network, .ledger = &ledger};
+    return (struct authorizer){.network = &network};
 }
 
 bool fuzz_is_allowed(const struct target *target)

@@ -1,6 +1,6 @@
 targets = [
   'answer', 'base64', 'call', 'dbus', 'handshake', 'dns', 'gitconfig', 'gitindex', 'globs', 'hosts',
-  'http_body', 'http_head', 'patch', 'policy', 'replies', 'request', 'rules', 'socks',
+  'http_body', 'http_head', 'patch', 'policy', 'replies', 'report', 'request', 'rules', 'socks',
   'stage', 'tls', 'units', 'upstream',
 ]
 

@@ -32,9 +32,9 @@ void fuzz(struct span input)
     REQUIRE(strcmp(request.id, "null") != 0);
     if (request.cancels)
         return;
-    REQUIRE(request.job.argv.count > 0 && hold_fits(&request.job));
-    REQUIRE(request.timeout_ms > 0 && request.timeout_ms <= TIMEOUT_MS);
-    REQUIRE(!variable_find(&request.job.env, credential));
-    for (size_t i = 0; i < request.job.env.count; i++)
-        REQUIRE(strchr(request.job.env.items[i], '=') > request.job.env.items[i]);
+    REQUIRE(request.command.argv.count > 0 && command_fits(&request.command));
+    REQUIRE(request.command.timeout_ms > 0 && request.command.timeout_ms <= TIMEOUT_MS);
+    REQUIRE(!variable_find(&request.command.env, credential));
+    for (size_t i = 0; i < request.command.env.count; i++)
+        REQUIRE(strchr(request.command.env.items[i], '=') > request.command.env.items[i]);
 }

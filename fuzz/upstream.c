@@ -50,7 +50,7 @@ void fuzz(struct span input)
     span_take(&input, 1);
     char *environment[] = {setting(&arena, "HTTPS_PROXY", url), setting(&arena, "NO_PROXY", input),
                            NULL};
-    if (upstream_find(&upstream, &(struct host){.environment = environment}, &arena, &err) < 0) {
+    if (upstream_find(&upstream, &(struct host){.environment = environment}, &err) < 0) {
         REQUIRE(err.code == E_UPSTREAM_PROXY_INVALID && !strstr(err.message, "hunter2"));
         return;
     }
@@ -58,7 +58,7 @@ void fuzz(struct span input)
         return;
     REQUIRE(upstream.target.port != 0);
     fuzz_check_target(&upstream.target);
-    if (upstream.authorization)
-        check_authorization(upstream.authorization);
+    if (upstream.user_info.data)
+        check_authorization(upstream_authorization(&upstream, &arena));
     check_exceptions(upstream, &arena);
 }

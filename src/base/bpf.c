@@ -1,6 +1,15 @@
 #include "base/bpf.h"
 
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int bpf_load(const struct bpf_program *program, unsigned long flags)
+{
+    struct sock_fprog filter = {program->length, (struct sock_filter *)program->code};
+
+    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter);
+}
 
 uint32_t bpf_run(const struct bpf_program *program, const struct seccomp_data *call)
 {

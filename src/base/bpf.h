@@ -12,5 +12,8 @@ struct bpf_program {
     unsigned short length;
 };
 
+/* Needs no_new_privs. Returns what seccomp(2) does for these flags. */
+int bpf_load(const struct bpf_program *program, unsigned long flags);
+
 /* What the kernel would answer. An instruction that our filters never use gives KILL_PROCESS. */
 uint32_t bpf_run(const struct bpf_program *program, const struct seccomp_data *call);

@@ -61,6 +61,26 @@ void error_set_hint(struct error *err, const char *format, ...)
     va_end(args);
 }
 
+static bool is_about_lost_peer(const struct error *err)
+{
+    return err->cause == EPIPE || err->cause == ECONNRESET;
+}
+
+void error_merge(struct error *err, const struct error *other)
+{
+    if (other->code != E_NONE &&
+        (err->code == E_NONE || (is_about_lost_peer(err) && !is_about_lost_peer(other))))
+        *err = *other;
+}
+
+enum error_code error_code_of_privileged_step(void)
+{
+    bool forbidden = errno == EPERM || errno == EACCES || errno == ENOSYS || errno == EINVAL ||
+                     errno == ENOSPC || errno == EUSERS;
+
+    return forbidden ? E_BACKEND_UNAVAILABLE : E_SETUP_FAILED;
+}
+
 void error_add_context(struct error *err, const char *format, ...)
 {
     char message[sizeof(err->message)] = "";

@@ -34,17 +34,10 @@ static int inspect(const struct host *host, const char *path, struct node *node)
     return 0;
 }
 
-static int read_link(const struct host *host, const char *path, char target[PATH_MAX])
+static int read_host_link(const struct host *host, const char *path, char target[PATH_MAX])
 {
-    ssize_t length = readlink(path, target, PATH_MAX);
-
     (void)host;
-    if (length < 0)
-        return errno;
-    if (length == PATH_MAX)
-        return ENAMETOOLONG;
-    target[length] = '\0';
-    return 0;
+    return read_link(AT_FDCWD, path, target) < 0 ? errno : 0;
 }
 
 static int list(const struct host *host, const char *path, name_visitor *visit, void *context)
@@ -136,7 +129,7 @@ bool node_equals(const struct node *left, const struct node *right)
            left->inode == right->inode;
 }
 
-const struct host HOST_FILES = {inspect, read_link, list, read_file,
+const struct host HOST_FILES = {inspect, read_host_link, list, read_file,
                                 .kernel_mounts = kernel_mounts};
 
 int host_describe(struct host *host, const char *user, struct arena *arena, struct error *err)

@@ -38,10 +38,6 @@ struct host {
     bool is_other_user;       /* than the caller, whose HOME and USER then say nothing */
     bool is_kernel_root;      /* whatever number a user namespace gives the identity */
     bool kernel_has_pid_max;  /* for each PID namespace */
-    /* Only for the Landlock backend. */
-    int landlock_abi;
-    bool lists_children;           /* in /proc/PID/task/TID/children */
-    const char *private_directory; /* a fresh name; its parent is free of links */
 
     const char *cwd;          /* NULL if it was removed */
     const char *user;         /* from the password file; NULL if not there */

@@ -113,6 +113,18 @@ int read_text(int dir, const char *path, char *text, size_t size)
     return 0;
 }
 
+int read_link(int dir, const char *path, char target[PATH_MAX])
+{
+    ssize_t length = readlinkat(dir, path, target, PATH_MAX);
+
+    if (length == PATH_MAX)
+        errno = ENAMETOOLONG;
+    if (length < 0 || length == PATH_MAX)
+        return -1;
+    target[length] = '\0';
+    return 0;
+}
+
 int write_text(int dir, const char *path, const char *text)
 {
     OWNED_FD int fd = openat(dir, path, O_WRONLY | O_CLOEXEC);

@@ -3,8 +3,14 @@
 
 #include "base/arena.h"
 
+#include <limits.h>
 #include <stddef.h>
 #include <sys/types.h>
+
+struct descriptors {
+    int *items;
+    size_t count;
+};
 
 /* Closes *fd unless it is negative, and makes it -1. Keeps errno. */
 void fd_close(int *fd);
@@ -31,6 +37,9 @@ ssize_t read_all(int fd, void *data, size_t size) MUST_CHECK;
 
 /* Reads the start of a file as a string, without a final newline. */
 int read_text(int dir, const char *path, char *text, size_t size) MUST_CHECK;
+
+/* Reads a link's target as a string. */
+int read_link(int dir, const char *path, char target[PATH_MAX]) MUST_CHECK;
 
 /* Writes a string to a file that exists. */
 int write_text(int dir, const char *path, const char *text) MUST_CHECK;

@@ -1,71 +1,197 @@
 #include "base/message.h"
 
-#include <errno.h>
-#include <string.h>
-#include <sys/socket.h>
-#include <unistd.h>
+#include "base/io.h"
+#include "base/loop.h"
 
-struct parcel {
-    char byte;
-    struct iovec data;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(HANDOVER_MAX * sizeof(int))];
-    struct msghdr message;
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+
+#define MAX_SEND_TRIES 2000
+
+/* Well below a socket's buffer, which bounds a message. */
+#define PIECE_SIZE ((size_t)32 << 10)
+
+union control {
+    struct cmsghdr header;
+    char space[CMSG_SPACE(MESSAGE_MAX_FDS * sizeof(int))];
 };
 
-static int prepare(struct parcel *parcel, size_t count)
+void fd_list_close(struct fd_list *fds)
 {
-    *parcel = (struct parcel){.data = {&parcel->byte, 1}};
-    parcel->message = (struct msghdr){
-        .msg_iov = &parcel->data,
-        .msg_iovlen = 1,
-        .msg_control = parcel->control,
-        .msg_controllen = count ? CMSG_SPACE(count * sizeof(int)) : 0,
-    };
-    errno = E2BIG;
-    return count <= HANDOVER_MAX ? 0 : -1;
+    while (fds->count > 0)
+        fd_close(&fds->items[--fds->count]);
 }
 
-int handover_send(int socket, const int *fds, size_t count)
+int message_send(int socket, const void *data, size_t size, const struct fd_list *fds, int flags)
 {
-    struct parcel parcel;
+    if (!fds || fds->count == 0)
+        return TEMP_FAILURE_RETRY(send(socket, data, size, flags | MSG_NOSIGNAL)) < 0 ? -1 : 0;
 
-    if (prepare(&parcel, count) < 0)
-        return -1;
-    struct cmsghdr *header = CMSG_FIRSTHDR(&parcel.message);
-    if (header) {
-        header->cmsg_len = CMSG_LEN(count * sizeof(int));
-        header->cmsg_level = SOL_SOCKET;
-        header->cmsg_type = SCM_RIGHTS;
-        memcpy(CMSG_DATA(header), fds, count * sizeof(int));
+    size_t bytes = fds->count * sizeof(int);
+    union control control = {.space = ""};
+    struct msghdr message = {.msg_iov = &(struct iovec){(void *)data, size},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = CMSG_SPACE(bytes)};
+
+    control.header = (struct cmsghdr){CMSG_LEN(bytes), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(CMSG_DATA(&control.header), fds->items, bytes);
+    for (int tries = 1; sendmsg(socket, &message, flags | MSG_NOSIGNAL) < 0; tries++) {
+        /* All of a user's descriptors in flight count towards RLIMIT_NOFILE, other runs' too. */
+        if (errno != ETOOMANYREFS || (flags & MSG_DONTWAIT) || tries == MAX_SEND_TRIES)
+            return -1;
+        fd_wait(-1, 0, 1);
     }
-    return sendmsg(socket, &parcel.message, MSG_NOSIGNAL) < 0 ? -1 : 0;
+    return 0;
 }
 
-int handover_receive(int socket, int *fds, size_t count)
+static ssize_t receive_with_fds(int socket, struct iovec data, struct fd_list *fds, int flags)
 {
-    struct parcel parcel;
-    int received[HANDOVER_MAX + 1];
-    size_t arrived = 0;
+    union control control;
+    struct msghdr message = {.msg_iov = &data,
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof(control)};
+    ssize_t size = recvmsg(socket, &message, flags | MSG_CMSG_CLOEXEC);
+    const struct cmsghdr *header = size < 0 ? NULL : CMSG_FIRSTHDR(&message);
 
-    if (prepare(&parcel, count) < 0)
-        return -1;
-    ssize_t size = recvmsg(socket, &parcel.message, MSG_CMSG_CLOEXEC);
-    if (size < 0)
-        return -1;
-    const struct cmsghdr *header = CMSG_FIRSTHDR(&parcel.message);
+    fds->count = 0;
     if (header && header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_RIGHTS) {
-        arrived = (header->cmsg_len - CMSG_LEN(0)) / sizeof(int);
-        memcpy(received, CMSG_DATA(header), arrived * sizeof(int));
+        fds->count = (header->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+        memcpy(fds->items, CMSG_DATA(header), fds->count * sizeof(int));
     }
-    if (size == 1 && arrived == count) {
-        memcpy(fds, received, count * sizeof(int));
-        return 0;
-    }
-    while (arrived > 0)
-        close(received[--arrived]);
+    if (size < 0 || !(message.msg_flags & MSG_CTRUNC))
+        return size;
     /* The kernel drops descriptors that the receiver has no room for. */
-    errno = parcel.message.msg_flags & MSG_CTRUNC ? EMFILE
-            : parcel.byte                         ? (unsigned char)parcel.byte
-                                                  : EPIPE;
+    fd_list_close(fds);
+    errno = EMFILE;
     return -1;
+}
+
+ssize_t message_receive(int socket, void *data, size_t size, struct fd_list *fds, int flags)
+{
+    ssize_t received;
+
+    /* A peer that exits with messages unread leaves ECONNRESET in front of those that it sent. */
+    do
+        received = fds ? receive_with_fds(socket, (struct iovec){data, size}, fds, flags)
+                       : recv(socket, data, size, flags);
+    while (received < 0 && (errno == ECONNRESET || errno == EINTR));
+    if (received == 0)
+        errno = EPIPE;
+    return received > 0 ? received : -1;
+}
+
+int message_send_fd(int socket, int fd, int flags)
+{
+    return message_send(socket, &(int){0}, sizeof(int), FD_LIST(fd), flags);
+}
+
+int message_send_errno(int socket, int cause)
+{
+    return message_send(socket, &cause, sizeof(cause), NULL, 0);
+}
+
+int message_receive_fd(int socket)
+{
+    SCOPED(fd_list_close) struct fd_list fds = {0};
+    int cause = 0;
+
+    if (message_receive(socket, &cause, sizeof(cause), &fds, 0) < 0)
+        return -1;
+    if (fds.count == 1)
+        return fd_take(&fds.items[0]);
+    errno = cause > 0 ? cause : EPROTO;
+    return -1;
+}
+
+/* An item is its size, and then its bytes, padded to a multiple of that word. */
+static size_t padded(size_t size)
+{
+    return sizeof(size) + roundup(size, sizeof(size));
+}
+
+void bundle_add(struct bundle *bundle, const void *data, size_t size)
+{
+    size_t end = bundle->size + padded(size);
+
+    /* Not realloc, which would leave a copy behind. */
+    if (!bundle->data || end > bundle->capacity) {
+        struct bundle larger = {calloc(2, end), 2 * end, bundle->size, .failed = bundle->failed};
+        if (!larger.data) {
+            bundle->failed = true;
+            return;
+        }
+        if (bundle->data)
+            memcpy(larger.data, bundle->data, bundle->size);
+        bundle_release(bundle);
+        *bundle = larger;
+    }
+    memcpy(bundle->data + bundle->size, &size, sizeof(size));
+    if (size > 0)
+        memcpy(bundle->data + bundle->size + sizeof(size), data, size);
+    bundle->size = end;
+}
+
+void bundle_add_text(struct bundle *bundle, const char *text)
+{
+    bundle_add(bundle, text, text ? strlen(text) + 1 : 0);
+}
+
+/* The first message announces the size of all the others together. */
+int bundle_send(struct bundle *bundle, int socket, int flags)
+{
+    errno = ENOMEM;
+    if (bundle->failed || (!bundle->is_announced &&
+                           message_send(socket, &bundle->size, sizeof(size_t), NULL, flags) < 0))
+        return -1;
+    bundle->is_announced = true;
+    while (bundle->done < bundle->size) {
+        size_t piece = MIN(bundle->size - bundle->done, PIECE_SIZE);
+        if (message_send(socket, bundle->data + bundle->done, piece, NULL, flags) < 0)
+            return -1;
+        bundle->done += piece;
+    }
+    return 0;
+}
+
+int bundle_receive(struct bundle *bundle, int socket)
+{
+    size_t size = 0;
+
+    if (message_receive(socket, &size, sizeof(size), NULL, 0) < 0 || !(bundle->data = malloc(size)))
+        return -1;
+    while (bundle->size < size) {
+        ssize_t piece =
+            message_receive(socket, bundle->data + bundle->size, size - bundle->size, NULL, 0);
+        if (piece < 0)
+            return -1;
+        bundle->size += (size_t)piece;
+    }
+    return 0;
+}
+
+void *bundle_take(struct bundle *bundle, size_t *size)
+{
+    char *item = bundle->data + bundle->done;
+    size_t length;
+
+    if (bundle->done >= bundle->size)
+        abort();
+    memcpy(&length, item, sizeof(length));
+    bundle->done += padded(length);
+    if (size)
+        *size = length;
+    return length > 0 ? item + sizeof(length) : NULL;
+}
+
+void bundle_release(struct bundle *bundle)
+{
+    if (bundle->data)
+        explicit_bzero(bundle->data, bundle->size);
+    free(bundle->data);
+    *bundle = (struct bundle){0};
 }

@@ -27,9 +27,14 @@ static int exchange(long call, struct capabilities *capabilities)
 }
 
 /* The ambient set is bounded by these, and so empties with them. */
-int privileges_shed(struct error *err)
+int privileges_shed(uint32_t kept, struct error *err)
 {
-    if (exchange(SYS_capset, &(struct capabilities){0}) < 0)
+    struct capabilities held = {0};
+
+    if (kept && exchange(SYS_capget, &held) < 0)
+        return fail_setup(err, "cannot read capabilities");
+    kept &= held.words[0].permitted;
+    if (exchange(SYS_capset, &(struct capabilities){{{kept, kept, 0}}}) < 0)
         return fail_setup(err, "cannot drop capabilities");
     return 0;
 }
@@ -45,7 +50,7 @@ int privileges_drop(struct error *err)
         capability++;
     if (errno != EINVAL || capability <= CAP_CHECKPOINT_RESTORE)
         return fail_setup(err, "cannot empty the bounding set");
-    return privileges_shed(err);
+    return privileges_shed(0, err);
 }
 
 int privileges_freeze(struct error *err)

@@ -8,9 +8,11 @@
 /* Gives up every capability in every set, and locks the securebits. */
 int privileges_drop(struct error *err) MUST_CHECK;
 
-/* Empties the sets that any process may empty: with no_new_privs, executing a program
- * then refills none, even for uid 0. */
-int privileges_shed(struct error *err) MUST_CHECK;
+/*
+ * Empties the sets that any process may empty, but for those of `kept`, a union of CAP_TO_MASK,
+ * that it holds. With no_new_privs, executing a program then refills none, even for uid 0.
+ */
+int privileges_shed(uint32_t kept, struct error *err) MUST_CHECK;
 
 /* Sets no_new_privs. */
 int privileges_freeze(struct error *err) MUST_CHECK;

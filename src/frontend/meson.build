@@ -20,6 +20,7 @@ cli_sources = files(
 
 frontend_sources = files(
   'serve/backlog.c',
+  'serve/fork_server.c',
   'serve/lines.c',
   'serve/reply.c',
   'serve/request.c',

@@ -1,7 +1,10 @@
 helpers_sources = files(
+  'cleaner.c',
+  'helper.c',
   'report.c',
   'egress/authorize.c',
   'egress/broker.c',
+  'egress/config.c',
   'egress/connection.c',
   'egress/dial.c',
   'egress/dns.c',

@@ -1,50 +1,37 @@
 #include "helpers/report.h"
 
-#include "base/text.h"
+#include "base/message.h"
 
-#include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 
-static void count_one(unsigned *count)
+static char *put_text(char *end, const char *text)
 {
-    *count += *count < UINT_MAX;
+    end = mempcpy(end, text, strnlen(text, REPORT_MAX_TEXT - 1));
+    *end = '\0';
+    return end + 1;
 }
 
-void ledger_record(struct ledger *ledger, const struct denial *denial)
+void report_send(struct report_header header, const char *target, const char *detail)
 {
-    for (size_t i = 0; i < ledger->count; i++) {
-        if (strcmp(ledger->denials[i].target, denial->target) == 0) {
-            count_one(&ledger->denials[i].count);
-            return;
-        }
-    }
-    if (ledger->count == LEDGER_SIZE) {
-        count_one(&ledger->omitted);
-        return;
-    }
-    ledger->denials[ledger->count] = *denial;
-    ledger->denials[ledger->count++].count = 1;
+    char bytes[REPORT_MAX_SIZE];
+    const char *end = put_text(put_text(mempcpy(bytes, &header, sizeof(header)), target), detail);
+
+    (void)!message_send(HELPER_FD, bytes, (size_t)(end - bytes), NULL, 0);
 }
 
-static void clean(char *text, size_t size, const struct strings *secrets)
+static const char *take_text(struct span *bytes)
 {
-    text[size - 1] = '\0';
-    text_redact(text, secrets);
+    const char *end = memchr(bytes->data, '\0', bytes->size);
+
+    return end ? span_take(bytes, (size_t)(end - bytes->data) + 1).data : NULL;
 }
 
-struct ledger *ledger_copy(const struct ledger *ledger, const struct strings *secrets)
+int report_parse(struct span bytes, struct helper_report *report)
 {
-    struct ledger *copy = malloc(sizeof(*copy));
-
-    if (!copy)
-        return NULL;
-    *copy = *ledger;
-    if (copy->count > LEDGER_SIZE)
-        copy->count = LEDGER_SIZE;
-    for (size_t i = 0; i < copy->count; i++) {
-        clean(copy->denials[i].target, sizeof(copy->denials[i].target), secrets);
-        clean(copy->denials[i].hint, sizeof(copy->denials[i].hint), secrets);
-    }
-    return copy;
+    if (bytes.size < sizeof(report->header))
+        return -1;
+    memcpy(&report->header, span_take(&bytes, sizeof(report->header)).data, sizeof(report->header));
+    if (!(report->target = take_text(&bytes)) || !(report->detail = take_text(&bytes)))
+        return -1;
+    return bytes.size == 0 && report->header.kind < REPORT_KIND_COUNT ? 0 : -1;
 }

@@ -1,26 +1,51 @@
-/* The denials of a run. The broker keeps them in memory that the supervisor reads afterwards. */
+/*
+ * What a helper tells the supervisor, one message each. A helper reads the sandbox's bytes, so the
+ * supervisor trusts nothing in a report: it only ever becomes text in a result.
+ */
 #pragma once
 
-#include "base/arena.h"
+#include "base/buffer.h"
 
-#define LEDGER_SIZE 100
+#include <limits.h>
 
-struct denial {
-    char target[272];
-    char hint[320];
-    unsigned count;
+/* A helper's socket to the supervisor. */
+#define HELPER_FD 3
+
+/* A longer text is cut. */
+#define REPORT_MAX_TEXT (2 * PATH_MAX)
+
+enum report_kind {
+    DENIED_NETWORK, /* `detail` is the hint */
+    DENIED_READ,    /* `detail` is the path without links */
+    DENIED_WRITE,   /* likewise */
+    DENIED_SYSCALL, /* with its `number` and first `argument` */
+    /* Only with `records_uses`. The target is a path as it was named, made absolute. */
+    USED_LOOK, /* its existence or attributes */
+    USED_READ,
+    USED_WRITE,
+    HELPER_READY,
+    HELPER_FAILED, /* the message and the hint; `number` is the code, and `argument` the errno */
+    REPORT_KIND_COUNT
 };
 
-struct ledger {
-    unsigned count;
-    unsigned omitted; /* attempts on targets that there was no room for */
-    struct denial denials[LEDGER_SIZE];
+struct report_header {
+    uint32_t kind;
+    int32_t number;
+    uint64_t argument;
+    uint32_t is_there;     /* the path exists in the sandbox */
+    uint32_t needs_parent; /* a name is made or removed */
 };
 
-void ledger_record(struct ledger *ledger, const struct denial *denial);
+struct helper_report {
+    struct report_header header;
+    const char *target;
+    const char *detail;
+};
 
-/*
- * A copy for the caller to free, or NULL. It is well-formed whatever the original holds, and has
- * `secrets` redacted out: a command can put its credential into the name that it asks for.
- */
-struct ledger *ledger_copy(const struct ledger *ledger, const struct strings *secrets) MUST_CHECK;
+#define REPORT_MAX_SIZE (sizeof(struct report_header) + (size_t)2 * REPORT_MAX_TEXT)
+
+/* Waits while the supervisor is behind. If that has gone, so has this process. */
+void report_send(struct report_header header, const char *target, const char *detail);
+
+/* The texts point into `bytes`. Fails if it is malformed. */
+int report_parse(struct span bytes, struct helper_report *report) MUST_CHECK;

@@ -41,8 +41,8 @@ static const struct baseline_group HOST_NETWORK = {
     {"/etc/resolv.conf", "/etc/hosts", "/etc/host.conf", "/etc/gai.conf"},
 };
 
-/* Landlock can neither put the sandbox's own file in place of one, nor make one absent. */
-static const struct baseline_group WITH_LANDLOCK[] = {
+/* Without a root of its own, a sandbox cannot have another file in place of one, or none. */
+static const struct baseline_group WITHOUT_OWN_ROOT[] = {
     {"so that localhost resolves", {"/etc/nsswitch.conf", "/etc/hosts"}},
     {"pip fails if it is there and unreadable", {"/etc/debian_version"}},
 };
@@ -104,8 +104,8 @@ int plan_baseline(struct planner *planner)
             return -1;
     if (policy->baseline && add_java(planner) < 0)
         return -1;
-    for (size_t i = 0; i < COUNT_OF(WITH_LANDLOCK) && policy->baseline; i++)
-        if (plan_uses_landlock(planner->plan) && add_group(planner, &WITH_LANDLOCK[i]) < 0)
+    for (size_t i = 0; i < COUNT_OF(WITHOUT_OWN_ROOT) && policy->baseline; i++)
+        if (!planner->plan->abilities.own_root && add_group(planner, &WITHOUT_OWN_ROOT[i]) < 0)
             return -1;
     bool has_network = policy->network.unrestricted || network_has_egress(&policy->network);
     if ((has_network || policy->baseline) && add_group(planner, &CERTIFICATES) < 0)

@@ -5,28 +5,37 @@
 
 #include <string.h>
 
-#define SPELL(number) #number
-#define ON_LOOPBACK(port) "127.0.0.1:" SPELL(port)
+#define STRINGIFY(number) #number
+#define ON_LOOPBACK(port) "127.0.0.1:" STRINGIFY(port)
 #define PROXY ON_LOOPBACK(NETWORK_PROXY_PORT)
 #define JAVA_PROXY(scheme, port)                                                                   \
-    " -D" scheme ".proxyHost=127.0.0.1 -D" scheme ".proxyPort=" SPELL(port)
+    " -D" scheme ".proxyHost=127.0.0.1 -D" scheme ".proxyPort=" STRINGIFY(port)
 #define INSIDE "localhost,127.0.0.1,::1,0.0.0.0,pinfold,127.0.0.0/8"
 #define NIXOS_PATH "/run/current-system/sw/bin"
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-/* Always a copy: init wipes the environment that it inherits. */
 static int put(struct planner *planner, const char *setting)
 {
     struct strings *environment = &planner->plan->environment;
-    const char *copy = setting ? arena_copy(planner->arena, setting) : NULL;
 
-    if (!copy)
+    if (!setting)
         return fail_memory(planner->err);
-    const char **slot = variable_find(environment, copy);
+    const char **slot = variable_find(environment, setting);
     if (!slot)
-        return planner_remember(planner, environment, copy);
-    *slot = copy;
+        return planner_remember(planner, environment, setting);
+    *slot = setting;
     return 0;
+}
+
+/*
+ * The caller's own NAME=VALUE, and never a copy. Init wipes the environment that it inherits, and
+ * then holds no credential.
+ */
+static int inherit(struct planner *planner, const char *name)
+{
+    const char *value = host_variable(planner->host, name);
+
+    return value ? put(planner, value - strlen(name) - 1) : 0;
 }
 
 static int set(struct planner *planner, const char *name, const char *value)
@@ -51,12 +60,12 @@ static int add_search_path(struct planner *planner)
 static int pass_on(struct planner *planner, const struct strings *names)
 {
     for (size_t i = 0; i < names->count; i++)
-        if (set(planner, names->items[i], host_variable(planner->host, names->items[i])) < 0)
+        if (inherit(planner, names->items[i]) < 0)
             return -1;
     return 0;
 }
 
-/* Java heeds neither TMPDIR, HOME nor the proxy variables, and Landlock can redirect nothing. */
+/* Java heeds neither TMPDIR, HOME nor the proxy variables, and here nothing redirects it. */
 static int add_java_options(struct planner *planner)
 {
     static const char BY_PROXY[] = JAVA_PROXY("http", NETWORK_PROXY_PORT)
@@ -85,10 +94,10 @@ static int add_defaults(struct planner *planner)
         set(planner, "LOGNAME", planner->user) < 0)
         return -1;
     const char *cache =
-        plan_uses_landlock(plan) ? planner_own_path(planner, "tmp/.cache") : "/tmp/.cache";
+        plan->abilities.own_root ? "/tmp/.cache" : planner_own_path(planner, "tmp/.cache");
     if (home && !home->writable && set(planner, "XDG_CACHE_HOME", cache) < 0)
         return -1;
-    if (plan_uses_landlock(plan) && add_java_options(planner) < 0)
+    if (!plan->abilities.own_root && add_java_options(planner) < 0)
         return -1;
     for (size_t i = 0; i < planner->settings.count; i++)
         if (put(planner, planner->settings.items[i]) < 0)
@@ -128,7 +137,7 @@ static int add_proxy(struct planner *planner)
         "https_proxy=http://" PROXY, "ALL_PROXY=socks5h://" PROXY, "all_proxy=",
     };
     /* Without a network namespace there is no inside: even localhost goes by the proxy. */
-    const char *inside = plan_uses_landlock(planner->plan) ? "" : INSIDE;
+    const char *inside = planner->plan->abilities.own_network ? INSIDE : "";
 
     if (!network_has_egress(&planner->policy->network))
         return 0;
@@ -147,15 +156,13 @@ static int add_credential(struct planner *planner, const char *name)
                   value ? "empty" : "not set");
         return fail_hint(planner->err, "export %s before starting pinfold", name);
     }
-    if (set(planner, name, value) < 0)
-        return -1;
-    return planner_remember(planner, &planner->plan->secrets, arena_copy(planner->arena, value));
+    return inherit(planner, name) < 0 ? -1
+                                      : planner_remember(planner, &planner->plan->secrets, value);
 }
 
 int plan_environment(struct planner *planner)
 {
     const struct policy *policy = planner->policy;
-    struct strings *environment = &planner->plan->environment;
 
     if (add_defaults(planner) < 0 || add_agent(planner) < 0)
         return -1;
@@ -170,5 +177,5 @@ int plan_environment(struct planner *planner)
     for (size_t i = 0; i < policy->credentials.count; i++)
         if (add_credential(planner, policy->credentials.items[i]) < 0)
             return -1;
-    return strings_terminate(environment, planner->arena) < 0 ? fail_memory(planner->err) : 0;
+    return 0;
 }

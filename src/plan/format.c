@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "policy/policy.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -41,7 +42,8 @@ static size_t text_width(const char *text)
 
 static size_t path_width(const struct entry *entry)
 {
-    return text_width(entry->path) + (entry->kind == ENTRY_LINK ? 4 + text_width(entry->text) : 0);
+    return text_width(entry->target) +
+           (entry->kind == ENTRY_LINK ? 4 + text_width(entry->text) : 0);
 }
 
 static void print_entries(const struct plan *plan, FILE *out)
@@ -57,7 +59,7 @@ static void print_entries(const struct plan *plan, FILE *out)
         const struct entry *entry = &plan->entries[i];
         size_t width = path_width(entry);
         fprintf(out, "%-9s  %-6s  ", KIND_NAMES[entry->kind], access_name(entry));
-        print_escaped(out, entry->path);
+        print_escaped(out, entry->target);
         if (entry->kind == ENTRY_LINK) {
             fputs(" -> ", out);
             print_escaped(out, entry->text);
@@ -101,7 +103,7 @@ static void rule_lists_release(struct rule_lists *lists)
     arena_release(&lists->arena);
 }
 
-static int spell_hosts(struct strings *list, struct arena *arena, const struct host_rules *rules)
+static int format_hosts(struct strings *list, struct arena *arena, const struct host_rules *rules)
 {
     for (size_t i = 0; i < rules->count; i++)
         if (strings_add(list, arena, arena_copy(arena, host_rule_format(&rules->items[i]).text)) <
@@ -110,7 +112,7 @@ static int spell_hosts(struct strings *list, struct arena *arena, const struct h
     return 0;
 }
 
-static int spell_rules(struct rule_lists *lists, const struct network *network)
+static int format_rules(struct rule_lists *lists, const struct network *network)
 {
     struct arena *arena = &lists->arena;
 
@@ -129,14 +131,14 @@ static int spell_rules(struct rule_lists *lists, const struct network *network)
                         arena_format(arena, "%u:%u", port->host_port, port->port)) < 0)
             return -1;
     }
-    if (spell_hosts(&lists->allow, arena, &network->allow) < 0)
+    if (format_hosts(&lists->allow, arena, &network->allow) < 0)
         return -1;
-    return spell_hosts(&lists->deny, arena, &network->deny);
+    return format_hosts(&lists->deny, arena, &network->deny);
 }
 
 static void print_limits(const struct plan *plan, FILE *out)
 {
-    const struct limits *limits = &plan->policy->limits;
+    const struct limits *limits = &plan->settings.limits;
 
     fprintf(out, "%-13s", "limits");
     if (limits->timeout_ms)
@@ -152,21 +154,20 @@ static void print_limits(const struct plan *plan, FILE *out)
     if (limits->file_size)
         fprintf(out, "files of %" PRIu64 " bytes, ", limits->file_size);
     fprintf(out, "grace %gs", (double)limits->grace_ms / 1000);
-    if (!plan_uses_landlock(plan))
+    if (plan->abilities.own_root)
         fprintf(out, ", each tmpfs %g MiB", (double)limits->tmp_size / (1 << 20));
     fputc('\n', out);
 }
 
-int plan_print(const struct plan *plan, FILE *out)
+int plan_print(const struct plan *plan, const struct policy *policy, const char *backend, FILE *out)
 {
-    const struct policy *policy = plan->policy;
     SCOPED(rule_lists_release) struct rule_lists rules = {0};
 
-    if (spell_rules(&rules, &policy->network) < 0)
+    if (format_rules(&rules, &policy->network) < 0)
         return -1;
     print_entries(plan, out);
     fputc('\n', out);
-    print_field(out, "backend", backend_name(policy->backend));
+    print_field(out, "backend", backend);
     print_field(out, "workspace", plan->workspace);
     print_field(out, "cwd", plan->cwd);
     print_field(out, "network", network_name(policy));
@@ -201,7 +202,7 @@ static json_t *entry_to_json(const struct entry *entry)
     OWNED_JSON json_t *object = json_pack("{ss ss ss}", "kind", KIND_NAMES[entry->kind], "access",
                                           access_name(entry), "reason", entry->reason);
 
-    if (set_text(object, "path", entry->path) < 0 ||
+    if (set_text(object, "path", entry->target) < 0 ||
         (entry->text && entry->kind != ENTRY_VERIFIED &&
          set_text(object, entry->kind == ENTRY_LINK ? "target" : "content", entry->text) < 0))
         return NULL;
@@ -238,14 +239,14 @@ static json_t *limit_to_json(uint64_t limit)
 
 static json_t *limits_to_json(const struct plan *plan)
 {
-    const struct limits *limits = &plan->policy->limits;
+    const struct limits *limits = &plan->settings.limits;
 
     /* clang-format off */
     return json_pack("{so sI so so so so so so}",
         "timeout_ms", limit_to_json(limits->timeout_ms),
         "grace_ms", (json_int_t)limits->grace_ms,
         "output", limit_to_json(limits->output),
-        "tmp_size", limit_to_json(plan_uses_landlock(plan) ? 0 : limits->tmp_size),
+        "tmp_size", limit_to_json(plan->abilities.own_root ? limits->tmp_size : 0),
         "memory", limit_to_json(limits->memory),
         "pids", limit_to_json(limits->pids),
         "cpus", limits->millicpus ? json_real((double)limits->millicpus / 1000) : json_null(),
@@ -257,7 +258,7 @@ static json_t *rules_to_json(const struct network *network)
 {
     SCOPED(rule_lists_release) struct rule_lists rules = {0};
 
-    if (spell_rules(&rules, network) < 0)
+    if (format_rules(&rules, network) < 0)
         return NULL;
     return json_pack("{so so so so}", "allow", strings_to_json(&rules.allow, ""), "deny",
                      strings_to_json(&rules.deny, ""), "addresses",
@@ -265,13 +266,12 @@ static json_t *rules_to_json(const struct network *network)
                      strings_to_json(&rules.publish, ""));
 }
 
-json_t *plan_to_json(const struct plan *plan)
+json_t *plan_to_json(const struct plan *plan, const struct policy *policy, const char *backend)
 {
-    const struct policy *policy = plan->policy;
     /* clang-format off */
     OWNED_JSON json_t *object = json_pack("{si ss so ss so sb sb sb so so so so so}",
         "version", 1,
-        "backend", backend_name(policy->backend),
+        "backend", backend,
         "entries", entries_to_json(plan),
         "network", network_name(policy),
         "network_rules", rules_to_json(&policy->network),

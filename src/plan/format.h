@@ -5,7 +5,9 @@
 #include "plan/plan.h"
 
 /* Fails when memory runs out. */
-int plan_print(const struct plan *plan, FILE *out) MUST_CHECK;
+int plan_print(const struct plan *plan, const struct policy *policy, const char *backend,
+               FILE *out) MUST_CHECK;
 
 /* NULL when memory runs out. */
-json_t *plan_to_json(const struct plan *plan) MUST_CHECK;
+json_t *plan_to_json(const struct plan *plan, const struct policy *policy,
+                     const char *backend) MUST_CHECK;

@@ -204,10 +204,10 @@ int plan_git_settings(struct planner *planner)
     const char *text = arena_copy(planner->arena, config.text);
     if (!text)
         return fail_memory(planner->err);
-    if (plan_uses_landlock(planner->plan) && redirect(planner, text) < 0)
+    if (!planner->plan->abilities.own_root && redirect(planner, text) < 0)
         return -1;
     /* As the system's file, so that the home stays empty and `git config --global` works. */
-    if (text[0] && !plan_uses_landlock(planner->plan) &&
+    if (text[0] && planner->plan->abilities.own_root &&
         !path_set_find(&planner->shown, "/etc/gitconfig") &&
         planner_impose(planner, "/etc/gitconfig", text, REASON) < 0)
         return -1;

@@ -176,7 +176,7 @@ static const struct host *note(const struct host *host, const char *path, int fl
     return cache->real;
 }
 
-static int read_link(const struct host *host, const char *path, char target[PATH_MAX])
+static int read_cached_link(const struct host *host, const char *path, char target[PATH_MAX])
 {
     const struct host *real = note(host, path, AT_SYMLINK_NOFOLLOW, true);
 
@@ -206,7 +206,7 @@ int host_cache_open(struct host_cache *cache, const struct host *real, bool for_
         return fail_memory(err);
     cache->state->for_later = for_later;
     cache->host.inspect = inspect;
-    cache->host.read_link = read_link;
+    cache->host.read_link = read_cached_link;
     cache->host.list = list;
     cache->host.read = read_file;
     if (!for_later)

@@ -45,23 +45,24 @@ int plan_name_service(struct planner *planner)
 {
     struct plan *plan = planner->plan;
 
-    if (plan_uses_landlock(plan))
-        return network_has_egress(&planner->policy->network)
-                   ? upstream_find(&plan->upstream, planner->host, planner->arena, planner->err)
-                   : 0;
+    bool has_egress = network_has_egress(&planner->policy->network);
+
+    if (has_egress && upstream_find(&plan->upstream, planner->host, planner->err) < 0)
+        return -1;
+    if (!plan->abilities.own_root)
+        return 0;
     plan->hostname = "pinfold";
     if (offer(planner, "/etc/nsswitch.conf", NSSWITCH, LOCAL_REASON) < 0)
         return -1;
-    if (!network_has_egress(&planner->policy->network)) {
+    if (!has_egress) {
         /* Programs expect the host name to resolve, and the host's own file does not know ours. */
         if (path_set_find(&planner->shown, "/etc/hosts"))
             plan->hostname = "localhost";
         return offer(planner, "/etc/hosts", HOSTS, LOCAL_REASON);
     }
-    if (planner_impose(planner, "/etc/hosts", HOSTS, STUB_REASON) < 0 ||
-        planner_impose(planner, "/etc/resolv.conf", RESOLV_CONF, STUB_REASON) < 0)
+    if (planner_impose(planner, "/etc/hosts", HOSTS, STUB_REASON) < 0)
         return -1;
-    return upstream_find(&plan->upstream, planner->host, planner->arena, planner->err);
+    return planner_impose(planner, "/etc/resolv.conf", RESOLV_CONF, STUB_REASON);
 }
 
 /* Ours goes last, so that it does not hide an entry that the host has for the same id. */
@@ -98,7 +99,7 @@ int plan_account(struct planner *planner)
         return 0;
     planner->user =
         name && name[0] && !strpbrk(name, ":\n") && strcmp(name, "root") != 0 ? name : "pinfold";
-    if (plan_uses_landlock(planner->plan))
+    if (!planner->plan->abilities.own_root)
         return 0;
     if (append_entry(planner, "/etc/passwd",
                      arena_format(planner->arena, "%s:x:%u:%u::%s:/bin/sh", planner->user,

@@ -12,7 +12,7 @@ static int compare_entries(const void *left, const void *right)
 {
     const struct entry *a = left;
     const struct entry *b = right;
-    int order = path_compare(a->path, b->path);
+    int order = path_compare(a->target, b->target);
 
     if (order == 0)
         order = (int)a->kind - (int)b->kind;
@@ -32,8 +32,8 @@ void planner_sort(struct planner *planner)
 static bool takes_place_of(const struct entry *earlier, const struct entry *entry)
 {
     if (earlier->kind == ENTRY_LINK)
-        return path_within(entry->path, earlier->path);
-    return strcmp(earlier->path, entry->path) == 0;
+        return path_within(entry->target, earlier->target);
+    return strcmp(earlier->target, entry->target) == 0;
 }
 
 /* `holder` is the innermost mount above the entry, or NULL for the bare root. */
@@ -43,16 +43,16 @@ static bool is_needed(const struct planner *planner, const struct entry *entry,
     bool in_host = holder && entry_shows_host(holder);
     bool in_own = !holder || holder->kind == ENTRY_TMPFS || holder->kind == ENTRY_COVER;
 
-    /* With Landlock, the private directory is a real one, and may lie in a grant. */
-    if (planner->plan->private_directory &&
-        path_within(entry->path, planner->plan->private_directory))
+    /* A private directory on the host is a real one, and may lie in a grant. */
+    if (planner->plan->abilities.private_directory &&
+        path_within(entry->target, planner->plan->abilities.private_directory))
         return true;
     switch (entry->kind) {
     case ENTRY_BIND:
         return in_own || (in_host && entry->writable && !holder->writable);
     case ENTRY_PROTECT:
         return (in_host && holder->writable) ||
-               ((in_own || in_host) && path_set_has(&planner->write_grants, entry->path));
+               ((in_own || in_host) && path_set_has(&planner->write_grants, entry->target));
     case ENTRY_PIN:
         return in_host && holder->writable;
     case ENTRY_MASK:
@@ -60,7 +60,7 @@ static bool is_needed(const struct planner *planner, const struct entry *entry,
     case ENTRY_VERIFIED:
     case ENTRY_OVERRIDE:
         /* One at the very top of a bind takes the bind's place. */
-        return in_host || (in_own && path_set_find(&planner->shown, entry->path));
+        return in_host || (in_own && path_set_find(&planner->shown, entry->target));
     default:
         return in_own;
     }
@@ -81,7 +81,7 @@ int plan_order(struct planner *planner)
         struct entry entry = entries[i];
         if (kept > 0 && takes_place_of(&entries[kept - 1], &entry))
             continue;
-        while (depth > 0 && !path_within(entry.path, entries[holders[depth - 1]].path))
+        while (depth > 0 && !path_within(entry.target, entries[holders[depth - 1]].target))
             depth--;
         const struct entry *holder = depth > 0 ? &entries[holders[depth - 1]] : NULL;
         if (!is_needed(planner, &entry, holder))

@@ -6,11 +6,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-bool plan_uses_landlock(const struct plan *plan)
-{
-    return plan->policy->backend == BACKEND_LANDLOCK;
-}
-
 bool entry_is_mount(const struct entry *entry)
 {
     return entry->kind != ENTRY_FILE && entry->kind != ENTRY_DIRECTORY &&
@@ -25,7 +20,7 @@ bool entry_shows_host(const struct entry *entry)
 const struct entry *plan_find_mount(const struct plan *plan, const char *path)
 {
     for (size_t i = plan->entry_count; i-- > 0;)
-        if (entry_is_mount(&plan->entries[i]) && path_within(path, plan->entries[i].path))
+        if (entry_is_mount(&plan->entries[i]) && path_within(path, plan->entries[i].target))
             return &plan->entries[i];
     return NULL;
 }
@@ -60,22 +55,40 @@ int plan_cwd(struct planner *planner)
     return planner_refuse_escape(planner, named, &found, found.path);
 }
 
-int plan_make(struct plan *plan, const struct policy *policy, const struct host *host,
-              struct error *err)
+struct settings plan_settings_of(const struct policy *policy)
+{
+    return (struct settings){
+        .limits = policy->limits,
+        .network = policy->network,
+        .keep_fds = policy->keep_fds,
+        .children = policy->children,
+        .ptrace = policy->ptrace,
+        .trace = policy->trace,
+        .records_uses = policy->records_uses,
+        .as_pid_1 = policy->as_pid_1,
+        .is_staged = policy_is_staged(policy),
+        .verifies = policy->verify.count > 0,
+        .has_sockets = policy->sockets.count > 0,
+    };
+}
+
+int plan_make_for(struct plan *plan, const struct policy *policy, const struct host *host,
+                  const struct abilities *abilities, struct error *err)
 {
     /* clang-format off */
     static int (*const STEPS[])(struct planner *) = {
-        plan_backend, plan_workspace, plan_grants, plan_git_directory, plan_stage,
+         plan_workspace, plan_grants, plan_git_directory, plan_stage,
         plan_denies, plan_protections, plan_verified, plan_report,
         plan_baseline, plan_host, plan_toolchains, plan_secrets, plan_kernel_mounts,
         plan_skeleton, plan_home, plan_name_service, plan_account, plan_git_settings,
         plan_missing_denies, plan_order, plan_cwd, plan_environment, plan_verified_ways,
-        plan_rules,
+        plan_split_grants,
     };
     /* clang-format on */
     struct planner planner = {plan, &plan->arena, policy, host, .err = err};
 
-    plan->policy = policy;
+    plan->abilities = *abilities;
+    plan->settings = plan_settings_of(policy);
     plan->identity = host->identity;
     plan->is_other_user = host->is_other_user;
     plan->is_kernel_root = host->is_kernel_root;
@@ -88,10 +101,19 @@ int plan_make(struct plan *plan, const struct policy *policy, const struct host 
     return 0;
 }
 
+int plan_make(struct plan *plan, const struct policy *policy, const struct host *host,
+              struct error *err)
+{
+    static const struct abilities ALL = {"", true, true, true};
+
+    return plan_make_for(plan, policy, host, &ALL, err);
+}
+
 static bool entry_equals(const struct entry *left, const struct entry *right)
 {
     return left->kind == right->kind && left->writable == right->writable &&
-           node_equals(&left->node, &right->node) && strcmp(left->path, right->path) == 0 &&
+           node_equals(&left->node, &right->node) && strcmp(left->source, right->source) == 0 &&
+           strcmp(left->target, right->target) == 0 &&
            strcmp(left->text ? left->text : "", right->text ? right->text : "") == 0;
 }
 
@@ -113,21 +135,8 @@ bool plan_builds_the_same(const struct plan *left, const struct plan *right)
            strings_equal(&left->sockets, &right->sockets);
 }
 
-static void wipe(const struct strings *strings)
-{
-    for (size_t i = 0; i < strings->count; i++)
-        explicit_bzero((char *)strings->items[i], strlen(strings->items[i]));
-}
-
-void plan_wipe_secrets(const struct plan *plan)
-{
-    wipe(&plan->environment);
-    wipe(&plan->secrets);
-}
-
 void plan_release(struct plan *plan)
 {
-    plan_wipe_secrets(plan);
     arena_release(&plan->arena);
     *plan = (struct plan){0};
 }

@@ -5,21 +5,41 @@
 #pragma once
 
 #include "base/host.h"
+#include "base/net/rules.h"
 #include "base/net/upstream.h"
-#include "policy/policy.h"
+#include "base/resource_limits.h"
+
+struct policy;
 
 /* Where the sandbox keeps what has no place on the host. */
 #define OWN_DIRECTORY "/run/pinfold"
 #define SCRATCH_PATH OWN_DIRECTORY "/workspace"
 
-/* The first version of Landlock's interface that has each feature. */
-enum {
-    LANDLOCK_ABI_FILES = 1,
-    LANDLOCK_ABI_RENAME = 2, /* before it, any rule forbids moving files between directories */
-    LANDLOCK_ABI_TRUNCATE = 3,
-    LANDLOCK_ABI_TCP = 4,
-    LANDLOCK_ABI_SCOPES = 6,
-    LANDLOCK_ABI_UNIX_PATHS = 9,
+/* What a backend can give a sandbox of its own. Planning asks this, and never which backend it is.
+ */
+struct abilities {
+    const char *title; /* the backend's, for messages */
+    /* Without a root, host paths can be opened up, but none hidden, replaced or moved. */
+    bool own_root;
+    bool own_network;
+    bool own_processes; /* user and PID namespaces */
+    /* Without a root: a fresh name on the host for what is private. Its parent is free of links. */
+    const char *private_directory;
+};
+
+/* What the policy asks of a sandbox, other than paths and variables. Lists are the policy's own. */
+struct settings {
+    struct limits limits;
+    struct network network;
+    struct descriptors keep_fds;
+    bool children;
+    bool ptrace;
+    bool trace;
+    bool records_uses;
+    bool as_pid_1;
+    bool is_staged;
+    bool verifies;
+    bool has_sockets;
 };
 
 /* In order of precedence among entries for one path. */
@@ -36,21 +56,22 @@ enum entry_kind {
     ENTRY_PROC,
     ENTRY_DEVPTS,
     ENTRY_FILE,    /* holds `text` */
-    ENTRY_LISTING, /* with Landlock: a host tree whose directories can be listed */
+    ENTRY_LISTING, /* without a root of its own: a host tree whose directories can be listed */
     ENTRY_DIRECTORY,
     ENTRY_LINK, /* to `text` */
 };
 
 struct entry {
     enum entry_kind kind;
-    const char *path; /* clean; the same on the host and inside */
+    const char *target; /* inside; clean */
     const char *reason;
     const char *text;
     bool writable;
-    struct node node;  /* what was checked; for a tmpfs, the mode of its top */
-    bool in_host_tree; /* its place lies in a bind: it exists, and nothing may be created there */
-    bool is_optional;  /* nobody asked for it: if the host has changed it, it is left out */
-    size_t size;       /* of a verified file */
+    struct node node;   /* what was checked; for a tmpfs, the mode of its top */
+    bool in_host_tree;  /* its place lies in a bind: it exists, and nothing may be created there */
+    bool is_optional;   /* nobody asked for it: if the host has changed it, it is left out */
+    size_t size;        /* of a verified file */
+    const char *source; /* on the host, where `node` was checked; clean and free of links */
 };
 
 /* What it takes to tell, after the run, which protected paths the command has made. */
@@ -67,7 +88,8 @@ struct watch {
 
 struct plan {
     struct arena arena;
-    const struct policy *policy;
+    struct abilities abilities;
+    struct settings settings;
 
     struct entry *entries; /* parents first */
     size_t entry_count;
@@ -76,7 +98,7 @@ struct plan {
     const char *cwd;
     const char *home;
     const char *hostname;
-    const char *private_directory; /* on the host, with the Landlock backend; else NULL */
+
     struct identity identity;
     bool is_other_user;      /* than the caller */
     bool is_kernel_root;     /* whatever number a user namespace gives the identity */
@@ -85,25 +107,36 @@ struct plan {
     struct watch watch;
     struct strings warnings; /* for the user, about a run that goes ahead */
     struct upstream upstream;
-    struct strings sockets;        /* the host's, that may be connected to */
-    struct strings environment;    /* NAME=VALUE, then NULL; holds the credentials */
-    struct strings secrets;        /* the credentials' values */
+    struct strings sockets; /* the host's, that may be connected to */
+    struct strings
+        environment;        /* NAME=VALUE; the caller's are not copied, credentials among them */
+    struct strings secrets; /* the credentials' values, likewise */
     struct strings read_grants;    /* as resolved, whether or not they needed an entry */
     struct strings denies;         /* likewise */
     struct strings missing_denies; /* denied paths that would be visible if they appeared */
 };
 
+struct settings plan_settings_of(const struct policy *policy);
+
 /* `plan` starts zeroed, and must be released whatever the outcome. `policy` must outlive it. */
+int plan_make_for(struct plan *plan, const struct policy *policy, const struct host *host,
+                  const struct abilities *abilities, struct error *err) MUST_CHECK;
+
+/* The same for a backend that has every ability. */
 int plan_make(struct plan *plan, const struct policy *policy, const struct host *host,
               struct error *err) MUST_CHECK;
+
 void plan_release(struct plan *plan);
 
-/* Blanks the variables' values, for a process that has no use for them. Releasing does so too. */
-void plan_wipe_secrets(const struct plan *plan);
+#define ABILITIES_REMEDY "drop it, or use --backend namespace on a host that allows user namespaces"
+
+/* Refuses what the backend cannot enforce, as in "cannot WHAT PATH", and returns -1. */
+int abilities_refuse(const struct abilities *abilities, const char *what, const char *path,
+                     struct error *err);
 
 /* After the run: appends the paths that would have been protected, had they been there before. */
-int plan_find_created(struct plan *plan, const struct host *host, struct strings *created,
-                      struct error *err) MUST_CHECK;
+int plan_find_created(struct plan *plan, const struct policy *policy, const struct host *host,
+                      struct strings *created, struct error *err) MUST_CHECK;
 
 /* After the run: fails if the host has put another file in the place of a verified one. */
 int plan_check_verified(const struct plan *plan, const struct host *host,
@@ -114,8 +147,6 @@ bool plan_builds_the_same(const struct plan *left, const struct plan *right);
 
 /* The innermost mount at or above the clean `path`; NULL if it lies in the bare root. */
 const struct entry *plan_find_mount(const struct plan *plan, const char *path);
-
-bool plan_uses_landlock(const struct plan *plan);
 
 bool entry_is_mount(const struct entry *entry);
 bool entry_shows_host(const struct entry *entry);

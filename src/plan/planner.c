@@ -13,8 +13,9 @@ int planner_add(struct planner *planner, struct entry entry)
     struct entry *entries =
         arena_extend(planner->arena, plan->entries, plan->entry_count, sizeof(entry));
 
-    if (!entries || !entry.path)
+    if (!entries || !entry.target)
         return fail_memory(planner->err);
+    entry.source = entry.source ? entry.source : entry.target;
     entries[plan->entry_count++] = entry;
     plan->entries = entries;
     return 0;

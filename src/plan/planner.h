@@ -3,6 +3,7 @@
 
 #include "base/resolve.h"
 #include "plan/plan.h"
+#include "policy/policy.h"
 
 struct grant {
     const char *named; /* absolute, as the policy spells it */
@@ -21,7 +22,7 @@ struct planner {
 
     struct grant *grants;
     size_t grant_count;
-    /* Sets of trees; see trees.h. */
+    /* Sets of trees; see path_set.h. */
     struct strings writable;
     /* The same, but only sorted: a link to a parent must not pass for being inside that parent. */
     struct strings write_grants;
@@ -53,6 +54,7 @@ typedef int match_handler(struct planner *planner, const char *named,
                           const struct resolution *found);
 
 /* planner.c: what the steps share. */
+/* An entry without a source has its target for one. */
 int planner_add(struct planner *planner, struct entry entry) MUST_CHECK;
 int planner_remember(struct planner *planner, struct strings *list, const char *text) MUST_CHECK;
 int planner_resolve(struct planner *planner, const char *path, struct resolution *found) MUST_CHECK;
@@ -82,7 +84,7 @@ const char *planner_callers_path(const struct planner *planner, const char *name
 /* Whether a grant of the policy's own covers the path. */
 bool planner_is_granted(const struct planner *planner, const char *path);
 
-/* look.c: reading the host. Each takes a NULL path for memory having run out. */
+/* read_host_files.c: reading the host. Each takes a NULL path for memory having run out. */
 /* `name` itself if it is absolute. */
 const char *planner_join(struct planner *planner, const char *directory, const char *name);
 /* What is missing or no directory is empty. */
@@ -102,12 +104,12 @@ int planner_find_checkout(struct planner *planner, const char *directory,
 int planner_list_git_configs(struct planner *planner, struct strings *files) MUST_CHECK;
 const char *planner_git_path(struct planner *planner, const char *directory, const char *value);
 
-/* layout.c: where systems keep things. */
+/* system_paths.c: where systems keep things. */
 bool is_system_directory(const char *path);
 bool is_replaced_inside(const char *path);
 
 /* The steps, in the order in which plan_make takes them. */
-int plan_backend(struct planner *planner) MUST_CHECK;        /* landlock.c */
+
 int plan_workspace(struct planner *planner) MUST_CHECK;      /* grants.c */
 int plan_grants(struct planner *planner) MUST_CHECK;         /* grants.c */
 int plan_git_directory(struct planner *planner) MUST_CHECK;  /* git_directory.c */
@@ -116,22 +118,22 @@ int plan_denies(struct planner *planner) MUST_CHECK;         /* masks.c */
 int plan_protections(struct planner *planner) MUST_CHECK;    /* protect.c */
 int plan_verified(struct planner *planner) MUST_CHECK;       /* verify.c */
 int plan_report(struct planner *planner) MUST_CHECK;         /* output.c */
-int plan_baseline(struct planner *planner) MUST_CHECK;       /* system.c */
-int plan_host(struct planner *planner) MUST_CHECK;           /* system.c */
+int plan_baseline(struct planner *planner) MUST_CHECK;       /* baseline.c */
+int plan_host(struct planner *planner) MUST_CHECK;           /* baseline.c */
 int plan_toolchains(struct planner *planner) MUST_CHECK;     /* toolchains.c */
 int plan_secrets(struct planner *planner) MUST_CHECK;        /* secrets.c */
 int plan_kernel_mounts(struct planner *planner) MUST_CHECK;  /* secrets.c */
 int plan_skeleton(struct planner *planner) MUST_CHECK;       /* skeleton.c */
 int plan_home(struct planner *planner) MUST_CHECK;           /* skeleton.c */
-int plan_name_service(struct planner *planner) MUST_CHECK;   /* names.c */
-int plan_account(struct planner *planner) MUST_CHECK;        /* names.c */
+int plan_name_service(struct planner *planner) MUST_CHECK;   /* name_service.c */
+int plan_account(struct planner *planner) MUST_CHECK;        /* name_service.c */
 int plan_git_settings(struct planner *planner) MUST_CHECK;   /* git_settings.c */
 int plan_missing_denies(struct planner *planner) MUST_CHECK; /* masks.c */
 int plan_order(struct planner *planner) MUST_CHECK;          /* order.c */
 int plan_cwd(struct planner *planner) MUST_CHECK;            /* plan.c */
 int plan_environment(struct planner *planner) MUST_CHECK;    /* environment.c */
 int plan_verified_ways(struct planner *planner) MUST_CHECK;  /* verify.c */
-int plan_rules(struct planner *planner) MUST_CHECK;          /* landlock.c */
+int plan_split_grants(struct planner *planner) MUST_CHECK;   /* split_grants.c */
 
 /* masks.c: keeps the links and directories on the way to what was found from being moved. */
 int planner_pin_way(struct planner *planner, const struct resolution *found) MUST_CHECK;
@@ -140,15 +142,14 @@ int planner_pin_links(struct planner *planner, const struct resolution *found) M
 /* grants.c: a writable grant that the policy does not name. */
 int planner_grant_found(struct planner *planner, const struct resolution *found,
                         const char *reason) MUST_CHECK;
-/* landlock.c: refuses what that backend cannot enforce, and returns -1. */
-int planner_fail_unenforceable(struct planner *planner, const char *what, const char *path);
+
 /* skeleton.c: where the sandbox keeps a file of its own, such as "home". */
 const char *planner_own_path(struct planner *planner, const char *name);
 /* order.c: parents first. */
 void planner_sort(struct planner *planner);
 /* secrets.c: masks the path if it exists, unless a grant names it. */
 int planner_add_secret(struct planner *planner, const char *path) MUST_CHECK;
-/* names.c: a file of ours, even where the host's own is visible. */
+/* name_service.c: a file of ours, even where the host's own is visible. */
 int planner_impose(struct planner *planner, const char *path, const char *text,
                    const char *reason) MUST_CHECK;
 /* masks.c: hides what was found, and pins the way to it. */

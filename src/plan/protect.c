@@ -45,8 +45,9 @@ static int protect_by_name(struct planner *planner, const char *named,
                   named, tree);
         return fail_hint(planner->err, "drop the --protect, or the --write");
     }
-    if (plan_uses_landlock(planner->plan) && path_set_find(&planner->writable, found->wanted))
-        return planner_fail_unenforceable(planner, "protect, inside a writable grant,", named);
+    if (!planner->plan->abilities.own_root && path_set_find(&planner->writable, found->wanted))
+        return abilities_refuse(&planner->plan->abilities, "protect, inside a writable grant,",
+                                named, planner->err);
     return watch(planner, found) < 0 ? -1 : protect(planner, found, "protected by --protect");
 }
 
@@ -89,7 +90,7 @@ static int protect_by_default(struct planner *planner, const char *named, const 
 {
     struct resolution found;
 
-    if (plan_uses_landlock(planner->plan))
+    if (!planner->plan->abilities.own_root)
         return 0;
     if (planner_resolve(planner, named, &found) < 0)
         return -1;
@@ -152,13 +153,13 @@ static int add_if_created(struct planner *planner, const char *path, struct stri
     return is_there ? planner_remember(planner, created, name) : 0;
 }
 
-int plan_find_created(struct plan *plan, const struct host *host, struct strings *created,
-                      struct error *err)
+int plan_find_created(struct plan *plan, const struct policy *policy, const struct host *host,
+                      struct strings *created, struct error *err)
 {
     const struct watch *watch = &plan->watch;
     struct planner planner = {plan,
                               &plan->arena,
-                              plan->policy,
+                              policy,
                               host,
                               err,
                               .writable = watch->writable,

@@ -43,13 +43,13 @@ static int add_device(struct planner *planner, const char *path)
 
 const char *planner_own_path(struct planner *planner, const char *name)
 {
-    const char *directory = planner->plan->private_directory;
+    const char *directory = planner->plan->abilities.private_directory;
 
     return planner_join(planner, directory ? directory : OWN_DIRECTORY, name);
 }
 
-/* Landlock can only open up what the host has. */
-static int add_landlock_skeleton(struct planner *planner)
+/* Without a root of its own, a sandbox can only be shown what the host has. */
+static int add_host_skeleton(struct planner *planner)
 {
     const char *tmp = planner_own_path(planner, "tmp");
 
@@ -63,11 +63,11 @@ static int add_landlock_skeleton(struct planner *planner)
 
 int plan_skeleton(struct planner *planner)
 {
-    bool uses_landlock = plan_uses_landlock(planner->plan);
+    bool own_root = planner->plan->abilities.own_root;
 
-    if (uses_landlock && add_landlock_skeleton(planner) < 0)
+    if (!own_root && add_host_skeleton(planner) < 0)
         return -1;
-    for (size_t i = 0; i < COUNT_OF(SKELETON) && !uses_landlock; i++)
+    for (size_t i = 0; i < COUNT_OF(SKELETON) && own_root; i++)
         if (planner_add(planner, SKELETON[i]) < 0)
             return -1;
     for (size_t i = 0; i < COUNT_OF(DEVICE_PATHS); i++)
@@ -98,8 +98,8 @@ static int link_dot_grants(struct planner *planner, const char *real_home)
     return 0;
 }
 
-/* With namespaces, the home keeps its host path, so that grants below it stand where programs look
- * for them. */
+/* In a root of its own, the home keeps its host path, so that grants below it stand where programs
+ * look for them. */
 int plan_home(struct planner *planner)
 {
     const char *named = planner_home(planner);
@@ -114,7 +114,7 @@ int plan_home(struct planner *planner)
     if (is_system_directory(home.wanted) || path_within(home.wanted, OWN_DIRECTORY) ||
         (shown && (!is_directory || path_set_find(&planner->denied, home.wanted))))
         return add_private_home(planner, planner_own_path(planner, "home"));
-    if (!shown && plan_uses_landlock(planner->plan))
+    if (!shown && !planner->plan->abilities.own_root)
         return add_private_home(planner, planner_own_path(planner, "home")) < 0
                    ? -1
                    : link_dot_grants(planner, home.wanted);

@@ -1,7 +1,7 @@
 /*
- * The plan for the Landlock backend. A Landlock rule opens a whole tree, and no other rule can
- * close a part of it again. So a read grant with a mask in it is split into the mask's neighbours;
- * a writable one cannot be, since the command may make new neighbours.
+ * The plan for a sandbox without a root of its own. There a rule opens a whole tree, and no other
+ * rule can close a part of it again. So a read grant with a mask in it is split into the mask's
+ * neighbours; a writable one cannot be, since the command may make new neighbours.
  */
 #include "plan/planner.h"
 
@@ -10,72 +10,12 @@
 
 #include <sys/stat.h>
 
-#define REMEDY "drop it, or use --backend namespace on a host that allows user namespaces"
-
-int planner_fail_unenforceable(struct planner *planner, const char *what, const char *path)
+int abilities_refuse(const struct abilities *abilities, const char *what, const char *path,
+                     struct error *err)
 {
-    error_set(planner->err, E_POLICY_UNENFORCEABLE, "the Landlock backend cannot %s%s%s", what,
+    error_set(err, E_POLICY_UNENFORCEABLE, "the %s backend cannot %s%s%s", abilities->title, what,
               path ? " " : "", path ? path : "");
-    return fail_hint(planner->err, REMEDY);
-}
-
-static const char *find_unenforceable(const struct policy *policy, int abi)
-{
-    if (policy_is_staged(policy))
-        return "keep writes aside (--stage, --dry-run)";
-    if (policy->verify.count > 0)
-        return "keep a file's content for the run (--verify)";
-    if (policy->trace)
-        return "witness denials (--trace)";
-    if (policy->as_pid_1)
-        return "make the command PID 1 (--as-pid-1)";
-    if (policy->network.publish.count > 0)
-        return "publish a port (--publish)";
-    if (policy->sockets.count > 0 && abi < LANDLOCK_ABI_UNIX_PATHS)
-        return "open one unix socket alone (--socket) before Landlock ABI 9";
-    return NULL;
-}
-
-static int check_containment(struct planner *planner)
-{
-    const struct host *host = planner->host;
-
-    if (!planner->policy->children ||
-        (host->landlock_abi >= LANDLOCK_ABI_SCOPES && host->lists_children))
-        return 0;
-    if (host->lists_children)
-        error_set(planner->err, E_CHILD_PROCESS_CONTAINMENT_UNAVAILABLE,
-                  "with Landlock ABI %d, a child process could kill what is to end it; that needs "
-                  "ABI 6 (Linux 6.12)",
-                  host->landlock_abi);
-    else
-        error_set(planner->err, E_CHILD_PROCESS_CONTAINMENT_UNAVAILABLE,
-                  "this kernel's /proc does not list a process's children");
-    return fail_hint(planner->err, "add --no-children, or use --backend namespace");
-}
-
-int plan_backend(struct planner *planner)
-{
-    const struct policy *policy = planner->policy;
-    const struct host *host = planner->host;
-
-    if (!plan_uses_landlock(planner->plan))
-        return 0;
-    if (host->landlock_abi < LANDLOCK_ABI_FILES) {
-        error_set(planner->err, E_BACKEND_UNAVAILABLE,
-                  "Landlock is not in this kernel, is switched off, or is hidden by a filter");
-        return fail_hint(planner->err, "use Linux 5.15 or later, with landlock in its lsm= list");
-    }
-    if (find_unenforceable(policy, host->landlock_abi))
-        return planner_fail_unenforceable(planner, find_unenforceable(policy, host->landlock_abi),
-                                          NULL);
-    if (policy->limits.names_tmp_size) {
-        error_set(planner->err, E_LIMIT_UNENFORCEABLE,
-                  "the Landlock backend's private directories are on disk, and have no size");
-        return fail_hint(planner->err, REMEDY);
-    }
-    planner->plan->private_directory = host->private_directory;
-    return check_containment(planner);
+    return fail_hint(err, ABILITIES_REMEDY);
 }
 
 static bool hides(const struct entry *entry)
@@ -89,16 +29,16 @@ static int refuse_inside_writable(struct planner *planner)
 
     for (size_t i = 0; i < plan->denies.count; i++)
         if (path_set_find(&planner->writable, plan->denies.items[i]))
-            return planner_fail_unenforceable(planner, "deny, inside a writable grant,",
-                                              plan->denies.items[i]);
+            return abilities_refuse(&plan->abilities, "deny, inside a writable grant,",
+                                    plan->denies.items[i], planner->err);
     for (size_t i = plan->entry_count; i-- > 0;) {
         const struct entry *entry = &plan->entries[i];
         if (entry->kind != ENTRY_PIN && entry->kind != ENTRY_PROTECT &&
-            !(hides(entry) && path_set_find(&planner->writable, entry->path)))
+            !(hides(entry) && path_set_find(&planner->writable, entry->target)))
             continue;
         error_set(planner->err, E_POLICY_UNENFORCEABLE,
-                  "the Landlock backend cannot guard %s (%s) inside a writable grant", entry->path,
-                  entry->reason);
+                  "the %s backend cannot guard %s (%s) inside a writable grant",
+                  plan->abilities.title, entry->target, entry->reason);
         return fail_hint(planner->err, "keep it outside the writable grants, or use --backend "
                                        "namespace");
     }
@@ -120,10 +60,10 @@ static int queue_children(struct planner *planner, const struct entry *parent)
 {
     struct listing listing;
 
-    if (planner_list(planner, parent->path, &listing) < 0)
+    if (planner_list(planner, parent->target, &listing) < 0)
         return -1;
     for (size_t i = 0; i < listing.count; i++) {
-        const char *path = planner_join(planner, parent->path, listing.items[i].name);
+        const char *path = planner_join(planner, parent->target, listing.items[i].name);
         struct resolution found;
         if (!path)
             return fail_memory(planner->err);
@@ -143,15 +83,15 @@ static int queue_children(struct planner *planner, const struct entry *parent)
 /* Returns whether the entry stays, or -1. Its children go to the end of the list that is walked. */
 static int split(struct splitter *splitter, struct entry *entry)
 {
-    if (entry->kind != ENTRY_BIND || !holds_any(&splitter->hidden, entry->path))
+    if (entry->kind != ENTRY_BIND || !holds_any(&splitter->hidden, entry->target))
         return 1;
-    if (path_set_has(&splitter->hidden, entry->path))
+    if (path_set_has(&splitter->hidden, entry->target))
         return 0;
     if (queue_children(splitter->planner, entry) < 0)
         return -1;
-    /* Leave to list reaches all the way down too. */
+    /* The right to list a directory reaches all the way down too. */
     entry->kind = ENTRY_LISTING;
-    return !holds_any(&splitter->hidden_directories, entry->path);
+    return !holds_any(&splitter->hidden_directories, entry->target);
 }
 
 static int find_hidden(struct splitter *splitter)
@@ -161,9 +101,9 @@ static int find_hidden(struct splitter *splitter)
     for (size_t i = 0; i < planner->plan->entry_count; i++) {
         const struct entry *entry = &planner->plan->entries[i];
         if (hides(entry) &&
-            (planner_remember(planner, &splitter->hidden, entry->path) < 0 ||
+            (planner_remember(planner, &splitter->hidden, entry->target) < 0 ||
              (S_ISDIR(entry->node.mode) &&
-              planner_remember(planner, &splitter->hidden_directories, entry->path) < 0)))
+              planner_remember(planner, &splitter->hidden_directories, entry->target) < 0)))
             return -1;
     }
     path_set_sort(&splitter->hidden);
@@ -174,17 +114,17 @@ static int find_hidden(struct splitter *splitter)
 /* Nothing can be made at a host's path. */
 static bool can_be_made(const struct plan *plan, const struct entry *entry)
 {
-    return entry_is_mount(entry) || path_within(entry->path, plan->private_directory);
+    return entry_is_mount(entry) || path_within(entry->target, plan->abilities.private_directory);
 }
 
-int plan_rules(struct planner *planner)
+int plan_split_grants(struct planner *planner)
 {
     struct plan *plan = planner->plan;
     struct splitter splitter = {planner, .hidden = {0}};
     struct entry *kept = NULL;
     size_t count = 0;
 
-    if (!plan_uses_landlock(plan))
+    if (plan->abilities.own_root)
         return 0;
     if (refuse_inside_writable(planner) < 0 || find_hidden(&splitter) < 0)
         return -1;
@@ -194,7 +134,8 @@ int plan_rules(struct planner *planner)
         if (stays < 0)
             return -1;
         if (entry.kind == ENTRY_OVERRIDE)
-            entry = (struct entry){ENTRY_MASK, entry.path, entry.reason, .node = entry.node};
+            entry = (struct entry){ENTRY_MASK, entry.target, entry.reason, .node = entry.node,
+                                   .source = entry.source};
         if (stays && !(kept = arena_extend(planner->arena, kept, count, sizeof(entry))))
             return fail_memory(planner->err);
         if (stays)

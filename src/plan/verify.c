@@ -50,9 +50,9 @@ static int watch_for_replacement(struct planner *planner, const struct entry *en
 
 static int keep_in_place(struct planner *planner, const struct entry *entry)
 {
-    return path_set_find(&planner->writable, entry->path)
+    return path_set_find(&planner->writable, entry->target)
                ? watch_for_replacement(planner, entry)
-               : planner_remember(planner, &planner->verified, entry->path);
+               : planner_remember(planner, &planner->verified, entry->target);
 }
 
 static int verify(struct planner *planner, const struct verification *pin, size_t *budget)
@@ -77,7 +77,7 @@ static int verify(struct planner *planner, const struct verification *pin, size_
     for (size_t i = 0; i < found.hop_count; i++) {
         const struct hop *hop = &found.hops[i];
         if (hop->target &&
-            keep_in_place(planner, &(struct entry){.path = hop->path, .node = hop->node}) < 0)
+            keep_in_place(planner, &(struct entry){.target = hop->path, .node = hop->node}) < 0)
             return -1;
     }
     if (planner_pin_way(planner, &found) < 0 || planner_add(planner, copy) < 0)
@@ -184,13 +184,13 @@ int plan_check_verified(const struct plan *plan, const struct host *host, struct
     for (size_t i = 0; i < plan->watch.replaceable_count; i++) {
         const struct entry *entry = &plan->watch.replaceable[i];
         struct node now;
-        if (host->inspect(host, entry->path, &now) == 0 && now.device == entry->node.device &&
+        if (host->inspect(host, entry->target, &now) == 0 && now.device == entry->node.device &&
             now.inode == entry->node.inode)
             continue;
         error_set(err, E_PATH_CHANGED,
                   "the host replaced the verified %s during the run, and the command may have seen "
                   "the new file",
-                  entry->path);
+                  entry->target);
         return fail_hint(err, "keep it outside the writable grants, where it cannot be replaced");
     }
     return 0;

@@ -3,7 +3,9 @@
 
 #include "base/arena.h"
 #include "base/error.h"
+#include "base/io.h"
 #include "base/net/rules.h"
+#include "base/resource_limits.h"
 
 #include <stdint.h>
 
@@ -41,28 +43,10 @@ struct verifications {
     size_t count;
 };
 
-struct descriptors {
-    int *items;
-    size_t count;
-};
-
 enum backend_kind {
     BACKEND_NAMESPACE,
     BACKEND_LANDLOCK,
-    BACKEND_AUTO, /* becomes one of the others before a plan is made */
-};
-
-/* Zero means no limit, except for the grace time. */
-struct limits {
-    uint64_t timeout_ms;
-    uint64_t grace_ms;
-    uint64_t output;
-    uint64_t tmp_size;
-    uint64_t memory;
-    uint64_t pids;
-    uint64_t millicpus;
-    uint64_t file_size;
-    bool names_tmp_size; /* rather than leaving it at its default */
+    BACKEND_AUTO, /* the strongest that works on the host */
 };
 
 struct policy {

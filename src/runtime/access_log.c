@@ -1,131 +1,107 @@
 #include "runtime/access_log.h"
 
-#include "base/io.h"
 #include "base/text.h"
+#include "runtime/hints.h"
+#include "sandbox/linux/seccomp.h"
 
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/param.h>
 
-#define SLOTS (1U << 19)
-#define TEXT_SIZE ((size_t)48 << 20)
+#define MAX_TEXT_SIZE ((size_t)48 << 20)
 
-struct record {
-    uint32_t kind;
-    uint32_t count;
-    uint32_t target; /* offsets in `text` */
-    uint32_t hint;
-};
-
-struct logbook {
-    uint32_t count;
-    uint32_t denial_count;
-    uint32_t denials_omitted;
-    uint32_t uses_omitted;
-    uint32_t text_used;
-    struct record records[TRACE_MAX_SIGHTINGS];
-    uint32_t slots[SLOTS]; /* a hash table of record numbers, counted from 1 */
-    char text[TEXT_SIZE];
-};
-
-bool sighting_is_denial(enum sighting_kind kind)
+bool access_is_denial(enum report_kind kind)
 {
     return kind <= DENIED_SYSCALL;
 }
 
-const char *sighting_kind_name(enum sighting_kind kind)
+const char *access_kind_name(enum report_kind kind)
 {
-    if (kind == DENIED_SYSCALL)
-        return "syscall";
+    if (kind == DENIED_NETWORK || kind == DENIED_SYSCALL)
+        return kind == DENIED_NETWORK ? "network" : "syscall";
     return kind == DENIED_WRITE || kind == USED_WRITE ? "write" : "read";
 }
 
-struct logbook *logbook_new(void)
+static void count_one(unsigned *count)
 {
-    return shared_alloc(sizeof(struct logbook));
+    *count += *count < UINT_MAX;
 }
 
-void logbook_free(struct logbook *logbook)
+static bool has_room(const struct access_log *log, struct access access)
 {
-    if (logbook)
-        munmap(logbook, sizeof(*logbook));
+    size_t max_denials = access.kind == DENIED_NETWORK ? NETWORK_MAX_DENIALS : TRACE_MAX_DENIALS;
+
+    return log->count < TRACE_MAX_ACCESSES &&
+           !(access_is_denial(access.kind) && log->denial_count >= max_denials) &&
+           log->text_size + strlen(access.target) + strlen(access.hint) < MAX_TEXT_SIZE;
 }
 
-/* The slot that has this sighting, or the empty one where it belongs. */
-static uint32_t *find_slot(struct logbook *logbook, enum sighting_kind kind, const char *target)
+static int append(struct access_log *log, struct access access, const char *key)
 {
-    for (uint32_t hash = text_hash(target) + kind;; hash++) {
-        uint32_t *slot = &logbook->slots[hash % SLOTS];
-        const struct record *record = *slot ? &logbook->records[*slot - 1] : NULL;
-        if (!record ||
-            (record->kind == kind && strcmp(logbook->text + record->target, target) == 0))
-            return slot;
+    struct access *items = arena_extend(&log->arena, log->items, log->count, sizeof(access));
+
+    log->index = log->index ? log->index : json_object();
+    if (!items || !(access.target = arena_copy(&log->arena, access.target)) ||
+        !(access.hint = arena_copy(&log->arena, access.hint)) ||
+        json_object_set_new_nocheck(log->index, key, json_integer((json_int_t)log->count)) < 0)
+        return -1;
+    log->items = items;
+    log->items[log->count++] = access;
+    log->denial_count += access_is_denial(access.kind);
+    log->text_size += strlen(access.target) + strlen(access.hint);
+    return 0;
+}
+
+static void record(struct access_log *log, struct access access, struct arena *arena)
+{
+    const char *key = arena_format(arena, "%d%s", access.kind, access.target);
+    const json_t *found = json_object_get(log->index, key);
+
+    if (found)
+        count_one(&log->items[json_integer_value(found)].count);
+    else if (!has_room(log, access) || append(log, access, key) < 0)
+        count_one(access_is_denial(access.kind) ? &log->denials_omitted : &log->uses_omitted);
+}
+
+/* A command can put its credential into the name that it asks for. */
+static const char *redact(const struct plan *plan, const char *text, struct arena *arena)
+{
+    char *copy = arena_copy(arena, text);
+
+    if (copy)
+        text_redact(copy, &plan->secrets);
+    return copy ? copy : "";
+}
+
+static const char *name_call(int number, struct arena *arena)
+{
+    struct span name = seccomp_call_name(number);
+
+    return name.size > 0 ? arena_format(arena, "%.*s", (int)name.size, name.data)
+                         : arena_format(arena, "%d", number);
+}
+
+void access_log_add(struct access_log *log, const struct plan *plan,
+                    const struct helper_report *report)
+{
+    SCOPED(arena_release) struct arena arena = {0};
+    enum report_kind kind = report->header.kind;
+    const char *target = report->target;
+    const char *hint = report->detail;
+
+    if (kind == DENIED_SYSCALL) {
+        target = name_call(report->header.number, &arena);
+        hint = hint_for_call(plan, report->header.number, report->header.argument);
+    } else if (kind == DENIED_READ || kind == DENIED_WRITE) {
+        hint = hint_for_path(plan, report, &arena);
     }
+    if (target && hint)
+        record(log,
+               (struct access){kind, 1, redact(plan, target, &arena), redact(plan, hint, &arena)},
+               &arena);
 }
 
-static uint32_t keep_text(struct logbook *logbook, const char *text)
+void access_log_release(struct access_log *log)
 {
-    uint32_t start = logbook->text_used;
-    size_t size = strlen(text) + 1;
-
-    memcpy(logbook->text + start, text, size);
-    logbook->text_used += (uint32_t)size;
-    return start;
-}
-
-static void count_one(uint32_t *count)
-{
-    *count += *count < UINT32_MAX;
-}
-
-void logbook_record(struct logbook *logbook, enum sighting_kind kind, const char *target,
-                    const char *hint)
-{
-    uint32_t *slot = find_slot(logbook, kind, target);
-    bool is_denial = sighting_is_denial(kind);
-
-    if (*slot) {
-        count_one(&logbook->records[*slot - 1].count);
-    } else if (logbook->count == TRACE_MAX_SIGHTINGS ||
-               (is_denial && logbook->denial_count == TRACE_MAX_DENIALS) ||
-               strlen(target) + strlen(hint) + 2 > TEXT_SIZE - logbook->text_used) {
-        count_one(is_denial ? &logbook->denials_omitted : &logbook->uses_omitted);
-    } else {
-        struct record *record = &logbook->records[logbook->count];
-        *record = (struct record){kind, 1, .target = keep_text(logbook, target)};
-        record->hint = keep_text(logbook, hint);
-        logbook->denial_count += is_denial;
-        *slot = ++logbook->count;
-    }
-}
-
-static const char *read_text_at(const struct logbook *logbook, uint32_t start,
-                                const struct strings *secrets, struct arena *arena)
-{
-    size_t at = MIN(start, TEXT_SIZE - 1);
-    int longest = (int)MIN(TEXT_SIZE - at, (size_t)2 * PATH_MAX);
-    char *text = arena_format(arena, "%.*s", longest, logbook->text + at);
-
-    if (text)
-        text_redact(text, secrets);
-    return text;
-}
-
-int logbook_read(const struct logbook *logbook, const struct strings *secrets, struct arena *arena,
-                 struct sightings *sightings)
-{
-    size_t count = MIN(logbook->count, TRACE_MAX_SIGHTINGS);
-
-    *sightings = (struct sightings){arena_alloc(arena, count + 1, sizeof(struct sighting)), 0,
-                                    logbook->denials_omitted, logbook->uses_omitted};
-    for (size_t i = 0; sightings->items && i < count; i++) {
-        const struct record *record = &logbook->records[i];
-        struct sighting sighting = {record->kind % SIGHTING_KIND_COUNT, record->count,
-                                    read_text_at(logbook, record->target, secrets, arena),
-                                    read_text_at(logbook, record->hint, secrets, arena)};
-        if (!sighting.target || !sighting.hint)
-            return -1;
-        sightings->items[sightings->count++] = sighting;
-    }
-    return sightings->items ? 0 : -1;
+    json_decref(log->index);
+    arena_release(&log->arena);
+    *log = (struct access_log){0};
 }

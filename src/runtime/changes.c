@@ -2,10 +2,7 @@
 
 #include "base/text.h"
 
-#include <unistd.h>
-
 #define MAX_WARNINGS 20
-#define MAX_PRINTED 200
 
 static void warn(struct plan *plan, const char *text)
 {
@@ -13,11 +10,11 @@ static void warn(struct plan *plan, const char *text)
         fputs("pinfold: warning: out of memory, and a warning was lost\n", stderr);
 }
 
-static int find_created(struct changes *changes, struct plan *plan, const struct host *host,
-                        struct error *err)
+static int find_created(struct changes *changes, struct sandbox *sandbox, struct error *err)
 {
+    struct plan *plan = &sandbox->plan;
     struct strings created = {0};
-    int outcome = launch_find_created(plan, host, &created, err);
+    int outcome = sandbox_find_created(sandbox, &created, err);
 
     if (!(changes->items = arena_alloc(&plan->arena, created.count + 1, sizeof(*changes->items))))
         return fail_memory(err);
@@ -49,16 +46,17 @@ static void warn_of_created(const struct changes *created, struct plan *plan)
              arena_format(&plan->arena, "and %zu more such paths", created->count - MAX_WARNINGS));
 }
 
-void changes_collect(struct result *result, struct plan *plan, const struct host *host,
-                     struct stage *stage)
+void changes_collect(struct result *result, struct sandbox *sandbox)
 {
+    struct plan *plan = &sandbox->plan;
+    struct stage *stage = sandbox->stage;
     struct error err;
 
     if (stage && stage_end_run(stage, &plan->arena, &result->changes, &err) < 0) {
         text_redact(err.message, &plan->secrets);
         result_fail_afterwards(result, &err);
     }
-    if (!stage && find_created(&result->changes, plan, host, &err) < 0)
+    if (!stage && find_created(&result->changes, sandbox, &err) < 0)
         warn(plan,
              arena_format(&plan->arena,
                           "cannot tell whether the command made files that the host may run: %s",
@@ -66,31 +64,4 @@ void changes_collect(struct result *result, struct plan *plan, const struct host
     redact_paths(&result->changes, plan);
     if (!stage)
         warn_of_created(&result->changes, plan);
-}
-
-static void print_dropped(const struct changes *changes)
-{
-    fprintf(stderr, "pinfold: dry run: %zu change%s dropped\n", changes->count,
-            changes->count == 1 ? "" : "s");
-    for (size_t i = 0; i < changes->count && i < MAX_PRINTED; i++) {
-        fprintf(stderr, "  %-9s", change_kind_name(changes->items[i].kind));
-        print_escaped(stderr, changes->items[i].path);
-        fputc('\n', stderr);
-    }
-    if (changes->count > MAX_PRINTED)
-        fprintf(stderr, "  and %zu more; --json lists them\n", changes->count - MAX_PRINTED);
-}
-
-void changes_advise(const struct result *result)
-{
-    const struct plan *plan = result->enforced;
-
-    if (plan->policy->dry_run)
-        print_dropped(&result->changes);
-    if (!plan->stage || !isatty(STDERR_FILENO))
-        return;
-    fprintf(stderr, "pinfold: %zu change%s staged; next: pinfold diff|apply|discard ",
-            result->changes.count, result->changes.count == 1 ? "" : "s");
-    print_escaped(stderr, shell_quote(plan->stage).text);
-    fputc('\n', stderr);
 }

@@ -1,13 +1,24 @@
 #include "runtime/hints.h"
 
 #include "base/path.h"
+#include "base/resolve.h"
 #include "base/text.h"
+#include "policy/policy.h"
 
 #include <sched.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #define NO_FLAG "no flag allows it"
+
+struct denied_path {
+    const char *target; /* clean; as it is reported */
+    const char *real;   /* the same without links */
+    bool writes;
+    bool is_there;     /* in the sandbox */
+    bool needs_parent; /* a name is made or removed */
+};
 
 static bool is_named(const struct strings *paths, const char *path)
 {
@@ -22,74 +33,153 @@ static const char *suggest(struct arena *arena, const char *flag, const char *pa
     return arena_format(arena, "%s %s", flag, shell_quote(path).text);
 }
 
-static const char *suggest_grant(const struct wish *wish, struct arena *arena)
+static const char *suggest_grant(const struct denied_path *denied, struct arena *arena)
 {
-    char *path = arena_copy(arena, wish->target);
+    char *path = arena_copy(arena, denied->target);
 
     if (!path)
         return NULL;
-    if (wish->needs_parent)
+    if (denied->needs_parent)
         path_cut_name(path);
     if (strcmp(path, "/") == 0 || strcmp(path, "/run") == 0 ||
-        (path_within(wish->real, "/dev") && !path_within(wish->real, "/dev/shm")) ||
-        (wish->writes && path_within(wish->real, "/sys")))
+        (path_within(denied->real, "/dev") && !path_within(denied->real, "/dev/shm")) ||
+        (denied->writes && path_within(denied->real, "/sys")))
         return NO_FLAG;
-    return suggest(arena, wish->writes ? "--write" : "--read", path);
+    return suggest(arena, denied->writes ? "--write" : "--read", path);
 }
 
-const char *hint_for_path(const struct plan *plan, const struct wish *wish, struct arena *arena)
+static const char *find_hint(const struct plan *plan, const struct denied_path *denied,
+                             struct arena *arena)
 {
-    const struct entry *mount = plan_find_mount(plan, wish->real);
-    const struct entry *named = plan_find_mount(plan, wish->target);
+    const struct entry *mount = plan_find_mount(plan, denied->real);
+    const struct entry *named = plan_find_mount(plan, denied->target);
 
     if (!mount)
-        return suggest_grant(wish, arena);
+        return suggest_grant(denied, arena);
     switch (mount->kind) {
     case ENTRY_MASK:
-        return is_named(&plan->denies, mount->path) ? suggest(arena, "drop --deny", mount->path)
-                                                    : suggest_grant(wish, arena);
+        return is_named(&plan->denies, mount->target) ? suggest(arena, "drop --deny", mount->target)
+                                                      : suggest_grant(denied, arena);
     case ENTRY_VERIFIED:
-        return wish->writes ? suggest(arena, "drop --verify", mount->path) : NULL;
+        return denied->writes ? suggest(arena, "drop --verify", mount->target) : NULL;
     case ENTRY_PROTECT:
-        if (!wish->writes)
+        if (!denied->writes)
             break;
         return suggest(arena, strstr(mount->reason, "--protect") ? "drop --protect" : "--unprotect",
-                       mount->path);
+                       mount->target);
     case ENTRY_BIND:
     case ENTRY_PIN:
-        if (wish->writes && !mount->writable)
-            return suggest_grant(wish, arena);
-        if (wish->needs_parent && mount->kind == ENTRY_BIND && strcmp(mount->path, wish->real) == 0)
-            return suggest_grant(wish, arena);
+        if (denied->writes && !mount->writable)
+            return suggest_grant(denied, arena);
+        if (denied->needs_parent && mount->kind == ENTRY_BIND &&
+            strcmp(mount->target, denied->real) == 0)
+            return suggest_grant(denied, arena);
         break;
     case ENTRY_TMPFS:
         /* A file that is there is the command's own, whatever the host has by that name. */
-        return wish->is_there && mount->writable && strcmp(mount->path, wish->real) != 0
+        return denied->is_there && mount->writable && strcmp(mount->target, denied->real) != 0
                    ? NULL
-                   : suggest_grant(wish, arena);
+                   : suggest_grant(denied, arena);
     case ENTRY_DEVICE:
     case ENTRY_DEVPTS:
     case ENTRY_PROC:
         return NULL;
     default:
-        return suggest_grant(wish, arena);
+        return suggest_grant(denied, arena);
     }
     /* The file is granted, but a link on the way to it may not be. */
-    return named && entry_shows_host(named) ? NULL : suggest_grant(wish, arena);
+    return named && entry_shows_host(named) ? NULL : suggest_grant(denied, arena);
 }
 
-static bool starts_process(const struct seccomp_data *call)
+/* A tracer that sends no absolute path has been subverted, and gets no hint. */
+const char *hint_for_path(const struct plan *plan, const struct helper_report *denial,
+                          struct arena *arena)
+{
+    const struct report_header *header = &denial->header;
+    struct denied_path path = {denial->target, denial->detail, header->kind == DENIED_WRITE,
+                               header->is_there, header->needs_parent};
+
+    return path.target[0] == '/' && path.real[0] == '/' ? find_hint(plan, &path, arena) : NULL;
+}
+
+static bool starts_process(int number, uint64_t first_argument)
 {
 #ifdef SYS_fork
-    if (call->nr == SYS_fork || call->nr == SYS_vfork)
+    if (number == SYS_fork || number == SYS_vfork)
         return true;
 #endif
-    return call->nr == SYS_clone && !(call->args[0] & CLONE_NEWUSER);
+    return number == SYS_clone && !(first_argument & CLONE_NEWUSER);
 }
 
-const char *hint_for_call(const struct plan *plan, const struct seccomp_data *call)
+const char *hint_for_call(const struct plan *plan, int number, uint64_t first_argument)
 {
-    if (!plan->policy->ptrace && call->nr == SYS_ptrace)
+    if (!plan->settings.ptrace && number == SYS_ptrace)
         return "drop --no-ptrace";
-    return !plan->policy->children && starts_process(call) ? "drop --no-children" : NO_FLAG;
+    return !plan->settings.children && starts_process(number, first_argument) ? "drop --no-children"
+                                                                              : NO_FLAG;
+}
+
+struct search {
+    struct arena *arena;
+    const struct plan *plan;
+    const struct host *host;
+    const char *named; /* where it was found, before links are followed */
+    struct resolution found;
+};
+
+static bool is_file_on_host(struct search *search, const char *path)
+{
+    struct error ignored;
+
+    search->named = path;
+    return path && resolve(search->host, search->arena, path, &search->found, &ignored) == 0 &&
+           search->found.cause == 0 && S_ISREG(search->found.node.mode);
+}
+
+static bool find_on_host(struct search *search, const char *command)
+{
+    struct arena *arena = search->arena;
+    const char *directories = host_variable(search->host, "PATH");
+
+    if (command[0] == '/')
+        return is_file_on_host(search, command);
+    if (strchr(command, '/'))
+        return is_file_on_host(search, arena_format(arena, "%s/%s", search->plan->cwd, command));
+    while (directories && *directories) {
+        int length = (int)strcspn(directories, ":");
+        if (directories[0] == '/' &&
+            is_file_on_host(search, arena_format(arena, "%.*s/%s", length, directories, command)))
+            return true;
+        directories += length + (directories[length] == ':');
+    }
+    return false;
+}
+
+void hint_for_command(struct error *err, const char *command, const struct plan *plan,
+                      const struct policy *policy, const struct host *host)
+{
+    SCOPED(arena_release) struct arena arena = {0};
+    struct search search = {&arena, plan, host, .named = NULL};
+
+    if (!find_on_host(&search, command))
+        return;
+    const struct entry *mount = plan_find_mount(plan, search.found.path);
+    bool by_path = strchr(command, '/');
+    if (mount && mount->kind == ENTRY_MASK) {
+        error_set_hint(err, "%s is masked: %s", mount->target, mount->reason);
+    } else if (err->code == E_COMMAND_NOT_EXECUTABLE) {
+        if (!(search.found.node.mode & 0111))
+            error_set_hint(err, "make it executable: chmod +x %s", shell_quote(search.named).text);
+    } else if (!mount || !entry_shows_host(mount)) {
+        error_set_hint(err, "it exists on the host, as %s, but is not granted; add %s--read %s%s",
+                       search.named, by_path ? "" : "--toolchains, or ",
+                       shell_quote(search.named).text, by_path ? "" : " --env PATH");
+    } else if (by_path || !policy->baseline) {
+        error_set_hint(err, "it is granted, so its interpreter or loader, or a link on the way, is "
+                            "missing inside; grant that with --read");
+    } else {
+        error_set_hint(err,
+                       "on the host it is %s; name it in full, or add --toolchains or --env PATH",
+                       shell_quote(search.named).text);
+    }
 }

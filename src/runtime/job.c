@@ -1,317 +1,245 @@
-/* The supervisor's loop: what it waits for, and the steps by which it ends a run. */
-#include "runtime/run.h"
+/* Starting a job, and giving it its command. */
+#include "runtime/job.h"
 
 #include "base/units.h"
-#include "runtime/signals.h"
-#include "sandbox/channel.h"
+#include "policy/variables.h"
 
 #include <errno.h>
-#include <signal.h>
-#include <sys/param.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
 
-/* How long init gets to kill and reap the tree, and a reader to take the last output. */
-#define LAST_CHANCE_MS 250
-
-static void force_end(struct run *run)
+static size_t measure(const struct strings *list)
 {
-    if (!run->tree_is_gone)
-        backend_of(run->launch->plan)->force_end(&run->sandbox);
+    size_t size = (list->count + 1) * sizeof(char *);
+
+    for (size_t i = 0; i < list->count; i++)
+        size += strlen(list->items[i]) + 1;
+    return size;
 }
 
-static void tell_init(struct run *run, enum message_type order)
+bool command_fits(const struct command *command)
 {
-    if (!run->tree_is_gone && channel_send(run->sandbox.channel, order, 0) < 0 && errno != EPIPE)
-        force_end(run);
+    return measure(&command->argv) + measure(&command->env) <= COMMAND_MAX_BYTES;
 }
 
-static void end_run(struct run *run, enum status why, bool with_grace)
+static int open_streams(struct job *job, const struct job_options *options, struct error *err)
 {
-    double grace = with_grace ? (double)run->launch->plan->policy->limits.grace_ms : 0;
+    const struct plan *plan = &job->sandbox->plan;
+    struct capture *captures = job->result->output;
 
-    if (!run->ended_by_us && with_grace)
-        tell_init(run, MESSAGE_TERMINATE);
-    /* The first cause stands, except that a cancelled run is always reported as one. */
-    if (!run->ended_by_us || why == STATUS_CANCELLED)
-        run->result->status = why;
-    run->ended_by_us = true;
-    run->in_a_hurry |= why != STATUS_LIMIT;
-    run->kill_at = MIN(run->kill_at, clock_ms() + grace);
+    if (terminal_prepare(&job->terminal, &job->request.pty, options->capture, err) < 0 ||
+        streams_open(&job->streams, options->capture ? captures : NULL, plan, &job->request.pty,
+                     err) < 0)
+        return -1;
+    if (options->answer &&
+        streams_add_answer(&job->streams, options->answer, &captures[STREAM_ANSWER], plan, err) < 0)
+        return -1;
+    for (size_t i = 0; i < STREAM_COUNT; i++)
+        if (job->streams.each[i].capture && capture_init(&captures[i], &plan->secrets) < 0)
+            return fail_memory(err);
+    job->result->applied |= job->streams.limit ? CONTROL(OUTPUT) : 0;
+    return 0;
 }
 
-static void meet_limit(struct run *run, const char *limit)
+/* The job's process must have applied all that is wanted, unless the result is to say why not. */
+static int assess_controls(struct job *job, struct error *err)
 {
-    if (run->ended_by_us)
-        return;
-    run->limit = limit;
-    end_run(run, STATUS_LIMIT, false);
+    const struct sandbox *sandbox = job->sandbox;
+    const struct trial *trial = sandbox->spec.trial;
+    struct result *result = job->result;
+
+    result->wanted = controls_wanted(&sandbox->plan.settings);
+    if (backend_find_shortfalls(sandbox->platform.backend, &sandbox->spec, &job->request,
+                                job->streams.fds, result->shortfalls, err) < 0)
+        return -1;
+    job->request.required = trial && trial->layers_off ? 0 : result->wanted & ~result->applied;
+    for (enum control control = 0; control < CONTROL_COUNT; control++)
+        if (result->shortfalls[control])
+            job->request.required &= ~CONTROL_BIT(control);
+    return 0;
 }
 
-/* A second signal skips the grace time. */
-static void cancel(struct run *run, int number)
+int job_open(struct job *job, struct sandbox *sandbox, const struct job_options *options,
+             struct result *result, struct error *err)
 {
-    bool is_first = run->result->status != STATUS_CANCELLED;
-
-    if (is_first)
-        run->result->signal = number;
-    end_run(run, STATUS_CANCELLED, is_first);
+    *job = (struct job){sandbox,
+                        result,
+                        {options->is_last, options->is_early},
+                        .channel = -1,
+                        .streams = STREAMS_NONE,
+                        .tracer.child = CHILD_NONE,
+                        .started_at = clock_ms(),
+                        .timeout_at = NEVER,
+                        .kill_at = NEVER,
+                        .force_at = NEVER};
+    result->backend = sandbox->platform.backend;
+    return open_streams(job, options, err) < 0 ? -1 : assess_controls(job, err);
 }
 
-static void hear_caller(struct run *run, short events)
+static int take_number(struct job *job, struct error *err)
 {
-    if (events == POLLIN && run->orders->cancels_gently) {
-        run->lifeline.events = 0;
-        cancel(run, SIGTERM);
-        return;
+    struct sandbox *sandbox = job->sandbox;
+
+    if (sandbox->is_closed)
+        return fail(err, E_SETUP_FAILED, "the sandbox has had its last job");
+    for (size_t i = 0; i < COUNT_OF(sandbox->jobs); i++) {
+        if (sandbox->jobs[i].is_taken)
+            continue;
+        job->status = &sandbox->jobs[i];
+        *job->status =
+            (struct job_status){true, !job->request.is_last || job->request.pty.is_wanted};
+        job->memory_kills = sandbox->memory_kills;
+        sandbox->is_closed = job->request.is_last;
+        return 0;
     }
-    /* Nobody is left to wait for a graceful end. */
-    run->lifeline.fd = -1;
-    run->result->signal = SIGKILL;
-    end_run(run, STATUS_CANCELLED, false);
+    return fail(err, E_SETUP_FAILED, "a sandbox runs at most %d jobs at once", SANDBOX_MAX_JOBS);
 }
 
-static void set_usage(struct run *run, struct consumption usage)
+static int request_process(struct job *job, struct error *err)
 {
-    run->result->usage.cpu_ms = (double)usage.cpu_us / 1e3;
-    run->result->usage.max_rss_kb = usage.max_rss_kb;
+    struct sandbox *sandbox = job->sandbox;
+    struct message message = {MESSAGE_START_JOB, (unsigned)(job->status - sandbox->jobs),
+                              .request = job->request};
+    const int *streams = job->streams.fds;
+    OWNED_FD int tracer = -1;
+    int ends[2];
+
+    if (sandbox->plan.settings.trace &&
+        (tracer = helper_start_tracer(&job->tracer, &sandbox->plan, err)) < 0)
+        return -1;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_setup(err, "cannot make a channel to the command's process");
+    job->channel = ends[0];
+    OWNED_FD int theirs = ends[1];
+    struct fd_list fds = {(size_t)JOB_FD_TRACER + (tracer >= 0),
+                          {theirs, streams[0], streams[1], streams[2], tracer}};
+    if (channel_send(sandbox->init.child.socket, message, &fds) < 0)
+        return fail_setup(err, "cannot reach init");
+    return 0;
 }
 
-static void hear_sandbox(struct run *run)
+void job_start(struct job *job)
 {
+    struct error err;
+
+    if (take_number(job, &err) < 0 || request_process(job, &err) < 0) {
+        /* Init does not know of it, and will not end it. */
+        if (job->status && job->request.is_last)
+            sandbox_kill(job->sandbox);
+        else if (job->status)
+            job->status->has_exited = true;
+        job_abort(job, &err);
+    }
+    streams_handed_over(&job->streams);
+    if (!job->ended_by_us)
+        terminal_connect(&job->terminal, job->channel);
+}
+
+/* Returns whether the channel has ended. */
+static bool hear_process(struct job *job)
+{
+    struct result *result = job->result;
     struct message message;
     int received;
 
-    while ((received = channel_receive(run->sandbox.channel, &message)) > 0) {
-        if (message.type == MESSAGE_STARTING) {
-            run->started = true;
-        } else if (message.type == MESSAGE_READY) {
-            run->is_ready = true;
-        } else if (message.type == MESSAGE_EMPTY) {
-            run->tree_is_gone = true;
-            set_usage(run, message.usage);
-        } else if (message.type == MESSAGE_STOPPED) {
-            run->stopped_by = message.value;
-        } else if (message.type == MESSAGE_TIMED_OUT) {
-            end_run(run, STATUS_TIMEOUT, true);
-        } else if (message.type == MESSAGE_EXITED) {
-            run->exited = true;
-            run->wait_status = message.value;
-        } else if (message.type == MESSAGE_FAILED && run->result->error.code == E_NONE) {
-            run->result->error = message.error;
-        }
+    while ((received = channel_receive(job->channel, &message, NULL, &result->error)) > 0) {
+        job->is_ready |= message.type == MESSAGE_READY;
+        job->was_executed |= message.type == MESSAGE_STARTING;
+        result->applied |= message.type == MESSAGE_STARTING ? message.applied : 0;
     }
-    run->channel_has_ended = received < 0;
+    return received < 0;
 }
 
-static void resume(struct run *run)
+void job_hear(struct job *job)
 {
-    run->stopped_by = 0;
-    tell_init(run, MESSAGE_RESUME);
+    hear_process(job);
+    sandbox_hear(job->sandbox);
+    if (job->status && job->status->has_timed_out)
+        job_end(job, STATUS_TIMEOUT, true);
 }
 
-/* The tree has a session of its own, so the caller's job control reaches only us. */
-static void suspend(struct run *run, bool whole_job)
+bool job_await_ready(struct job *job, int lifeline)
 {
-    tell_init(run, MESSAGE_SUSPEND);
-    terminal_yield(&run->terminal, &run->streams);
-    signals_stop(whole_job);
-    resume(run);
-}
+    struct loop loop;
+    short hangup = 0;
 
-/* Only the user's own key stops the caller's job: a command must not get to do so by itself. */
-static void follow_stop(struct run *run)
-{
-    if (run->stopped_by && run->terminal.suspend_was_typed && !run->ended_by_us)
-        suspend(run, true);
-    else if (run->stopped_by == SIGTSTP)
-        resume(run);
-}
-
-static void take_signals(struct run *run)
-{
-    bool by_key;
-
-    for (int number; (number = signals_take(run->signals, &by_key));) {
-        if (number == SIGWINCH)
-            terminal_resize(&run->terminal);
-        else if (by_key && terminal_forward(&run->terminal, number))
-            continue;
-        else if (number == SIGTSTP)
-            suspend(run, false);
-        else
-            cancel(run, number);
+    while (!hangup && !hear_process(job) && !job->is_ready) {
+        loop_begin(&loop);
+        loop_watch(&loop, job->channel, POLLIN, &job->channel_events);
+        loop_watch(&loop, lifeline, 0, &hangup);
+        if (loop_wait(&loop) < 0)
+            break;
     }
+    return job->is_ready;
 }
 
-static bool all_is_delivered(const struct run *run)
+/* A process that has gone has said why itself. */
+void job_send_command(struct job *job)
 {
-    return streams_are_done(&run->streams) && terminal_is_done(&run->terminal) &&
-           !run->broker_is_busy;
-}
-
-static void take_due_steps(struct run *run)
-{
-    double now = clock_ms();
-
-    if (now >= run->timeout_at) {
-        run->timeout_at = NEVER;
-        hear_sandbox(run);
-        /* A command that ended in time has not timed out, unless its output is held up. */
-        if (!run->exited || !all_is_delivered(run))
-            end_run(run, STATUS_TIMEOUT, true);
-        else if (!run->ended_by_us)
-            run->kill_at = now; /* what it left may be stuck, and init with it */
-    }
-    if (now >= run->kill_at) {
-        run->kill_at = NEVER;
-        run->force_at = MIN(run->force_at, now + LAST_CHANCE_MS);
-        tell_init(run, MESSAGE_KILL);
-    }
-    if (now >= run->force_at) {
-        run->force_at = NEVER;
-        run->out_of_patience = run->in_a_hurry;
-        run->give_up_at = MIN(run->give_up_at, now + GIVE_UP_MS);
-        force_end(run);
-    }
-}
-
-static int time_to_next_step(const struct run *run, double latest)
-{
-    double next = MIN(MIN(latest, run->timeout_at), MIN(run->kill_at, run->force_at));
-    double left = MIN(next, run->tree_is_gone ? NEVER : run->give_up_at) - clock_ms();
-
-    return left <= 0 ? 0 : (int)MIN(left + 1, 3600e3);
-}
-
-/* The kernel lets PID 1 be waited for only when its namespace is empty; a monitor exits only then.
- */
-void run_reap_init(struct run *run)
-{
-    const struct backend *backend = backend_of(run->launch->plan);
-    struct rusage usage = {0};
-    struct consumption sum = {0};
     struct error err;
-    int status = 0;
 
-    if (run->init_is_reaped)
+    if (bundle_send(&job->command, job->channel, MSG_DONTWAIT) < 0) {
+        if (errno == EAGAIN)
+            return;
+        error_set_errno(&err, E_SETUP_FAILED, "cannot send the command");
+        if (err.cause != EPIPE && err.cause != ECONNRESET)
+            job_abort(job, &err);
+    }
+    bundle_release(&job->command);
+}
+
+static void pack_command(struct job *job, const struct command *command)
+{
+    const struct strings *planned = &job->sandbox->plan.environment;
+    OWNED_MEMORY const char **items =
+        calloc(planned->count + command->env.count + 1, sizeof(*items));
+    struct strings env = {items, 0};
+
+    for (size_t i = 0; items && i < planned->count; i++)
+        if (!variable_find(&command->env, planned->items[i]))
+            items[env.count++] = planned->items[i];
+    for (size_t i = 0; items && i < command->env.count; i++)
+        items[env.count++] = command->env.items[i];
+    command_pack(&job->command, &command->argv, &env);
+    job->command.failed |= !items;
+}
+
+static int set_deadline(struct job *job, uint64_t timeout_ms, struct error *err)
+{
+    job->timeout_at = clock_ms() + (double)timeout_ms;
+    job->result->wanted |= CONTROL(TIMEOUT);
+    if ((errno = job_tell(job, MESSAGE_DEADLINE)))
+        return fail_setup(err, "cannot tell init the deadline");
+    job->result->applied |= CONTROL(TIMEOUT);
+    return 0;
+}
+
+void job_execute(struct job *job, const struct command *command)
+{
+    struct error err;
+
+    if (job->request.is_early)
+        job->started_at = clock_ms();
+    if (!job->ended_by_us && command->timeout_ms &&
+        set_deadline(job, command->timeout_ms, &err) < 0)
+        job_abort(job, &err);
+    if (job->ended_by_us)
         return;
-    run->init_is_reaped = true;
-    while (wait4(run->sandbox.init, &status, 0, &usage) < 0 && errno == EINTR)
-        continue;
-    if (status != 0 && backend->take_over &&
-        backend->take_over(run->launch, &run->sandbox, run->egress.broker, &err) < 0)
-        result_fail_afterwards(run->result, &err);
-    if (!run->exited)
-        run->wait_status = status;
-    consumption_add(&sum, &usage);
-    if (!run->tree_is_gone)
-        set_usage(run, sum);
-    run->tree_is_gone = true;
+    pack_command(job, command);
+    job_send_command(job);
 }
 
-enum {
-    SIGNALS,
-    LIFELINE,
-    INIT,
-    CHANNEL,
-    BROKER,
-    CGROUP,
-    STREAMS,
-    TERMINAL = STREAMS + STREAM_COUNT,
-    SLOT_COUNT = TERMINAL + TERMINAL_EVENTS
-};
-
-/* poll refuses more slots than the limit on descriptors, even if they are empty. */
-static int poll_used(struct pollfd events[static SLOT_COUNT], int timeout)
+void job_close(struct job *job)
 {
-    struct pollfd used[SLOT_COUNT];
-    nfds_t count = 0;
-
-    for (size_t i = 0; i < SLOT_COUNT; i++)
-        if (events[i].fd >= 0)
-            used[count++] = events[i];
-    if (poll(used, count, timeout) < 0)
-        return errno == EINTR ? 0 : -1;
-    for (size_t i = SLOT_COUNT; i-- > 0;)
-        if (events[i].fd >= 0)
-            events[i] = used[--count];
-    return 0;
-}
-
-static int wait_and_serve(struct run *run)
-{
-    /* Only a stop on a terminal needs an answer; all else that init says can wait for its end. */
-    short news = run->terminal.master >= 0 ? POLLIN : 0;
-    bool was_gone = run->tree_is_gone;
-    struct pollfd events[SLOT_COUNT] = {
-        [SIGNALS] = {run->signals, POLLIN, 0},
-        [LIFELINE] = run->lifeline,
-        [INIT] = {run->tree_is_gone ? -1 : run->sandbox.pidfd, POLLIN, 0},
-        [CHANNEL] = {run->channel_has_ended ? -1 : run->sandbox.channel, news, 0},
-        [BROKER] = {run->broker_is_busy ? run->egress.pidfd : -1, POLLIN, 0},
-        [CGROUP] = run->cgroup ? cgroup_want(run->cgroup) : (struct pollfd){.fd = -1},
-    };
-
-    streams_want(&run->streams, &events[STREAMS]);
-    double latest = terminal_want(&run->terminal, &events[TERMINAL]);
-    if (poll_used(events, time_to_next_step(run, latest)) < 0)
-        return -1;
-    if (events[INIT].revents)
-        run_reap_init(run);
-    if (events[CHANNEL].revents)
-        hear_sandbox(run);
-    if (events[BROKER].revents)
-        run->broker_is_busy = false;
-    streams_serve(&run->streams, &events[STREAMS], run->tree_is_gone);
-    terminal_serve(&run->terminal, &events[TERMINAL], &run->streams, run->tree_is_gone);
-    if (events[SIGNALS].revents)
-        take_signals(run);
-    if (events[LIFELINE].revents)
-        hear_caller(run, events[LIFELINE].revents);
-    if (run->streams.over_limit)
-        meet_limit(run, "output");
-    if (run->streams.answer_is_too_large && !run->ended_by_us)
-        end_run(run, STATUS_ERROR, false);
-    if (run->cgroup && (run->tree_is_gone != was_gone || events[CGROUP].revents) &&
-        cgroup_ran_out_of_memory(run->cgroup))
-        meet_limit(run, "memory");
-    follow_stop(run);
-    take_due_steps(run);
-    return 0;
-}
-
-bool run_await_ready(struct run *run)
-{
-    while (!run->is_ready && !run->channel_has_ended && run->result->error.code == E_NONE) {
-        struct pollfd events[] = {{run->sandbox.channel, POLLIN, 0}, {run->lifeline.fd, 0, 0}};
-        if ((poll(events, COUNT_OF(events), -1) < 0 && errno != EINTR) || events[1].revents)
-            break;
-        hear_sandbox(run);
-    }
-    return run->is_ready;
-}
-
-void run_drop(struct run *run)
-{
-    end_run(run, STATUS_ERROR, false);
-}
-
-void run_watch(struct run *run)
-{
-    while (!run->tree_is_gone || !(all_is_delivered(run) || run->out_of_patience)) {
-        if (!run->tree_is_gone && clock_ms() >= run->give_up_at) {
-            (void)fail_to_end(&run->result->error);
-            break;
-        }
-        if (wait_and_serve(run) == 0)
-            continue;
-        error_set_errno(&run->result->error, E_SUPERVISION_FAILED, "cannot watch the sandbox");
-        force_end(run);
-        if (!run->tree_is_gone)
-            run_reap_init(run);
-        break;
-    }
-    hear_sandbox(run);
-    take_signals(run);
+    if (job->status && job->status->has_exited)
+        *job->status = (struct job_status){0};
+    job->status = NULL;
+    fd_close(&job->channel);
+    bundle_release(&job->command);
+    helper_stop(&job->tracer);
+    access_log_release(&job->tracer.log);
+    terminal_release(&job->terminal);
+    streams_release(&job->streams);
 }

@@ -51,13 +51,15 @@ static int add_missing(json_t *list, const char *control, const struct strings *
 
 static int add_controls(const struct result *result, json_t *enforced, json_t *not_enforced)
 {
-    const struct plan *plan = result->enforced;
+    const struct plan *plan = result->plan;
 
     for (enum control control = 0; control < CONTROL_COUNT; control++) {
         const char *name = control_name(control);
         const char *shortfall = result->shortfalls[control];
-        if (!control_is_wanted(control, plan->policy))
+        if (!(result->wanted & CONTROL_BIT(control)))
             continue;
+        if (!shortfall && !(result->applied & CONTROL_BIT(control)))
+            shortfall = "it was not applied";
         if ((shortfall ? add_shortfall(not_enforced, name, shortfall)
                        : json_array_append_new(enforced, json_string(name))) < 0)
             return -1;
@@ -77,39 +79,34 @@ static int add_stream(json_t *object, const char *name, const struct capture *ca
     return json_object_set_new(object, omitted, json_integer((json_int_t)capture->omitted));
 }
 
-static int add_denial(json_t *list, const char *kind, const char *target, unsigned count,
-                      const char *hint)
+static int add_denials(json_t *list, const struct access_log *log)
 {
-    json_t *denial = json_pack("{ss}", "kind", kind);
-
-    if (json_array_append_new(list, denial) < 0 ||
-        json_set_bytes(denial, "target", target, strlen(target)) < 0 ||
-        json_object_set_new(denial, "count", json_integer(count)) < 0)
-        return -1;
-    return json_object_set_new(denial, "hint", json_lossy_string(hint));
+    for (size_t i = 0; i < log->count; i++) {
+        const struct access *access = &log->items[i];
+        if (!access_is_denial(access->kind))
+            continue;
+        json_t *denial = json_pack("{ss}", "kind", access_kind_name(access->kind));
+        if (json_array_append_new(list, denial) < 0 ||
+            json_set_bytes(denial, "target", access->target, strlen(access->target)) < 0 ||
+            json_object_set_new(denial, "count", json_integer(access->count)) < 0 ||
+            json_object_set_new(denial, "hint", json_lossy_string(access->hint)) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 static json_t *denials_to_json(const struct result *result)
 {
     OWNED_JSON json_t *list = json_array();
 
-    for (size_t i = 0; result->ledger && i < result->ledger->count; i++) {
-        const struct denial *denial = &result->ledger->denials[i];
-        if (add_denial(list, "network", denial->target, denial->count, denial->hint) < 0)
-            return NULL;
-    }
-    for (size_t i = 0; i < result->trace.count; i++) {
-        const struct sighting *seen = &result->trace.items[i];
-        if (sighting_is_denial(seen->kind) && add_denial(list, sighting_kind_name(seen->kind),
-                                                         seen->target, seen->count, seen->hint) < 0)
-            return NULL;
-    }
+    if (add_denials(list, &result->network) < 0 || add_denials(list, &result->trace) < 0)
+        return NULL;
     return json_incref(list);
 }
 
 uint64_t result_count_omitted_denials(const struct result *result)
 {
-    return (uint64_t)result->trace.denials_omitted + (result->ledger ? result->ledger->omitted : 0);
+    return (uint64_t)result->trace.denials_omitted + result->network.denials_omitted;
 }
 
 static size_t count_listed(const struct changes *changes)
@@ -153,7 +150,7 @@ json_t *result_to_json(const struct result *result, bool with_streams)
     OWNED_JSON json_t *not_enforced = json_array();
     const struct usage *usage = &result->usage;
 
-    if (result->enforced && add_controls(result, enforced, not_enforced) < 0)
+    if (result->plan && add_controls(result, enforced, not_enforced) < 0)
         return NULL;
     /* clang-format off */
     OWNED_JSON json_t *object = json_pack("{si ss si so ss? sb ss s{sf sf sI} sO sO so sI so sI so so}",
@@ -163,7 +160,7 @@ json_t *result_to_json(const struct result *result, bool with_streams)
         "signal", result->signal ? json_integer(result->signal) : json_null(),
         "limit", result->limit,
         "truncated", result->truncated,
-        "backend", backend_name(result->backend),
+        "backend", (result->backend ? result->backend : &NAMESPACE_BACKEND)->name,
         "usage",
             "wall_ms", to_microseconds(usage->wall_ms),
             "cpu_ms", to_microseconds(usage->cpu_ms),
@@ -174,7 +171,7 @@ json_t *result_to_json(const struct result *result, bool with_streams)
         "denials_omitted", (json_int_t)result_count_omitted_denials(result),
         "changes", changes_to_json(&result->changes),
         "changes_omitted", (json_int_t)(result->changes.count - count_listed(&result->changes)),
-        "warnings", warnings_to_json(result->enforced),
+        "warnings", warnings_to_json(result->plan),
         "error", json_from_error(&result->error));
     /* clang-format on */
 
@@ -188,6 +185,6 @@ void result_release(struct result *result)
 {
     for (size_t i = 0; i < COUNT_OF(result->output); i++)
         capture_release(&result->output[i]);
-    free(result->ledger);
-    arena_release(&result->arena);
+    access_log_release(&result->network);
+    access_log_release(&result->trace);
 }

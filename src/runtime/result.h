@@ -2,10 +2,10 @@
 #pragma once
 
 #include "base/json.h"
-#include "helpers/report.h"
+
 #include "runtime/access_log.h"
 #include "runtime/capture.h"
-#include "sandbox/controls.h"
+#include "sandbox/backend.h"
 #include "workspace/stage/changes.h"
 
 #define RESULT_MAX_CHANGES 100000
@@ -34,7 +34,7 @@ struct usage {
 };
 
 struct result {
-    enum backend_kind backend;
+    const struct backend *backend; /* NULL if none was chosen */
     enum status status;
     int exit_code;     /* pinfold's own */
     int signal;        /* or 0 */
@@ -42,11 +42,12 @@ struct result {
     struct capture output[STREAM_COUNT];
     bool truncated;
     struct usage usage;
-    struct arena arena;
-    struct sightings trace;
-    const struct plan *enforced; /* the plan that was in force; NULL if it never came to that */
-    const char *shortfalls[CONTROL_COUNT];
-    struct ledger *ledger;  /* owned; NULL if nothing was denied */
+    const struct plan *plan; /* that was in force; NULL if the command was not executed */
+    control_set wanted;
+    control_set applied;                   /* as recorded by the code that applied each */
+    const char *shortfalls[CONTROL_COUNT]; /* why one does not hold in full */
+    struct access_log network;
+    struct access_log trace;
     struct changes changes; /* they belong to the plan */
     struct error error;     /* its code is E_NONE if there is none */
 };

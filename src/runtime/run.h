@@ -1,62 +1,49 @@
-/* The state of one run. Private to src/runtime. */
+/*
+ * A run: a sandbox with one job, tied to the caller's signals and lifeline. Most callers need only
+ * run_plan, run_command and run_release. Every outcome, failure included, goes into the result.
+ */
 #pragma once
 
-#include "runtime/egress.h"
-#include "runtime/result.h"
-#include "runtime/sandbox.h"
-#include "runtime/terminal.h"
-#include "runtime/trace.h"
-#include "sandbox/backend.h"
+#include "runtime/job.h"
 
-#include <math.h>
-
-#define NEVER HUGE_VAL
-
-struct run {
-    const struct launch *launch;
-    const struct orders *orders;
-    struct result *result;
-    struct sandbox sandbox;
-    struct egress egress;
-    struct tracer tracer;
-    struct cgroup *cgroup; /* or NULL */
-    struct streams streams;
-    struct terminal terminal;
-    int signals;
-    struct pollfd lifeline;
-
-    /* Each step of ending a run is due at a time, and is taken once. */
-    double timeout_at;
-    double kill_at;
-    double force_at;
-    double give_up_at;
-    bool ended_by_us; /* result->status says why */
-    bool in_a_hurry;  /* timed out or cancelled: a stalled reader is not waited for */
-    bool out_of_patience;
-    const char *limit;
-
-    bool is_ready;
-    bool started;
-    bool exited;
-    int wait_status; /* the command's if it `exited`, else init's */
-    int stopped_by;  /* the signal that holds the command, on a terminal; or 0 */
-    bool channel_has_ended;
-    bool tree_is_gone;
-    bool init_is_reaped;
-    bool broker_is_busy;
+/* A descriptor here is above 2, or 0 for none. */
+struct run_options {
+    bool capture;
+    int answer;          /* see job_options */
+    int lifeline;        /* the run is killed once this is readable or hung up */
+    bool cancels_gently; /* while the lifeline is only readable, the run gets its grace time */
+    bool is_early;       /* the sandbox is built before its command is known */
 };
 
-/* watch.c: returns when the tree is gone, and its output delivered or given up on. */
-void run_watch(struct run *run);
+/* Starts zeroed, but for its options. */
+struct run {
+    struct run_options options;
+    struct sandbox sandbox;
+    struct job job;
+    struct result result;
+    int signals;
+    struct pollfd lifeline;
+};
 
-/* watch.c: returns whether a held sandbox has been built. */
-bool run_await_ready(struct run *run);
+/* As sandbox_plan. */
+int run_plan(struct run *run, const struct policy *policy, const struct host *host,
+             const struct platform *platform) MUST_CHECK;
 
-/* watch.c: for one that is not to be used. */
-void run_drop(struct run *run);
+/* Takes the steps below for these words, and returns when the whole tree is gone. */
+void run_command(struct run *run, char *const *argv);
 
-/* watch.c: once the tree is gone. */
-void run_reap_init(struct run *run);
+/* Starts the sandbox and its job. The caller then gives `job` its command, or aborts it. */
+int run_start(struct run *run) MUST_CHECK;
 
-/* conclude.c: fills in the result. */
-void run_conclude(struct run *run);
+/* Returns when the tree is gone, and its output delivered or given up on. */
+void run_wait(struct run *run);
+
+/* Adds what the host shows afterwards: changes, and hints. `program` is the command's first word.
+ */
+void run_review(struct run *run, const char *program);
+
+/* After run_start, whatever its outcome. The kernel's teardown is waited for only here. */
+void run_stop(struct run *run);
+
+/* Leaves it ready for run_plan again. */
+void run_release(struct run *run);

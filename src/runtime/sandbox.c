@@ -1,183 +1,242 @@
 #include "runtime/sandbox.h"
 
-#include "base/io.h"
+#include "base/process.h"
 #include "base/units.h"
-#include "runtime/run.h"
-#include "runtime/signals.h"
 #include "sandbox/linux/descriptors.h"
 #include "sandbox/linux/resources.h"
-#include "sandbox/namespace/diagnose.h"
-#include "sandbox/namespace/proc.h"
-#include "sandbox/namespace/second_layer.h"
 
-/* To map ids, to trace and to serve as the monitor, pinfold opens /proc/PID of another process. */
+#include <errno.h>
+#include <poll.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+void sandbox_init(struct sandbox *sandbox, const struct platform *platform)
+{
+    *sandbox = (struct sandbox){
+        .platform = *platform,
+        .host_mounts = -1,
+        .spec = {&sandbox->plan, platform->landlock_abi, .cgroup_files = {-1, -1, -1},
+                 .broker_setup = -1, .broker_link = -1},
+        .broker.child = CHILD_NONE,
+        .init.child = CHILD_NONE,
+        .give_up_at = NEVER,
+    };
+}
+
+int sandbox_check_descriptors(const struct policy *policy, struct error *err)
+{
+    return descriptors_check(&policy->keep_fds, err);
+}
+
+/* To map ids, to trace and to mediate calls, pinfold opens /proc/PID of another process. */
 static int check_proc(const struct plan *plan, struct error *err)
 {
-    if (!(plan->is_other_user || plan->policy->trace || plan_uses_landlock(plan)) ||
-        proc_has_own_numbers())
+    if (!(plan->is_other_user || plan->settings.trace || !plan->abilities.own_processes) ||
+        process_ids_match_proc())
         return 0;
     error_set(err, E_BACKEND_UNAVAILABLE, "/proc is not that of pinfold's PID namespace");
     return fail_hint(err, "mount one that is, as `unshare --mount-proc` does");
 }
 
-static int make_cgroup(struct run *run, struct launch *launch, struct error *err)
+int sandbox_prepare(struct sandbox *sandbox, struct error *err)
 {
-    struct cgroup_limits limits = resources_for_cgroup(launch->plan);
+    if (sandbox->plan.settings.is_staged &&
+        !(sandbox->stage = stage_begin_run(&sandbox->plan, &sandbox->spec.overlays, err)))
+        return -1;
+    return check_proc(&sandbox->plan, err);
+}
 
-    for (size_t i = 0; i < CGROUP_MAX_FILES; i++)
-        launch->cgroup_doors[i] = -1;
-    if (!limits.memory && !limits.pids && !limits.millicpus)
+int sandbox_make_cgroup(const struct plan *plan, struct cgroup **cgroup, struct error *err)
+{
+    struct cgroup_limits limits;
+
+    return resources_need_cgroup(plan, &limits) && !(*cgroup = cgroup_create(&limits, err)) ? -1
+                                                                                            : 0;
+}
+
+int sandbox_start(struct sandbox *sandbox, struct error *err)
+{
+    const struct settings *settings = &sandbox->plan.settings;
+    struct sandbox_spec *spec = &sandbox->spec;
+
+    if (sandbox_make_cgroup(&sandbox->plan, &sandbox->cgroup, err) < 0)
+        return -1;
+    if (sandbox->cgroup)
+        cgroup_get_join_files(sandbox->cgroup, spec->cgroup_files);
+    if (network_needs_broker(&settings->network) &&
+        helper_start_broker(&sandbox->broker, spec, err) < 0)
+        return -1;
+    if (sandbox->platform.backend->build(spec, &sandbox->init, err) < 0)
+        return -1;
+    if (spec->trial && message_send_fd(spec->trial->witness, sandbox->init.child.pidfd, 0) < 0)
+        return fail_setup(err, "cannot reach the probe");
+    /* Whoever has the other end of one of these is to see it go with the sandbox. */
+    fd_close(&spec->broker_setup);
+    fd_close(&spec->broker_link);
+    for (size_t i = 0; i < settings->keep_fds.count; i++)
+        close(settings->keep_fds.items[i]);
+    return 0;
+}
+
+void sandbox_explain(const struct sandbox *sandbox, struct error *err, bool was_started)
+{
+    if (sandbox->platform.backend->explain)
+        sandbox->platform.backend->explain(err, was_started);
+}
+
+void sandbox_kill(struct sandbox *sandbox)
+{
+    if (sandbox->is_empty)
+        return;
+    sandbox->give_up_at = MIN(sandbox->give_up_at, clock_ms() + GIVE_UP_MS);
+    sandbox->platform.backend->kill(&sandbox->init);
+}
+
+int sandbox_tell(struct sandbox *sandbox, struct message message)
+{
+    if (channel_send(sandbox->init.child.socket, message, NULL) == 0 || errno == EPIPE ||
+        errno == ECONNRESET)
         return 0;
-    if (!(run->cgroup = cgroup_create(&limits, err)))
-        return -1;
-    cgroup_get_join_files(run->cgroup, launch->cgroup_doors);
-    return 0;
+    int cause = errno;
+    sandbox_kill(sandbox);
+    return cause;
 }
 
-static int prepare_output(struct run *run, struct launch *launch, const struct orders *orders,
-                          struct error *err)
+static void note(struct sandbox *sandbox, const struct message *message)
 {
-    const struct plan *plan = launch->plan;
-    struct capture *captures = run->result->output;
+    struct job_status *job = &sandbox->jobs[message->job];
 
-    if (terminal_prepare(&run->terminal, launch, orders->capture, err) < 0 ||
-        streams_open(&run->streams, orders->capture ? captures : NULL, launch, err) < 0)
-        return -1;
-    if (orders->answer &&
-        streams_add_answer(&run->streams, orders->answer, &captures[STREAM_ANSWER], plan, err) < 0)
-        return -1;
-    for (size_t i = 0; i < STREAM_COUNT; i++)
-        if (run->streams.each[i].capture && capture_init(&captures[i], &plan->secrets) < 0)
-            return fail_memory(err);
-    return 0;
-}
-
-static int assess_controls(struct launch *launch, struct result *result)
-{
-    if ((launch->landlock_abi = landlock_query_abi()) < 0)
-        return fail_setup(&result->error, "cannot ask for Landlock's version");
-    if (descriptors_find_protected(launch, &result->error) < 0)
-        return -1;
-    for (enum control control = 0; control < CONTROL_COUNT; control++) {
-        const char *shortfall = control_shortfall_of_plan(control, launch->plan);
-        result->shortfalls[control] =
-            shortfall ? shortfall : backend_of(launch->plan)->shortfall(control, launch);
+    if (message->type == MESSAGE_EMPTY) {
+        sandbox->is_empty = true;
+        sandbox->usage = message->usage;
+    } else if (message->type == MESSAGE_EXITED) {
+        job->has_exited = true;
+        job->wait_status = message->value;
+        job->usage = message->usage;
+    } else if (message->type == MESSAGE_STOPPED) {
+        job->stopped_by = message->value;
+    } else if (message->type == MESSAGE_TIMED_OUT) {
+        job->has_timed_out = true;
     }
-    return 0;
 }
 
-/* Closes what is now the sandbox's, so that whoever has the other end sees it go with the sandbox.
+void sandbox_hear(struct sandbox *sandbox)
+{
+    struct message message;
+    int received = -1;
+
+    while (!sandbox->channel_has_ended &&
+           (received =
+                channel_receive(sandbox->init.child.socket, &message, NULL, &sandbox->error)) > 0)
+        note(sandbox, &message);
+    sandbox->channel_has_ended = received < 0;
+}
+
+/* The kernel lets PID 1 be waited for only when its namespace is empty; a monitor exits only then.
  */
-static void hand_over(struct run *run, struct launch *launch)
+static int reap_init(struct sandbox *sandbox, struct error *err)
 {
-    const struct descriptors *kept = &launch->plan->policy->keep_fds;
+    const struct backend *backend = sandbox->platform.backend;
+    struct rusage usage = {0};
 
-    fd_close(&launch->broker_setup);
-    fd_close(&launch->broker_link);
-    fd_close(&launch->tracer);
-    streams_handed_over(&run->streams);
-    for (size_t i = 0; i < kept->count; i++)
-        fd_close(&(int){kept->items[i]});
-    terminal_connect(&run->terminal, launch);
+    if (sandbox->init.child.pid == 0)
+        return 0;
+    sandbox->init_status = child_reap(&sandbox->init.child, &usage);
+    if (!sandbox->is_empty)
+        consumption_add(&sandbox->usage, &usage);
+    sandbox->is_empty = true;
+    return sandbox->init_status != 0 && backend->clean_up
+               ? backend->clean_up(&sandbox->spec, &sandbox->init, err)
+               : 0;
 }
 
-static void start_clock(struct run *run)
+/* What init said comes first, since a failure to clean up after it is often a consequence. */
+static void note_end_of_init(struct sandbox *sandbox)
 {
-    uint64_t timeout_ms = run->launch->plan->policy->limits.timeout_ms;
+    struct error err;
 
-    run->timeout_at = timeout_ms ? clock_ms() + (double)timeout_ms : NEVER;
+    sandbox_hear(sandbox);
+    if (reap_init(sandbox, &err) < 0)
+        error_merge(&sandbox->error, &err);
 }
 
-static int start(struct run *run, struct launch *launch)
+void sandbox_watch(struct sandbox *sandbox, struct loop *loop)
 {
-    struct error *err = &run->result->error;
+    struct pollfd memory =
+        sandbox->cgroup ? cgroup_want(sandbox->cgroup) : (struct pollfd){.fd = -1};
+    const struct child *init = &sandbox->init.child;
+    short news = 0;
 
-    if (check_proc(launch->plan, err) < 0 || prepare_output(run, launch, run->orders, err) < 0 ||
-        assess_controls(launch, run->result) < 0)
-        return -1;
-    if ((run->signals = signals_watch(err)) < 0 || make_cgroup(run, launch, err) < 0)
-        return -1;
-    if (egress_start(&run->egress, launch, err) < 0 || tracer_start(&run->tracer, launch, err) < 0)
-        return -1;
-    /* After those two are forked, which have no business with the command's arguments. */
-    if (run->orders->await_job && !(launch->hold = hold_new()))
-        return fail_memory(err);
-    if (backend_of(launch->plan)->start(launch, &run->sandbox, err) < 0)
-        return -1;
-    hand_over(run, launch);
-    run->broker_is_busy = run->egress.broker != 0;
-    start_clock(run);
-    return 0;
+    for (size_t i = 0; i < COUNT_OF(sandbox->jobs); i++)
+        news = sandbox->jobs[i].is_urgent ? POLLIN : news;
+    loop_watch(loop, sandbox->is_empty ? -1 : init->pidfd, POLLIN, &sandbox->init_events);
+    loop_watch(loop, sandbox->channel_has_ended ? -1 : init->socket, news,
+               &sandbox->channel_events);
+    loop_watch(loop, memory.fd, memory.events, &sandbox->cgroup_events);
+    helper_watch(&sandbox->broker, loop);
+    if (!sandbox->is_empty)
+        loop_wake_at(loop, sandbox->give_up_at);
 }
 
-static void give_job(struct run *run, double *started_at)
+void sandbox_serve(struct sandbox *sandbox)
 {
-    const struct job *job =
-        run_await_ready(run) ? run->orders->await_job(run->orders->context) : NULL;
+    bool was_empty = sandbox->is_empty;
 
-    *started_at = clock_ms();
-    if (job) {
-        hold_release(run->launch->hold, job);
-        start_clock(run);
-    } else {
-        run_drop(run);
-        if (run->result->error.code == E_NONE)
-            error_set(&run->result->error, E_SETUP_FAILED,
-                      "the sandbox died while it was being built");
+    if (sandbox->init_events)
+        note_end_of_init(sandbox);
+    if (sandbox->channel_events)
+        sandbox_hear(sandbox);
+    helper_serve(&sandbox->broker);
+    if (sandbox->cgroup && (sandbox->is_empty != was_empty || sandbox->cgroup_events))
+        sandbox->memory_kills += cgroup_ran_out_of_memory(sandbox->cgroup);
+    if (!sandbox->is_empty && clock_ms() >= sandbox->give_up_at) {
+        sandbox->is_stuck = true;
+        (void)fail_to_end(&sandbox->error);
     }
 }
 
-static void release(struct run *run, struct launch *launch)
+void sandbox_abandon(struct sandbox *sandbox, const struct error *cause)
 {
-    if (run->tree_is_gone)
-        run_reap_init(run);
-    /* Left over if the launch failed. */
-    fd_close(&launch->broker_setup);
-    fd_close(&launch->broker_link);
-    fd_close(&launch->tracer);
-    hold_free(launch->hold);
-    fd_close(&run->sandbox.pidfd);
-    fd_close(&run->sandbox.channel);
-    egress_abandon(&run->egress);
-    tracer_abandon(&run->tracer);
-    terminal_release(&run->terminal);
-    streams_release(&run->streams);
-    cgroup_remove(run->cgroup);
-    signals_unwatch(&run->signals);
+    sandbox->error = *cause;
+    sandbox_kill(sandbox);
+    note_end_of_init(sandbox);
 }
 
-void supervise(struct launch *launch, const struct orders *orders, struct result *result)
+static int end_init(struct sandbox *sandbox, struct error *err)
 {
-    struct run run = {launch,
-                      orders,
-                      result,
-                      {0, -1, -1, false},
-                      .streams = STREAMS_NONE,
-                      .signals = -1,
-                      .lifeline = {orders->lifeline ? orders->lifeline : -1, POLLIN, 0},
-                      NEVER,
-                      NEVER,
-                      NEVER,
-                      NEVER};
-    double started_at = clock_ms();
+    if (sandbox->init.child.pid == 0 || sandbox->is_stuck)
+        return 0;
+    if (!sandbox->is_empty) {
+        sandbox_kill(sandbox);
+        if (fd_wait(sandbox->init.child.pidfd, POLLIN, GIVE_UP_MS) == 0)
+            return fail_to_end(err);
+    }
+    return reap_init(sandbox, err);
+}
 
-    launch->broker_setup = launch->broker_link = launch->tracer = -1;
-    if (start(&run, launch) < 0) {
-        if (!plan_uses_landlock(launch->plan))
-            diagnose_backend(&result->error, false);
-        result_fail(result);
-    } else {
-        if (orders->await_job)
-            give_job(&run, &started_at);
-        run_watch(&run);
-        run_conclude(&run);
-    }
-    for (size_t i = 0; i < COUNT_OF(result->output); i++) {
-        capture_finish(&result->output[i]);
-        result->truncated |= i != STREAM_ANSWER && result->output[i].omitted > 0;
-    }
-    result->usage.wall_ms = clock_ms() - started_at;
-    if (orders->take_result)
-        orders->take_result(orders->context);
-    release(&run, launch);
+int sandbox_stop(struct sandbox *sandbox, struct error *err)
+{
+    int outcome = end_init(sandbox, err);
+
+    child_close(&sandbox->init.child);
+    fd_close(&sandbox->spec.broker_setup);
+    fd_close(&sandbox->spec.broker_link);
+    helper_stop(&sandbox->broker);
+    cgroup_remove(sandbox->cgroup);
+    sandbox->cgroup = NULL;
+    stage_close(&sandbox->stage);
+    return outcome;
+}
+
+void sandbox_release(struct sandbox *sandbox)
+{
+    if (!sandbox->policy)
+        return;
+    sandbox->policy = NULL;
+    access_log_release(&sandbox->broker.log);
+    plan_release(&sandbox->plan);
+    plan_release(&sandbox->earlier_plan);
+    host_cache_close(&sandbox->cache);
+    fd_close(&sandbox->host_mounts);
 }

@@ -1,32 +1,120 @@
-/* A run's life, from its launch until nothing of it is left. */
+/*
+ * A sandbox: a plan, applied by a backend. It owns the root, the network, the egress broker, the
+ * cgroup and the stage. Commands run in it as jobs (job.h).
+ *
+ * The calls come in this order: plan, prepare, start; watch and serve in a loop; stop, release.
+ * The caller is single-threaded, and has SIGCHLD at its default by the time of sandbox_start.
+ */
 #pragma once
 
-#include "runtime/result.h"
-#include "sandbox/namespace/backend.h"
+#include "plan/host_cache.h"
+#include "policy/policy.h"
+#include "runtime/cgroup/cgroup.h"
+#include "runtime/helper.h"
+#include "runtime/stage.h"
+#include "sandbox/backend.h"
 
-/* Where a tool writes its answer. */
-#define ANSWER_FD 3
-
-/* What the caller wants of the supervisor. A descriptor here is above 2, or 0 for none. */
-struct orders {
-    bool capture;
-    int lifeline; /* the run is killed once this is readable or hung up */
-    int answer;   /* a pipe from the command, to be captured as a third stream; it is taken over */
-
-    /* While the lifeline is only readable, the run is cancelled with its grace time. */
-    bool cancels_gently;
-    void *context;
-    /*
-     * If not NULL, the sandbox is built first, and this then waits for its command, and sets the
-     * policy's timeout. If it returns NULL, with an error in the result, the sandbox is dropped.
-     */
-    const struct job *(*await_job)(void *context);
-    /* If not NULL, gets the result while the kernel is still taking the empty sandbox apart. */
-    void (*take_result)(void *context);
+/* What init has said of one job. */
+struct job_status {
+    bool is_taken;
+    bool is_urgent; /* what init says of it cannot wait for the sandbox's end */
+    bool has_exited;
+    bool has_timed_out;
+    int wait_status;
+    int stopped_by; /* the signal that holds the command, on a terminal; or 0 */
+    struct consumption usage;
 };
 
+struct sandbox {
+    /* planning.c */
+    const struct policy *policy; /* NULL until it is planned */
+    const struct host *host;
+    struct platform platform;
+    struct plan plan;
+    struct plan earlier_plan; /* that it was built from, if `plan` is newer and builds the same */
+    struct host_cache cache;  /* what the plan saw of the host */
+    int host_mounts;          /* for one that is built early: urgent when those change */
+
+    /* sandbox.c */
+    struct sandbox_spec spec;
+    struct stage *stage;
+    struct cgroup *cgroup;
+    struct helper broker;
+    struct init init;
+    struct job_status jobs[SANDBOX_MAX_JOBS];
+    bool is_closed; /* it has had its last job */
+    bool channel_has_ended;
+    bool is_empty;
+    bool is_stuck; /* SIGKILL did not empty it, and it was given up on */
+    double give_up_at;
+    int init_status;
+    unsigned memory_kills;
+    struct consumption usage;
+    struct error error;
+    short init_events;
+    short channel_events;
+    short cgroup_events;
+};
+
+/* planning.c: each sees the host with no more power over files than the command will have. */
+
+/* The policy's backend or, for `auto`, the strongest that works here. */
+int sandbox_choose_backend(struct platform *platform, const struct policy *policy,
+                           struct error *err) MUST_CHECK;
+
 /*
- * Runs `launch`, whose streams and Landlock version it fills in, and returns when the whole tree is
- * gone. `result` starts zeroed; every outcome, failure included, is in it.
+ * `sandbox` is zeroed or released, and must be released whatever the outcome. The policy and the
+ * host outlive it. With `is_early`, sandbox_check_current can be asked later.
  */
-void supervise(struct launch *launch, const struct orders *orders, struct result *result);
+int sandbox_plan(struct sandbox *sandbox, const struct policy *policy, const struct host *host,
+                 const struct platform *platform, bool is_early, struct error *err) MUST_CHECK;
+
+/* Fails if the host has changed so that a new sandbox would differ from this one. Ask it once. */
+int sandbox_check_current(struct sandbox *sandbox, struct error *err) MUST_CHECK;
+
+/* Appends the paths that would have been protected, had they been there when it was planned. */
+int sandbox_find_created(struct sandbox *sandbox, struct strings *created,
+                         struct error *err) MUST_CHECK;
+
+/* For a refusal of its backend: adds a weaker one to the hint, if that would take the policy. */
+void sandbox_suggest_weaker(const struct sandbox *sandbox, struct error *err);
+
+/* sandbox.c */
+
+/* What sandbox_plan begins with. */
+void sandbox_init(struct sandbox *sandbox, const struct platform *platform);
+
+/* Refuses a descriptor that the policy passes, if it is not open or would be a way out. */
+int sandbox_check_descriptors(const struct policy *policy, struct error *err) MUST_CHECK;
+
+/* Makes the cgroup that the plan needs. `*cgroup` stays NULL if it needs none. */
+int sandbox_make_cgroup(const struct plan *plan, struct cgroup **cgroup,
+                        struct error *err) MUST_CHECK;
+
+/* The steps that may take long, and that leave nothing behind if pinfold is ended in them. */
+int sandbox_prepare(struct sandbox *sandbox, struct error *err) MUST_CHECK;
+
+/* Starts the broker and init. The descriptors that the policy keeps become the sandbox's alone. */
+int sandbox_start(struct sandbox *sandbox, struct error *err) MUST_CHECK;
+
+/* Adds the host's reason to an error that says that the backend is unavailable. */
+void sandbox_explain(const struct sandbox *sandbox, struct error *err, bool was_started);
+
+void sandbox_watch(struct sandbox *sandbox, struct loop *loop);
+void sandbox_serve(struct sandbox *sandbox);
+
+/* Takes what init has said so far. */
+void sandbox_hear(struct sandbox *sandbox);
+
+/* If init is there and cannot be told, the sandbox is killed, and the errno returned. */
+int sandbox_tell(struct sandbox *sandbox, struct message message);
+
+void sandbox_kill(struct sandbox *sandbox);
+
+/* Kills it, and waits for that without a loop. */
+void sandbox_abandon(struct sandbox *sandbox, const struct error *cause);
+
+/* Ends it if need be, and removes all that it had on the host. Fails if something is left. */
+int sandbox_stop(struct sandbox *sandbox, struct error *err) MUST_CHECK;
+
+void sandbox_release(struct sandbox *sandbox);

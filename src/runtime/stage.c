@@ -19,7 +19,7 @@ _Static_assert(MANIFEST_MAX_TREES <= OVERLAY_MAX, "each tree of a stage gets an 
 
 struct stage {
     struct store store;
-    struct cleaner cleaner;
+    struct helper cleaner;
 };
 
 static uint64_t read_clock(clockid_t clock)
@@ -151,7 +151,7 @@ static int record_protections(struct store *store, const struct plan *plan, stru
             strings_add(protected, &store->arena, shorten(&store->arena, watch->missing.items[i]));
     for (size_t i = 0; i < plan->entry_count; i++)
         if (plan->entries[i].kind == ENTRY_PROTECT)
-            failed |= strings_add(protected, &store->arena, plan->entries[i].path);
+            failed |= strings_add(protected, &store->arena, plan->entries[i].target);
     store->manifest.unprotected = (struct strings){0};
     for (size_t i = 0; i < watch->unprotected.count; i++)
         if (strlen(watch->unprotected.items[i]) < PATH_MAX)
@@ -210,7 +210,7 @@ void stage_close(struct stage **stage)
     if (!*stage)
         return;
     store_close(&(*stage)->store);
-    cleaner_finish(&(*stage)->cleaner);
+    helper_dismiss(&(*stage)->cleaner);
     free(*stage);
     *stage = NULL;
 }

@@ -1,8 +1,7 @@
 /* A stage's part in a run. */
 #pragma once
 
-#include "plan/plan.h"
-#include "sandbox/namespace/overlay.h"
+#include "sandbox/spec.h"
 #include "workspace/stage/changes.h"
 
 struct stage;

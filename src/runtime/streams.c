@@ -38,33 +38,34 @@ static bool outputs_are_one_file(void)
            out.st_dev == err.st_dev && out.st_ino == err.st_ino;
 }
 
-static int open_pipes(struct streams *streams, bool captures, struct launch *launch)
+static int open_pipes(struct streams *streams, bool captures, const struct plan *plan,
+                      const struct pty_request *pty)
 {
     /* Two pipes into one file would lose the order of the lines. */
     bool shared = !captures && outputs_are_one_file();
 
     for (int i = STREAM_OUT; i <= STREAM_ERR; i++) {
         struct stream *stream = &streams->each[shared ? 0 : i];
-        if (launch->pty.replaces[i + 1])
+        if (pty->replaces[i + 1])
             continue;
         if (stream->inner < 0 && open_pipe(stream) < 0)
             return -1;
-        if (lend(stream, launch->plan) < 0)
+        if (lend(stream, plan) < 0)
             return -1;
-        launch->streams[i + 1] = stream->inner;
+        streams->fds[i + 1] = stream->inner;
     }
     return captures ? 0 : timed_io_prepare();
 }
 
-int streams_open(struct streams *streams, struct capture *captures, struct launch *launch,
-                 struct error *err)
+int streams_open(struct streams *streams, struct capture *captures, const struct plan *plan,
+                 const struct pty_request *pty, struct error *err)
 {
-    streams->limit = launch->plan->policy->limits.output;
+    streams->limit = plan->settings.limits.output;
     for (int i = STREAM_OUT; i <= STREAM_ERR && captures; i++)
         streams->each[i].capture = &captures[i];
     for (int fd = 0; fd < 3; fd++)
-        launch->streams[fd] = fd;
-    if ((captures || streams->limit) && open_pipes(streams, captures, launch) < 0)
+        streams->fds[fd] = fd;
+    if ((captures || streams->limit) && open_pipes(streams, captures, plan, pty) < 0)
         return fail_setup(err, "cannot make pipes for the output");
     return 0;
 }
@@ -91,13 +92,13 @@ static bool has_backlog(const struct stream *stream)
     return stream->start < stream->end;
 }
 
-void streams_want(const struct streams *streams, struct pollfd events[STREAM_COUNT])
+void streams_watch(struct streams *streams, struct loop *loop)
 {
-    for (int i = 0; i < STREAM_COUNT; i++) {
-        const struct stream *stream = &streams->each[i];
-        events[i] = has_backlog(stream) ? (struct pollfd){stream->sink, POLLOUT, 0}
-                                        : (struct pollfd){stream->source, POLLIN, 0};
-    }
+    for (struct stream *stream = streams->each; stream < streams->each + STREAM_COUNT; stream++)
+        if (has_backlog(stream))
+            loop_watch(loop, stream->sink, POLLOUT, &stream->events);
+        else
+            loop_watch(loop, stream->source, POLLIN, &stream->events);
 }
 
 static void pass_on(struct streams *streams, struct stream *stream)
@@ -151,13 +152,13 @@ static void take_in(struct streams *streams, struct stream *stream, bool drainin
     }
 }
 
-void streams_serve(struct streams *streams, const struct pollfd events[STREAM_COUNT], bool draining)
+void streams_serve(struct streams *streams, bool draining)
 {
     for (int i = 0; i < STREAM_COUNT; i++) {
         struct stream *stream = &streams->each[i];
-        if (has_backlog(stream) && events[i].revents)
+        if (has_backlog(stream) && stream->events)
             pass_on(streams, stream);
-        else if (!has_backlog(stream) && stream->source >= 0 && events[i].revents)
+        else if (!has_backlog(stream) && stream->source >= 0 && stream->events)
             take_in(streams, stream, draining);
         while (draining && !has_backlog(stream) && stream->source >= 0)
             take_in(streams, stream, true);

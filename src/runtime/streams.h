@@ -4,8 +4,10 @@
  */
 #pragma once
 
+#include "base/loop.h"
+#include "plan/plan.h"
 #include "runtime/capture.h"
-#include "sandbox/namespace/backend.h"
+#include "sandbox/linux/pty.h"
 
 #include <poll.h>
 
@@ -17,10 +19,12 @@ struct stream {
     char *buffer;
     size_t start; /* of the bytes in `buffer` that the sink has yet to take */
     size_t end;
+    short events;
 };
 
 struct streams {
     struct stream each[STREAM_COUNT];
+    int fds[3]; /* what the command is to get as 0, 1 and 2 */
     uint64_t limit;
     uint64_t count;
     uint64_t answer_size;
@@ -35,10 +39,9 @@ struct streams {
         .each = { {-1, -1, .sink = 1}, {-1, -1, .sink = 2}, {-1, -1, .sink = -1} }                 \
     }
 
-/* `captures` is NULL, or one for each output. Sets `launch->streams`; its terminal is known by now.
- */
-int streams_open(struct streams *streams, struct capture *captures, struct launch *launch,
-                 struct error *err) MUST_CHECK;
+/* `captures` is NULL, or one for each output. */
+int streams_open(struct streams *streams, struct capture *captures, const struct plan *plan,
+                 const struct pty_request *pty, struct error *err) MUST_CHECK;
 
 /* Captures the pipe `source` as well. It does not count towards the limit, and has its own. */
 int streams_add_answer(struct streams *streams, int source, struct capture *capture,
@@ -50,11 +53,10 @@ size_t streams_count(struct streams *streams, size_t size);
 /* Closes the command's ends, once the sandbox has them. */
 void streams_handed_over(struct streams *streams);
 
-void streams_want(const struct streams *streams, struct pollfd events[STREAM_COUNT]);
+void streams_watch(struct streams *streams, struct loop *loop);
 
 /* With `draining`, no writer is left: an empty pipe counts as ended. */
-void streams_serve(struct streams *streams, const struct pollfd events[STREAM_COUNT],
-                   bool draining);
+void streams_serve(struct streams *streams, bool draining);
 
 bool streams_are_done(const struct streams *streams);
 void streams_release(struct streams *streams);

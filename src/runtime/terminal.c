@@ -1,13 +1,15 @@
 #include "runtime/terminal.h"
 
 #include "base/io.h"
-#include "base/message.h"
+
 #include "base/units.h"
 #include "runtime/timed_io.h"
+#include "sandbox/channel.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -15,12 +17,6 @@
 
 #define POLITE_MS 30
 #define BACKGROUND_MS 100 /* no signal tells a running job that it has been brought forward */
-
-enum {
-    OUTER_IN,
-    OUTER_OUT,
-    INNER,
-};
 
 /* By the device behind it, which /dev/tty would hide from fstat. */
 static bool find_device(int fd, unsigned *device)
@@ -57,23 +53,19 @@ static int find_outer(bool replaces[3], bool capture)
     return outer;
 }
 
-int terminal_prepare(struct terminal *terminal, struct launch *launch, bool capture,
+int terminal_prepare(struct terminal *terminal, struct pty_request *request, bool capture,
                      struct error *err)
 {
-    struct pty_request *request = &launch->pty;
     const bool *replaces = request->replaces;
-    int ends[2];
 
-    *request = (struct pty_request){.socket = -1};
-    *terminal = (struct terminal){find_outer(request->replaces, capture), -1, -1, -1, -1, -1};
+    *request = (struct pty_request){0};
+    *terminal = (struct terminal){find_outer(request->replaces, capture), -1, -1, -1, -1};
     if (terminal->outer < 0)
         return 0;
     if (tcgetattr(terminal->outer, &request->settings) < 0 ||
-        ioctl(terminal->outer, TIOCGWINSZ, &request->size) < 0 || timed_io_prepare() < 0 ||
-        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        ioctl(terminal->outer, TIOCGWINSZ, &request->size) < 0 || timed_io_prepare() < 0)
         return fail_setup(err, "cannot relay the terminal");
-    terminal->socket = ends[0];
-    request->socket = ends[1];
+    request->is_wanted = true;
     terminal->input = replaces[0] || replaces[1] ? find_stream(replaces, O_WRONLY) : -1;
     terminal->output = find_stream(replaces, O_RDONLY);
 
@@ -86,16 +78,19 @@ int terminal_prepare(struct terminal *terminal, struct launch *launch, bool capt
     return 0;
 }
 
-void terminal_connect(struct terminal *terminal, struct launch *launch)
+void terminal_connect(struct terminal *terminal, int job_channel)
 {
-    int pair[2];
+    struct fd_list pair = {0};
+    struct message first;
 
-    fd_close(&launch->pty.socket);
-    if (terminal->socket >= 0 && handover_receive(terminal->socket, pair, 2) == 0) {
-        terminal->master = pair[0];
-        terminal->slave = pair[1];
+    /* Only a look at first, since what may come in its place is an error. */
+    if (terminal->outer >= 0 &&
+        message_receive(job_channel, &first, sizeof(first), NULL, MSG_PEEK) > 0 &&
+        first.type == MESSAGE_TERMINAL &&
+        channel_await(job_channel, MESSAGE_TERMINAL, NULL, &pair) == 0) {
+        terminal->master = pair.items[0];
+        terminal->slave = pair.items[1];
     }
-    fd_close(&terminal->socket);
 }
 
 static bool is_in_foreground(const struct terminal *terminal)
@@ -170,12 +165,10 @@ static bool is_empty(const struct queue *queue)
     return queue->start == queue->end;
 }
 
-double terminal_want(struct terminal *terminal, struct pollfd events[TERMINAL_EVENTS])
+void terminal_watch(struct terminal *terminal, struct loop *loop)
 {
-    for (int i = 0; i < TERMINAL_EVENTS; i++)
-        events[i] = (struct pollfd){.fd = -1};
     if (terminal->master < 0)
-        return HUGE_VAL;
+        return;
     bool has_input = terminal->input >= 0;
     terminal->in_foreground = has_input && is_in_foreground(terminal);
     if (terminal->in_foreground && terminal->is_stale) {
@@ -183,20 +176,21 @@ double terminal_want(struct terminal *terminal, struct pollfd events[TERMINAL_EV
         terminal_resize(terminal);
     }
 
-    bool is_early = clock_ms() < terminal->read_at;
-    if (terminal->in_foreground && is_empty(&terminal->keys) && !is_early)
-        events[OUTER_IN] = (struct pollfd){terminal->input, POLLIN, 0};
-    if (!is_empty(&terminal->screen))
-        events[OUTER_OUT] = (struct pollfd){terminal->output, POLLOUT, 0};
-    events[INNER].fd = terminal->master;
-    events[INNER].events = (short)((is_empty(&terminal->screen) ? POLLIN : 0) |
-                                   (is_empty(&terminal->keys) ? 0 : POLLOUT));
+    bool takes_keys = terminal->in_foreground && is_empty(&terminal->keys);
+    terminal->watches_input = takes_keys && clock_ms() >= terminal->read_at;
+    loop_watch(loop, terminal->watches_input ? terminal->input : -1, POLLIN,
+               &terminal->input_events);
+    loop_watch(loop, is_empty(&terminal->screen) ? -1 : terminal->output, POLLOUT,
+               &terminal->output_events);
+    loop_watch(loop, terminal->master,
+               (short)((is_empty(&terminal->screen) ? POLLIN : 0) |
+                       (is_empty(&terminal->keys) ? 0 : POLLOUT)),
+               &terminal->master_events);
     if (has_input && !terminal->in_foreground)
-        return clock_ms() + BACKGROUND_MS;
+        loop_wake_at(loop, clock_ms() + BACKGROUND_MS);
     /* Once the time is up, one look without waiting tells whether the input is still there. */
-    return terminal->read_at > 0 && terminal->in_foreground && is_empty(&terminal->keys)
-               ? terminal->read_at
-               : HUGE_VAL;
+    if (takes_keys && terminal->read_at > 0)
+        loop_wake_at(loop, terminal->read_at);
 }
 
 /*
@@ -211,7 +205,7 @@ static bool holds_back(struct terminal *terminal)
         return false;
     bool is_first_look = !terminal->is_changed && terminal->read_at == 0;
     bool has_line = tcgetattr(terminal->master, &inner) == 0 && (inner.c_lflag & ICANON) &&
-                    poll(&(struct pollfd){terminal->slave, POLLIN, 0}, 1, 0) > 0;
+                    fd_wait(terminal->slave, POLLIN, 0) > 0;
     if (is_first_look || has_line)
         terminal->read_at = clock_ms() + POLITE_MS;
     return is_first_look || has_line;
@@ -283,25 +277,24 @@ static void write_screen(struct terminal *terminal)
                                   screen->end - screen->start));
 }
 
-void terminal_serve(struct terminal *terminal, const struct pollfd events[TERMINAL_EVENTS],
-                    struct streams *streams, bool draining)
+void terminal_serve(struct terminal *terminal, struct streams *streams, bool draining)
 {
     struct queue *keys = &terminal->keys;
 
     if (terminal->master < 0)
         return;
-    if (events[OUTER_IN].revents && !draining)
-        read_keys(terminal, events[OUTER_IN].revents);
-    else if (events[OUTER_IN].fd >= 0)
+    if (terminal->input_events && !draining)
+        read_keys(terminal, terminal->input_events);
+    else if (terminal->watches_input)
         terminal->read_at = 0;
     if (draining)
         terminal->input = -1;
-    if (events[INNER].revents & POLLOUT)
+    if (terminal->master_events & POLLOUT)
         take_from(keys,
                   write(terminal->master, keys->bytes + keys->start, keys->end - keys->start));
-    if (events[OUTER_OUT].revents)
+    if (terminal->output_events)
         write_screen(terminal);
-    if (events[INNER].revents & POLLIN && is_empty(&terminal->screen))
+    if (terminal->master_events & POLLIN && is_empty(&terminal->screen))
         read_screen(terminal, streams);
     while (draining && !terminal->is_drained && is_empty(&terminal->screen))
         terminal->is_drained = !read_screen(terminal, streams);
@@ -344,7 +337,7 @@ void terminal_yield(struct terminal *terminal, struct streams *streams)
 void terminal_release(struct terminal *terminal)
 {
     restore(terminal);
-    fd_close(&terminal->socket);
+
     fd_close(&terminal->master);
     fd_close(&terminal->slave);
 }

@@ -12,9 +12,6 @@
 #pragma once
 
 #include "runtime/streams.h"
-#include "sandbox/namespace/backend.h"
-
-#define TERMINAL_EVENTS 3
 
 struct queue {
     char bytes[4096];
@@ -26,7 +23,7 @@ struct terminal {
     int outer; /* -1 if no stream is a terminal */
     int input; /* where it can be read; or -1 */
     int output;
-    int socket;
+
     int master;
     int slave; /* held so that the master never hangs up */
 
@@ -42,21 +39,23 @@ struct terminal {
     struct queue keys;
     struct queue screen;
     bool is_drained;
+    bool watches_input;
+    short input_events;
+    short output_events;
+    short master_events;
 };
 
-/* Looks at the streams, and fills in `launch->pty`. Release the terminal whatever the outcome. */
-int terminal_prepare(struct terminal *terminal, struct launch *launch, bool capture,
+/* Looks at the streams, and fills in `request`. Release the terminal whatever the outcome. */
+int terminal_prepare(struct terminal *terminal, struct pty_request *request, bool capture,
                      struct error *err) MUST_CHECK;
 
 /* Waits for init to send the inner terminal. If it does not, it has failed and said why. */
-void terminal_connect(struct terminal *terminal, struct launch *launch);
+void terminal_connect(struct terminal *terminal, int job_channel);
 
-/* Returns the time by which it must be served again, even without events. */
-double terminal_want(struct terminal *terminal, struct pollfd events[TERMINAL_EVENTS]);
+void terminal_watch(struct terminal *terminal, struct loop *loop);
 
 /* Output counts towards the limit of `streams`. With `draining`, no writer is left. */
-void terminal_serve(struct terminal *terminal, const struct pollfd events[TERMINAL_EVENTS],
-                    struct streams *streams, bool draining);
+void terminal_serve(struct terminal *terminal, struct streams *streams, bool draining);
 
 bool terminal_is_done(const struct terminal *terminal);
 

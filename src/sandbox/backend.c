@@ -1,62 +1,59 @@
 #include "sandbox/backend.h"
 
-#include "base/text.h"
-#include "sandbox/landlock/monitor.h"
-#include "sandbox/namespace/diagnose.h"
+#include "sandbox/landlock/process_tree.h"
+#include "sandbox/linux/ruleset.h"
 
-#include <signal.h>
+#include <string.h>
 
-/* Init is our child and has not been waited for, so its number is still its own. */
-static void kill_init(const struct sandbox *sandbox)
+bool spec_has(const struct sandbox_spec *spec, enum layer layer)
 {
-    kill(sandbox->init, SIGKILL);
+    return !spec->trial || !(spec->trial->layers_off & layer);
 }
 
-const struct backend *backend_of(const struct plan *plan)
+/* If the host refuses them all, the strongest one's refusal says most about what to change. */
+static const struct backend *find_backend(const struct platform *platform, const char *name)
 {
-    static const struct backend NAMESPACE = {launch_start, control_shortfall_with_namespaces,
-                                             kill_init, NULL};
-    static const struct backend LANDLOCK = {monitor_start, control_shortfall_with_landlock,
-                                            monitor_force_end, monitor_take_over};
+    bool is_auto = strcmp(name, "auto") == 0;
 
-    return plan_uses_landlock(plan) ? &LANDLOCK : &NAMESPACE;
+    for (const struct backend *each = &NAMESPACE_BACKEND; each; each = each->weaker)
+        if (is_auto ? !each->is_refused(platform) : strcmp(name, each->name) == 0)
+            return each;
+    return &NAMESPACE_BACKEND;
 }
 
-int backend_settle(struct policy *policy, struct host *host, struct arena *arena, struct error *err)
+int backend_choose(struct platform *platform, const char *name, struct error *err)
 {
-    bool is_auto = policy->backend == BACKEND_AUTO;
-
-    if (is_auto)
-        policy->backend = diagnose_namespaces_are_refused() ? BACKEND_LANDLOCK : BACKEND_NAMESPACE;
-    if (policy->backend == BACKEND_NAMESPACE)
-        return 0;
-    if (monitor_describe_host(host, arena, err) < 0)
-        return -1;
-    /* With neither, the first one's refusal says more about what to change. */
-    if (is_auto && host->landlock_abi == 0)
-        policy->backend = BACKEND_NAMESPACE;
+    if ((platform->landlock_abi = landlock_query_abi()) < 0)
+        return fail_setup(err, "cannot ask for Landlock's version");
+    platform->backend = find_backend(platform, name);
+    platform->lists_children = !platform->backend->abilities.own_processes && tree_can_list();
     return 0;
 }
 
-static bool landlock_takes(struct policy policy, struct host host, bool children)
+int backend_accept(const struct platform *platform, const struct settings *settings,
+                   const struct host *host, struct arena *arena, struct abilities *abilities,
+                   struct error *err)
 {
-    SCOPED(plan_release) struct plan plan = {0};
-    struct error ignored;
+    const struct backend *backend = platform->backend;
 
-    policy.backend = BACKEND_LANDLOCK;
-    policy.children = children;
-    return monitor_describe_host(&host, &plan.arena, &ignored) == 0 &&
-           launch_plan(&plan, &policy, &host, &ignored) == 0;
+    *abilities = backend->abilities;
+    if (backend->name_private_directory &&
+        !(abilities->private_directory = backend->name_private_directory(host, arena, err)))
+        return -1;
+    return backend->accept ? backend->accept(platform, settings, err) : 0;
 }
 
-void backend_suggest_other(const struct policy *policy, const struct host *host, struct error *err)
+int backend_find_shortfalls(const struct backend *backend, const struct sandbox_spec *spec,
+                            const struct job_request *request, const int streams[3],
+                            const char *shortfalls[CONTROL_COUNT], struct error *err)
 {
-    if (err->code != E_BACKEND_UNAVAILABLE || policy->backend != BACKEND_NAMESPACE)
-        return;
-    bool as_it_is = landlock_takes(*policy, *host, policy->children);
-    if (as_it_is || landlock_takes(*policy, *host, false))
-        text_append(err->hint, sizeof(err->hint),
-                    ". Or use --backend landlock%s, which works here, but leaves the host's paths "
-                    "and processes visible and git hooks in the workspace writable",
-                    as_it_is ? "" : " --no-children");
+    memcpy(shortfalls, backend->lacks, sizeof(backend->lacks));
+    if (spec->plan->upstream.is_set)
+        shortfalls[CONTROL_ADDRESS_GUARD] =
+            "names that go through HTTPS_PROXY are resolved there, so neither private nor "
+            "denied addresses are checked for them";
+    if (spec->plan->allows_setgid)
+        shortfalls[CONTROL_SETID_FILES] =
+            "the workspace is a setgid directory, so the setgid bit can be set; setuid cannot";
+    return backend->find_shortfalls(spec, request, streams, shortfalls, err);
 }

@@ -1,68 +1,105 @@
 #include "sandbox/channel.h"
 
 #include <errno.h>
-#include <stddef.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define SHORT_MESSAGE offsetof(struct message, error)
+struct failure {
+    struct message message;
+    struct error error;
+};
 
 void consumption_add(struct consumption *sum, const struct rusage *usage)
 {
     sum->cpu_us += (usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1000000 +
                    usage->ru_utime.tv_usec + usage->ru_stime.tv_usec;
-    if (usage->ru_maxrss > sum->max_rss_kb)
-        sum->max_rss_kb = usage->ru_maxrss;
+    sum->max_rss_kb = MAX(sum->max_rss_kb, usage->ru_maxrss);
 }
 
-static int send_short(int channel, enum message_type type, int value, struct consumption usage)
+int channel_send(int channel, struct message message, const struct fd_list *fds)
 {
-    struct message message;
-
-    message.type = type;
-    message.value = value;
-    message.usage = usage;
-    return send(channel, &message, SHORT_MESSAGE, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 ? -1 : 0;
+    return message_send(channel, &message, sizeof(message), fds, fds ? 0 : MSG_DONTWAIT);
 }
 
-int channel_send(int channel, enum message_type type, int value)
+int channel_await(int channel, enum message_type type, struct message *message, struct fd_list *fds)
 {
-    return send_short(channel, type, value, (struct consumption){0});
+    struct message received;
+
+    if (message_receive(channel, &received, sizeof(received), fds, 0) < 0)
+        return -1;
+    if (message)
+        *message = received;
+    /* Any other means that the peer has given up. */
+    errno = EPIPE;
+    return received.type == type ? 0 : -1;
 }
 
-int channel_send_empty(int channel, struct consumption usage)
+int channel_receive(int channel, struct message *message, struct fd_list *fds,
+                    struct error *failure)
 {
-    return send_short(channel, MESSAGE_EMPTY, 0, usage);
+    struct failure all;
+    struct error *err = &all.error;
+    ssize_t size = message_receive(channel, &all, sizeof(all), fds, MSG_DONTWAIT);
+
+    if (size < (ssize_t)sizeof(*message))
+        return size < 0 && errno == EAGAIN ? 0 : -1;
+    *message = all.message;
+    if (message->job >= SANDBOX_MAX_JOBS)
+        return -1;
+    if (message->type != MESSAGE_FAILED)
+        return 1;
+    if (!failure || size != sizeof(all) || err->code <= E_NONE || err->code >= ERROR_CODE_COUNT)
+        return -1;
+    err->message[sizeof(err->message) - 1] = '\0';
+    err->hint[sizeof(err->hint) - 1] = '\0';
+    error_merge(failure, err);
+    return 1;
+}
+
+void channel_report(int channel, const struct error *err)
+{
+    struct failure failure = {{MESSAGE_FAILED}, *err};
+
+    (void)!message_send(channel, &failure, sizeof(failure), NULL, 0);
 }
 
 void channel_fail(int channel, const struct error *err)
 {
-    struct message message = {MESSAGE_FAILED, .error = *err};
-
-    send(channel, &message, sizeof(message), MSG_NOSIGNAL);
+    channel_report(channel, err);
     _exit(125);
 }
 
-static bool is_well_formed(struct message *message, size_t size)
+static void pack_list(struct bundle *bundle, const struct strings *list)
 {
-    struct error *err = &message->error;
-
-    if (size < SHORT_MESSAGE || message->type != MESSAGE_FAILED)
-        return size == SHORT_MESSAGE;
-    err->message[sizeof(err->message) - 1] = '\0';
-    err->hint[sizeof(err->hint) - 1] = '\0';
-    return size == sizeof(*message) && err->code > E_NONE && err->code < ERROR_CODE_COUNT;
+    bundle_add(bundle, &list->count, sizeof(list->count));
+    for (size_t i = 0; i < list->count; i++)
+        bundle_add_text(bundle, list->items[i]);
 }
 
-int channel_receive(int channel, struct message *message)
+void command_pack(struct bundle *bundle, const struct strings *argv, const struct strings *env)
 {
-    ssize_t size;
+    pack_list(bundle, argv);
+    pack_list(bundle, env);
+}
 
-    /* A peer that exits with messages unread leaves ECONNRESET in front of those it sent. */
-    do
-        size = recv(channel, message, sizeof(*message), MSG_DONTWAIT);
-    while (size < 0 && errno == ECONNRESET);
-    if (size < 0)
-        return errno == EAGAIN ? 0 : -1;
-    return is_well_formed(message, (size_t)size) ? 1 : -1;
+static char **unpack_list(struct bundle *bundle)
+{
+    size_t count = *(size_t *)bundle_take(bundle, NULL);
+    char **list = calloc(count + 1, sizeof(*list));
+
+    for (size_t i = 0; list && i < count; i++)
+        list[i] = bundle_take(bundle, NULL);
+    return list;
+}
+
+int command_receive(int channel, char ***argv, char ***env)
+{
+    static struct bundle bundle;
+
+    if (bundle_receive(&bundle, channel) < 0 || !(*argv = unpack_list(&bundle)))
+        return -1;
+    return (*env = unpack_list(&bundle)) ? 0 : -1;
 }

@@ -1,29 +1,63 @@
 /*
- * What the supervisor and the sandbox tell each other, over a socket that the command never holds.
- * It is also the lifeline: when the supervisor's end closes, init exits and the kernel kills the
- * rest.
+ * What the supervisor, init and a job's process tell each other. No command ever holds a channel.
+ *
+ * The sandbox's channel joins the supervisor to init. It is also the lifeline: when the
+ * supervisor's end closes, init ends the sandbox. A job's channel joins the supervisor to that
+ * job's process, and ends when the command is executed.
  */
 #pragma once
 
-#include "base/error.h"
+#include "base/message.h"
+#include "sandbox/controls.h"
+#include "sandbox/linux/pty.h"
 
 #include <sys/resource.h>
 
+/* At one time, in one sandbox. A job's number is below this, and is free again once it has exited.
+ */
+#define SANDBOX_MAX_JOBS 64
+
 enum message_type {
-    /* from the sandbox */
-    MESSAGE_FAILED,    /* with `error` */
-    MESSAGE_READY,     /* it is built and checked, and waits for its command; see hold.h */
-    MESSAGE_STARTING,  /* the self-check passed; the command is about to be executed */
-    MESSAGE_EXITED,    /* `value` is the command's wait status */
-    MESSAGE_STOPPED,   /* on a terminal only; `value` is the signal, or 0 when it goes on again */
-    MESSAGE_TIMED_OUT, /* init met the deadline first, as it does if the supervisor is stopped */
-    MESSAGE_EMPTY,     /* init has reaped every other process; with `usage` */
-    /* from the supervisor */
-    MESSAGE_MAPPED, /* with --user: init may take on that identity */
+    MESSAGE_FAILED, /* on any channel; an error comes with it */
+
+    /* From the supervisor to init, about a job. */
+    MESSAGE_START_JOB, /* with `request`, and the descriptors of enum job_fd */
+    MESSAGE_DEADLINE,  /* init keeps it too, since the supervisor may be stopped */
     MESSAGE_SUSPEND,
     MESSAGE_RESUME,
     MESSAGE_TERMINATE,
     MESSAGE_KILL,
+
+    /* From init to the supervisor. */
+    MESSAGE_EXITED,    /* `value` is the command's wait status; with `usage` */
+    MESSAGE_STOPPED,   /* on a terminal only; `value` is the signal, or 0 when it goes on again */
+    MESSAGE_TIMED_OUT, /* init met the deadline first */
+    MESSAGE_EMPTY,     /* init has reaped every other process; with the `usage` of all */
+
+    /* On a job's channel, to the supervisor. The other way goes only the command. */
+    MESSAGE_TERMINAL, /* with the master and the slave */
+    MESSAGE_READY,    /* an early job's process is confined, and waits for its command */
+    MESSAGE_STARTING, /* it is about to be executed; with all that was `applied` */
+
+    /* Between init and a job's process: a step is done. The backend says which. */
+    MESSAGE_STEP,
+};
+
+enum job_fd {
+    JOB_FD_CHANNEL,
+    JOB_FD_STREAMS,                     /* three, which become 0, 1 and 2 */
+    JOB_FD_TRACER = JOB_FD_STREAMS + 3, /* only with a trace */
+};
+
+struct job_request {
+    /*
+     * No job follows, and the sandbox ends with this one. Its signals then reach every process;
+     * another job's reach its process group.
+     */
+    bool is_last;
+    bool is_early;        /* its command is not known yet */
+    control_set required; /* unless all of these were applied, the command is not executed */
+    struct pty_request pty;
 };
 
 struct consumption {
@@ -36,17 +70,38 @@ void consumption_add(struct consumption *sum, const struct rusage *usage);
 
 struct message {
     enum message_type type;
+    unsigned job;
     int value;
-    struct consumption usage;
-    struct error error;
+    control_set applied;
+    union {
+        struct job_request request;
+        struct consumption usage;
+        double deadline; /* on clock_ms */
+        struct node root;
+    };
 };
 
-int channel_send(int channel, enum message_type type, int value) MUST_CHECK;
+/* These set errno. Without descriptors, sending never waits. `fds` may be NULL. */
+int channel_send(int channel, struct message message, const struct fd_list *fds) MUST_CHECK;
 
-int channel_send_empty(int channel, struct consumption usage) MUST_CHECK;
+/* Waits for the next message, which must be of this type. `message` may be NULL too. */
+int channel_await(int channel, enum message_type type, struct message *message,
+                  struct fd_list *fds) MUST_CHECK;
+
+/*
+ * Does not wait. Returns 1 for a message, 0 if there is none yet, -1 if there never will be. The
+ * error of a MESSAGE_FAILED is merged into `failure`, unless that is NULL.
+ */
+int channel_receive(int channel, struct message *message, struct fd_list *fds,
+                    struct error *failure) MUST_CHECK;
+
+void channel_report(int channel, const struct error *err);
 
 /* Reports the error, if it can, and exits. */
 _Noreturn void channel_fail(int channel, const struct error *err);
 
-/* Does not wait. Returns 1 for a message, 0 if there is none yet, -1 if there never will be. */
-int channel_receive(int channel, struct message *message) MUST_CHECK;
+/* The command as a job's process gets it: its arguments, and its whole environment. */
+void command_pack(struct bundle *bundle, const struct strings *argv, const struct strings *env);
+
+/* Both lists end with NULL, and last as long as the process. Sets errno. */
+int command_receive(int channel, char ***argv, char ***env) MUST_CHECK;

@@ -1,7 +1,10 @@
-/* The controls by name, and which of them a given run has. */
+/*
+ * The controls by name. The code that applies one adds it to a set, which travels with the job's
+ * process. A result calls `enforced` only what that set holds.
+ */
 #pragma once
 
-#include "sandbox/namespace/backend.h"
+#include "plan/plan.h"
 
 enum control {
     CONTROL_USER_NAMESPACE,
@@ -46,15 +49,13 @@ enum control {
     CONTROL_COUNT
 };
 
+typedef uint64_t control_set;
+_Static_assert(CONTROL_COUNT <= 64, "a set of controls must fit a word");
+
+#define CONTROL_BIT(control) ((control_set)1 << (control))
+#define CONTROL(name) CONTROL_BIT(CONTROL_##name)
+
 const char *control_name(enum control control);
 
-/* Whether the policy calls for the control. */
-bool control_is_wanted(enum control control, const struct policy *policy);
-
-/*
- * Why a run cannot have a control that is on by default; NULL if it can. Ask before it starts, both
- * about the plan and about its backend.
- */
-const char *control_shortfall_of_plan(enum control control, const struct plan *plan);
-const char *control_shortfall_with_namespaces(enum control control, const struct launch *launch);
-const char *control_shortfall_with_landlock(enum control control, const struct launch *launch);
+/* Those that the settings call for. The timeout is not among them: each job has its own. */
+control_set controls_wanted(const struct settings *settings);

@@ -1,6 +1,6 @@
 /*
  * The seam through which `pinfold probe` turns a control off. The layers to leave out and a payload
- * built into pinfold come in one structure, and a launch that has it never reaches execve: no
+ * built into pinfold come in one structure, and a sandbox that has it never reaches execve: no
  * user's command can run with a layer off.
  */
 #pragma once
@@ -26,8 +26,8 @@ enum layer {
 struct trial {
     unsigned layers_off;
     void (*payload)(void *context);
-    void (*broker_payload)(void *context); /* runs in the egress broker, once that is confined */
     void *context;
-    const char *hosts_file; /* for the broker, in place of /etc/hosts */
-    int witness;            /* a socket over which the supervisor sends a pidfd for init */
+    char *const *broker_argv; /* a helper to run in the egress broker's place; or NULL */
+    const char *hosts_file;   /* for the broker, in place of /etc/hosts */
+    int witness;              /* a socket over which the supervisor sends a pidfd for init */
 };

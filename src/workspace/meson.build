@@ -1,10 +1,10 @@
 workspace_sources = files(
+  'protected_names.c',
   'git/config.c',
   'git/directory.c',
   'git/hunks.c',
   'git/index.c',
   'git/patch.c',
-  'protected_names.c',
   'stage/apply.c',
   'stage/apply_item.c',
   'stage/changes.c',

@@ -40,7 +40,7 @@ static int inspect(const struct host *host, const char *path, struct node *node)
     return 0;
 }
 
-static int read_link(const struct host *host, const char *path, char target[PATH_MAX])
+static int read_fake_link(const struct host *host, const char *path, char target[PATH_MAX])
 {
     (void)snprintf(target, PATH_MAX, "%s", find((const struct world *)host, path)->target);
     return 0;
@@ -150,7 +150,7 @@ struct world *world_new_bare(void)
     forget_plan(&world);
     arena_release(&world.arena);
     world = (struct world){.host = {inspect,
-                                    read_link,
+                                    read_fake_link,
                                     list,
                                     read_file,
                                     kernel_mounts,
@@ -178,9 +178,16 @@ struct world *world_new(void)
 
 static enum error_code make_plan(struct world *world)
 {
-    bool failed = plan_make(&world->plan, &world->policy, &world->host, &world->err) < 0;
+    const struct backend *backend = world->platform.backend =
+        world->policy.backend == BACKEND_LANDLOCK ? &LANDLOCK_BACKEND : &NAMESPACE_BACKEND;
+    struct settings settings = plan_settings_of(&world->policy);
+    struct abilities abilities = backend->abilities;
 
-    return failed ? world->err.code : E_NONE;
+    abilities.private_directory = abilities.own_root ? NULL : world->private_directory;
+    if ((backend->accept && backend->accept(&world->platform, &settings, &world->err) < 0) ||
+        plan_make_for(&world->plan, &world->policy, &world->host, &abilities, &world->err) < 0)
+        return world->err.code;
+    return E_NONE;
 }
 
 enum error_code world_plan(struct world *world, const char *flags)
@@ -208,7 +215,7 @@ enum error_code world_plan_file(struct world *world, const char *name, const cha
 const struct entry *world_entry(const struct world *world, const char *path)
 {
     for (size_t i = 0; i < world->plan.entry_count; i++)
-        if (strcmp(world->plan.entries[i].path, path) == 0)
+        if (strcmp(world->plan.entries[i].target, path) == 0)
             return &world->plan.entries[i];
     return NULL;
 }

@@ -1,7 +1,8 @@
 /* A host that exists only as a list of paths, and a plan made against it. */
 #pragma once
 
-#include "plan/plan.h"
+#include "policy/policy.h"
+#include "sandbox/backend.h"
 
 struct world {
     struct host host; /* first, so that the callbacks can find the rest */
@@ -10,6 +11,8 @@ struct world {
     size_t file_count;
     char *environment[16];
     const char *kernel_mount; /* where a second /proc is mounted, or NULL */
+    struct platform platform; /* its backend is the policy's */
+    const char *private_directory;
 
     struct policy policy;
     struct plan plan;

@@ -25,15 +25,21 @@ struct transcript {
     char farewell[64];
 };
 
-static struct ledger ledger;
+static struct denial first_denial;
+
+static void note_denial(const struct denial *denial)
+{
+    if (!first_denial.target[0])
+        first_denial = *denial;
+}
 
 static struct authorizer new_gate(void)
 {
     struct world *world = world_new();
 
     assert_int_equal(world_plan(world, "allow-host=a.com allow-host=b.com"), E_NONE);
-    ledger = (struct ledger){0};
-    return (struct authorizer){&world->policy.network, .ledger = &ledger};
+    first_denial = (struct denial){0};
+    return (struct authorizer){&world->policy.network, .report = note_denial};
 }
 
 static void note(struct transcript *transcript, struct span bytes)
@@ -158,7 +164,7 @@ TEST(the_name_in_a_hello_is_checked_across_records)
     expect(true, BYTES(WHOLE("c.com")), BYTES(""), "\25\3\3");
     expect(true, BYTES("\25\3\1\0\2\1\132" WHOLE("c.com")), BYTES(""), "\25\3\3");
     expect(true, BYTES(SPLIT("c.com")), BYTES(""), "\25\3\3");
-    assert_string_equal(ledger.denials[0].target, "c.com:80");
+    assert_string_equal(first_denial.target, "c.com:80");
 }
 
 /* Returns how much of `stream` reaches the client as the replies to one GET and one HEAD. */

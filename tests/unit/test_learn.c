@@ -14,26 +14,27 @@ struct outcome {
 };
 
 /* Each use is a letter and a path: l for a look, r read, w write; capitals were denied. */
-static struct sightings parse_uses(struct world *world, const char *uses)
+static struct access_log parse_uses(struct world *world, const char *uses)
 {
-    static const char LETTERS[] = "RWSlrw";
-    struct sightings trace = {.items = arena_alloc(&world->arena, 64, sizeof(struct sighting))};
+    static const char LETTERS[] = "NRWSlrw";
+    struct access_log trace = {.items = arena_alloc(&world->arena, 64, sizeof(struct access))};
     char *rest = arena_copy(&world->arena, uses);
 
     for (const char *use; (use = strsep(&rest, " ")) && *use;)
-        trace.items[trace.count++] = (struct sighting){
-            (enum sighting_kind)(strchr(LETTERS, *use) - LETTERS), 1, use + 1, ""};
+        trace.items[trace.count++] =
+            (struct access){(enum report_kind)(strchr(LETTERS, *use) - LETTERS), 1, use + 1, ""};
     return trace;
 }
 
 static struct outcome learn(struct world *world, const char *flags, const char *uses,
-                            struct ledger *ledger)
+                            const struct access_log *network)
 {
     SCOPED(proposal_release) struct proposal proposal = {0};
     struct outcome outcome = {"", ""};
 
     assert_planned(world, flags);
-    struct result result = {.trace = parse_uses(world, uses), .ledger = ledger};
+    struct result result = {.trace = parse_uses(world, uses),
+                            .network = network ? *network : (struct access_log){0}};
     assert_int_equal(proposal_make(&proposal, &world->policy, &world->host, &result, &world->err),
                      0);
     OWNED_JSON json_t *document =
@@ -189,17 +190,17 @@ TEST(what_path_finds_becomes_toolchains)
 
 TEST(hosts_become_rules_unless_local_or_denied)
 {
-    static struct ledger denied = {
-        7,
-        .denials = {{"b.test:443", "--allow-host b.test"},
-                    {"b.test", "--allow-host b.test"},
-                    {"a.test:8080", "--allow-host a.test:8080"},
-                    {"169.254.169.254:80", "--allow-host 169.254.169.254"},
-                    {"localhost:22", "--allow-host localhost:22"},
-                    {"*.c.test:80", "--allow-host *.c.test"},
-                    {"d.test:80", "drop --deny-host d.test"}},
+    static struct access denied[] = {
+        {.target = "b.test:443", "--allow-host b.test"},
+        {.target = "b.test", "--allow-host b.test"},
+        {.target = "a.test:8080", "--allow-host a.test:8080"},
+        {.target = "169.254.169.254:80", "--allow-host 169.254.169.254"},
+        {.target = "localhost:22", "--allow-host localhost:22"},
+        {.target = "*.c.test:80", "--allow-host *.c.test"},
+        {.target = "d.test:80", "drop --deny-host d.test"},
     };
-    struct outcome outcome = learn(world_new(), "", "", &denied);
+    struct outcome outcome =
+        learn(world_new(), "", "", &(struct access_log){denied, COUNT_OF(denied)});
 
     assert_string_equal(outcome.policy, "{'network':{'allow':['a.test:8080','b.test']}}");
     assert_string_equal(outcome.refused, "169.254.169.254:80 localhost:22 *.c.test:80 d.test:80");

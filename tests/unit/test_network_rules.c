@@ -122,16 +122,16 @@ TEST(rules_match_hosts_and_ports_and_a_deny_wins)
 TEST(only_addresses_that_pass_are_kept_for_a_name)
 {
     struct world *world = world_new();
-    struct ledger ledger = {0};
+
     SCOPED(authorizer_release)
-    struct authorizer authorizer = {&world->policy.network, &ledger, .is_own = is_own};
+    struct authorizer authorizer = {&world->policy.network, .is_own = is_own};
     struct address addresses[] = {address_of("10.0.0.1"), address_of("64:ff9b::203.0.113.9"),
                                   address_of("203.0.113.2")};
     struct target target = target_of("a.com:443");
 
     assert_int_equal(world_plan(world, "allow-host=a.com deny-host=203.0.113.9"), E_NONE);
     assert_int_equal(authorize_addresses(&authorizer, &target, addresses, 2), 0);
-    assert_string_equal(ledger.denials[0].hint, "--allow-address 10.0.0.1/32");
+    assert_string_equal(authorizer.last.hint, "--allow-address 10.0.0.1/32");
     assert_int_equal(authorize_addresses(&authorizer, &target, addresses, 3), 1);
     assert_string_equal(address_format(&addresses[0]).text, "203.0.113.2");
 }
@@ -146,7 +146,8 @@ TEST(no_proxy_takes_domains_ports_and_ranges)
     world_set_variable(world, "HTTPS_PROXY=http://me:p%40ss@proxy:3128/");
     world_set_variable(world, "no_proxy=A.com, .b.com,,c.com:8,10.0.0.0/8");
     assert_int_equal(world_plan(world, "allow-host=a.com env=HTTPS_PROXY"), E_NONE);
-    assert_string_equal(world->plan.upstream.authorization, "Basic bWU6cEBzcw==");
+    assert_string_equal(upstream_authorization(&world->plan.upstream, &world->arena),
+                        "Basic bWU6cEBzcw==");
     assert_string_equal(world_variable(world, "HTTPS_PROXY"), "http://127.0.0.1:808");
     for (size_t i = 0; i < COUNT_OF(DIRECT) + COUNT_OF(CARRIED); i++) {
         bool carried = i >= COUNT_OF(DIRECT);

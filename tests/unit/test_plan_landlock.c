@@ -13,9 +13,9 @@ static struct world *world_with_abi(int abi)
     struct world *world = world_new();
 
     world_add(world, "/tmp/");
-    world->host.landlock_abi = abi;
-    world->host.lists_children = true;
-    world->host.private_directory = PRIVATE;
+    world->platform.landlock_abi = abi;
+    world->platform.lists_children = true;
+    world->private_directory = PRIVATE;
     return world;
 }
 
@@ -23,7 +23,7 @@ static bool can_open(const struct world *world, const char *path, bool is_direct
 {
     for (size_t i = 0; i < world->plan.entry_count; i++) {
         const struct entry *entry = &world->plan.entries[i];
-        if (path_within(path, entry->path) &&
+        if (path_within(path, entry->target) &&
             (entry->kind == ENTRY_BIND || (entry->kind == ENTRY_LISTING && is_directory)))
             return true;
     }
@@ -89,12 +89,12 @@ TEST(children_need_scopes_and_a_list_of_them)
     struct world *world = world_with_abi(5);
 
     assert_refused(world, LANDLOCK, E_CHILD_PROCESS_CONTAINMENT_UNAVAILABLE);
-    world->host.landlock_abi = 6;
+    world->platform.landlock_abi = 6;
     assert_planned(world, LANDLOCK);
-    world->host.lists_children = false;
+    world->platform.lists_children = false;
     assert_refused(world, LANDLOCK, E_CHILD_PROCESS_CONTAINMENT_UNAVAILABLE);
     assert_planned(world, LANDLOCK "no-children");
-    world->host.landlock_abi = 0;
+    world->platform.landlock_abi = 0;
     assert_refused(world, LANDLOCK "no-children", E_BACKEND_UNAVAILABLE);
 }
 
@@ -127,7 +127,7 @@ TEST(java_is_told_only_what_it_can_parse)
     assert_planned(world, LANDLOCK);
     assert_string_equal(world_variable(world, "JAVA_TOOL_OPTIONS"),
                         "-Djava.io.tmpdir=\"" PRIVATE "/tmp\" -Duser.home=\"" PRIVATE "/home\"");
-    world->host.private_directory = "/tmp/pinfold-\"";
+    world->private_directory = "/tmp/pinfold-\"";
     assert_planned(world, LANDLOCK);
     assert_null(world_variable(world, "JAVA_TOOL_OPTIONS"));
     assert_planned(world, "");

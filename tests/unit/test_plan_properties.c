@@ -85,7 +85,7 @@ static void check_masks_stay_put(const struct world *world, const struct entry *
     char path[PATH_MAX] = "";
     char parent[PATH_MAX] = "";
 
-    text_append(parent, sizeof(parent), "%s", mask->path);
+    text_append(parent, sizeof(parent), "%s", mask->target);
     while (parent[1]) {
         memcpy(path, parent, strlen(parent) + 1);
         path_cut_name(parent);
@@ -99,11 +99,11 @@ static void check_entries(const struct world *world)
     for (size_t i = 0; i < world->plan.entry_count; i++) {
         const struct entry *entry = &world->plan.entries[i];
         char parent[PATH_MAX] = "";
-        text_append(parent, sizeof(parent), "%s", entry->path);
+        text_append(parent, sizeof(parent), "%s", entry->target);
         path_cut_name(parent);
         const char *around = world_access(world, parent);
 
-        assert_true(i == 0 || path_compare(entry[-1].path, entry->path) < 0);
+        assert_true(i == 0 || path_compare(entry[-1].target, entry->target) < 0);
         /* Whatever is not `in_host_tree` gets created, and that must never be on the host. */
         assert_int_equal(entry->in_host_tree, strcmp(around, "absent") != 0);
         if (entry->kind == ENTRY_BIND)
@@ -118,7 +118,7 @@ static void describe(const struct world *world, char *text, size_t size)
     text[0] = '\0';
     for (size_t i = 0; i < world->plan.entry_count; i++) {
         const struct entry *entry = &world->plan.entries[i];
-        text_append(text, size, "%d %s %d %s\n", entry->kind, entry->path, entry->writable,
+        text_append(text, size, "%d %s %d %s\n", entry->kind, entry->target, entry->writable,
                     entry->reason);
     }
 }

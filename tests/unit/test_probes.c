@@ -1,10 +1,11 @@
 /*
  * The probes on the real kernel, each handed runners that are wrong on purpose.
- * tests/e2e/test_probe.py shows that the real one proves them.
+ * tests/e2e/tools/test_probe.py shows that the real one proves them.
  */
 #include "unit.h"
 
 #include "base/io.h"
+#include "base/process.h"
 #include "policy/options.h"
 #include "sandbox/backend.h"
 #include "tools/probe/catalogue.h"
@@ -17,10 +18,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static char own_name[] = "test_probes";
-static char *own_argv[] = {own_name, NULL};
-
-static enum backend_kind backend;
+static const struct backend *backend;
 
 static long highest_abi = LONG_MAX;
 
@@ -44,14 +42,14 @@ long call_older_kernel(long number, long a, long b, long c, long d, long e, long
 static int with_namespaces(void **state)
 {
     (void)state;
-    backend = BACKEND_NAMESPACE;
+    backend = &NAMESPACE_BACKEND;
     return 0;
 }
 
 static int with_landlock(void **state)
 {
     (void)state;
-    backend = BACKEND_LANDLOCK;
+    backend = &LANDLOCK_BACKEND;
     return 0;
 }
 
@@ -121,8 +119,10 @@ static void first_dies_second_hangs(struct fixture *fixture, const struct setup 
 static struct findings *run(probe_runner *runner, const char *only, const struct plan *plan,
                             int patience_ms)
 {
-    struct probe_request request = {own_argv, plan, only, runner, patience_ms, backend};
+    struct probe_request request = {plan, only, runner, patience_ms};
     struct error err;
+
+    assert_int_equal(backend_choose(&request.platform, backend->name, &err), 0);
     struct findings *findings = probes_run(&request, &err);
 
     assert_non_null(findings);
@@ -145,17 +145,13 @@ static void assert_all(probe_runner *runner, enum probe_state state, const char 
         assert_contains(finding->text, text);
         judged++;
     }
-    assert_true(judged >= (backend == BACKEND_LANDLOCK ? 38 : findings->count - 11));
+    assert_true(judged >= (backend == &LANDLOCK_BACKEND ? 38 : findings->count - 11));
 }
 
-/* The plan asks for the one limit that the Landlock backend enforces only when asked. */
 TEST(every_control_that_the_backend_can_enforce_has_a_probe)
 {
-    const struct policy policy = {.backend = backend, .limits.pids = 1};
-    const struct plan plan = {.policy = &policy};
-    const struct launch launch = {.plan = &plan};
     /* No run lists these with Landlock, which refuses a policy that wants them. */
-    const uint64_t refused = PROVES(VERIFY) | PROVES(VERIFY_REPLACEMENT) | PROVES(STAGE);
+    const uint64_t refused = CONTROL(VERIFY) | CONTROL(VERIFY_REPLACEMENT) | CONTROL(STAGE);
     struct listed_probe listed;
     uint64_t probed = 0;
 
@@ -164,10 +160,9 @@ TEST(every_control_that_the_backend_can_enforce_has_a_probe)
         probed |= listed.lacking ? 0 : listed.controls;
     }
     for (enum control control = 0; control < CONTROL_COUNT; control++) {
-        bool is_claimed =
-            backend == BACKEND_NAMESPACE ||
-            (!(refused & (1ULL << control)) && !control_shortfall_with_landlock(control, &launch));
-        if (is_claimed && !(probed & (1ULL << control)))
+        bool is_claimed = backend == &NAMESPACE_BACKEND ||
+                          (!(refused & CONTROL_BIT(control)) && !backend->lacks[control]);
+        if (is_claimed && !(probed & CONTROL_BIT(control)))
             assert_string_equal(control_name(control), "a control with a probe");
     }
 }
@@ -239,7 +234,7 @@ static void mounts_wrong(struct fixture *fixture, const struct setup *setup, boo
 
     for (size_t i = 0; plan && i < plan->entry_count; i++) {
         struct entry entry = plan->entries[i];
-        if (strcmp(entry.path, plan->read_grants.items[0]) == 0) {
+        if (strcmp(entry.target, plan->read_grants.items[0]) == 0) {
             entry.kind = ENTRY_BIND;
             entry.writable = true;
         }
@@ -255,31 +250,36 @@ TEST(a_policy_is_proved_only_if_its_mounts_hold)
 {
     char directory[] = "/tmp/pinfold-test.XXXXXX";
     SCOPED(policy_release) struct policy policy;
-    SCOPED(plan_release) struct plan plan = {0};
+    SCOPED(sandbox_release) struct sandbox sandbox = {0};
+    struct platform platform;
     struct host host;
     struct error err;
 
     assert_non_null(mkdtemp(directory));
-    char *denied = arena_format(&plan.arena, "%s/XXXXXX", directory);
-    assert_int_equal(close(mkstemp(denied)), 0);
     policy_init(&policy);
+    char *denied = arena_format(&policy.arena, "%s/XXXXXX", directory);
+    assert_int_equal(close(mkstemp(denied)), 0);
     policy.scratch = true;
     policy.children = false;
-    policy.backend = backend;
+
     assert_int_equal(option_apply_flag(&policy, option_by_flag("read"), directory, &err), 0);
     assert_int_equal(option_apply_flag(&policy, option_by_flag("deny"), denied, &err), 0);
-    assert_int_equal(host_describe(&host, NULL, &plan.arena, &err), 0);
-    assert_int_equal(backend_settle(&policy, &host, &plan.arena, &err), 0);
-    assert_int_equal(launch_plan(&plan, &policy, &host, &err), 0);
+    assert_int_equal(host_describe(&host, NULL, &policy.arena, &err), 0);
+    assert_int_equal(backend_choose(&platform, backend->name, &err), 0);
+    assert_int_equal(sandbox_plan(&sandbox, &policy, &host, &platform, false, &err), 0);
 
-    assert_policy_findings(&plan, fixture_runner, PROBE_PROVED);
-    assert_policy_findings(&plan, mounts_wrong, PROBE_NOT_PROVED);
-    assert_policy_findings(&plan, payload_idle, PROBE_NOT_PROVED);
+    assert_policy_findings(&sandbox.plan, fixture_runner, PROBE_PROVED);
+    assert_policy_findings(&sandbox.plan, mounts_wrong, PROBE_NOT_PROVED);
+    assert_policy_findings(&sandbox.plan, payload_idle, PROBE_NOT_PROVED);
     assert_int_equal(unlink(denied) + rmdir(directory), 0);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    (void)argc;
+    process_note_arguments(argv);
+    helper_dispatch(argv);
+    probe_dispatch_helper(argv);
     const struct CMUnitTest namespace_tests[] = {
         cmocka_unit_test(every_control_that_the_backend_can_enforce_has_a_probe),
         cmocka_unit_test(a_missing_control_is_not_proved),

@@ -33,8 +33,9 @@ static size_t percent_decode(struct span text, char *decoded)
     return size;
 }
 
-static const char *basic_authorization(struct span user_info, struct arena *arena)
+const char *upstream_authorization(const struct upstream *upstream, struct arena *arena)
 {
+    struct span user_info = upstream->user_info;
     OWNED_MEMORY char *plain = malloc(user_info.size + 1);
 
     if (!plain)
@@ -47,8 +48,7 @@ static const char *basic_authorization(struct span user_info, struct arena *aren
 }
 
 /* No message repeats the value, which may hold a password. */
-int upstream_find(struct upstream *upstream, const struct host *host, struct arena *arena,
-                  struct error *err)
+int upstream_find(struct upstream *upstream, const struct host *host, struct error *err)
 {
     const char *url = either_case(host, "https_proxy", "HTTPS_PROXY");
     const char *exceptions = either_case(host, "no_proxy", "NO_PROXY");
@@ -61,16 +61,15 @@ int upstream_find(struct upstream *upstream, const struct host *host, struct are
         return fail(err, E_UPSTREAM_PROXY_INVALID, "HTTPS_PROXY does not name an http:// proxy");
     const char *at = memrchr(rest.data, '@', rest.size);
     if (at) {
-        upstream->authorization =
-            basic_authorization(span_take(&rest, (size_t)(at - rest.data)), arena);
+        upstream->user_info = span_take(&rest, (size_t)(at - rest.data));
         span_take(&rest, 1);
     }
     if (target_parse(&upstream->target, span_take_until(&rest, "/")) < 0)
         return fail(err, E_UPSTREAM_PROXY_INVALID, "HTTPS_PROXY has no valid host and port");
     if (upstream->target.port == 0)
         upstream->target.port = 80;
-    upstream->exceptions = arena_copy(arena, exceptions ? exceptions : "");
-    return !upstream->exceptions || (at && !upstream->authorization) ? fail_memory(err) : 0;
+    upstream->exceptions = exceptions ? exceptions : "";
+    return 0;
 }
 
 /* "*", a range of addresses, or a host with its subdomains, with or without a port. */

@@ -7,11 +7,13 @@
 struct upstream {
     bool is_set;
     struct target target;
-    const char *authorization; /* the value of Proxy-Authorization, or NULL */
-    const char *exceptions;    /* NO_PROXY */
+    struct span user_info; /* "user:password" as in the URL, or no data; in the caller's variable */
+    const char *exceptions; /* NO_PROXY */
 };
 
-int upstream_find(struct upstream *upstream, const struct host *host, struct arena *arena,
-                  struct error *err) MUST_CHECK;
+int upstream_find(struct upstream *upstream, const struct host *host, struct error *err) MUST_CHECK;
+
+/* The value of Proxy-Authorization, for an upstream with user info; NULL if memory runs out. */
+const char *upstream_authorization(const struct upstream *upstream, struct arena *arena);
 
 bool upstream_carries(const struct upstream *upstream, const struct target *target);

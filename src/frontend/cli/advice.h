@@ -4,9 +4,8 @@
 #include "plan/plan.h"
 #include "runtime/result.h"
 
-/* Names the flag that would make a command that was not found, or not executable, run. */
-void advise_on_command(struct error *err, const char *command, struct plan *plan,
-                       const struct host *host);
+/* On stderr: a dry run's changes or, on a terminal, how to go on with a stage. */
+void advise_on_changes(const struct result *result);
 
 /* Prints the plan's warnings on stderr. */
 void advise_of_warnings(const struct plan *plan);

@@ -13,7 +13,7 @@
 #define TAKES (TAKES_POLICY | TAKES_COMMAND | TAKES_JSON | TAKES_OUTPUT | TAKES_LIFELINE)
 
 struct learning {
-    struct session session; /* its policy is the trial's */
+    struct invocation invocation; /* its policy is that of the trial run */
     struct policy own;
     struct output output;
     struct proposal proposal;
@@ -25,7 +25,7 @@ static void learning_release(struct learning *learning)
 {
     json_decref(learning->document);
     proposal_release(&learning->proposal);
-    session_release(&learning->session);
+    invocation_release(&learning->invocation);
     policy_release(&learning->own);
 }
 
@@ -41,48 +41,46 @@ static int print_help(void)
 
 static int prepare(struct learning *learning)
 {
-    struct session *session = &learning->session;
-    struct error *err = &session->result.error;
-    SCOPED(plan_release) struct plan plan = {0};
+    struct invocation *invocation = &learning->invocation;
+    struct error *err = &invocation->run.result.error;
 
-    learning->own = session->arguments.policy;
-    session->arguments.policy.arena = (struct arena){0};
+    learning->own = invocation->arguments.policy;
+    invocation->arguments.policy.arena = (struct arena){0};
     if (learning->own.backend == BACKEND_LANDLOCK)
         return fail(err, E_POLICY_UNENFORCEABLE,
                     "learning drops the command's writes, which the Landlock backend cannot do");
-    if (host_describe(&session->host, learning->own.user, &learning->own.arena, err) < 0 ||
-        output_prepare(&learning->output, session->arguments.output, &learning->own, &session->host,
-                       err) < 0)
+    if (host_describe(&invocation->host, learning->own.user, &invocation->arena, err) < 0 ||
+        backend_choose(&invocation->platform, NAMESPACE_BACKEND.name, err) < 0 ||
+        output_prepare(&learning->output, invocation->arguments.output, &learning->own,
+                       &invocation->host, err) < 0)
         return -1;
     /* The trial's wider policy could hide a fault that would only show once the command has run. */
-    return launch_plan(&plan, &learning->own, &session->host, err);
+    return run_plan(&invocation->run, &learning->own, &invocation->host, &invocation->platform);
 }
 
 static int plan_trial(struct learning *learning)
 {
-    struct session *session = &learning->session;
+    struct invocation *invocation = &learning->invocation;
 
-    result_release(&session->result);
-    plan_release(&session->plan);
-    policy_release(&session->arguments.policy);
-    session->result = (struct result){0};
-    session->plan = (struct plan){0};
-    if (trial_derive(&session->arguments.policy, &learning->own, &session->result.error) < 0)
+    run_release(&invocation->run);
+    policy_release(&invocation->arguments.policy);
+    if (trial_derive(&invocation->arguments.policy, &learning->own, &invocation->run.result.error) <
+        0)
         return -1;
-    return session_plan(session);
+    return invocation_plan(invocation);
 }
 
-/* A launch closes the descriptors that it passes on, even if it then fails. */
-static int run_and_keep_descriptors(struct session *session, char **argv)
+/* A run closes the descriptors that it passes on, even if it then fails. */
+static int run_and_keep_descriptors(struct invocation *invocation)
 {
-    const struct descriptors *kept = &session->arguments.policy.keep_fds;
-    int *copies = arena_alloc(&session->plan.arena, kept->count + 1, sizeof(*copies));
+    const struct descriptors *kept = &invocation->arguments.policy.keep_fds;
+    int *copies = arena_alloc(&invocation->arena, kept->count + 1, sizeof(*copies));
 
     if (!copies)
         return -1;
     for (size_t i = 0; i < kept->count; i++)
         copies[i] = fcntl(kept->items[i], F_DUPFD_CLOEXEC, ANSWER_FD + 1);
-    session_run(session, argv, session->arguments.command);
+    run_command(&invocation->run, invocation->arguments.command);
     for (size_t i = 0; i < kept->count; i++) {
         (void)dup2(copies[i], kept->items[i]);
         fd_close(&copies[i]);
@@ -91,65 +89,65 @@ static int run_and_keep_descriptors(struct session *session, char **argv)
 }
 
 /* Fails only if the command has not started. */
-static int run_with_open_home(struct session *session, char **argv)
+static int run_with_open_home(struct invocation *invocation)
 {
-    struct error *err = &session->result.error;
+    struct error *err = &invocation->run.result.error;
 
-    if (trial_open_home(&session->arguments.policy, &session->plan, err) < 0)
+    if (trial_open_home(&invocation->arguments.policy, &invocation->run.sandbox.plan, err) < 0)
         return -1;
-    plan_release(&session->plan);
-    session->plan = (struct plan){0};
-    if (session_plan(session) < 0 || run_and_keep_descriptors(session, argv) < 0)
+    run_release(&invocation->run);
+    if (invocation_plan(invocation) < 0 || run_and_keep_descriptors(invocation) < 0)
         return -1;
-    return !session->result.enforced && err->code == E_STAGE_UNSUPPORTED ? -1 : 0;
+    return !invocation->run.result.plan && err->code == E_STAGE_UNSUPPORTED ? -1 : 0;
 }
 
-static int run_trial(struct learning *learning, char **argv)
+static int run_trial(struct learning *learning)
 {
-    struct session *session = &learning->session;
+    struct invocation *invocation = &learning->invocation;
 
     if (plan_trial(learning) < 0)
         return -1;
-    const struct entry *home = plan_find_mount(&session->plan, session->plan.home);
+    const struct entry *home =
+        plan_find_mount(&invocation->run.sandbox.plan, invocation->run.sandbox.plan.home);
     if (!home || !home->writable) {
-        if (run_with_open_home(session, argv) == 0)
+        if (run_with_open_home(invocation) == 0)
             return 0;
         learning->home_was_read_only = true;
         if (plan_trial(learning) < 0)
             return -1;
     }
-    session_run(session, argv, session->arguments.command);
+    run_command(&invocation->run, invocation->arguments.command);
     return 0;
 }
 
 /* While stdout is kept for the policy, the command's goes to stderr. */
-static int run_with_stdout_aside(struct learning *learning, char **argv)
+static int run_with_stdout_aside(struct learning *learning)
 {
-    struct error *err = &learning->session.result.error;
+    struct error *err = &learning->invocation.run.result.error;
 
-    if (learning->session.orders.capture || learning->output.fd != STDOUT_FILENO)
-        return run_trial(learning, argv);
+    if (learning->invocation.run.options.capture || learning->output.fd != STDOUT_FILENO)
+        return run_trial(learning);
     OWNED_FD int saved = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, ANSWER_FD + 1);
     if (saved < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
         return fail_setup(err, "cannot set standard output aside");
-    int outcome = run_trial(learning, argv);
+    int outcome = run_trial(learning);
     return dup2(saved, STDOUT_FILENO) < 0 ? fail_setup(err, "cannot restore standard output")
                                           : outcome;
 }
 
 static int write_policy(struct learning *learning, struct error *err)
 {
-    const struct session *session = &learning->session;
+    const struct invocation *invocation = &learning->invocation;
     const struct output *output = &learning->output;
 
-    if (proposal_make(&learning->proposal, &learning->own, &session->host, &session->result, err) <
-        0)
+    if (proposal_make(&learning->proposal, &learning->own, &invocation->host,
+                      &invocation->run.result, err) < 0)
         return -1;
-    learning->document = policy_to_document(&learning->proposal.policy, &session->host,
+    learning->document = policy_to_document(&learning->proposal.policy, &invocation->host,
                                             output->place.directory, err);
     if (!learning->document)
         return -1;
-    if (session->arguments.json && output->fd == STDOUT_FILENO)
+    if (invocation->arguments.json && output->fd == STDOUT_FILENO)
         return 0;
     return output_write(output, learning->document, err);
 }
@@ -177,7 +175,7 @@ static json_t *refusals_to_json(const struct proposal *proposal)
 
 static int print_json(const struct learning *learning)
 {
-    const struct result *result = &learning->session.result;
+    const struct result *result = &learning->invocation.run.result;
     /* clang-format off */
     OWNED_JSON json_t *object = json_pack("{sO? sb so sI so}",
         "policy", learning->document,
@@ -196,7 +194,7 @@ static void print_advice(const struct learning *learning)
     const struct proposal *proposal = &learning->proposal;
 
     for (size_t i = 0; i < proposal->refusal_count; i++) {
-        fprintf(stderr, "pinfold: refused wish: %s ", proposal->refusals[i].kind);
+        fprintf(stderr, "pinfold: not proposed: %s ", proposal->refusals[i].kind);
         print_escaped(stderr, proposal->refusals[i].target);
         fputs(" (", stderr);
         print_escaped(stderr, proposal->refusals[i].reason);
@@ -206,7 +204,7 @@ static void print_advice(const struct learning *learning)
         fprintf(stderr, "pinfold: and %zu more refused attempts\n", proposal->refusals_omitted);
     if (learning->home_was_read_only)
         fputs("pinfold: the home directory could not be overlaid, so it was read-only\n", stderr);
-    if (may_be_incomplete(&learning->session.result))
+    if (may_be_incomplete(&learning->invocation.run.result))
         fputs("pinfold: the command failed or touched too much, so the policy may be incomplete; "
               "to go further, learn again with it as --policy\n",
               stderr);
@@ -217,23 +215,23 @@ static void print_advice(const struct learning *learning)
 int learn_main(int argc, char **argv)
 {
     SCOPED(learning_release) struct learning learning = {0};
-    struct session *session = &learning.session;
-    struct result *result = &session->result;
+    struct invocation *invocation = &learning.invocation;
+    struct result *result = &invocation->run.result;
     struct error err;
 
     (void)argc;
-    bool failed = session_parse(session, argv, TAKES) < 0;
-    if (!failed && session->arguments.help)
+    bool failed = invocation_parse(invocation, argv, TAKES) < 0;
+    if (!failed && invocation->arguments.help)
         return print_help();
-    session->orders.capture = session->arguments.json;
-    if (failed || prepare(&learning) < 0 || run_with_stdout_aside(&learning, argv) < 0)
+    invocation->run.options.capture = invocation->arguments.json;
+    if (failed || prepare(&learning) < 0 || run_with_stdout_aside(&learning) < 0)
         result_fail(result);
-    bool has_run = result->enforced && result->error.code != E_COMMAND_NOT_FOUND &&
+    bool has_run = result->plan && result->error.code != E_COMMAND_NOT_FOUND &&
                    result->error.code != E_COMMAND_NOT_EXECUTABLE;
     bool is_written = has_run && write_policy(&learning, &err) == 0;
     if (has_run && !is_written)
         result_fail_afterwards(result, &err);
-    if (session->arguments.json)
+    if (invocation->arguments.json)
         return print_json(&learning);
     if (result->error.code != E_NONE)
         cli_print_error(&result->error);

@@ -1,7 +1,8 @@
 #include "frontend/cli/cli.h"
 
+#include "base/process.h"
 #include "base/text.h"
-#include "runtime/result.h"
+#include "tools/probe/probe.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -64,6 +65,11 @@ int main(int argc, char **argv)
 {
     struct error err;
 
+    if (argc > 0) {
+        process_note_arguments(argv);
+        helper_dispatch(argv);
+        probe_dispatch_helper(argv);
+    }
     /* One write for each line, so that concurrent runs do not mix their messages. */
     (void)setvbuf(stderr, NULL, _IOLBF, 0);
     if (open_standard_streams() < 0) {

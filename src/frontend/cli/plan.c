@@ -15,17 +15,19 @@ static int print_help(void)
 
 int plan_main(int argc, char **argv)
 {
-    SCOPED(session_release) struct session session = {0};
-    const struct arguments *arguments = &session.arguments;
+    SCOPED(invocation_release) struct invocation invocation = {0};
+    const struct arguments *arguments = &invocation.arguments;
 
     (void)argc;
-    if (session_parse(&session, argv, TAKES) < 0 ||
-        (!arguments->help && session_plan(&session) < 0))
-        return cli_refuse(&session.result.error, arguments->json);
+    if (invocation_parse(&invocation, argv, TAKES) < 0 ||
+        (!arguments->help && invocation_plan(&invocation) < 0))
+        return cli_refuse(&invocation.run.result.error, arguments->json);
     if (arguments->help)
         return print_help();
+    const struct plan *plan = &invocation.run.sandbox.plan;
+    const char *backend = invocation.platform.backend->name;
     if (!arguments->json)
-        return cli_finish_output(plan_print(&session.plan, stdout) < 0);
-    OWNED_JSON json_t *object = plan_to_json(&session.plan);
+        return cli_finish_output(plan_print(plan, &arguments->policy, backend, stdout) < 0);
+    OWNED_JSON json_t *object = plan_to_json(plan, &arguments->policy, backend);
     return cli_finish_output(json_print_line(stdout, object) < 0);
 }

@@ -1,9 +1,7 @@
 #include "frontend/cli/cli.h"
 
 #include "frontend/cli/invocation.h"
-#include "runtime/result.h"
-#include "sandbox/backend.h"
-#include "sandbox/linux/descriptors.h"
+
 #include "tools/probe/format.h"
 
 #include <stdlib.h>
@@ -46,26 +44,25 @@ static int print_findings(const struct findings *findings, bool json)
 
 int probe_main(int argc, char **argv)
 {
-    SCOPED(session_release) struct session session = {0};
-    struct arguments *arguments = &session.arguments;
-    struct probe_request request = {argv, .runner = fixture_runner, .patience_ms = PATIENCE_MS};
-    struct error *err = &session.result.error;
+    SCOPED(invocation_release) struct invocation invocation = {0};
+    struct arguments *arguments = &invocation.arguments;
+    struct probe_request request = {.runner = fixture_runner, .patience_ms = PATIENCE_MS};
+    struct error *err = &invocation.run.result.error;
 
     (void)argc;
-    if (session_parse(&session, argv, TAKES) < 0)
+    if (invocation_parse(&invocation, argv, TAKES) < 0)
         return cli_refuse(err, arguments->json);
     if (arguments->help)
         return print_help();
     if (arguments->has_policy) {
-        if (descriptors_check(&arguments->policy, err) < 0 || session_plan(&session) < 0)
+        if (sandbox_check_descriptors(&arguments->policy, err) < 0 ||
+            invocation_plan(&invocation) < 0)
             return cli_refuse(err, arguments->json);
-        request.plan = &session.plan;
-    } else if (arguments->policy.backend == BACKEND_AUTO &&
-               (host_describe(&session.host, NULL, &session.plan.arena, err) < 0 ||
-                backend_settle(&arguments->policy, &session.host, &session.plan.arena, err) < 0)) {
+        request.plan = &invocation.run.sandbox.plan;
+    } else if (sandbox_choose_backend(&invocation.platform, &arguments->policy, err) < 0) {
         return cli_refuse(err, arguments->json);
     }
-    request.backend = arguments->policy.backend;
+    request.platform = invocation.platform;
 
     SCOPED(findings_release) struct findings *findings = probes_run(&request, err);
     if (!findings)

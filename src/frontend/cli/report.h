@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/plan.h"
+#include "policy/policy.h"
 #include "runtime/result.h"
 
 struct report {

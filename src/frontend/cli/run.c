@@ -3,7 +3,6 @@
 #include "frontend/cli/advice.h"
 #include "frontend/cli/invocation.h"
 #include "frontend/cli/report.h"
-#include "runtime/changes.h"
 
 #define TAKES (TAKES_POLICY | TAKES_COMMAND | TAKES_JSON | TAKES_REPORT | TAKES_LIFELINE)
 
@@ -18,28 +17,29 @@ static int print_help(void)
 }
 
 /* The report is prepared even after an error, which it then holds; but the first error stands. */
-static int prepare(struct session *session, struct report *report, bool failed)
+static int prepare(struct invocation *invocation, struct report *report, bool failed)
 {
-    struct policy *policy = &session->arguments.policy;
-    struct error *err = &session->result.error;
+    struct policy *policy = &invocation->arguments.policy;
+    struct error *err = &invocation->run.result.error;
     struct error later;
 
-    if (host_describe(&session->host, policy->user, &session->plan.arena, failed ? &later : err) <
+    if (host_describe(&invocation->host, policy->user, &invocation->arena, failed ? &later : err) <
         0)
         failed = true;
-    if (policy->report && report_prepare(report, policy, &session->host, failed ? &later : err) < 0)
+    if (policy->report &&
+        report_prepare(report, policy, &invocation->host, failed ? &later : err) < 0)
         return -1;
-    return failed ? -1 : session_plan(session);
+    return failed ? -1 : invocation_plan(invocation);
 }
 
-static int deliver(struct session *session, struct report *report)
+static int deliver(struct invocation *invocation, struct report *report)
 {
-    const struct arguments *arguments = &session->arguments;
-    struct result *result = &session->result;
+    const struct arguments *arguments = &invocation->arguments;
+    struct result *result = &invocation->run.result;
     struct error err;
 
-    if (result->enforced && !arguments->quiet)
-        advise_of_warnings(&session->plan);
+    if (result->plan && !arguments->quiet)
+        advise_of_warnings(&invocation->run.sandbox.plan);
     if (report->path && report_write(report, result, &err) < 0) {
         cli_print_error(&err);
         result_fail_afterwards(result, &err);
@@ -54,8 +54,8 @@ static int deliver(struct session *session, struct report *report)
     /* An error that no report holds is not kept quiet. */
     if (result->error.code != E_NONE && !(arguments->quiet && report->path))
         cli_print_error(&result->error);
-    if (result->enforced && !arguments->quiet) {
-        changes_advise(result);
+    if (result->plan && !arguments->quiet) {
+        advise_on_changes(result);
         advise_on_result(result, arguments->command[0]);
     }
     return result->exit_code;
@@ -63,17 +63,17 @@ static int deliver(struct session *session, struct report *report)
 
 int run_main(int argc, char **argv)
 {
-    SCOPED(session_release) struct session session = {0};
+    SCOPED(invocation_release) struct invocation invocation = {0};
     struct report report = {0};
 
     (void)argc;
-    bool failed = session_parse(&session, argv, TAKES) < 0;
-    if (!failed && session.arguments.help)
+    bool failed = invocation_parse(&invocation, argv, TAKES) < 0;
+    if (!failed && invocation.arguments.help)
         return print_help();
-    session.orders.capture = session.arguments.json;
-    if (prepare(&session, &report, failed) < 0)
-        result_fail(&session.result);
+    invocation.run.options.capture = invocation.arguments.json;
+    if (prepare(&invocation, &report, failed) < 0)
+        result_fail(&invocation.run.result);
     else
-        session_run(&session, argv, session.arguments.command);
-    return deliver(&session, &report);
+        run_command(&invocation.run, invocation.arguments.command);
+    return deliver(&invocation, &report);
 }

@@ -1,10 +1,9 @@
 #include "frontend/cli/cli.h"
 
 #include "base/units.h"
+#include "frontend/cli/invocation.h"
 #include "frontend/serve/reply.h"
 #include "frontend/serve/server.h"
-#include "frontend/serve/worker.h"
-#include "sandbox/linux/resources.h"
 
 #include <sched.h>
 #include <sys/param.h>
@@ -58,21 +57,18 @@ static int refuse_unshareable(const struct policy *policy, struct error *err)
 /* On cgroup v2 a place can be had only now, while the server is one process. */
 static int reserve_cgroups(const struct plan *plan, struct cgroup **place, struct error *err)
 {
-    struct cgroup_limits limits = resources_for_cgroup(plan);
-
-    if (!limits.memory && !limits.pids && !limits.millicpus)
-        return 0;
-    if (!(*place = cgroup_create(&limits, err)))
+    if (sandbox_make_cgroup(plan, place, err) < 0)
         return -1;
-    cgroup_keep_only_place(*place);
+    if (*place)
+        cgroup_keep_only_place(*place);
     return 0;
 }
 
 /* The plan is made only to refuse a bad policy at once. */
-static int prepare(struct session *session, struct service *service)
+static int prepare(struct invocation *invocation, struct service *service)
 {
-    const struct arguments *arguments = &session->arguments;
-    struct error *err = &session->result.error;
+    const struct arguments *arguments = &invocation->arguments;
+    struct error *err = &invocation->run.result.error;
 
     if (read_count("pool", arguments->pool, 0, SERVE_MAX_POOL, &service->pool, err) < 0)
         return -1;
@@ -80,27 +76,24 @@ static int prepare(struct session *session, struct service *service)
     if (read_count("jobs", arguments->jobs, 1, SERVE_MAX_JOBS, &service->jobs, err) < 0 ||
         refuse_unshareable(&arguments->policy, err) < 0)
         return -1;
-    service->lifeline = session->orders.lifeline ? session->orders.lifeline : -1;
-    int outcome = session_plan(session);
-    plan_wipe_secrets(&session->plan);
-    return outcome;
+    service->lifeline = invocation->run.options.lifeline ? invocation->run.options.lifeline : -1;
+    return invocation_plan(invocation);
 }
 
 int serve_main(int argc, char **argv)
 {
-    SCOPED(session_release) struct session session = {0};
-    struct workshop workshop = {&session, argv};
-    struct service service = {&session.arguments.policy, DEFAULT_POOL, .work = worker_work,
-                              &workshop};
+    SCOPED(invocation_release) struct invocation invocation = {0};
+    struct service service = {&invocation.arguments.policy, &invocation.host, &invocation.platform,
+                              DEFAULT_POOL};
     struct cgroup *place = NULL;
-    struct error *err = &session.result.error;
+    struct error *err = &invocation.run.result.error;
 
     (void)argc;
-    bool failed = session_parse(&session, argv, TAKES) < 0;
-    if (!failed && session.arguments.help)
+    bool failed = invocation_parse(&invocation, argv, TAKES) < 0;
+    if (!failed && invocation.arguments.help)
         return print_help();
-    if (failed || prepare(&session, &service) < 0 ||
-        reserve_cgroups(&session.plan, &place, err) < 0) {
+    if (failed || prepare(&invocation, &service) < 0 ||
+        reserve_cgroups(&invocation.run.sandbox.plan, &place, err) < 0) {
         (void)!reply_with_error(STDOUT_FILENO, "null", err);
         return cli_refuse(err, false);
     }

@@ -26,15 +26,15 @@ static int print_help(void)
 }
 
 /* Early, while pinfold has nothing of its own at that number. */
-static int open_answer(struct session *session, struct error *err)
+static int open_answer(struct invocation *invocation, struct error *err)
 {
     int ends[2];
 
     if (pipe2(ends, O_CLOEXEC) < 0 ||
-        (session->orders.answer = fcntl(ends[0], F_DUPFD_CLOEXEC, ANSWER_FD + 1)) < 0 ||
+        (invocation->run.options.answer = fcntl(ends[0], F_DUPFD_CLOEXEC, ANSWER_FD + 1)) < 0 ||
         close(ends[0]) < 0 || dup3(ends[1], ANSWER_FD, 0) < 0 || close(ends[1]) < 0)
         return fail_setup(err, "cannot make a pipe for the answer");
-    return option_apply_flag(&session->arguments.policy, option_by_flag("keep-fd"), "3", err);
+    return option_apply_flag(&invocation->arguments.policy, option_by_flag("keep-fd"), "3", err);
 }
 
 /*
@@ -71,18 +71,18 @@ static int spool_parameters(struct error *err)
     return 0;
 }
 
-static int prepare(struct session *session, struct strings *command)
+static int prepare(struct invocation *invocation, struct strings *command)
 {
-    struct arguments *arguments = &session->arguments;
-    struct error *err = &session->result.error;
+    struct arguments *arguments = &invocation->arguments;
+    struct error *err = &invocation->run.result.error;
 
     if (!arguments->call)
         return fail(err, E_USAGE, "--call FILE is missing");
     if (call_load(&arguments->policy, command, arguments->call, err) < 0 ||
-        open_answer(session, err) < 0 || spool_parameters(err) < 0)
+        open_answer(invocation, err) < 0 || spool_parameters(err) < 0)
         return -1;
-    session->orders.capture = true;
-    return session_plan(session);
+    invocation->run.options.capture = true;
+    return invocation_plan(invocation);
 }
 
 /* Only a tool that came to its own end has answered. */
@@ -118,16 +118,16 @@ static int print_result(struct result *result, const struct strings *secrets)
 
 int tool_main(int argc, char **argv)
 {
-    SCOPED(session_release) struct session session = {0};
+    SCOPED(invocation_release) struct invocation invocation = {0};
     struct strings command = {0};
 
     (void)argc;
-    bool failed = session_parse(&session, argv, TAKES) < 0;
-    if (!failed && session.arguments.help)
+    bool failed = invocation_parse(&invocation, argv, TAKES) < 0;
+    if (!failed && invocation.arguments.help)
         return print_help();
-    if (failed || prepare(&session, &command) < 0)
-        result_fail(&session.result);
+    if (failed || prepare(&invocation, &command) < 0)
+        result_fail(&invocation.run.result);
     else
-        session_run(&session, argv, (char *const *)command.items);
-    return print_result(&session.result, &session.plan.secrets);
+        run_command(&invocation.run, (char *const *)command.items);
+    return print_result(&invocation.run.result, &invocation.run.sandbox.plan.secrets);
 }

@@ -1,5 +1,7 @@
 #include "frontend/serve/lines.h"
 
+#include "base/loop.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -79,7 +81,7 @@ int line_write(int fd, struct span head, struct span tail)
             vectors[i] = (struct iovec){(char *)parts[i].data, parts[i].size};
         ssize_t done = writev(fd, vectors, COUNT_OF(vectors));
         if (done < 0 && errno == EAGAIN)
-            poll(&(struct pollfd){fd, POLLOUT, 0}, 1, -1);
+            fd_wait(fd, POLLOUT, -1);
         else if (done < 0 && errno != EINTR)
             return -1;
         for (size_t i = 0; i < COUNT_OF(parts) && done > 0; i++)

@@ -47,7 +47,7 @@ static int read_value(struct reader *reader, const char *name, json_t *value)
     struct request *request = reader->context;
 
     if (strcmp(name, "argv") == 0)
-        return reader_words(reader, value, &request->job.argv);
+        return reader_words(reader, value, &request->command.argv);
     if (strcmp(name, "stdin") == 0)
         return read_input(reader, request, value);
     if (strcmp(name, "env") == 0)
@@ -68,22 +68,23 @@ static int read_member(struct reader *reader, const char *name, json_t *value)
     return read_value(reader, name, value) < 0 ? fail_context(reader->err, "\"%.200s\"", name) : 0;
 }
 
-static int hold_to_policy(struct request *request, const struct policy *policy, struct error *err)
+static int check_against_policy(struct request *request, const struct policy *policy,
+                                struct error *err)
 {
     uint64_t own = request->own.limits.timeout_ms;
     uint64_t most = policy->limits.timeout_ms;
 
-    request->job.env = request->own.env;
-    request->timeout_ms = own ? own : most;
-    if (request->job.argv.count == 0)
+    request->command.env = request->own.env;
+    request->command.timeout_ms = own ? own : most;
+    if (request->command.argv.count == 0)
         return fail(err, E_REQUEST_INVALID, "the request has no \"argv\"");
-    if (!hold_fits(&request->job))
+    if (!command_fits(&request->command))
         return fail(err, E_REQUEST_INVALID, "\"argv\" and \"env\" are larger than 4 MiB");
     if (most && own > most)
         return fail(err, E_REQUEST_INVALID, "the timeout is longer than the policy's, %gs",
                     (double)most / 1000);
     for (size_t i = 0; i < policy->credentials.count; i++)
-        if (variable_find(&request->job.env, policy->credentials.items[i]))
+        if (variable_find(&request->command.env, policy->credentials.items[i]))
             return fail(err, E_REQUEST_INVALID, "%s is a credential of the policy's",
                         policy->credentials.items[i]);
     return 0;
@@ -97,7 +98,7 @@ static int read_request(struct request *request, struct span line, const struct 
 
     if (line.overrun)
         return fail(err, E_REQUEST_INVALID, "the line is longer than 32 MiB");
-    if (source_count_values(&(struct source){line.data, line.size}) > HOLD_MAX_BYTES / 8)
+    if (source_count_values(&(struct source){line.data, line.size}) > COMMAND_MAX_BYTES / 8)
         return fail(err, E_REQUEST_INVALID, "the line has more values than any request");
     OWNED_JSON json_t *object =
         json_loadb(line.data, line.size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &cause);
@@ -108,7 +109,7 @@ static int read_request(struct request *request, struct span line, const struct 
         return -1;
     if (request->cancels && json_object_size(object) != 2)
         return fail(err, E_REQUEST_INVALID, "a cancellation has only \"id\" and \"cancel\"");
-    return request->cancels ? 0 : hold_to_policy(request, policy, err);
+    return request->cancels ? 0 : check_against_policy(request, policy, err);
 }
 
 int request_parse(struct request *request, struct span line, const struct policy *policy,

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "policy/policy.h"
-#include "sandbox/linux/hold.h"
+#include "runtime/job.h"
 
 #define REQUEST_MAX_BYTES ((size_t)32 << 20)
 #define REQUEST_MAX_ID 1024
@@ -12,9 +11,8 @@ struct request {
     struct policy own; /* holds its memory, variables and timeout, read as a policy's are */
     const char *id;    /* as JSON in ASCII; "null" if the line has none that can be used */
     bool cancels;
-    struct job job;
+    struct command command; /* with its own timeout, or else the policy's */
     struct span input;
-    uint64_t timeout_ms; /* its own, or else the policy's */
 };
 
 /* Refuses what would widen `policy`. Sets `id`, and must be released, whatever the outcome. */

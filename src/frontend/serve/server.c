@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "base/units.h"
 #include "frontend/serve/backlog.h"
+#include "frontend/serve/fork_server.h"
 #include "frontend/serve/lines.h"
 #include "frontend/serve/reply.h"
 #include "frontend/serve/request.h"
@@ -22,11 +23,12 @@ struct worker {
     int socket;
     char *id; /* of its request */
     struct lines reply;
+    short events;
 };
 
 struct server {
     const struct service *service;
-    struct fork_server fork_server;
+    struct child fork_server;
     struct lines input;
     struct backlog backlog;
     int idle[SERVE_MAX_POOL]; /* sockets, the oldest first */
@@ -57,7 +59,7 @@ static struct worker *find_busy(struct server *server, const char *id)
 static void cancel(struct server *server, const char *id)
 {
     const struct worker *worker = find_busy(server, id);
-    struct result result = {.backend = server->service->policy->backend,
+    struct result result = {.backend = server->service->platform->backend,
                             STATUS_CANCELLED,
                             EXIT_SIGNAL_BASE + SIGTERM,
                             SIGTERM};
@@ -189,27 +191,29 @@ static void hear_worker(struct server *server, struct worker *worker)
 
 static int wait_and_serve(struct server *server, bool wants_input)
 {
-    struct pollfd events[3 + SERVE_MAX_JOBS];
-    size_t count = server->busy_count;
+    struct loop loop;
+    short input, output, forks;
 
-    events[0] = (struct pollfd){wants_input ? STDIN_FILENO : -1, POLLIN, 0};
-    events[1] = (struct pollfd){STDOUT_FILENO, 0, 0};
-    events[2] = (struct pollfd){server->fork_server.socket, 0, 0};
-    for (size_t i = 0; i < count; i++)
-        events[3 + i] = (struct pollfd){server->busy[i].socket, POLLIN, 0};
-    if (poll(events, 3 + count, server->refill_at ? REFILL_DELAY_MS : -1) < 0)
-        return errno == EINTR ? 0 : -1;
-    for (size_t i = count; i-- > 0;)
-        if (events[3 + i].revents)
+    loop_begin(&loop);
+    loop_watch(&loop, wants_input ? STDIN_FILENO : -1, POLLIN, &input);
+    loop_watch(&loop, STDOUT_FILENO, 0, &output);
+    loop_watch(&loop, server->fork_server.socket, 0, &forks);
+    for (size_t i = 0; i < server->busy_count; i++)
+        loop_watch(&loop, server->busy[i].socket, POLLIN, &server->busy[i].events);
+    loop_wake_at(&loop, server->refill_at ? server->refill_at : NEVER);
+    if (loop_wait(&loop) < 0)
+        return -1;
+    for (size_t i = server->busy_count; i-- > 0;)
+        if (server->busy[i].events)
             hear_worker(server, &server->busy[i]);
-    if ((server->has_lost_fork_server = events[2].revents != 0))
+    if ((server->has_lost_fork_server = forks != 0))
         return 1;
-    if (events[0].revents && lines_fill(&server->input, STDIN_FILENO) < 0)
+    if (input && lines_fill(&server->input, STDIN_FILENO) < 0)
         server->input_failure = errno;
     /* With nobody to read the results, the commands need not run on. */
     errno = EPIPE;
-    check_output(server, events[1].revents && server->busy_count > 0 ? -1 : 0);
-    return events[1].revents && !events[0].revents && server->busy_count == 0 ? 1 : 0;
+    check_output(server, output && server->busy_count > 0 ? -1 : 0);
+    return output && !input && server->busy_count == 0 ? 1 : 0;
 }
 
 static int serve(struct server *server, struct error *err)
@@ -245,8 +249,7 @@ int server_run(const struct service *service, struct error *err)
     server->input.longest = REQUEST_MAX_BYTES;
     if (signal(SIGPIPE, SIG_IGN) == SIG_ERR)
         return fail_setup(err, "cannot ignore SIGPIPE");
-    if (fork_server_open(&server->fork_server, service->lifeline, service->work, service->context,
-                         err) < 0)
+    if (fork_server_open(&server->fork_server, service, err) < 0)
         return -1;
     int outcome = serve(server, err);
     while (server->idle_count > 0)

@@ -1,19 +1,19 @@
 /* The server's loop: requests from stdin go to workers, and their results to stdout. */
 #pragma once
 
-#include "policy/policy.h"
-#include "runtime/fork_server.h"
+#include "runtime/run.h"
 
 #define SERVE_MAX_POOL 256
 #define SERVE_MAX_JOBS 512
+_Static_assert(SERVE_MAX_JOBS + 3 <= LOOP_MAX_WATCHES, "the loop watches every busy worker");
 
 struct service {
     const struct policy *policy;
+    const struct host *host;
+    const struct platform *platform;
     size_t pool;  /* workers that wait, each with a sandbox */
     size_t jobs;  /* requests that run at once */
     int lifeline; /* or -1; the server is killed once this is readable or hung up */
-    worker_main *work;
-    void *context;
 };
 
 /* Returns once the input has ended and every request has its result. */

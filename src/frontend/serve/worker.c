@@ -4,6 +4,7 @@
 #include "frontend/serve/reply.h"
 #include "frontend/serve/request.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -12,16 +13,13 @@
 #include <unistd.h>
 
 struct worker {
-    struct session session; /* first, so that its callbacks can find the rest */
-    const struct workshop *workshop;
+    const struct service *service;
     int socket;
-    int host_mounts;   /* becomes urgent when the host's mounts change */
-    struct plan built; /* the sandbox's plan, if the session has a newer one */
+    struct run run;
     struct lines input;
     struct request request;
     bool has_request;
     bool is_ahead; /* the plan is older than the request */
-    bool has_replied;
 };
 
 /* The command's stdin is a file in memory that it has held since it was built. */
@@ -54,8 +52,7 @@ static int receive(struct worker *worker, struct error *err)
     if (worker->input.has_ended)
         return fail(err, E_SUPERVISION_FAILED, "the server has gone");
     request_release(&worker->request);
-    if (request_parse(&worker->request, line, &worker->workshop->session->arguments.policy, err) <
-            0 ||
+    if (request_parse(&worker->request, line, worker->service->policy, err) < 0 ||
         fill_input(worker->request.input, err) < 0) {
         worker->is_ahead = false;
         return -1;
@@ -65,7 +62,7 @@ static int receive(struct worker *worker, struct error *err)
 }
 
 /* A signal that came during the wait is not meant for this request, and must not cancel it. */
-static bool was_disturbed(void)
+static int check_undisturbed(struct error *err)
 {
     siginfo_t child = {0};
     sigset_t all;
@@ -73,109 +70,89 @@ static bool was_disturbed(void)
     sigfillset(&all);
     while (sigtimedwait(&all, NULL, &(struct timespec){0}) > 0)
         continue;
-    /* Without its broker, tracer or janitor, the sandbox would still start. */
-    return waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) < 0 || child.si_pid != 0;
-}
-
-/* Where the host has changed, a new plan tells whether that matters. */
-static int check_current(struct worker *worker, struct error *err)
-{
-    struct session *session = &worker->session;
-
-    if (was_disturbed())
+    /* Without one of its helpers, the sandbox would still start. */
+    if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) < 0 || child.si_pid != 0)
         return fail(err, E_SETUP_FAILED, "a process of the sandbox died while it waited");
-    if (poll(&(struct pollfd){worker->host_mounts, POLLPRI, 0}, 1, 0) != 0)
-        return fail(err, E_PATH_CHANGED, "the host's mounts have changed");
-    if (launch_memo_is_current(&session->cache))
-        return 0;
-    worker->built = session->plan;
-    session->plan = (struct plan){0};
-    if (launch_plan(&session->plan, &session->arguments.policy, &session->host, err) == 0 &&
-        plan_builds_the_same(&worker->built, &session->plan))
-        return 0;
-    plan_release(&session->plan);
-    session->plan = worker->built;
-    worker->built = (struct plan){0};
-    return fail(err, E_PATH_CHANGED, "the host has changed since the sandbox was built");
+    return 0;
 }
 
 /* A process pays for each page that it first touches: better now than while a caller waits. */
-static void rehearse(const struct worker *worker)
+static void warm_up(const struct worker *worker)
 {
-    const struct session *session = &worker->session;
     SCOPED(request_release) struct request request = {0};
-    struct result result = {.enforced = &session->plan};
+    struct result result = {.plan = &worker->run.sandbox.plan, .wanted = worker->run.result.wanted};
 
     (void)!request_parse(&request, span_of("{\"id\": 1, \"argv\": [\"true\"]}"),
-                         &session->arguments.policy, &result.error);
-    (void)!launch_memo_is_current(&session->cache);
+                         worker->service->policy, &result.error);
+    (void)!host_cache_is_current(&worker->run.sandbox.cache);
     (void)!reply_with_result(-1, NULL, &result);
 }
 
-static const struct job *await_job(void *context)
+/* If the sandbox was not built, its own error takes the place of this one. */
+static int await_request(struct worker *worker, struct error *err)
 {
-    struct worker *worker = context;
-    struct session *session = &worker->session;
-    struct error *err = &session->result.error;
-
-    if (worker->is_ahead)
-        rehearse(worker);
-    if (receive(worker, err) < 0 || (worker->is_ahead && check_current(worker, err) < 0))
-        return NULL;
-    session->arguments.policy.limits.timeout_ms = worker->request.timeout_ms;
-    session->program = worker->request.job.argv.items[0];
-    return &worker->request.job;
+    errno = EPIPE;
+    if (!job_await_ready(&worker->run.job, worker->socket))
+        return fail_setup(err, "the sandbox died while it was being built");
+    if (!worker->is_ahead)
+        return 0;
+    warm_up(worker);
+    if (receive(worker, err) < 0 || check_undisturbed(err) < 0)
+        return -1;
+    return sandbox_check_current(&worker->run.sandbox, err);
 }
 
-/* Whatever kept a sandbox that was built ahead from starting, a new one gets its turn. */
-static void reply(struct session *session)
+static void run_request(struct worker *worker)
 {
-    struct worker *worker = (struct worker *)session;
-    const struct result *result = &session->result;
+    const struct command *command = &worker->request.command;
+    struct run *run = &worker->run;
+    struct error err;
 
-    if (worker->has_replied ||
-        (worker->is_ahead && !result->enforced && result->status != STATUS_CANCELLED))
-        return;
-    worker->has_replied = true;
-    (void)!reply_with_result(worker->socket, NULL, result);
+    if (await_request(worker, &err) < 0)
+        job_abort(&run->job, &err);
+    job_execute(&run->job, command);
+    run_wait(run);
 }
 
-static void attempt(struct worker *worker)
+/* Returns whether it replied. Whatever kept a sandbox that was built ahead from starting, a new one
+ * gets its turn. */
+static bool attempt(struct worker *worker)
 {
-    struct session *session = &worker->session;
+    const struct service *service = worker->service;
+    const struct strings *argv = &worker->request.command.argv;
+    struct run *run = &worker->run;
 
-    plan_release(&session->plan);
-    plan_release(&worker->built);
-    *session = (struct session){
-        worker->workshop->session->arguments, worker->workshop->session->host,
-        .orders = {true, worker->socket, .cancels_gently = true, .await_job = await_job},
-        .deliver = reply};
-    /* It counts from the request. */
-    session->arguments.policy.limits.timeout_ms = 0;
-    if (session_plan(session) < 0)
-        result_fail(&session->result);
-    else
-        session_run(session, worker->workshop->own_argv, NULL);
-    reply(session);
+    run_release(run);
+    run->options = (struct run_options){true, 0, worker->socket, true, .is_early = true};
+    bool is_planned = run_plan(run, service->policy, service->host, service->platform) == 0;
+    if (!is_planned)
+        result_fail(&run->result);
+    else if (run_start(run) == 0)
+        run_request(worker);
+    if (is_planned)
+        run_review(run, argv->count > 0 ? argv->items[0] : "");
+    bool replies = !worker->is_ahead || run->result.plan || run->result.status == STATUS_CANCELLED;
+    if (replies)
+        (void)!reply_with_result(worker->socket, NULL, &run->result);
+    if (is_planned)
+        run_stop(run);
+    return replies;
 }
 
 /* What it allocates goes with the process. */
-void worker_work(int socket, void *context)
+void worker_main(int socket, const struct service *service)
 {
     static struct worker worker;
     struct error err;
 
-    worker =
-        (struct worker){.workshop = context, .socket = socket, .input.longest = REQUEST_MAX_BYTES};
-    worker.host_mounts = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
-    worker.is_ahead = poll(&(struct pollfd){socket, POLLIN, 0}, 1, 0) == 0;
-    int outcome =
-        worker.host_mounts < 0 ? fail_setup(&err, "cannot open the mount table") : make_input(&err);
-    if (outcome == 0 && worker.is_ahead)
-        attempt(&worker);
-    worker.is_ahead = false;
-    if (worker.has_replied)
+    worker.service = service;
+    worker.socket = socket;
+    worker.input.longest = REQUEST_MAX_BYTES;
+    worker.is_ahead = fd_wait(socket, POLLIN, 0) == 0;
+    int outcome = make_input(&err);
+    if (outcome == 0 && worker.is_ahead && attempt(&worker))
         return;
+    worker.is_ahead = false;
     if (outcome < 0 || receive(&worker, &err) < 0)
         (void)!reply_with_error(socket, NULL, &err);
     else

@@ -1,13 +1,7 @@
-/* One worker of `pinfold serve`: it builds a sandbox, and supervises one request in it. */
+/* One worker of `pinfold serve`: it builds a sandbox, and runs one request in it. */
 #pragma once
 
-#include "frontend/cli/invocation.h"
-#include "runtime/fork_server.h"
+#include "frontend/serve/server.h"
 
-struct workshop {
-    const struct session *session; /* the server's, whose backend is settled */
-    char **own_argv;
-};
-
-/* Its context is a workshop. */
-worker_main worker_work;
+/* `socket` is a stream to the server: one request line in, one result line out. */
+void worker_main(int socket, const struct service *service);

@@ -47,7 +47,8 @@ void authorizer_deny(struct authorizer *authorizer, const struct target *target,
     va_start(args, format);
     text_append_list(authorizer->last.hint, sizeof(authorizer->last.hint), format, args);
     va_end(args);
-    ledger_record(authorizer->ledger, &authorizer->last);
+    if (authorizer->report)
+        authorizer->report(&authorizer->last);
 }
 
 static void record_denied_by(struct authorizer *authorizer, const struct target *target,

@@ -1,14 +1,18 @@
-/* Every decision of the broker: what may be reached, and the record of what may not. No I/O. */
+/* Every decision of the broker: what may be reached, and why the rest may not. No I/O. */
 #pragma once
 
 #include "base/net/address_guard.h"
-#include "helpers/report.h"
 
 #define MAX_STAND_INS 8192
 
+struct denial {
+    char target[272];
+    char hint[320];
+};
+
 struct authorizer {
     const struct network *network;
-    struct ledger *ledger;
+    void (*report)(const struct denial *denial); /* or NULL */
     own_address_test *is_own;
     void *context;
 

@@ -1,50 +1,52 @@
 /*
- * The broker's life. It reads what the sandbox sends, so before that can happen it forgets the
- * caller's secrets and gives up all but TCP and UDP sockets (BROKER_CALLS in confine/filters).
+ * The broker's life. It reads what the sandbox sends, so before that can happen it takes on the
+ * command's identity and gives up all but TCP and UDP sockets (BROKER_CALLS, among the filters).
  */
 #include "helpers/egress/broker.h"
 
 #include "base/io.h"
-#include "base/privileges.h"
+#include "base/loop.h"
+#include "base/net/socket_request.h"
 #include "base/units.h"
 #include "helpers/egress/connection.h"
 #include "helpers/egress/listeners.h"
 #include "helpers/egress/routes.h"
-#include "sandbox/linux/process.h"
-#include "sandbox/linux/seccomp.h"
-#include "sandbox/namespace/broker_sockets.h"
+#include "helpers/helper.h"
 
 #include <errno.h>
+#include <linux/capability.h>
+#include <linux/nsfs.h>
+#include <linux/sockios.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #define TICK_MS 100
 #define LINGER_MS 5000
 #define MAX_DESCRIPTORS 16384
 
-static int leave_supervisor(const struct launch *launch, int setup, int link, struct error *err)
+static bool listens_inside(const struct broker *broker)
 {
-    if (process_become_helper(launch, "pinfold-egress", setup, link, err) < 0)
-        return -1;
-    /* splice has no MSG_NOSIGNAL. */
-    return signal(SIGPIPE, SIG_IGN) == SIG_ERR ? fail_setup(err, "cannot ignore SIGPIPE") : 0;
+    return broker->config.listens_inside && network_has_egress(&broker->config.network);
 }
 
 static int acquire(struct broker *broker, int link, struct error *err)
 {
     const struct timeval patience = {.tv_sec = 2};
-    const struct trial *trial = broker->launch->trial;
+    const struct upstream *upstream = &broker->config.upstream;
     struct rlimit limit;
 
     if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
         return fail_setup(err, "cannot read the limit on descriptors");
     broker->descriptor_limit = limit.rlim_cur = MIN(limit.rlim_max, MAX_DESCRIPTORS);
-    if (setrlimit(RLIMIT_NOFILE, &limit) < 0 ||
+    /* splice has no MSG_NOSIGNAL. */
+    if (signal(SIGPIPE, SIG_IGN) == SIG_ERR || setrlimit(RLIMIT_NOFILE, &limit) < 0 ||
         (broker->listeners = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
         (broker->traffic = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
         setsockopt(link, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0)
@@ -53,29 +55,40 @@ static int acquire(struct broker *broker, int link, struct error *err)
     if (sched_getscheduler(0) == SCHED_OTHER &&
         sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0}) < 0 && errno != EPERM)
         return fail_setup(err, "cannot set the broker's scheduling");
-    if (listeners_publish(broker, err) < 0 || privileges_shed(err) < 0)
+    if (upstream->user_info.data && !(broker->proxy_authorization = upstream_authorization(
+                                          upstream, &broker->authorizer.arena)))
+        return fail_memory(err);
+    if (listeners_publish(broker, err) < 0)
         return -1;
     if (!network_has_egress(broker->authorizer.network))
         return 0;
     if ((broker->routes = routes_open()) < 0)
         return fail_setup(err, "cannot open the host's routing table");
-    return resolver_open(&broker->resolver, trial ? trial->hosts_file : "/etc/hosts", err);
+    return resolver_open(&broker->resolver, broker->config.hosts_file, err);
+}
+
+/*
+ * Whoever made the sandbox's user namespace may bind its low ports. A broker that is to become
+ * another user joins that namespace instead, and keeps the one capability, which then counts for
+ * nothing on the host. Returns what to keep, or -1.
+ */
+static int keep_low_ports(const struct broker *broker, struct identity identity, struct error *err)
+{
+    if (identity.uid == geteuid() || !listens_inside(broker))
+        return 0;
+    OWNED_FD int inside = socket_request(broker->sandbox, SOCKET_UDP4);
+    OWNED_FD int network = inside < 0 ? -1 : ioctl(inside, SIOCGSKNS);
+    OWNED_FD int user = network < 0 ? -1 : ioctl(network, NS_GET_USERNS);
+    if (user < 0 || setns(user, CLONE_NEWUSER) < 0)
+        return fail_setup(err, "cannot join the sandbox's user namespace");
+    return CAP_TO_MASK(CAP_NET_BIND_SERVICE);
 }
 
 static int get_ready(struct broker *broker, int link, struct error *err)
 {
-    const struct launch *launch = broker->launch;
-
-    if (acquire(broker, link, err) < 0 || privileges_freeze(err) < 0)
+    if (listens_inside(broker) && listeners_open_inside(broker, err) < 0)
         return -1;
-    if (launch_has(launch, LAYER_BROKER_FILTER) && seccomp_apply(WITH(FILTER_BROKER), err) < 0)
-        return -1;
-    if (launch->trial)
-        launch->trial->broker_payload(launch->trial->context);
-    if (network_has_egress(broker->authorizer.network) && !plan_uses_landlock(launch->plan) &&
-        listeners_open_inside(broker, err) < 0)
-        return -1;
-    if (plumbing_order(broker->sandbox, ORDER_NO_MORE) < 0)
+    if (socket_request(broker->sandbox, SOCKET_NO_MORE) < 0)
         return fail_setup(err, "cannot reach the sandbox");
     fd_close(&broker->sandbox);
     broker->sandbox = link;
@@ -93,69 +106,75 @@ static void tick(struct broker *broker)
 /* Returns whether init is still there. */
 static bool serve(struct broker *broker, double *next_tick)
 {
-    enum {
-        LINK,
-        TRAFFIC,
-        LISTENERS,
-        NAMES,
-        RESOLVER,
-        REFUSALS_V4,
-        REFUSALS_V6,
-        SOURCES
-    };
-    /* Without a network namespace there are no listeners, and the monitor brings each client. */
-    bool is_handed = plan_uses_landlock(broker->launch->plan);
-    struct pollfd events[SOURCES] = {
-        [LINK] = {broker->sandbox, is_handed && connections_have_room(broker) ? POLLIN : 0, 0},
-        [TRAFFIC] = {broker->traffic, POLLIN, 0},
-        [LISTENERS] = {connections_have_room(broker) ? broker->listeners : -1, POLLIN, 0},
-        [NAMES] = {broker->name_stub, POLLIN, 0},
-        [RESOLVER] = {broker->resolver.epoll, POLLIN, 0},
-        [REFUSALS_V4] = {broker->refusals[0], POLLIN, 0},
-        [REFUSALS_V6] = {broker->refusals[1], POLLIN, 0},
-    };
-    bool is_idle =
-        !broker->connections && !broker->resolver.lookups && !broker->short_of_descriptors;
+    bool has_room = connections_have_room(broker);
+    bool is_handed = !broker->config.listens_inside;
+    short link, traffic, listeners, names, resolver, refusals[2];
+    struct loop loop;
 
-    if (poll(events, SOURCES, is_idle ? -1 : TICK_MS) < 0)
+    loop_begin(&loop);
+    loop_watch(&loop, broker->sandbox, is_handed && has_room ? POLLIN : 0, &link);
+    loop_watch(&loop, broker->traffic, POLLIN, &traffic);
+    loop_watch(&loop, has_room ? broker->listeners : -1, POLLIN, &listeners);
+    loop_watch(&loop, broker->name_stub, POLLIN, &names);
+    loop_watch(&loop, broker->resolver.epoll, POLLIN, &resolver);
+    loop_watch(&loop, broker->refusals[0], POLLIN, &refusals[0]);
+    loop_watch(&loop, broker->refusals[1], POLLIN, &refusals[1]);
+    if (broker->connections || broker->resolver.lookups || broker->short_of_descriptors)
+        loop_wake_at(&loop, clock_ms() + TICK_MS);
+    if (loop_wait(&loop) < 0)
         _exit(1);
-    if (is_handed && events[LINK].revents)
+    if (is_handed && link)
         listeners_take_handed(broker);
-    if (events[NAMES].revents)
+    if (names)
         listeners_answer_names(broker);
-    if (events[REFUSALS_V4].revents || events[REFUSALS_V6].revents || events[LINK].revents)
+    if (refusals[0] || refusals[1] || link)
         listeners_note_refusals(broker);
-    if (events[LISTENERS].revents || events[LINK].revents)
+    if (listeners || link)
         listeners_accept(broker);
-    if (events[TRAFFIC].revents) {
+    if (traffic) {
         broker->last_traffic = clock_ms();
         connections_serve(broker);
     }
-    if (events[RESOLVER].revents)
+    if (resolver)
         resolver_work(&broker->resolver);
     if (broker->resolver.has_news || clock_ms() >= *next_tick) {
         *next_tick = clock_ms() + TICK_MS;
         broker->resolver.has_news = false;
         tick(broker);
     }
-    return !(events[LINK].revents & ~POLLIN);
+    return !(link & ~POLLIN);
 }
 
-void broker_main(const struct launch *launch, int setup, int link, struct broker_notes *notes)
+static void report_denial(const struct denial *denial)
 {
+    report_send((struct report_header){DENIED_NETWORK}, denial->target, denial->hint);
+}
+
+void broker_main(void (*once_confined)(void))
+{
+    static struct helper_setup setup;
+    double next_tick = 0;
+    struct error err;
+
+    helper_begin(BROKER_NAME, &setup);
+    int link = setup.sockets.items[1];
     struct broker broker = {
-        launch,
-        {&launch->plan->policy->network, &notes->ledger, routes_is_own, .context = &broker.routes},
+        broker_config_unpack(&setup.settings),
+        .authorizer = {&broker.config.network, report_denial, routes_is_own, &broker.routes},
         .resolver.epoll = -1,
-        .sandbox = setup,
+        .sandbox = setup.sockets.items[0],
         .name_stub = -1,
         .refusals = {-1, -1},
     };
-    double next_tick = 0;
-
-    if (leave_supervisor(launch, setup, link, &notes->error) < 0 ||
-        get_ready(&broker, link, &notes->error) < 0)
-        _exit(1);
+    int kept =
+        acquire(&broker, link, &err) < 0 ? -1 : keep_low_ports(&broker, setup.identity, &err);
+    if (kept < 0)
+        helper_fail(&err);
+    helper_confine(&setup, (uint32_t)kept, true);
+    if (once_confined)
+        once_confined();
+    if (get_ready(&broker, link, &err) < 0)
+        helper_fail(&err);
     while (serve(&broker, &next_tick))
         continue;
 

@@ -2,15 +2,16 @@
 #pragma once
 
 #include "helpers/egress/authorize.h"
+#include "helpers/egress/config.h"
 #include "helpers/egress/resolver.h"
-#include "sandbox/namespace/backend.h"
 
 struct broker {
-    const struct launch *launch;
+    struct broker_config config;
+    const char *proxy_authorization; /* for the upstream proxy; or NULL */
     struct authorizer authorizer;
     struct resolver resolver;
     int routes;
-    int sandbox; /* where sockets inside are ordered; see sandbox/namespace/broker_sockets.h */
+    int sandbox; /* where sockets inside are asked for; see base/net/socket_request.h */
 
     /* listeners.c */
     int listeners; /* an epoll of the listeners */
@@ -28,13 +29,3 @@ struct broker {
     size_t descriptor_limit;
     bool short_of_descriptors; /* accepting pauses until the next tick */
 };
-
-/* What the supervisor reads when the broker has ended. */
-struct broker_notes {
-    struct error error; /* why it did not start */
-    struct ledger ledger;
-};
-
-/* Confines this process, and serves until init has gone. */
-_Noreturn void broker_main(const struct launch *launch, int setup, int link,
-                           struct broker_notes *notes);

@@ -19,20 +19,20 @@
 #define FAREWELL_MS 2000
 #define TURN 32 /* steps, before the other connections get theirs */
 
-enum stage {
-    STAGE_TALKING,  /* the handshake reads the client */
-    STAGE_DRAINING, /* the last server is finishing its answers, before `after_drain` */
-    STAGE_DIALING,
-    STAGE_RELAYING,
-    STAGE_LEAVING, /* closing at once could reset the connection before the farewell is read */
-    STAGE_CLOSED,
+enum phase {
+    PHASE_TALKING,  /* the handshake reads the client */
+    PHASE_DRAINING, /* the last server is finishing its answers, before `after_drain` */
+    PHASE_DIALING,
+    PHASE_RELAYING,
+    PHASE_LEAVING, /* closing at once could reset the connection before the farewell is read */
+    PHASE_CLOSED,
 };
 
 struct connection {
     struct connection *next;
     struct connection **link;
     struct broker *broker;
-    enum stage stage;
+    enum phase phase;
     enum step after_drain;
     bool is_published;
     bool is_aborted;
@@ -47,9 +47,9 @@ struct connection {
     struct relay down;
 };
 
-static void enter(struct connection *connection, enum stage stage, double patience_ms)
+static void enter(struct connection *connection, enum phase phase, double patience_ms)
 {
-    connection->stage = stage;
+    connection->phase = phase;
     connection->deadline = patience_ms > 0 ? clock_ms() + patience_ms : 0;
 }
 
@@ -57,14 +57,14 @@ static void enter(struct connection *connection, enum stage stage, double patien
 static void abort_connection(struct connection *connection)
 {
     connection->is_aborted = true;
-    enter(connection, STAGE_CLOSED, 0);
+    enter(connection, PHASE_CLOSED, 0);
 }
 
 static void leave(struct connection *connection)
 {
     struct handshake *handshake = &connection->handshake;
 
-    if (buffer_size(&handshake->farewell) == 0 && connection->stage != STAGE_DRAINING) {
+    if (buffer_size(&handshake->farewell) == 0 && connection->phase != PHASE_DRAINING) {
         abort_connection(connection);
         return;
     }
@@ -73,7 +73,7 @@ static void leave(struct connection *connection)
     if (buffer_add(&handshake->to_client, buffer_span(&handshake->farewell)) < 0)
         abort_connection(connection);
     else
-        enter(connection, STAGE_LEAVING, FAREWELL_MS);
+        enter(connection, PHASE_LEAVING, FAREWELL_MS);
 }
 
 static void start_dialing(struct connection *connection)
@@ -83,7 +83,7 @@ static void start_dialing(struct connection *connection)
     connection->frames_replies = connection->handshake.via == VIA_REQUESTS;
     dial_init(&connection->dial, connection->broker, &connection->handshake.target,
               connection->is_published, connection);
-    enter(connection, STAGE_DIALING, 0);
+    enter(connection, PHASE_DIALING, 0);
 }
 
 /* Replies in a tunnel are not framed: a server that is told that no more comes marks their end. */
@@ -92,7 +92,7 @@ static void start_draining(struct connection *connection, enum step next)
     if (!connection->frames_replies)
         shutdown(connection->server, SHUT_WR);
     connection->after_drain = next;
-    enter(connection, STAGE_DRAINING, connection->frames_replies ? 0 : DRAIN_MS);
+    enter(connection, PHASE_DRAINING, connection->frames_replies ? 0 : DRAIN_MS);
 }
 
 static void finish_draining(struct connection *connection)
@@ -108,7 +108,7 @@ static void follow(struct connection *connection, enum step step)
     bool ends_server = step == STEP_DIAL || step == STEP_REFUSE;
 
     if (ends_server && connection->down.done) {
-        enter(connection, STAGE_CLOSED, 0);
+        enter(connection, PHASE_CLOSED, 0);
     } else if (ends_server && connection->server >= 0 && connection->handshake.requests > 0) {
         if (connection->handshake.body.state != BODY_ENDED)
             abort_connection(connection);
@@ -119,7 +119,7 @@ static void follow(struct connection *connection, enum step step)
     } else if (step == STEP_REFUSE) {
         leave(connection);
     } else {
-        enter(connection, step == STEP_RELAY ? STAGE_RELAYING : STAGE_TALKING, 0);
+        enter(connection, step == STEP_RELAY ? PHASE_RELAYING : PHASE_TALKING, 0);
     }
 }
 
@@ -177,7 +177,7 @@ static bool talk(struct connection *connection)
         connection->deadline = clock_ms() + REQUEST_MS;
     event = relay_read(&handshake->input, connection->client);
     if (event == RELAY_ENDED && connection->server < 0)
-        enter(connection, STAGE_CLOSED, 0);
+        enter(connection, PHASE_CLOSED, 0);
     return react(connection, &connection->up, event, connection->server);
 }
 
@@ -190,13 +190,13 @@ static bool discard_input(struct connection *connection)
 
 static bool step_up(struct connection *connection)
 {
-    if (connection->stage == STAGE_DIALING)
+    if (connection->phase == PHASE_DIALING)
         return dial(connection);
-    if (connection->up.done || connection->stage == STAGE_DRAINING)
+    if (connection->up.done || connection->phase == PHASE_DRAINING)
         return false;
-    if (connection->stage == STAGE_TALKING)
+    if (connection->phase == PHASE_TALKING)
         return talk(connection);
-    if (connection->stage == STAGE_LEAVING)
+    if (connection->phase == PHASE_LEAVING)
         return discard_input(connection);
     enum relay_event event = relay_flush(&connection->up, connection->server);
     if (event == RELAY_EMPTY)
@@ -225,10 +225,10 @@ static enum relay_event hear_server(struct connection *connection)
 
 static bool step_down(struct connection *connection)
 {
-    bool is_draining = connection->stage == STAGE_DRAINING;
+    bool is_draining = connection->phase == PHASE_DRAINING;
     bool is_framed = connection->frames_replies;
 
-    if (connection->down.done || connection->stage == STAGE_CLOSED)
+    if (connection->down.done || connection->phase == PHASE_CLOSED)
         return false;
     enum relay_event event = relay_flush(&connection->down, connection->client);
     if (event == RELAY_EMPTY && is_draining && is_framed &&
@@ -236,30 +236,30 @@ static bool step_down(struct connection *connection)
         finish_draining(connection);
         return true;
     }
-    if (event == RELAY_EMPTY && connection->stage == STAGE_LEAVING)
+    if (event == RELAY_EMPTY && connection->phase == PHASE_LEAVING)
         event = RELAY_ENDED;
     else if (event == RELAY_EMPTY && connection->server >= 0)
         event = hear_server(connection);
 
     if (is_draining && !is_framed && event == RELAY_MOVED)
-        enter(connection, STAGE_DRAINING, DRAIN_MS);
+        enter(connection, PHASE_DRAINING, DRAIN_MS);
     if (is_draining && !is_framed && event == RELAY_ENDED) {
         finish_draining(connection);
         return true;
     }
     /* No other server's reply, and no farewell, may follow one that ends with the stream. */
     if (is_draining && (event == RELAY_ENDED || event == RELAY_UNWANTED))
-        enter(connection, STAGE_LEAVING, FAREWELL_MS);
+        enter(connection, PHASE_LEAVING, FAREWELL_MS);
     return react(connection, &connection->down, event, connection->client);
 }
 
 static void advance(struct connection *connection)
 {
-    for (int steps = 0; connection->stage != STAGE_CLOSED; steps++) {
+    for (int steps = 0; connection->phase != PHASE_CLOSED; steps++) {
         bool moved = step_up(connection);
         moved |= step_down(connection);
         if (connection->up.done && connection->down.done)
-            enter(connection, STAGE_CLOSED, 0);
+            enter(connection, PHASE_CLOSED, 0);
         if (!moved)
             return;
         if (steps == TURN) {
@@ -272,7 +272,7 @@ static void advance(struct connection *connection)
 
 static void free_if_closed(struct connection *connection)
 {
-    if (connection->stage != STAGE_CLOSED)
+    if (connection->phase != PHASE_CLOSED)
         return;
     *connection->link = connection->next;
     if (connection->next)
@@ -354,9 +354,9 @@ void connections_tick(struct broker *broker)
          connection = next) {
         bool is_overdue = connection->deadline != 0 && connection->deadline <= now;
         next = connection->next;
-        if (connection->stage != STAGE_DIALING && is_overdue)
-            enter(connection, STAGE_CLOSED, 0);
-        else if (connection->stage == STAGE_DIALING &&
+        if (connection->phase != PHASE_DIALING && is_overdue)
+            enter(connection, PHASE_CLOSED, 0);
+        else if (connection->phase == PHASE_DIALING &&
                  (is_overdue || connection->dial.state == DIAL_RESOLVING))
             advance(connection);
         free_if_closed(connection);
@@ -369,10 +369,10 @@ static bool owes_bytes(const struct connection *connection)
     int inside = connection->is_published ? connection->server : connection->client;
     char byte;
 
-    if (relay->done || connection->stage == STAGE_LEAVING)
+    if (relay->done || connection->phase == PHASE_LEAVING)
         return false;
     if (relay->piped > 0 || buffer_size(relay->backlog) > 0 ||
-        (connection->stage == STAGE_DIALING && buffer_size(&connection->handshake.input) > 0))
+        (connection->phase == PHASE_DIALING && buffer_size(&connection->handshake.input) > 0))
         return true;
     ssize_t unread = recv(inside, &byte, 1, MSG_PEEK);
     return unread > 0 || (unread < 0 && errno == EAGAIN);
@@ -384,7 +384,7 @@ void connections_close_finished(struct broker *broker)
          connection = next) {
         next = connection->next;
         if (!owes_bytes(connection))
-            enter(connection, STAGE_CLOSED, 0);
+            enter(connection, PHASE_CLOSED, 0);
         free_if_closed(connection);
     }
 }

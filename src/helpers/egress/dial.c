@@ -1,9 +1,9 @@
 #include "helpers/egress/dial.h"
 
+#include "base/net/socket_request.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "helpers/egress/traffic.h"
-#include "sandbox/namespace/broker_sockets.h"
 
 #include <errno.h>
 #include <string.h>
@@ -15,7 +15,7 @@ void dial_init(struct dial *dial, const struct broker *broker, const struct targ
                bool inside, void *owner)
 {
     *dial = (struct dial){*target, inside, owner, .fd = -1};
-    dial->via_upstream = !inside && upstream_carries(&broker->launch->plan->upstream, target);
+    dial->via_upstream = !inside && upstream_carries(&broker->config.upstream, target);
 }
 
 static enum dial_outcome give_up(struct dial *dial, int cause, const char *reason)
@@ -27,7 +27,7 @@ static enum dial_outcome give_up(struct dial *dial, int cause, const char *reaso
 
 static const struct target *next_hop(const struct dial *dial, const struct broker *broker)
 {
-    return dial->via_upstream ? &broker->launch->plan->upstream.target : &dial->target;
+    return dial->via_upstream ? &broker->config.upstream.target : &dial->target;
 }
 
 /* The upstream proxy is the caller's own choice, and a published port leads inside. */
@@ -60,7 +60,7 @@ static int open_socket(struct dial *dial, const struct broker *broker, sa_family
 
     dial->deadline = clock_ms() + (is_last ? LAST_ADDRESS_MS : OTHER_ADDRESS_MS);
     dial->fd = dial->inside
-                   ? plumbing_order(broker->sandbox, family == AF_INET ? ORDER_TCP4 : ORDER_TCP6)
+                   ? socket_request(broker->sandbox, family == AF_INET ? SOCKET_TCP4 : SOCKET_TCP6)
                    : socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     return dial->fd < 0 ? -1 : traffic_watch(broker, dial->fd, dial->owner);
 }
@@ -85,7 +85,7 @@ static enum dial_outcome connect_in_turn(struct dial *dial, const struct broker 
 /* Always a tunnel, even for plain HTTP: an error page could echo the password to the sandbox. */
 static enum dial_outcome ask_upstream(struct dial *dial, const struct broker *broker)
 {
-    const char *authorization = broker->launch->plan->upstream.authorization;
+    const char *authorization = broker->proxy_authorization;
     struct target_text target = target_format(&dial->target);
     char request[8192] = "";
 

@@ -1,10 +1,11 @@
 #include "helpers/egress/listeners.h"
 
 #include "base/io.h"
+#include "base/loop.h"
 #include "base/message.h"
+#include "base/net/socket_request.h"
 #include "helpers/egress/connection.h"
 #include "helpers/egress/dns.h"
-#include "sandbox/namespace/broker_sockets.h"
 
 #include <errno.h>
 #include <linux/filter.h>
@@ -42,7 +43,7 @@ static int new_socket(const struct broker *broker, enum listener_kind kind, bool
 {
     if (kind == LISTENER_PUBLISHED)
         return socket(is_ipv4 ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    OWNED_FD int fd = plumbing_order(broker->sandbox, is_ipv4 ? ORDER_TCP4 : ORDER_TCP6);
+    OWNED_FD int fd = socket_request(broker->sandbox, is_ipv4 ? SOCKET_TCP4 : SOCKET_TCP6);
     if (fd < 0 || enable(fd, IPPROTO_IP, IP_FREEBIND) < 0)
         return -1;
     /* A loopback has no congestion, and BBR would pace it. Every kernel has Reno, for everybody. */
@@ -127,11 +128,11 @@ static int open_for_rule(struct broker *broker, const struct host_rule *rule, st
 }
 
 /* Lets only the answer to a connection on a closed port through: RST and ACK, sequence 0. */
-static int open_refusals(const struct broker *broker, enum socket_order order)
+static int open_refusals(const struct broker *broker, enum socket_kind kind)
 {
     /* An IPv4 socket sees the IP header too; an IPv6 one does not. */
     struct sock_filter code[] = {
-        order == ORDER_RAW4 ? (struct sock_filter)BPF_STMT(BPF_LDX | BPF_B | BPF_MSH, 0)
+        kind == SOCKET_RAW4 ? (struct sock_filter)BPF_STMT(BPF_LDX | BPF_B | BPF_MSH, 0)
                             : (struct sock_filter)BPF_STMT(BPF_LDX | BPF_IMM, 0),
         BPF_STMT(BPF_LD | BPF_B | BPF_IND, offsetof(struct tcphdr, th_flags)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, TH_RST | TH_ACK, 0, 3),
@@ -141,7 +142,7 @@ static int open_refusals(const struct broker *broker, enum socket_order order)
         BPF_STMT(BPF_RET | BPF_K, 0),
     };
     struct sock_fprog filter = {COUNT_OF(code), code};
-    OWNED_FD int fd = plumbing_order(broker->sandbox, order);
+    OWNED_FD int fd = socket_request(broker->sandbox, kind);
 
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof(filter)) < 0)
         return -1;
@@ -155,11 +156,11 @@ int listeners_open_inside(struct broker *broker, struct error *err)
     if (add_listener(broker, (struct listener){.kind = LISTENER_PROXY}, &LOOPBACK_V4,
                      NETWORK_PROXY_PORT) < 0)
         return fail_setup(err, "cannot open the proxy");
-    if ((broker->name_stub = plumbing_order(broker->sandbox, ORDER_UDP4)) < 0 ||
+    if ((broker->name_stub = socket_request(broker->sandbox, SOCKET_UDP4)) < 0 ||
         bind_to(broker->name_stub, &LOOPBACK_V4, NETWORK_DNS_PORT) < 0)
         return fail_setup(err, "cannot open the name stub");
-    if ((broker->refusals[0] = open_refusals(broker, ORDER_RAW4)) < 0 ||
-        ((broker->refusals[1] = open_refusals(broker, ORDER_RAW6)) < 0 && !lacks_ipv6()))
+    if ((broker->refusals[0] = open_refusals(broker, SOCKET_RAW4)) < 0 ||
+        ((broker->refusals[1] = open_refusals(broker, SOCKET_RAW6)) < 0 && !lacks_ipv6()))
         return fail_setup(err, "cannot watch for refused connections");
 
     for (size_t i = 0; i < rules->count; i++) {
@@ -198,9 +199,8 @@ void listeners_take_handed(struct broker *broker)
 {
     int client;
 
-    while (connections_have_room(broker) &&
-           poll(&(struct pollfd){broker->sandbox, POLLIN, 0}, 1, 0) > 0 &&
-           handover_receive(broker->sandbox, &client, 1) == 0)
+    while (connections_have_room(broker) && fd_wait(broker->sandbox, POLLIN, 0) > 0 &&
+           (client = message_receive_fd(broker->sandbox)) >= 0)
         connection_open(broker, client, LISTENER_PROXY, &(struct target){0});
 }
 

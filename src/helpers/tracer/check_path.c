@@ -3,7 +3,7 @@
 #include "base/path.h"
 #include "base/resolve.h"
 #include "base/text.h"
-#include "runtime/hints.h"
+#include "helpers/report.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -31,21 +31,40 @@ static bool may_create(enum want want)
     return want == WANT_WRITE || want == WANT_CREATE || want == WANT_REPLACE;
 }
 
-static int open_inside(const struct judge *judge, const char *path, bool follows)
+static int inspect_host(const struct host *host, const char *path, struct node *node)
 {
-    int fd = -1;
+    const struct path_checker *checker = (const struct path_checker *)host;
+    struct stat status;
 
-    /* A rename anywhere on the machine makes a lookup with ".." ask to be repeated. */
-    errno = EAGAIN;
-    for (int tries = 0; fd < 0 && errno == EAGAIN && tries < 8; tries++)
-        fd = open_resolved(judge->root, path, O_PATH | (follows ? 0 : O_NOFOLLOW),
-                           RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);
-    return fd;
+    if (fstatat(checker->host_root, path + strspn(path, "/"), &status,
+                AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0)
+        return errno;
+    *node = (struct node){status.st_mode, status.st_dev, status.st_ino};
+    return 0;
 }
 
-static bool exists_inside(const struct judge *judge, const char *path)
+static int read_host_link(const struct host *host, const char *path, char target[PATH_MAX])
 {
-    OWNED_FD int fd = open_inside(judge, path, false);
+    const struct path_checker *checker = (const struct path_checker *)host;
+
+    return read_link(checker->host_root, path + 1, target) < 0 ? errno : 0;
+}
+
+int path_checker_open(struct path_checker *checker, bool records_uses)
+{
+    *checker = (struct path_checker){
+        {inspect_host, read_host_link}, open("/", O_PATH | O_CLOEXEC), records_uses};
+    return checker->host_root < 0 ? -1 : 0;
+}
+
+static int open_inside(const char *path, bool follows)
+{
+    return open(path, O_PATH | O_CLOEXEC | (follows ? 0 : O_NOFOLLOW));
+}
+
+static bool exists_inside(const char *path)
+{
+    OWNED_FD int fd = open_inside(path, false);
 
     return fd >= 0;
 }
@@ -55,29 +74,27 @@ static bool permits(int fd, int mode)
     return syscall(SYS_faccessat2, fd, "", mode, AT_EMPTY_PATH | AT_EACCESS) == 0;
 }
 
-static bool parent_is_writable(const struct judge *judge, const char *path)
+static bool parent_is_writable(const char *path)
 {
     char parent[PATH_MAX] = "";
 
     text_append(parent, sizeof(parent), "%s", path);
     path_cut_name(parent);
-    OWNED_FD int fd = open_inside(judge, parent, true);
+    OWNED_FD int fd = open_inside(parent, true);
     return fd >= 0 && permits(fd, W_OK);
 }
 
-/* The kernel lets nobody remove a mount point. */
-static bool is_granted_by_name(const struct judge *judge, const char *path)
+/* The kernel lets nobody remove one. */
+static bool is_mount_point(int fd)
 {
-    char clean[PATH_MAX] = "";
+    struct statx status;
 
-    text_append(clean, sizeof(clean), "%s", path);
-    path_clean(clean);
-    const struct entry *mount = plan_find_mount(judge->plan, clean);
-    return mount && mount->kind == ENTRY_BIND && strcmp(mount->path, clean) == 0;
+    return statx(fd, "", AT_EMPTY_PATH, 0, &status) == 0 &&
+           (status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
 }
 
-/* For a path that is there. A refusal need not be the sandbox's; hint_for_path tells. */
-static bool is_allowed(const struct judge *judge, const char *path, int fd, enum want want)
+/* For a path that is there. A refusal need not be the sandbox's; the supervisor tells. */
+static bool is_allowed(const char *path, int fd, enum want want)
 {
     switch (want) {
     case WANT_LOOK:
@@ -93,7 +110,7 @@ static bool is_allowed(const struct judge *judge, const char *path, int fd, enum
     case WANT_REPLACE:
         break;
     }
-    return permits(fd, W_OK) && parent_is_writable(judge, path) && !is_granted_by_name(judge, path);
+    return permits(fd, W_OK) && parent_is_writable(path) && !is_mount_point(fd);
 }
 
 /* The sandbox has its own, and the tracer's /proc/self is not the command's. */
@@ -106,21 +123,21 @@ static bool leads_through_proc(const struct resolution *found)
 }
 
 /* Resolves all but the last component, unless that is followed. */
-static int find_on_host(const struct judge *judge, struct arena *arena, const char *path,
+static int find_on_host(const struct path_checker *checker, struct arena *arena, const char *path,
                         bool follows, struct resolution *found)
 {
     const char *name = path_name(path);
     struct error ignored;
 
     if (follows || !name[0] || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
-        return resolve(&judge->host, arena, path, found, &ignored);
+        return resolve(&checker->host, arena, path, found, &ignored);
     const char *parent = arena_format(arena, "%.*s", (int)(name - path), path);
-    if (!parent || resolve(&judge->host, arena, parent, found, &ignored) < 0 || found->cause)
+    if (!parent || resolve(&checker->host, arena, parent, found, &ignored) < 0 || found->cause)
         return -1;
     found->wanted = arena_format(arena, "%s/%s", found->path[1] ? found->path : "", name);
     if (!found->wanted)
         return -1;
-    if (!(found->cause = judge->host.inspect(&judge->host, found->wanted, &found->node)))
+    if (!(found->cause = checker->host.inspect(&checker->host, found->wanted, &found->node)))
         found->path = found->wanted;
     return 0;
 }
@@ -131,10 +148,10 @@ static bool lacks_only_its_name(const struct resolution *found)
 }
 
 /* What to grant: the path as it was named, so that links on its way come along, if that can be. */
-static const char *choose_target(const struct judge *judge, struct arena *arena, const char *path,
+static const char *choose_target(struct arena *arena, const char *path,
                                  const struct resolution *found)
 {
-    if (found->hop_count == 0 || strstr(path, "/..") || exists_inside(judge, found->hops[0].path))
+    if (found->hop_count == 0 || strstr(path, "/..") || exists_inside(found->hops[0].path))
         return found->wanted;
     char *named = arena_copy(arena, path);
     if (named)
@@ -142,43 +159,37 @@ static const char *choose_target(const struct judge *judge, struct arena *arena,
     return named;
 }
 
-static bool record_denial(const struct judge *judge, const char *path, enum want want, bool follows,
-                          bool is_there)
+static bool report_denial(const struct path_checker *checker, const char *path, enum want want,
+                          bool follows, bool is_there)
 {
     SCOPED(arena_release) struct arena arena = {0};
     struct resolution found;
     struct node node;
 
     /* Most failed lookups are of what the host lacks too, and this is the quick way to tell. */
-    if (!may_create(want) && judge->host.inspect(&judge->host, path, &node) != 0)
+    if (!may_create(want) && checker->host.inspect(&checker->host, path, &node) != 0)
         return false;
-    if (find_on_host(judge, &arena, path, follows, &found) < 0 || leads_through_proc(&found) ||
+    if (find_on_host(checker, &arena, path, follows, &found) < 0 || leads_through_proc(&found) ||
         (found.cause && !(may_create(want) && lacks_only_its_name(&found))))
         return false;
-    struct wish wish = {
-        .target = choose_target(judge, &arena, path, &found),
-        .real = found.wanted,
-        .writes = is_write(want),
-        .is_there = is_there,
-        .needs_parent = found.cause || want == WANT_REMOVE || want == WANT_REPLACE,
-    };
-    const char *hint = wish.target ? hint_for_path(judge->plan, &wish, &arena) : NULL;
-    if (hint)
-        logbook_record(judge->logbook, wish.writes ? DENIED_WRITE : DENIED_READ, wish.target, hint);
-    return hint;
+    const char *target = choose_target(&arena, path, &found);
+    struct report_header header = {
+        is_write(want) ? DENIED_WRITE : DENIED_READ, .is_there = is_there,
+        .needs_parent = found.cause || want == WANT_REMOVE || want == WANT_REPLACE};
+    if (target)
+        report_send(header, target, found.wanted);
+    return true;
 }
 
 /* The kernel opens a script's interpreter by itself. Only a regular file is safe to open. */
-static bool find_interpreter(int fd, char line[static 256])
+static bool find_interpreter(int fd, const char *path, char line[static 256])
 {
-    char again[32] = "";
     struct stat status;
 
-    text_append(again, sizeof(again), "/proc/self/fd/%d", fd);
     if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
         return false;
     /* Without O_NONBLOCK the whole sandbox would wait for whoever holds a lease on the file. */
-    OWNED_FD int file = open(again, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    OWNED_FD int file = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     ssize_t size = file < 0 ? -1 : read(file, line, 255);
     if (size < 2 || memcmp(line, "#!", 2) != 0)
         return false;
@@ -191,10 +202,10 @@ static bool find_interpreter(int fd, char line[static 256])
 }
 
 /* If `path` ends in a link, makes it the path that the link names. */
-static bool step_through_link(const struct judge *judge, char path[static PATH_MAX])
+static bool step_through_link(char path[static PATH_MAX])
 {
     char target[PATH_MAX];
-    OWNED_FD int fd = open_inside(judge, path, false);
+    OWNED_FD int fd = open_inside(path, false);
     ssize_t length = fd < 0 ? -1 : readlinkat(fd, "", target, sizeof(target));
 
     if (length <= 0)
@@ -208,11 +219,11 @@ static bool step_through_link(const struct judge *judge, char path[static PATH_M
 }
 
 /* With SCRIPT, `interpreter` is filled in. */
-static enum verdict judge_one(const struct judge *judge, const char *named, enum want want,
+static enum verdict check_one(const struct path_checker *checker, const char *named, enum want want,
                               bool follows, char interpreter[static 256])
 {
     char path[PATH_MAX];
-    OWNED_FD int fd = open_inside(judge, named, follows);
+    OWNED_FD int fd = open_inside(named, follows);
     bool is_missing = fd < 0 && errno == ENOENT;
 
     if (fd < 0 && errno != ENOENT && errno != EACCES)
@@ -220,32 +231,29 @@ static enum verdict judge_one(const struct judge *judge, const char *named, enum
     memcpy(path, named, strlen(named) + 1);
     /* What a dangling link names is what is wanted. The host may not have the link at all. */
     for (int links = 0; is_missing && follows && links < MAX_LINKS; links++)
-        if (!step_through_link(judge, path))
+        if (!step_through_link(path))
             break;
     if (text_starts_with(path, "/proc/"))
         return NO_DENIAL;
-    if (fd >= 0 ? !is_allowed(judge, path, fd, want)
-                : !(is_missing && may_create(want) && parent_is_writable(judge, path)))
-        return record_denial(judge, path, want, follows, fd >= 0) ? DENIAL : NO_DENIAL;
+    if (fd >= 0 ? !is_allowed(path, fd, want)
+                : !(is_missing && may_create(want) && parent_is_writable(path)))
+        return report_denial(checker, path, want, follows, fd >= 0) ? DENIAL : NO_DENIAL;
     bool only_looks = want == WANT_LOOK || (want == WANT_CREATE && fd >= 0);
-    if (judge->plan->policy->records_uses)
-        logbook_record(judge->logbook,
-                       only_looks       ? USED_LOOK
-                       : is_write(want) ? USED_WRITE
-                                        : USED_READ,
-                       path, "");
-    return want == WANT_EXECUTE && find_interpreter(fd, interpreter) ? SCRIPT : NO_DENIAL;
+    enum report_kind use = is_write(want) ? USED_WRITE : USED_READ;
+    if (checker->records_uses)
+        report_send((struct report_header){only_looks ? USED_LOOK : use}, path, "");
+    return want == WANT_EXECUTE && find_interpreter(fd, path, interpreter) ? SCRIPT : NO_DENIAL;
 }
 
-bool judge_path(const struct judge *judge, const char *path, enum want want, bool follows)
+bool check_path(const struct path_checker *checker, const char *path, enum want want, bool follows)
 {
     char interpreter[256];
     char unused[256];
 
     if (text_starts_with(path, "/proc/"))
         return false;
-    enum verdict verdict = judge_one(judge, path, want, follows, interpreter);
+    enum verdict verdict = check_one(checker, path, want, follows, interpreter);
     if (verdict == SCRIPT)
-        verdict = judge_one(judge, interpreter, WANT_READ, true, unused);
+        verdict = check_one(checker, interpreter, WANT_READ, true, unused);
     return verdict == DENIAL;
 }

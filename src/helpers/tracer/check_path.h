@@ -4,16 +4,17 @@
  */
 #pragma once
 
+#include "base/host.h"
 #include "helpers/tracer/calls.h"
-#include "plan/plan.h"
-#include "runtime/access_log.h"
 
-struct judge {
-    const struct plan *plan;
-    struct host host;
-    int root; /* the sandbox's */
-    struct logbook *logbook;
+struct path_checker {
+    struct host host; /* first, so that its functions can find the rest */
+    int host_root;
+    bool records_uses;
 };
 
-/* `path` is absolute. Returns whether a denial was recorded. */
-bool judge_path(const struct judge *judge, const char *path, enum want want, bool follows);
+/* While this process's root is still the host's. Sets errno. */
+int path_checker_open(struct path_checker *checker, bool records_uses) MUST_CHECK;
+
+/* `path` is absolute, in this process's root. Returns whether a denial was reported. */
+bool check_path(const struct path_checker *checker, const char *path, enum want want, bool follows);

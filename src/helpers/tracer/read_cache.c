@@ -1,35 +1,41 @@
 #include "helpers/tracer/read_cache.h"
 
+#include "base/path.h"
 #include "base/text.h"
 
 #include <string.h>
 
 static size_t find_slot(const char *path, const struct request *request)
 {
-    return (text_hash(path) + 2 * (size_t)request->want + request->follows) % ROUTINE_SLOTS;
+    return (text_hash(path) + 2 * (size_t)request->want + request->follows) % READ_CACHE_SLOTS;
 }
 
-bool routine_has(const struct routine *routine, const char *path, const struct request *request)
+bool read_cache_has(const struct read_cache *cache, const char *path, const struct request *request)
 {
-    const struct habit *habit = &routine->slots[find_slot(path, request)];
+    const struct cached_read *cached_read = &cache->slots[find_slot(path, request)];
 
-    return habit->want == request->want && habit->follows == request->follows &&
-           strcmp(habit->path, path) == 0;
+    return cached_read->want == request->want && cached_read->follows == request->follows &&
+           strcmp(cached_read->path, path) == 0;
 }
 
-void routine_offer(struct routine *routine, const struct plan *plan, const char *path,
-                   const struct request *request)
+static bool is_fixed(const struct tracer_config *config, const char *path)
 {
-    struct habit *habit = &routine->slots[find_slot(path, request)];
+    for (size_t i = config->mount_count; i-- > 0;)
+        if (path_within(path, config->mounts[i].path))
+            return config->mounts[i].is_fixed;
+    return false;
+}
+
+void read_cache_offer(struct read_cache *cache, const struct tracer_config *config,
+                      const char *path, const struct request *request)
+{
+    struct cached_read *cached_read = &cache->slots[find_slot(path, request)];
     size_t size = strlen(path) + 1;
 
     /* With these, a path could lie on another mount than its beginning says. */
-    if (size > sizeof(habit->path) || strstr(path, "/.") || strstr(path, "//") ||
-        (request->want != WANT_LOOK && request->want != WANT_READ))
+    if (size > sizeof(cached_read->path) || strstr(path, "/.") || strstr(path, "//") ||
+        (request->want != WANT_LOOK && request->want != WANT_READ) || !is_fixed(config, path))
         return;
-    const struct entry *mount = plan_find_mount(plan, path);
-    if (!mount || mount->kind != ENTRY_BIND || mount->writable)
-        return;
-    *habit = (struct habit){.want = request->want, .follows = request->follows};
-    memcpy(habit->path, path, size);
+    *cached_read = (struct cached_read){.want = request->want, .follows = request->follows};
+    memcpy(cached_read->path, path, size);
 }

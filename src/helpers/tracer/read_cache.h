@@ -5,21 +5,22 @@
 #pragma once
 
 #include "helpers/tracer/calls.h"
-#include "plan/plan.h"
+#include "helpers/tracer/tracer.h"
 
-#define ROUTINE_SLOTS 2048
+#define READ_CACHE_SLOTS 2048
 
 /* Starts zeroed. A path that is too long is not kept, and a newer one may push out an older. */
-struct routine {
-    struct habit {
+struct read_cache {
+    struct cached_read {
         char path[120];
         enum want want;
         bool follows;
-    } slots[ROUTINE_SLOTS];
+    } slots[READ_CACHE_SLOTS];
 };
 
-bool routine_has(const struct routine *routine, const char *path, const struct request *request);
+bool read_cache_has(const struct read_cache *cache, const char *path,
+                    const struct request *request);
 
 /* For a request that was no denial. Keeps it if it qualifies. */
-void routine_offer(struct routine *routine, const struct plan *plan, const char *path,
-                   const struct request *request);
+void read_cache_offer(struct read_cache *cache, const struct tracer_config *config,
+                      const char *path, const struct request *request);

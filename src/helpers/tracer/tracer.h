@@ -1,8 +1,25 @@
-/* The tracer's life. */
+/*
+ * The tracer hears a job's calls before the kernel does, and reports those that the sandbox is
+ * about to refuse. Its one socket leads to the job's process, which sends its filter's listener
+ * and, once it is confined, a pidfd.
+ */
 #pragma once
 
-#include "runtime/access_log.h"
-#include "sandbox/namespace/backend.h"
+#include "base/bpf.h"
+#include "base/message.h"
 
-/* Confines this process, takes the listener from `socket`, and answers until it is killed. */
-_Noreturn void listen_main(const struct launch *launch, int socket, struct logbook *logbook);
+struct traced_mount {
+    const char *path;
+    bool is_fixed; /* it is a read-only bind, so the command can change nothing in it */
+};
+
+struct tracer_config {
+    const struct bpf_program *filter; /* the command's */
+    bool records_uses;
+    struct traced_mount *mounts; /* parents first */
+    size_t mount_count;
+};
+
+void tracer_config_pack(struct bundle *bundle, const struct tracer_config *config);
+
+_Noreturn void tracer_main(void);

@@ -16,7 +16,7 @@ struct part {
     unsigned controllers;
     struct placement placement;
     struct directory directory;
-    int door;
+    int join_file;
 };
 
 struct cgroup {
@@ -30,7 +30,7 @@ static int assign_to_part(struct cgroup *cgroup, enum controller controller, str
     struct part *fresh = &cgroup->parts[cgroup->count];
     struct part *part = cgroup->parts;
 
-    *fresh = (struct part){.placement = PLACEMENT_NONE, .directory.fd = -1, .door = -1};
+    *fresh = (struct part){.placement = PLACEMENT_NONE, .directory.fd = -1, .join_file = -1};
     if (hierarchy_find(&fresh->hierarchy, controller, err) < 0)
         return -1;
     while (part->hierarchy.id != fresh->hierarchy.id)
@@ -53,8 +53,8 @@ static int make_part(struct part *part, const struct cgroup_limits *limits, stru
     if (settings_apply(made, is_v2, part->controllers, limits, err) < 0)
         return -1;
     /* Moving one thread, as `tasks` does, can spare the kernel a lock that waits for every CPU. */
-    part->door = openat(made, is_v2 ? "cgroup.procs" : "tasks", O_WRONLY | O_CLOEXEC);
-    if (part->door < 0)
+    part->join_file = openat(made, is_v2 ? "cgroup.procs" : "tasks", O_WRONLY | O_CLOEXEC);
+    if (part->join_file < 0)
         return fail_errno(err, E_LIMIT_UNENFORCEABLE, "cannot open the new cgroup");
     if (part->controllers & CONTROLLER_BIT(CONTROLLER_MEMORY))
         return oom_watch_start(oom, made, part->placement.parent, is_v2, err);
@@ -95,10 +95,10 @@ struct cgroup *cgroup_create(const struct cgroup_limits *limits, struct error *e
     return NULL;
 }
 
-void cgroup_get_join_files(const struct cgroup *cgroup, int doors[CGROUP_MAX_FILES])
+void cgroup_get_join_files(const struct cgroup *cgroup, int files[CGROUP_MAX_FILES])
 {
     for (size_t i = 0; i < CGROUP_MAX_FILES; i++)
-        doors[i] = i < cgroup->count ? cgroup->parts[i].door : -1;
+        files[i] = i < cgroup->count ? cgroup->parts[i].join_file : -1;
 }
 
 struct pollfd cgroup_want(const struct cgroup *cgroup)
@@ -116,7 +116,7 @@ void cgroup_keep_only_place(struct cgroup *cgroup)
     oom_watch_stop(&cgroup->oom);
     for (size_t i = 0; i < cgroup->count; i++) {
         struct part *part = &cgroup->parts[i];
-        fd_close(&part->door);
+        fd_close(&part->join_file);
         directory_remove(&part->directory, part->placement.parent);
     }
 }

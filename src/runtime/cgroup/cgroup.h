@@ -1,18 +1,10 @@
 /* The cgroup that holds the command and all that it starts, for the limits that need one. */
 #pragma once
 
-#include "policy/policy.h"
+#include "base/error.h"
+#include "base/resource_limits.h"
 
 #include <poll.h>
-
-#define CGROUP_MAX_FILES 3
-
-/* Zero means no limit. */
-struct cgroup_limits {
-    uint64_t memory; /* bytes, swap included */
-    uint64_t pids;   /* processes and threads */
-    uint64_t millicpus;
-};
 
 struct cgroup;
 
@@ -22,8 +14,8 @@ struct cgroup;
  */
 struct cgroup *cgroup_create(const struct cgroup_limits *limits, struct error *err) MUST_CHECK;
 
-/* A single-threaded process joins by writing "0" to each door that is not -1. They stay ours. */
-void cgroup_get_join_files(const struct cgroup *cgroup, int doors[CGROUP_MAX_FILES]);
+/* A single-threaded process joins by writing "0" to each file that is not -1. They stay ours. */
+void cgroup_get_join_files(const struct cgroup *cgroup, int files[CGROUP_MAX_FILES]);
 
 /* What to poll for news of a memory kill; its fd is -1 if there is no memory limit. */
 struct pollfd cgroup_want(const struct cgroup *cgroup);

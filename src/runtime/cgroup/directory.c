@@ -1,12 +1,12 @@
 #include "runtime/cgroup/directory.h"
 
 #include "base/io.h"
+#include "base/loop.h"
 #include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/random.h>
@@ -71,7 +71,7 @@ void directory_remove(struct directory *directory, int parent)
     for (int waited = 0; directory->fd >= 0 && waited < REMOVE_PATIENCE_MS; waited++) {
         if (unlinkat(parent, directory->name.text, AT_REMOVEDIR) == 0 || errno != EBUSY)
             break;
-        poll(NULL, 0, 1);
+        fd_wait(-1, 0, 1);
     }
     fd_close(&directory->fd);
 }

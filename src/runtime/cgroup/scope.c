@@ -3,6 +3,7 @@
 #include "runtime/cgroup/scope.h"
 
 #include "base/io.h"
+#include "base/loop.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "runtime/cgroup/dbus.h"
@@ -11,7 +12,6 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -29,7 +29,7 @@ static int receive(const struct link *link, char *data, size_t size)
     while (size > 0) {
         double left = link->deadline - clock_ms();
         errno = ETIMEDOUT;
-        if (left <= 0 || poll(&(struct pollfd){link->socket, POLLIN, 0}, 1, (int)left + 1) <= 0)
+        if (left <= 0 || fd_wait(link->socket, POLLIN, (int)left + 1) <= 0)
             return -1;
         errno = ECONNRESET;
         ssize_t done = read(link->socket, data, size);

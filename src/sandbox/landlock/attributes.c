@@ -22,8 +22,8 @@
 #define NONE (-1)
 
 struct change {
-    const struct desk *desk;
-    const struct notice *notice;
+    const struct mediator *mediator;
+    const struct notification *notification;
     const unsigned long long *values; /* the arguments after those that name the file */
     int fd;                           /* an O_PATH descriptor of the file */
     char name[32];                    /* a path that leads to just that */
@@ -49,7 +49,7 @@ static int set_times(const struct change *change, size_t words, long unit)
 
     if (!change->values[0])
         return utimensat(change->fd, "", NULL, AT_EMPTY_PATH);
-    if (notify_read(change->notice, change->values[0], given, 2 * words * sizeof(long)) < 0)
+    if (notify_read(change->notification, change->values[0], given, 2 * words * sizeof(long)) < 0)
         return -1;
     for (size_t i = 0; i < 2; i++) {
         long fraction = words == 2 ? given[2 * i + 1] : 0;
@@ -86,8 +86,8 @@ static int set_xattr(const struct change *change)
 
     errno = E2BIG;
     if (size > sizeof(value) ||
-        notify_read_string(change->notice, change->values[0], name, sizeof(name)) < 0 ||
-        notify_read(change->notice, change->values[1], value, size) < 0)
+        notify_read_string(change->notification, change->values[0], name, sizeof(name)) < 0 ||
+        notify_read(change->notification, change->values[1], value, size) < 0)
         return -1;
     return setxattr(change->name, name, value, size, (int)change->values[3]);
 }
@@ -96,7 +96,7 @@ static int remove_xattr(const struct change *change)
 {
     char name[XATTR_NAME_MAX + 1];
 
-    if (notify_read_string(change->notice, change->values[0], name, sizeof(name)) < 0)
+    if (notify_read_string(change->notification, change->values[0], name, sizeof(name)) < 0)
         return -1;
     return removexattr(change->name, name);
 }
@@ -104,7 +104,7 @@ static int remove_xattr(const struct change *change)
 /* Not truncate(), which would wait for whoever holds a lease on the file. */
 static int change_length(const struct change *change)
 {
-    uint64_t limit = change->desk->launch->plan->policy->limits.file_size;
+    uint64_t limit = change->mediator->spec->plan->settings.limits.file_size;
     off_t length = (off_t)change->values[0];
     struct stat status;
 
@@ -154,9 +154,9 @@ static const struct form {
     /* clang-format on */
 };
 
-static int open_callers(const struct notice *notice, int fd)
+static int open_callers(const struct notification *notification, int fd)
 {
-    int own = open(notify_descriptor_path(notice, fd).text, O_PATH | O_CLOEXEC);
+    int own = open(notify_descriptor_path(notification, fd).text, O_PATH | O_CLOEXEC);
 
     if (own < 0 && errno == ENOENT)
         errno = EBADF;
@@ -191,9 +191,9 @@ static int take_descriptor_prefix(const char **path, bool stops_at_link)
 /* No magic link is followed, so the file is in this mount namespace, and its path means what it
  * says.
  */
-static int open_file(const struct notice *notice, const struct form *form)
+static int open_file(const struct notification *notification, const struct form *form)
 {
-    const unsigned long long *args = notice->call.data.args;
+    const unsigned long long *args = notification->call.data.args;
     int flags = form->flags == NONE ? 0 : (int)args[form->flags];
     int dir = form->fd == NONE ? AT_FDCWD : (int)args[form->fd];
     char text[PATH_MAX];
@@ -201,17 +201,19 @@ static int open_file(const struct notice *notice, const struct form *form)
 
     errno = EBADF;
     if (form->path == NONE || (!args[form->path] && form->make != change_mode && form->fd == 0))
-        return dir < 0 ? -1 : open_callers(notice, dir);
+        return dir < 0 ? -1 : open_callers(notification, dir);
     errno = EINVAL;
     if ((flags & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH)) ||
-        notify_read_string(notice, args[form->path], text, sizeof(text)) < 0)
+        notify_read_string(notification, args[form->path], text, sizeof(text)) < 0)
         return -1;
     errno = ENOENT;
     if (!text[0] && !(flags & AT_EMPTY_PATH))
         return -1;
     bool stops = form->stops_at_link || (flags & AT_SYMLINK_NOFOLLOW);
     int named = take_descriptor_prefix(&path, stops);
-    OWNED_FD int base = open_callers(notice, named >= 0 ? named : path[0] == '/' ? AT_FDCWD : dir);
+    OWNED_FD int base = open_callers(notification, named >= 0       ? named
+                                                   : path[0] == '/' ? AT_FDCWD
+                                                                    : dir);
     if (base < 0 || !path[0])
         return fd_take(&base);
     return open_resolved(base, path, O_PATH | (stops ? O_NOFOLLOW : 0), RESOLVE_NO_MAGICLINKS);
@@ -231,33 +233,34 @@ static bool may_change(const struct plan *plan, const struct change *change)
     if (status.st_nlink == 0 && text_starts_with(path, "/memfd:"))
         return true;
     const struct entry *own =
-        path_within(path, plan->private_directory) ? plan_find_mount(plan, path) : NULL;
+        path_within(path, plan->abilities.private_directory) ? plan_find_mount(plan, path) : NULL;
     return (own && own->kind == ENTRY_TMPFS) || path_set_find(&plan->watch.writable, path);
 }
 
-static int make_change(const struct desk *desk, const struct notice *notice,
+static int make_change(const struct mediator *mediator, const struct notification *notification,
                        const struct form *form)
 {
-    OWNED_FD int fd = open_file(notice, form);
+    OWNED_FD int fd = open_file(notification, form);
     int last_named = form->path == NONE ? form->fd : form->path;
-    struct change change = {desk, notice, notice->call.data.args + last_named + 1, fd, ""};
+    struct change change = {mediator, notification, notification->call.data.args + last_named + 1,
+                            fd, ""};
 
     if (fd < 0)
         return -1;
     text_append(change.name, sizeof(change.name), "/proc/self/fd/%d", fd);
-    if (!may_change(desk->launch->plan, &change) || !notify_is_pending(notice)) {
+    if (!may_change(mediator->spec->plan, &change) || !notify_is_pending(notification)) {
         errno = EPERM;
         return -1;
     }
     return form->make(&change);
 }
 
-bool desk_change_attribute(const struct desk *desk, const struct notice *notice)
+bool mediate_attribute(const struct mediator *mediator, const struct notification *notification)
 {
     for (const struct form *form = FORMS; form < FORMS + COUNT_OF(FORMS); form++) {
-        if (form->call != notice->call.data.nr)
+        if (form->call != notification->call.data.nr)
             continue;
-        notify_answer(notice, make_change(desk, notice, form) < 0 ? errno : 0);
+        notify_answer(notification, make_change(mediator, notification, form) < 0 ? errno : 0);
         return true;
     }
     return false;

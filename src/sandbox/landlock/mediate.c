@@ -10,80 +10,82 @@
 
 #define IOPRIO_WHO_PROCESS 1
 
-static bool is_own_thread(const struct notice *notice, pid_t target)
+static bool is_own_thread(const struct notification *notification, pid_t target)
 {
     char path[64] = "";
 
-    text_append(path, sizeof(path), "/proc/%u/task/%d", notice->call.pid, target);
+    text_append(path, sizeof(path), "/proc/%u/task/%d", notification->call.pid, target);
     return target == 0 || access(path, F_OK) == 0;
 }
 
 /* Only before Landlock ABI 6, where the command is one process, and alone in its group. */
-static bool signals_itself(const struct desk *desk, const struct notice *notice, pid_t target)
+static bool signals_itself(const struct mediator *mediator, const struct notification *notification,
+                           pid_t target)
 {
-    int call = notice->call.data.nr;
+    int call = notification->call.data.nr;
 
-    return target == desk->command || (call == SYS_tkill && target == (pid_t)notice->call.pid) ||
-           (call == SYS_kill && (target == 0 || target == -desk->command));
+    return target == mediator->command ||
+           (call == SYS_tkill && target == (pid_t)notification->call.pid) ||
+           (call == SYS_kill && (target == 0 || target == -mediator->command));
 }
 
 /* A limit can kill, so prlimit gets only a number that cannot become a stranger's meanwhile. */
-static bool stays_inside(const struct desk *desk, const struct notice *notice)
+static bool stays_inside(const struct mediator *mediator, const struct notification *notification)
 {
-    int first = (int)notice->call.data.args[0];
-    int second = (int)notice->call.data.args[1];
+    int first = (int)notification->call.data.args[0];
+    int second = (int)notification->call.data.args[1];
 
-    switch (notice->call.data.nr) {
+    switch (notification->call.data.nr) {
     case SYS_setsid:
         return true;
     case SYS_setpgid:
         return second != getpgrp();
     case SYS_ptrace:
-        return tree_descends_from(second, (pid_t)notice->call.pid);
+        return tree_descends_from(second, (pid_t)notification->call.pid);
     case SYS_prlimit64:
-        return first == 0 || first == (pid_t)notice->call.pid;
+        return first == 0 || first == (pid_t)notification->call.pid;
     case SYS_sched_setaffinity:
     case SYS_sched_setattr:
     case SYS_sched_setparam:
     case SYS_sched_setscheduler:
-        return is_own_thread(notice, first);
+        return is_own_thread(notification, first);
     case SYS_setpriority:
-        return first == PRIO_PROCESS && is_own_thread(notice, second);
+        return first == PRIO_PROCESS && is_own_thread(notification, second);
     case SYS_ioprio_set:
-        return first == IOPRIO_WHO_PROCESS && is_own_thread(notice, second);
+        return first == IOPRIO_WHO_PROCESS && is_own_thread(notification, second);
     case SYS_kill:
     case SYS_rt_sigqueueinfo:
     case SYS_rt_tgsigqueueinfo:
     case SYS_tgkill:
     case SYS_tkill:
-        return signals_itself(desk, notice, first);
+        return signals_itself(mediator, notification, first);
     default:
         return false;
     }
 }
 
-static void answer(const struct desk *desk, const struct notice *notice)
+static void answer(const struct mediator *mediator, const struct notification *notification)
 {
-    int call = notice->call.data.nr;
+    int call = notification->call.data.nr;
 
     if (call == SYS_socket)
-        desk_make_socket(desk, notice);
+        mediate_socket(mediator, notification);
     else if (call == SYS_connect)
-        desk_connect(desk, notice);
+        mediate_connect(mediator, notification);
     else if (call == SYS_socketpair)
-        desk_make_pair(notice);
-    else if (stays_inside(desk, notice))
-        notify_let_through(notice);
-    else if (!desk_change_attribute(desk, notice))
-        notify_answer(notice, EPERM);
+        mediate_socket_pair(notification);
+    else if (stays_inside(mediator, notification))
+        notify_let_through(notification);
+    else if (!mediate_attribute(mediator, notification))
+        notify_answer(notification, EPERM);
 }
 
-int desk_serve(const struct desk *desk, int listener)
+int mediate_call(const struct mediator *mediator, int listener)
 {
-    struct notice notice;
+    struct notification notification;
 
-    if (notify_receive(listener, &notice) < 0)
+    if (notify_receive(listener, &notification) < 0)
         return errno == ENOENT || errno == EINTR ? 0 : -1;
-    answer(desk, &notice);
+    answer(mediator, &notification);
     return 0;
 }

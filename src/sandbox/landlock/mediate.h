@@ -6,20 +6,20 @@
 #pragma once
 
 #include "base/seccomp_notify.h"
-#include "sandbox/namespace/backend.h"
+#include "sandbox/spec.h"
 
-struct desk {
-    const struct launch *launch;
+struct mediator {
+    const struct sandbox_spec *spec;
     pid_t command;
 };
 
 /* Answers one call. Fails if the listener is of no more use. */
-int desk_serve(const struct desk *desk, int listener) MUST_CHECK;
+int mediate_call(const struct mediator *mediator, int listener) MUST_CHECK;
 
 /* attributes.c: returns false, without answering, for a call that is not one of its own. */
-bool desk_change_attribute(const struct desk *desk, const struct notice *notice);
+bool mediate_attribute(const struct mediator *mediator, const struct notification *notification);
 
 /* sockets.c */
-void desk_make_socket(const struct desk *desk, const struct notice *notice);
-void desk_connect(const struct desk *desk, const struct notice *notice);
-void desk_make_pair(const struct notice *notice);
+void mediate_socket(const struct mediator *mediator, const struct notification *notification);
+void mediate_connect(const struct mediator *mediator, const struct notification *notification);
+void mediate_socket_pair(const struct notification *notification);

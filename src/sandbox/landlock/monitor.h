@@ -1,25 +1,21 @@
 /*
- * The Landlock backend. Two processes make the sandbox:
+ * The processes of a Landlock sandbox:
  *
- *   monitor  (monitor.c) stands where init would. It makes and removes the private directory, makes
- *           the calls that Landlock cannot judge (desk.c), and ends the tree (tree.c).
- *   ward    its child (ward.c). Confines itself, checks the result and becomes the command.
+ *   monitor  (monitor.c) is its init. It makes and removes the private directory, makes the calls
+ *            that Landlock cannot check (mediate.c), and ends the tree (process_tree.c).
+ *   job      its child (job.c). Confines itself, checks the result and becomes the command.
+ *
+ * Each sends the other one MESSAGE_STEP: the monitor with a ruleset, and the job's process with its
+ * filter's listener.
  */
 #pragma once
 
-#include "sandbox/namespace/backend.h"
+#include "sandbox/linux/job_process.h"
 
-/* Fills in what planning for this backend needs to know. */
-int monitor_describe_host(struct host *host, struct arena *arena, struct error *err) MUST_CHECK;
+_Noreturn void monitor_main(const struct sandbox_spec *spec, int channel);
 
-/* As launch_start. */
-int monitor_start(const struct launch *launch, struct sandbox *sandbox,
-                  struct error *err) MUST_CHECK;
+/* Confines this process and executes the command. */
+_Noreturn void landlock_job_main(struct job_process *job);
 
-/* For a monitor that does not obey. */
-void monitor_force_end(const struct sandbox *sandbox);
-
-/* In the supervisor, once it has reaped a monitor that did not end well: does that one's last work.
- */
-int monitor_take_over(const struct launch *launch, const struct sandbox *sandbox, pid_t broker,
-                      struct error *err) MUST_CHECK;
+/* self_check.c: tries what must fail, on the sandbox's own things. */
+int landlock_self_check(const struct plan *plan, struct error *err) MUST_CHECK;

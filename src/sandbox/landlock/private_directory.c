@@ -14,19 +14,20 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-int private_choose(struct host *host, struct arena *arena, struct error *err)
+const char *private_choose(const struct host *host, struct arena *arena, struct error *err)
 {
     const char *named = host->is_other_user ? NULL : host_variable(host, "TMPDIR");
+    const char *path = NULL;
     char parent[PATH_MAX];
     uint64_t random;
 
     if ((!named || named[0] != '/' || !realpath(named, parent)) && !realpath("/tmp", parent))
-        return fail_setup(err, "cannot find a directory for temporary files; set TMPDIR");
-    if (getrandom(&random, sizeof(random), 0) != sizeof(random))
-        return fail_setup(err, "cannot name a private directory");
-    host->private_directory =
-        arena_format(arena, "%s/pinfold-%016" PRIx64, parent[1] ? parent : "", random);
-    return host->private_directory ? 0 : fail_memory(err);
+        (void)fail_setup(err, "cannot find a directory for temporary files; set TMPDIR");
+    else if (getrandom(&random, sizeof(random), 0) != sizeof(random) ||
+             !(path =
+                   arena_format(arena, "%s/pinfold-%016" PRIx64, parent[1] ? parent : "", random)))
+        (void)fail_setup(err, "cannot name a private directory");
+    return path;
 }
 
 static int open_parent(const char *path)
@@ -64,7 +65,7 @@ static int make_entry(int top, const char *name, const struct entry *entry)
 
 static int make_all(const struct plan *plan, bool *exists)
 {
-    const char *path = plan->private_directory;
+    const char *path = plan->abilities.private_directory;
     OWNED_FD int parent = open_parent(path);
 
     if (parent < 0 || mkdirat(parent, path_name(path), 0700) < 0)
@@ -74,8 +75,8 @@ static int make_all(const struct plan *plan, bool *exists)
         openat(parent, path_name(path), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     for (size_t i = 0; top >= 0 && i < plan->entry_count; i++) {
         const struct entry *entry = &plan->entries[i];
-        if (path_within(entry->path, path) &&
-            make_entry(top, path_below(entry->path, path), entry) < 0)
+        if (path_within(entry->target, path) &&
+            make_entry(top, path_below(entry->target, path), entry) < 0)
             return -1;
     }
     return top < 0 ? -1 : 0;
@@ -90,13 +91,13 @@ int private_make(const struct plan *plan, bool *exists, struct error *err)
     if (outcome == 0)
         return 0;
     error_set_errno(err, E_SETUP_FAILED, "cannot make the private directory %s",
-                    plan->private_directory);
+                    plan->abilities.private_directory);
     return fail_hint(err, "set TMPDIR to a directory that can be written");
 }
 
 int private_remove(const struct plan *plan, struct error *err)
 {
-    const char *path = plan->private_directory;
+    const char *path = plan->abilities.private_directory;
     OWNED_FD int parent = open_parent(path);
 
     if ((parent >= 0 && remove_tree(parent, path_name(path)) == 0) || errno == ENOENT)

@@ -4,7 +4,8 @@
 #include "plan/plan.h"
 
 /* Picks a name that nobody can guess, under $TMPDIR or /tmp. */
-int private_choose(struct host *host, struct arena *arena, struct error *err) MUST_CHECK;
+const char *private_choose(const struct host *host, struct arena *arena,
+                           struct error *err) MUST_CHECK;
 
 /* Sets `*exists` as soon as there is something to remove. */
 int private_make(const struct plan *plan, bool *exists, struct error *err) MUST_CHECK;

@@ -1,9 +1,9 @@
 #include "sandbox/landlock/process_tree.h"
 
 #include "base/io.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "sandbox/namespace/proc.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -41,7 +41,7 @@ static int visit_children(int dir, const char *path, child_visitor *visit, void 
 /* The numbers in a /proc of another PID namespace would be strangers'. */
 bool tree_can_list(void)
 {
-    return proc_has_own_numbers() && access(OWN_CHILDREN, R_OK) == 0;
+    return process_ids_match_proc() && access(OWN_CHILDREN, R_OK) == 0;
 }
 
 static void count_child(pid_t child, void *count)
@@ -81,47 +81,47 @@ bool tree_descends_from(pid_t thread, pid_t elder)
     return false;
 }
 
-struct census {
+struct descendants {
     pid_t found[MAX_SIGNALLED];
     size_t count;
     int threads; /* the task directory of the process at hand */
 };
 
-static void enlist(pid_t child, void *context)
+static void add_descendant(pid_t child, void *context)
 {
-    struct census *census = context;
+    struct descendants *descendants = context;
 
-    if (census->count < MAX_SIGNALLED)
-        census->found[census->count++] = child;
+    if (descendants->count < MAX_SIGNALLED)
+        descendants->found[descendants->count++] = child;
 }
 
-static int enlist_for_thread(void *context, const char *name, mode_t type)
+static int add_children_of_thread(void *context, const char *name, mode_t type)
 {
-    struct census *census = context;
+    struct descendants *descendants = context;
     char path[64] = "";
 
     (void)type;
     text_append(path, sizeof(path), "%s/children", name);
-    visit_children(census->threads, path, enlist, census);
+    visit_children(descendants->threads, path, add_descendant, descendants);
     return 0;
 }
 
 /* A number may be a stranger's by the time it is used, but the monitor's scope stops the signal. */
 void tree_signal(int number)
 {
-    static struct census census;
+    static struct descendants descendants;
 
-    census.count = 0;
-    visit_children(AT_FDCWD, OWN_CHILDREN, enlist, &census);
-    for (size_t i = 0; i < census.count; i++) {
+    descendants.count = 0;
+    visit_children(AT_FDCWD, OWN_CHILDREN, add_descendant, &descendants);
+    for (size_t i = 0; i < descendants.count; i++) {
         char path[32] = "";
-        text_append(path, sizeof(path), "/proc/%d/task", census.found[i]);
-        OWNED_FD int threads = census.threads = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        text_append(path, sizeof(path), "/proc/%d/task", descendants.found[i]);
+        OWNED_FD int threads = descendants.threads = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         if (threads >= 0)
-            (void)!visit_directory(threads, enlist_for_thread, &census);
+            (void)!visit_directory(threads, add_children_of_thread, &descendants);
     }
-    for (size_t i = 0; i < census.count; i++)
-        kill(census.found[i], number);
+    for (size_t i = 0; i < descendants.count; i++)
+        kill(descendants.found[i], number);
 }
 
 struct sweep {

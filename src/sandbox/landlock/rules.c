@@ -1,9 +1,10 @@
 #include "sandbox/landlock/rules.h"
 
-#include "sandbox/namespace/mounts.h"
+#include "sandbox/linux/mounts.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #define ON_FILES (LANDLOCK_ACCESS_FS_EXECUTE | ACCESS_READ | ACCESS_WRITE | ACCESS_TRUNCATE)
@@ -13,7 +14,7 @@
 
 static int allow_host(const struct ruleset *ruleset, const struct entry *entry, struct error *err)
 {
-    OWNED_FD int fd = mount_open_checked(AT_FDCWD, entry->path, entry->path, &entry->node, err);
+    OWNED_FD int fd = mount_open_checked(AT_FDCWD, entry->source, entry->source, &entry->node, err);
     uint64_t access = entry->writable ? TO_WRITE : TO_READ;
 
     if (fd < 0)
@@ -22,8 +23,9 @@ static int allow_host(const struct ruleset *ruleset, const struct entry *entry, 
         access = LANDLOCK_ACCESS_FS_READ_DIR;
     if (!S_ISDIR(entry->node.mode))
         access &= ON_FILES;
-    return ruleset_allow(ruleset, fd, access) < 0 ? fail_setup(err, "cannot grant %s", entry->path)
-                                                  : 0;
+    return ruleset_allow(ruleset, fd, access) < 0
+               ? fail_setup(err, "cannot grant %s", entry->target)
+               : 0;
 }
 
 static int allow_own(const struct ruleset *ruleset, const char *path, uint64_t access,
@@ -38,41 +40,42 @@ static int allow_own(const struct ruleset *ruleset, const char *path, uint64_t a
 
 static int allow_entry(const struct ruleset *ruleset, const struct entry *entry, struct error *err)
 {
+    if (strcmp(entry->source, entry->target) != 0)
+        return fail(err, E_POLICY_UNENFORCEABLE, "the Landlock backend cannot show %s at %s",
+                    entry->source, entry->target);
     switch (entry->kind) {
     case ENTRY_BIND:
     case ENTRY_DEVICE:
     case ENTRY_LISTING:
         return allow_host(ruleset, entry, err);
     case ENTRY_TMPFS:
-        return allow_own(ruleset, entry->path, TO_WRITE, err);
+        return allow_own(ruleset, entry->target, TO_WRITE, err);
     case ENTRY_PROC:
-        return allow_own(ruleset, entry->path, TO_READ, err);
+        return allow_own(ruleset, entry->target, TO_READ, err);
     case ENTRY_FILE:
-        return allow_own(ruleset, entry->path, ACCESS_READ, err);
+        return allow_own(ruleset, entry->target, ACCESS_READ, err);
     default:
         return 0;
     }
 }
 
-int rules_open(struct ruleset *ruleset, const struct launch *launch, struct error *err)
+int rules_make(struct ruleset *ruleset, const struct sandbox_spec *spec, struct error *err)
 {
+    const struct plan *plan = spec->plan;
     /* No port gets a rule: that would open it on every host. */
     const struct handled handled = {TO_WRITE | MAKE_DEVICES | ACCESS_RESOLVE_UNIX,
-                                    launch->plan->policy->network.unrestricted ? 0 : ACCESS_TCP,
+                                    plan->settings.network.unrestricted ? 0 : ACCESS_TCP,
                                     SCOPE_ABSTRACT_UNIX | SCOPE_SIGNAL};
 
-    if (ruleset_open(ruleset, handled, launch->landlock_abi) < 0)
+    if (ruleset_open(ruleset, handled, spec->landlock_abi) < 0)
         return fail_setup(err, "cannot make a Landlock ruleset");
-    return 0;
-}
-
-int rules_fill(const struct ruleset *ruleset, const struct plan *plan, struct error *err)
-{
+    /* Before Landlock sees truncation, the filter and the monitor do. */
+    ruleset->controls |= CONTROL(FILESYSTEM) | CONTROL(DESCRIPTOR_REOPEN);
     for (size_t i = 0; i < plan->entry_count; i++)
         if (allow_entry(ruleset, &plan->entries[i], err) < 0)
             return -1;
     /* A rule holds its inode, so the wait for the disk to free it falls to a kernel worker. */
-    if (allow_own(ruleset, plan->private_directory, LANDLOCK_ACCESS_FS_READ_DIR, err) < 0)
+    if (allow_own(ruleset, plan->abilities.private_directory, LANDLOCK_ACCESS_FS_READ_DIR, err) < 0)
         return -1;
     return ruleset_allow_passed(ruleset, plan) < 0 ? fail_setup(err, "cannot grant the descriptors")
                                                    : 0;

@@ -1,11 +1,9 @@
-/* The plan as a Landlock ruleset. The monitor fills it in while the ward loads its filter. */
+/* The plan as a Landlock ruleset. */
 #pragma once
 
 #include "sandbox/linux/ruleset.h"
-#include "sandbox/namespace/backend.h"
-
-int rules_open(struct ruleset *ruleset, const struct launch *launch, struct error *err) MUST_CHECK;
+#include "sandbox/spec.h"
 
 /* Needs the private directory, and the command's descriptors. */
-int rules_fill(const struct ruleset *ruleset, const struct plan *plan,
+int rules_make(struct ruleset *ruleset, const struct sandbox_spec *spec,
                struct error *err) MUST_CHECK;

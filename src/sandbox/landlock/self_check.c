@@ -1,4 +1,4 @@
-#include "sandbox/landlock/self_check.h"
+#include "sandbox/landlock/monitor.h"
 
 #include "base/path_set.h"
 #include "base/text.h"
@@ -26,8 +26,8 @@ static int check_reading(const struct plan *plan, struct error *err)
     for (size_t i = 0; i < plan->entry_count; i++) {
         const struct entry *entry = &plan->entries[i];
         bool has_content = S_ISREG(entry->node.mode) || S_ISDIR(entry->node.mode);
-        if (entry->kind == ENTRY_MASK && has_content && !cannot_open(entry->path))
-            return fail_check(err, "the masked path %s is readable", entry->path);
+        if (entry->kind == ENTRY_MASK && has_content && !cannot_open(entry->target))
+            return fail_check(err, "the masked path %s is readable", entry->target);
     }
     return 0;
 }
@@ -35,7 +35,7 @@ static int check_reading(const struct plan *plan, struct error *err)
 /* The top of the private directory is the user's own, and is not granted. */
 static int check_writing(const struct plan *plan, struct error *err)
 {
-    const char *top = plan->private_directory;
+    const char *top = plan->abilities.private_directory;
     char canary[PATH_MAX] = "";
 
     if (path_set_find(&plan->watch.writable, top))
@@ -48,24 +48,23 @@ static int check_writing(const struct plan *plan, struct error *err)
     return 0;
 }
 
-static int check_reach(const struct policy *policy, struct error *err)
+static int check_reach(const struct settings *settings, struct error *err)
 {
     OWNED_FD int datagrams =
-        policy->network.unrestricted ? -1 : socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+        settings->network.unrestricted ? -1 : socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
-    if (!policy->network.unrestricted && (datagrams >= 0 || errno != EACCES))
+    if (!settings->network.unrestricted && (datagrams >= 0 || errno != EACCES))
         return fail_check(err, "the host's network can be reached");
     if (kill(getppid(), 0) == 0 || errno != EPERM)
         return fail_check(err, "the monitor can be signalled");
     return 0;
 }
 
-int check_ward(const struct launch *launch, struct error *err)
+int landlock_self_check(const struct plan *plan, struct error *err)
 {
-    const struct plan *plan = launch->plan;
 
     if (self_check_process(plan, err) < 0 || self_check_workspace(plan, err) < 0 ||
         check_reading(plan, err) < 0 || check_writing(plan, err) < 0)
         return -1;
-    return check_reach(plan->policy, err);
+    return check_reach(&plan->settings, err);
 }

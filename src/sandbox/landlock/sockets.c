@@ -4,7 +4,9 @@
  */
 #include "sandbox/landlock/mediate.h"
 
+#include "base/loop.h"
 #include "base/message.h"
+#include "sandbox/linux/ruleset.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -50,7 +52,7 @@ static int accept_own(int listener, int client)
     if (getsockname(client, (struct sockaddr *)&expected, &(socklen_t){sizeof(expected)}) < 0)
         return -1;
     for (int tries = 0; tries < 4; tries++) {
-        if (poll(&(struct pollfd){listener, POLLIN, 0}, 1, MOMENT_MS) <= 0)
+        if (fd_wait(listener, POLLIN, MOMENT_MS) <= 0)
             break;
         OWNED_FD int server = accept4(listener, (struct sockaddr *)&peer,
                                       &(socklen_t){sizeof(peer)}, SOCK_NONBLOCK | SOCK_CLOEXEC);
@@ -79,51 +81,52 @@ static int join_to_broker(int broker)
         return -1;
     /* The monitor keeps the deadline, and must not wait for a broker that is full. */
     errno = ENOBUFS;
-    if (poll(&(struct pollfd){broker, POLLOUT, 0}, 1, MOMENT_MS) <= 0 ||
-        handover_send(broker, &server, 1) < 0)
+    if (fd_wait(broker, POLLOUT, MOMENT_MS) <= 0 ||
+        message_send_fd(broker, server, MSG_DONTWAIT) < 0)
         return -1;
     return fd_take(&client);
 }
 
-void desk_make_socket(const struct desk *desk, const struct notice *notice)
+void mediate_socket(const struct mediator *mediator, const struct notification *notification)
 {
-    int type = (int)notice->call.data.args[1];
+    int type = (int)notification->call.data.args[1];
 
     if ((type & TYPE_MASK) != SOCK_STREAM) {
-        notify_answer(notice, EACCES);
+        notify_answer(notification, EACCES);
         return;
     }
-    SCOPED(close_given) int client = join_to_broker(desk->launch->broker_link);
+    SCOPED(close_given) int client = join_to_broker(mediator->spec->broker_link);
     if (client < 0 || fcntl(client, F_SETFL, type & SOCK_NONBLOCK) < 0 ||
-        notify_give(notice, client, type & SOCK_CLOEXEC, true) < 0)
-        notify_answer(notice, errno);
+        notify_give(notification, client, type & SOCK_CLOEXEC, true) < 0)
+        notify_answer(notification, errno);
 }
 
 /*
  * From ABI 9 on, Landlock judges a unix address, and refuses a TCP one that is swapped in after
  * this look. At worst the command has then cut its own connection.
  */
-void desk_connect(const struct desk *desk, const struct notice *notice)
+void mediate_connect(const struct mediator *mediator, const struct notification *notification)
 {
-    const unsigned long long *args = notice->call.data.args;
+    const unsigned long long *args = notification->call.data.args;
     struct sockaddr_in address = {0};
     size_t size = (socklen_t)args[2] < sizeof(address) ? (socklen_t)args[2] : sizeof(address);
 
-    if (notify_read(notice, args[1], &address, size) < 0)
-        notify_answer(notice, errno);
-    else if (address.sin_family == AF_UNIX && desk->launch->landlock_abi >= LANDLOCK_ABI_UNIX_PATHS)
-        notify_let_through(notice);
+    if (notify_read(notification, args[1], &address, size) < 0)
+        notify_answer(notification, errno);
+    else if (address.sin_family == AF_UNIX &&
+             mediator->spec->landlock_abi >= LANDLOCK_ABI_UNIX_PATHS)
+        notify_let_through(notification);
     else if (address.sin_family == AF_INET && address.sin_port == htons(NETWORK_PROXY_PORT) &&
              address.sin_addr.s_addr == htonl(INADDR_LOOPBACK))
-        notify_answer(notice, 0);
+        notify_answer(notification, 0);
     else
-        notify_answer(notice, EACCES);
+        notify_answer(notification, EACCES);
 }
 
 /* A pair of this type keeps the bounds of messages too, and cannot send to anybody else. */
-void desk_make_pair(const struct notice *notice)
+void mediate_socket_pair(const struct notification *notification)
 {
-    int type = (int)notice->call.data.args[1];
+    int type = (int)notification->call.data.args[1];
     int ends[2] = {-1, -1};
     int given[2];
 
@@ -131,11 +134,11 @@ void desk_make_pair(const struct notice *notice)
     bool made =
         (type & TYPE_MASK) == SOCK_DGRAM &&
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | (type & SOCK_NONBLOCK), 0, ends) == 0 &&
-        (given[0] = notify_give(notice, ends[0], type & SOCK_CLOEXEC, false)) >= 0 &&
-        (given[1] = notify_give(notice, ends[1], type & SOCK_CLOEXEC, false)) >= 0 &&
-        notify_write(notice, notice->call.data.args[3], given, sizeof(given)) == 0;
+        (given[0] = notify_give(notification, ends[0], type & SOCK_CLOEXEC, false)) >= 0 &&
+        (given[1] = notify_give(notification, ends[1], type & SOCK_CLOEXEC, false)) >= 0 &&
+        notify_write(notification, notification->call.data.args[3], given, sizeof(given)) == 0;
     int cause = made ? 0 : errno;
     close_given(&ends[0]);
     close_given(&ends[1]);
-    notify_answer(notice, cause);
+    notify_answer(notification, cause);
 }

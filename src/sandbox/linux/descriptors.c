@@ -13,14 +13,14 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-size_t passed_count(const struct policy *policy)
+size_t passed_count(const struct descriptors *kept)
 {
-    return 3 + policy->keep_fds.count;
+    return 3 + kept->count;
 }
 
-int passed_fd(const struct policy *policy, size_t index)
+int passed_fd(const struct descriptors *kept, size_t index)
 {
-    return index < 3 ? (int)index : policy->keep_fds.items[index - 3];
+    return index < 3 ? (int)index : kept->items[index - 3];
 }
 
 /* ".." from a host directory is the host's, whatever the root; so is all else below it. */
@@ -39,34 +39,30 @@ static int check(int fd, struct error *err)
     return fail_hint(err, "grant the path with --read or --write instead");
 }
 
-int descriptors_check(const struct policy *policy, struct error *err)
+int descriptors_check(const struct descriptors *kept, struct error *err)
 {
-    for (size_t i = 0; i < passed_count(policy); i++)
-        if (check(passed_fd(policy, i), err) < 0)
+    for (size_t i = 0; i < passed_count(kept); i++)
+        if (check(passed_fd(kept, i), err) < 0)
             return -1;
     return 0;
 }
 
-int descriptors_arrange(const struct launch *launch, int channel, struct error *err)
+int descriptors_close_others(const struct sandbox_spec *spec, const struct fd_list *own,
+                             struct error *err)
 {
-    const struct policy *policy = launch->plan->policy;
-    size_t count = passed_count(policy);
-    OWNED_MEMORY int *keep = calloc(count + 5 + CGROUP_MAX_FILES, sizeof(*keep));
+    const struct descriptors *kept = &spec->plan->settings.keep_fds;
+    size_t count = passed_count(kept);
+    OWNED_MEMORY int *keep = calloc(count + own->count + CGROUP_MAX_FILES + 1, sizeof(*keep));
 
     if (!keep)
         return fail_memory(err);
-    for (int fd = 0; fd < 3; fd++)
-        if (launch->streams[fd] != fd && dup2(launch->streams[fd], fd) < 0)
-            return fail_setup(err, "cannot connect descriptor %d", fd);
     for (size_t i = 0; i < count; i++)
-        keep[i] = passed_fd(policy, i);
-    keep[count++] = channel;
-    keep[count++] = launch->pty.socket;
-    keep[count++] = launch->broker_setup;
-    keep[count++] = launch->broker_link;
-    keep[count++] = launch->tracer;
+        keep[i] = passed_fd(kept, i);
+    for (size_t i = 0; i < own->count; i++)
+        keep[count++] = own->items[i];
     for (size_t i = 0; i < CGROUP_MAX_FILES; i++)
-        keep[count++] = launch->cgroup_doors[i];
+        keep[count++] = spec->cgroup_files[i];
+    keep[count++] = spec->broker_setup;
     return fd_close_others(keep, count) < 0 ? fail_setup(err, "cannot close descriptors") : 0;
 }
 
@@ -97,11 +93,11 @@ static int replace_device(int fd)
     return own < 0 || dup2(own, fd) < 0 ? -1 : 0;
 }
 
-int descriptors_replace_devices(const struct policy *policy, struct error *err)
+int descriptors_replace_devices(const struct descriptors *kept, struct error *err)
 {
-    for (size_t i = 0; i < passed_count(policy); i++)
-        if (replace_device(passed_fd(policy, i)) < 0)
-            return fail_setup(err, "cannot reopen descriptor %d", passed_fd(policy, i));
+    for (size_t i = 0; i < passed_count(kept); i++)
+        if (replace_device(passed_fd(kept, i)) < 0)
+            return fail_setup(err, "cannot reopen descriptor %d", passed_fd(kept, i));
     return 0;
 }
 
@@ -113,7 +109,7 @@ static bool is_anonymous_pipe(int fd)
 }
 
 /*
- * A descriptor leads to the host's mount, where only Landlock judges, and by the tree around the
+ * A descriptor leads to the host's mount, where only Landlock decides, and by the tree around the
  * file. Returns 1 if that gives more than the sandbox's mount does.
  */
 static int leads_past_protection(int fd, const struct plan *plan)
@@ -138,36 +134,34 @@ static int leads_past_protection(int fd, const struct plan *plan)
     return mount && !mount->writable && path_set_find(&plan->watch.writable, path);
 }
 
-int descriptors_find_protected(struct launch *launch, struct error *err)
+int descriptors_find_protected(const struct plan *plan, const int streams[3], struct error *err)
 {
-    const struct policy *policy = launch->plan->policy;
+    const struct descriptors *kept = &plan->settings.keep_fds;
+    int any = 0;
 
-    /* In a staged run, Landlock's rules are on the overlays. */
-    if (policy_is_staged(policy) || plan_uses_landlock(launch->plan))
-        return 0;
-    for (size_t i = 0; i < passed_count(policy); i++) {
-        int found =
-            leads_past_protection(i < 3 ? launch->streams[i] : passed_fd(policy, i), launch->plan);
+    /* With a stage, Landlock's rules are on the overlays. */
+    for (size_t i = 0; i < passed_count(kept) && !plan->settings.is_staged; i++) {
+        int found = leads_past_protection(i < 3 ? streams[i] : passed_fd(kept, i), plan);
         if (found < 0)
-            return fail_setup(err, "cannot look at descriptor %d", passed_fd(policy, i));
-        launch->passes_protected_file |= found;
+            return fail_setup(err, "cannot look at descriptor %d", passed_fd(kept, i));
+        any |= found;
     }
-    return 0;
+    return any;
 }
 
-bool descriptors_expose_attributes(const struct launch *launch)
+bool descriptors_expose_attributes(const struct plan *plan, const int streams[3],
+                                   const struct pty_request *pty)
 {
-    const struct policy *policy = launch->plan->policy;
+    const struct descriptors *kept = &plan->settings.keep_fds;
 
-    for (size_t i = 0; i < passed_count(policy); i++) {
-        int fd = i < 3 ? launch->streams[i] : passed_fd(policy, i);
+    for (size_t i = 0; i < passed_count(kept); i++) {
+        int fd = i < 3 ? streams[i] : passed_fd(kept, i);
         struct stat status;
-        if (i < 3 && launch->pty.replaces[i])
+        if (i < 3 && pty->replaces[i])
             continue;
         if (fstat(fd, &status) < 0)
             return true;
-        if (status.st_uid != launch->plan->identity.uid || status.st_nlink == 0 ||
-            own_device(&status))
+        if (status.st_uid != plan->identity.uid || status.st_nlink == 0 || own_device(&status))
             continue;
         if (S_ISFIFO(status.st_mode) && !is_anonymous_pipe(fd))
             return true;

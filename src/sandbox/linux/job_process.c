@@ -1,35 +1,79 @@
 #include "sandbox/linux/job_process.h"
 
-#include "policy/variables.h"
-#include "sandbox/channel.h"
-#include "sandbox/namespace/broker_sockets.h"
+#include "base/loop.h"
+#include "base/net/socket_request.h"
+#include "sandbox/linux/descriptors.h"
 
 #include <errno.h>
-#include <stdlib.h>
-#include <string.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
 #include <unistd.h>
 
-int execute_await_broker(const struct launch *launch, struct error *err)
+int job_process_begin(struct job_process *job, struct error *err)
+{
+    sigset_t none;
+
+    if (descriptors_close_others(job->spec, FD_LIST(job->channel, job->tracer, job->init), err) < 0)
+        return -1;
+    job->applied |= CONTROL(DESCRIPTORS);
+    sigemptyset(&none);
+    /* In a PID namespace, init's group has the number 1, and a signal for that goes to all. */
+    if (setpgid(0, 0) < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+        return fail_setup(err, "cannot start a process group");
+    return pty_take_foreground(&job->request.pty, err);
+}
+
+int job_process_await_broker(struct job_process *job, control_set *applied, struct error *err)
 {
     int more;
 
-    if (launch->broker_setup < 0)
+    if (job->spec->broker_setup < 0)
         return 0;
-    while ((more = plumbing_serve(launch->broker_setup)) > 0)
+    while ((more = socket_request_answer(job->spec->broker_setup)) > 0)
         continue;
     if (more < 0)
         return fail_setup(err, "the egress broker did not start");
-    close(launch->broker_setup);
-    close(launch->broker_link);
+    fd_close(&job->spec->broker_setup);
+    *applied |= CONTROL(EGRESS) | CONTROL(ADDRESS_GUARD);
+    return 0;
+}
+
+/* The kernel takes a mask away when the host replaces the file beneath it, and says so here. */
+static int await_command(const struct job_process *job, char ***argv, char ***env,
+                         struct error *err)
+{
+    bool is_early = job->request.is_early;
+    OWNED_FD int mounts = is_early ? open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC) : -1;
+
+    if ((is_early &&
+         (mounts < 0 || channel_send(job->channel, (struct message){MESSAGE_READY}, NULL) < 0)) ||
+        command_receive(job->channel, argv, env) < 0)
+        return fail_setup(err, "cannot wait for a command");
+    if (is_early && fd_wait(mounts, POLLPRI, 0) != 0)
+        return fail(err, E_PATH_CHANGED, "the host replaced a masked or protected path");
+    return 0;
+}
+
+static int announce(const struct job_process *job, struct error *err)
+{
+    control_set missing = job->request.required & ~job->applied;
+
+    if (missing)
+        return fail(err, E_SELF_CHECK_FAILED, "self-check: the control %s was not applied",
+                    control_name((enum control)__builtin_ctzll(missing)));
+    if (channel_send(job->channel, (struct message){MESSAGE_STARTING, .applied = job->applied},
+                     NULL) < 0)
+        return fail_setup(err, "cannot reach the supervisor");
     return 0;
 }
 
 /* Closes what execve would, and runs a function of pinfold's own in place of a command. */
-static _Noreturn void run_trial(const struct trial *trial, int channel, int keeper)
+static _Noreturn void run_trial(const struct job_process *job)
 {
-    close(channel);
-    close(keeper);
-    trial->payload(trial->context);
+    close(job->channel);
+    close(job->init);
+    job->spec->trial->payload(job->spec->trial->context);
     _exit(0);
 }
 
@@ -43,41 +87,18 @@ static void execute(char *const *argv, struct error *err)
         error_set_errno(err, E_COMMAND_NOT_EXECUTABLE, "cannot execute %s", argv[0]);
 }
 
-/* What is allocated here goes with the process. */
-static int take_job(const struct launch *launch, int channel, char *const **argv, struct error *err)
+void job_process_execute(struct job_process *job)
 {
-    const struct strings *planned = &launch->plan->environment;
-    const struct job *job = hold_wait(launch->hold, channel, err);
-    static struct strings all;
-
-    if (!job)
-        return -1;
-    *argv = (char *const *)job->argv.items;
-    if (job->env.count == 0)
-        return 0;
-    if (!(all.items = calloc(planned->count + job->env.count + 1, sizeof(*all.items))))
-        return fail_memory(err);
-    for (size_t i = 0; i < planned->count; i++)
-        if (!variable_find(&job->env, planned->items[i]))
-            all.items[all.count++] = planned->items[i];
-    memcpy(all.items + all.count, job->env.items, job->env.count * sizeof(*all.items));
-    environ = (char **)all.items;
-    return 0;
-}
-
-void execute_command(const struct launch *launch, int channel, int keeper)
-{
-    char *const *argv = launch->argv;
     struct error err;
+    char **argv;
 
-    environ = (char **)launch->plan->environment.items;
-    if (launch->hold && take_job(launch, channel, &argv, &err) < 0)
-        channel_fail(channel, &err);
-    if (channel_send(channel, MESSAGE_STARTING, 0) < 0)
-        error_set_errno(&err, E_SETUP_FAILED, "cannot reach the supervisor");
-    else if (launch->trial)
-        run_trial(launch->trial, channel, keeper);
-    else
-        execute(argv, &err);
-    channel_fail(channel, &err);
+    if (await_command(job, &argv, &environ, &err) < 0)
+        channel_fail(job->channel, &err);
+    job->applied |= CONTROL(ENVIRONMENT);
+    if (announce(job, &err) < 0)
+        channel_fail(job->channel, &err);
+    if (job->spec->trial)
+        run_trial(job);
+    execute(argv, &err);
+    channel_fail(job->channel, &err);
 }

@@ -1,10 +1,26 @@
-/* The last steps of the command's process, in either backend. */
+/* The process that becomes a job's command: the steps that it takes in either backend. */
 #pragma once
 
-#include "sandbox/namespace/backend.h"
+#include "sandbox/channel.h"
+#include "sandbox/spec.h"
 
-/* Hands the egress broker what it orders, until that is confined and listening. */
-int execute_await_broker(const struct launch *launch, struct error *err) MUST_CHECK;
+struct job_process {
+    struct sandbox_spec *spec;
+    unsigned number;
+    struct job_request request;
+    bool is_first; /* the sandbox is built around it */
+    int channel;
+    int tracer; /* a socket, or -1 */
+    int init;   /* a socket to its parent */
+    control_set applied;
+};
 
-/* Once confined: becomes the command. `keeper` is a socket to the parent. */
-_Noreturn void execute_command(const struct launch *launch, int channel, int keeper);
+/* Closes what is init's, and leads a process group of its own. */
+int job_process_begin(struct job_process *job, struct error *err) MUST_CHECK;
+
+/* Hands the egress broker the sockets that it asks for, until that is confined and listening. */
+int job_process_await_broker(struct job_process *job, control_set *applied,
+                             struct error *err) MUST_CHECK;
+
+/* Once it is confined: receives the command, and executes it in the plan's working directory. */
+_Noreturn void job_process_execute(struct job_process *job);

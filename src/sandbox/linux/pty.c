@@ -1,8 +1,8 @@
 #include "sandbox/linux/pty.h"
 
 #include "base/io.h"
-#include "base/message.h"
-#include "sandbox/namespace/mounts.h"
+#include "sandbox/channel.h"
+#include "sandbox/linux/mounts.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -15,7 +15,7 @@ int pty_new_mount(void)
                      MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
 }
 
-int pty_open(const struct pty_request *request, int devpts, struct error *err)
+int pty_open(const struct pty_request *request, int devpts, int job_channel, struct error *err)
 {
     OWNED_FD int master = openat(devpts, "ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
 
@@ -29,26 +29,24 @@ int pty_open(const struct pty_request *request, int devpts, struct error *err)
     for (int fd = 0; fd < 3; fd++)
         if (request->replaces[fd] && dup2(slave, fd) < 0)
             return fail_setup(err, "cannot connect descriptor %d", fd);
-    if (handover_send(request->socket, (int[]){master, slave}, 2) < 0)
+    if (channel_send(job_channel, (struct message){MESSAGE_TERMINAL}, FD_LIST(master, slave)) < 0)
         return fail_setup(err, "cannot hand over the terminal");
-    close(request->socket);
     return 0;
 }
 
-int pty_open_on_host(const struct pty_request *request, struct error *err)
+int pty_open_on_host(const struct pty_request *request, int job_channel, struct error *err)
 {
     OWNED_FD int dev = open("/dev", O_PATH | O_DIRECTORY | O_CLOEXEC);
 
-    return dev < 0 ? fail_setup(err, "cannot open /dev") : pty_open(request, dev, err);
+    return dev < 0 ? fail_setup(err, "cannot open /dev") : pty_open(request, dev, job_channel, err);
 }
 
 int pty_take_foreground(const struct pty_request *request, struct error *err)
 {
     int fd = request->replaces[0] ? 0 : request->replaces[1] ? 1 : 2;
 
-    if (request->socket >= 0 &&
-        (signal(SIGTTOU, SIG_IGN) == SIG_ERR || tcsetpgrp(fd, getpgrp()) < 0 ||
-         signal(SIGTTOU, SIG_DFL) == SIG_ERR))
+    if (request->is_wanted && (signal(SIGTTOU, SIG_IGN) == SIG_ERR ||
+                               tcsetpgrp(fd, getpgrp()) < 0 || signal(SIGTTOU, SIG_DFL) == SIG_ERR))
         return fail_setup(err, "cannot take the terminal's foreground");
     return 0;
 }

@@ -7,7 +7,7 @@
 #include <termios.h>
 
 struct pty_request {
-    int socket; /* over which init sends the master and the slave; -1 if there is no terminal */
+    bool is_wanted;
     bool replaces[3];
     struct termios settings;
     struct winsize size;
@@ -21,10 +21,12 @@ int pty_new_mount(void) MUST_CHECK;
  * one, and the streams that it replaces. Init leading the session is what lets Ctrl-Z work, since
  * the kernel does not stop a process group that has no parent in its session.
  */
-int pty_open(const struct pty_request *request, int devpts, struct error *err) MUST_CHECK;
+int pty_open(const struct pty_request *request, int devpts, int job_channel,
+             struct error *err) MUST_CHECK;
 
 /* The same from the host's /dev/ptmx, without a mount namespace. */
-int pty_open_on_host(const struct pty_request *request, struct error *err) MUST_CHECK;
+int pty_open_on_host(const struct pty_request *request, int job_channel,
+                     struct error *err) MUST_CHECK;
 
 /* In the command's process: puts its group in the foreground. */
 int pty_take_foreground(const struct pty_request *request, struct error *err) MUST_CHECK;

@@ -1,73 +1,162 @@
 #include "sandbox/linux/reaper.h"
 
-#include "sandbox/channel.h"
+#include "base/loop.h"
+#include "base/process.h"
+#include "base/units.h"
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
-#include <sys/timerfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define REAP_BATCH 64
 
-static int watch_children(struct keeper *keeper, struct error *err)
+pid_t reaper_fork(struct reaper *reaper, struct job_process *job, unsigned long namespaces,
+                  struct error *err)
 {
+    struct child child;
+    pid_t pid = child_start(&child, namespaces);
+
+    if (pid < 0)
+        return fail_privileged(err, "cannot create the command's process");
+    job->init = child.socket;
+    if (pid == 0)
+        return 0;
+    fd_close(&child.pidfd);
+    fd_close(&reaper->spec.broker_setup);
+    reaper->jobs[job->number] = (struct running_job){pid, job->request.pty.is_wanted};
+    if (job->request.is_last)
+        reaper->last = &reaper->jobs[job->number];
+    return process_move_aside(pid, err) < 0 ? -1 : pid;
+}
+
+/* While more jobs may come, the three numbers stay taken, so that nothing received lands on one. */
+int reaper_close_streams(struct reaper *reaper, struct error *err)
+{
+    const struct descriptors *kept = &reaper->spec.plan->settings.keep_fds;
+
+    for (int fd = 0; fd < 3; fd++)
+        if (fd != SANITIZER_FD && reaper->last)
+            close(fd);
+        else if (fd != SANITIZER_FD && dup2(reaper->children, fd) < 0)
+            return fail_setup(err, "cannot close descriptor %d", fd);
+    for (size_t i = 0; reaper->last && i < kept->count; i++)
+        close(kept->items[i]);
+    for (size_t i = 0; reaper->last && i < CGROUP_MAX_FILES; i++)
+        fd_close(&reaper->spec.cgroup_files[i]);
+    return 0;
+}
+
+int reaper_add_served(struct reaper *reaper, int fd, pid_t job, struct error *err)
+{
+    if (reaper->served_count == COUNT_OF(reaper->served)) {
+        close(fd);
+        return fail(err, E_SETUP_FAILED, "too many jobs have left processes in the sandbox");
+    }
+    reaper->served[reaper->served_count++] = (struct served){fd, job, 0};
+    return 0;
+}
+
+/* Only init can lead the session that a terminal needs, and only one process can be PID 1. */
+static int take_streams(const struct job_process *job, struct fd_list *fds, struct error *err)
+{
+    if (!(job->is_first && job->request.is_last) &&
+        (job->request.pty.is_wanted || job->spec->plan->settings.as_pid_1))
+        return fail(err, E_POLICY_UNENFORCEABLE,
+                    "only a sandbox's sole job can have a terminal or be PID 1");
+    for (int fd = 0; fd < 3; fd++) {
+        if (dup2(fds->items[JOB_FD_STREAMS + fd], fd) < 0)
+            return fail_setup(err, "cannot connect descriptor %d", fd);
+        fd_close(&fds->items[JOB_FD_STREAMS + fd]);
+    }
+    return 0;
+}
+
+/* After a failure `job->init` stays open, or the job's process would give its end as the cause. */
+static int start_job(struct reaper *reaper, const struct message *message, struct fd_list *fds,
+                     struct job_process *job, struct error *err)
+{
+    bool traces = reaper->spec.plan->settings.trace;
+
+    if (fds->count != (size_t)JOB_FD_TRACER + traces || reaper->jobs[message->job].pid)
+        return fail(err, E_SETUP_FAILED, "the request for a job is malformed");
+    *job = (struct job_process){&reaper->spec,
+                                message->job,
+                                message->request,
+                                job->is_first,
+                                fds->items[JOB_FD_CHANNEL],
+                                traces ? fds->items[JOB_FD_TRACER] : -1,
+                                -1,
+                                reaper->applied};
+    if (take_streams(job, fds, err) < 0 || reaper->start_job(reaper, job, err) < 0)
+        return -1;
+    fd_close(&job->init);
+    return 0;
+}
+
+int reaper_start(struct reaper *reaper, struct error *err)
+{
+    SCOPED(fd_list_close) struct fd_list fds = {0};
+    struct job_process job = {.is_first = true};
+    struct message message;
     sigset_t set;
 
     sigemptyset(&set);
     sigaddset(&set, SIGCHLD);
     if (sigprocmask(SIG_BLOCK, &set, NULL) < 0 ||
-        (keeper->children = signalfd(-1, &set, SFD_CLOEXEC)) < 0)
+        (reaper->children = signalfd(-1, &set, SFD_CLOEXEC)) < 0)
         return fail_setup(err, "cannot watch for children");
-    return 0;
+    if (channel_await(reaper->channel, MESSAGE_START_JOB, &message, &fds) < 0)
+        return fail_setup(err, "cannot hear from the supervisor");
+    return start_job(reaper, &message, &fds, &job, err);
 }
 
-static struct timespec to_timespec(uint64_t milliseconds)
+static void report(struct reaper *reaper, const struct running_job *job, struct message message)
 {
-    /* Never zero, which would switch the timer off. */
-    return (struct timespec){(time_t)(milliseconds / 1000),
-                             (long)(milliseconds % 1000) * 1000000 + 1};
+    message.job = (unsigned)(job - reaper->jobs);
+    reaper->is_over |= channel_send(reaper->channel, message, NULL) < 0;
 }
 
-static int set_deadline(struct keeper *keeper, const struct limits *limits, struct error *err)
+/* The sandbox outlives such a failure. */
+static void start_later_job(struct reaper *reaper, const struct message *message,
+                            struct fd_list *fds)
 {
-    struct itimerspec times = {to_timespec(limits->grace_ms + 1), to_timespec(limits->timeout_ms)};
+    struct running_job *running = &reaper->jobs[message->job];
+    struct job_process job = {.channel = -1, .init = -1};
+    struct error err;
 
-    if (limits->timeout_ms &&
-        ((keeper->deadline = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC)) < 0 ||
-         timerfd_settime(keeper->deadline, 0, &times, NULL) < 0))
-        return fail_setup(err, "cannot set the deadline");
-    return 0;
+    if (start_job(reaper, message, fds, &job, &err) == 0)
+        return;
+    channel_report(job.channel, &err);
+    fd_close(&job.init);
+    reaper->is_over |= message->request.is_last || reaper_close_streams(reaper, &err) < 0;
+    if (running->pid)
+        kill(running->pid, SIGKILL);
+    else
+        report(reaper, running, (struct message){MESSAGE_EXITED, .value = W_EXITCODE(125, 0)});
 }
 
-int keeper_prepare(struct keeper *keeper, const struct limits *limits, struct error *err)
+/* A supervisor that is slow to listen may miss a stop, but not an exit. */
+static void note_status(struct reaper *reaper, struct running_job *job, int status,
+                        const struct rusage *usage)
 {
-    keeper->deadline = -1;
-    return watch_children(keeper, err) < 0 ? -1 : set_deadline(keeper, limits, err);
-}
+    struct message message = {MESSAGE_EXITED, .value = status};
 
-/* A unix socket counts as writable only while most of its buffer is free. */
-static bool has_room(int channel)
-{
-    return poll(&(struct pollfd){channel, POLLOUT, 0}, 1, 0) > 0;
-}
-
-/* A supervisor that is slow to listen may miss a stop, but not the exit. Fails if it has gone. */
-static int report(struct keeper *keeper, int status)
-{
-    if (!WIFSTOPPED(status) && !WIFCONTINUED(status)) {
-        keeper->command = 0;
-        return channel_send(keeper->channel, MESSAGE_EXITED, status);
+    if (WIFEXITED(status) || WIFSIGNALED(status)) {
+        consumption_add(&message.usage, usage);
+        job->pid = 0;
+        report(reaper, job, message);
+    } else if (job->has_terminal && fd_wait(reaper->channel, POLLOUT, 0) > 0) {
+        /* A unix socket counts as writable only while most of its buffer is free. */
+        int number = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+        report(reaper, job, (struct message){MESSAGE_STOPPED, .value = number});
     }
-    if (!keeper->reports_stops || !has_room(keeper->channel))
-        return 0;
-    return channel_send(keeper->channel, MESSAGE_STOPPED,
-                        WIFSTOPPED(status) ? WSTOPSIG(status) : 0);
 }
 
 /* Reaping, unlike exiting, adds up their resource use. */
-bool keeper_reap(struct keeper *keeper, int flags)
+bool reaper_reap(struct reaper *reaper, int flags)
 {
     struct rusage usage;
     int status;
@@ -75,9 +164,10 @@ bool keeper_reap(struct keeper *keeper, int flags)
 
     for (int count = 1; (pid = wait4(-1, &status, flags | __WALL, &usage)) > 0; count++) {
         if (WIFEXITED(status) || WIFSIGNALED(status))
-            consumption_add(&keeper->usage, &usage);
-        if (pid == keeper->command && report(keeper, status) < 0)
-            keeper->is_abandoned = true;
+            consumption_add(&reaper->usage, &usage);
+        for (size_t i = 0; i < COUNT_OF(reaper->jobs); i++)
+            if (reaper->jobs[i].pid == pid)
+                note_status(reaper, &reaper->jobs[i], status, &usage);
         /* Children can die faster than they are reaped. The signal brings us back for the rest. */
         if ((flags & WNOHANG) && count == REAP_BATCH)
             return kill(getpid(), SIGCHLD) == 0;
@@ -85,67 +175,120 @@ bool keeper_reap(struct keeper *keeper, int flags)
     return pid == 0;
 }
 
-static void terminate(struct keeper *keeper)
+/* Until its leader is reaped, a group's number is no stranger's. At first there is no group yet. */
+static void signal_job(struct reaper *reaper, const struct running_job *job, int number)
 {
-    if (keeper->terminating)
+    if (job == reaper->last && number == SIGKILL) {
+        reaper->is_over = true;
+    } else if (job == reaper->last) {
+        reaper->signal_tree(reaper, number);
+    } else if (job->pid && (kill(-job->pid, number) < 0 || number == SIGKILL)) {
+        kill(job->pid, number);
+    }
+}
+
+static void terminate(struct reaper *reaper, struct running_job *job)
+{
+    if (job->is_terminating)
         return;
-    keeper->terminating = true;
-    keeper->signal_tree(keeper, SIGTERM);
-    keeper->signal_tree(keeper, SIGCONT);
+    job->is_terminating = true;
+    signal_job(reaper, job, SIGTERM);
+    signal_job(reaper, job, SIGCONT);
 }
 
-/* These two return whether the tree may live on. */
-static bool obey(struct keeper *keeper)
+static void obey(struct reaper *reaper)
 {
+    SCOPED(fd_list_close) struct fd_list fds = {0};
     struct message message;
-    int received = channel_receive(keeper->channel, &message);
+    int received = channel_receive(reaper->channel, &message, reaper->last ? NULL : &fds, NULL);
 
+    reaper->is_over |= received < 0;
     if (received <= 0)
-        return received == 0;
-    if (message.type == MESSAGE_TERMINATE)
-        terminate(keeper);
+        return;
+    struct running_job *job = &reaper->jobs[message.job];
+    if (message.type == MESSAGE_START_JOB && !reaper->last)
+        start_later_job(reaper, &message, &fds);
+    else if (message.type == MESSAGE_DEADLINE)
+        job->timeout_at = message.deadline;
+    else if (message.type == MESSAGE_TERMINATE)
+        terminate(reaper, job);
     else if (message.type == MESSAGE_SUSPEND || message.type == MESSAGE_RESUME)
-        keeper->signal_tree(keeper, message.type == MESSAGE_SUSPEND ? SIGSTOP : SIGCONT);
+        signal_job(reaper, job, message.type == MESSAGE_SUSPEND ? SIGSTOP : SIGCONT);
     else
-        return false;
-    return true;
+        signal_job(reaper, job, SIGKILL);
 }
 
-static bool meet_deadline(struct keeper *keeper)
+/* The last job is over when its command is; but once told to terminate, all get their time. */
+static bool is_running(const struct reaper *reaper, const struct running_job *job)
 {
-    uint64_t expiries;
-
-    if (keeper->timed_out || read(keeper->deadline, &expiries, sizeof(expiries)) < 0)
-        return false;
-    keeper->timed_out = true;
-    if (channel_send(keeper->channel, MESSAGE_TIMED_OUT, 0) < 0)
-        return false;
-    terminate(keeper);
-    return true;
+    return job->pid || (job == reaper->last && job->is_terminating);
 }
 
-/* The run is over when the command is; but once told to terminate, all get their time to do so. */
-void keeper_watch(struct keeper *keeper)
+static void keep_deadline(struct reaper *reaper, struct running_job *job, struct loop *loop)
+{
+    if (job->timeout_at && clock_ms() >= job->timeout_at) {
+        job->timeout_at = 0;
+        job->kill_at = clock_ms() + (double)reaper->spec.plan->settings.limits.grace_ms + 1;
+        report(reaper, job, (struct message){MESSAGE_TIMED_OUT});
+        terminate(reaper, job);
+    }
+    if (job->kill_at && clock_ms() >= job->kill_at) {
+        job->kill_at = 0;
+        signal_job(reaper, job, SIGKILL);
+    }
+    if (job->timeout_at || job->kill_at)
+        loop_wake_at(loop, job->timeout_at ? job->timeout_at : job->kill_at);
+}
+
+static void serve_ready(struct reaper *reaper)
+{
+    for (size_t i = reaper->served_count; i-- > 0;) {
+        struct served *served = &reaper->served[i];
+        if (served->ready && !reaper->serve(reaper, served)) {
+            close(served->fd);
+            *served = reaper->served[--reaper->served_count];
+        }
+    }
+}
+
+/* Returns whether the sandbox lives on. */
+static bool take_turn(struct reaper *reaper)
 {
     struct signalfd_siginfo ignored;
+    struct loop loop;
+    short orders;
+    short children;
+    bool has_children = reaper_reap(reaper, WNOHANG | WUNTRACED | WCONTINUED);
 
-    while (keeper_reap(keeper, WNOHANG | WUNTRACED | WCONTINUED) && !keeper->is_abandoned &&
-           (keeper->command || keeper->terminating)) {
-        struct pollfd events[] = {
-            {keeper->channel, POLLIN, 0},
-            {keeper->children, POLLIN, 0},
-            {keeper->deadline, POLLIN, 0},
-            {keeper->served, POLLIN, 0},
-        };
-        if (poll(events, COUNT_OF(events), -1) < 0)
-            return;
-        if (events[0].revents && !obey(keeper))
-            return;
-        if (events[1].revents && read(keeper->children, &ignored, sizeof(ignored)) < 0)
-            return;
-        if (events[2].revents && !meet_deadline(keeper))
-            return;
-        if (events[3].revents && !keeper->serve(keeper, events[3].revents))
-            fd_close(&keeper->served);
-    }
+    if (reaper->last && !(has_children && is_running(reaper, reaper->last)))
+        return false;
+    loop_begin(&loop);
+    for (size_t i = 0; i < COUNT_OF(reaper->jobs); i++)
+        if (is_running(reaper, &reaper->jobs[i]))
+            keep_deadline(reaper, &reaper->jobs[i], &loop);
+    loop_watch(&loop, reaper->channel, POLLIN, &orders);
+    loop_watch(&loop, reaper->children, POLLIN, &children);
+    for (size_t i = 0; i < reaper->served_count; i++)
+        loop_watch(&loop, reaper->served[i].fd, POLLIN, &reaper->served[i].ready);
+    if (reaper->is_over || loop_wait(&loop) < 0 ||
+        (children && read(reaper->children, &ignored, sizeof(ignored)) < 0))
+        return false;
+    if (orders)
+        obey(reaper);
+    if (!reaper->is_over)
+        serve_ready(reaper);
+    return !reaper->is_over;
+}
+
+void reaper_run(struct reaper *reaper)
+{
+    while (take_turn(reaper))
+        continue;
+}
+
+void reaper_report_empty(struct reaper *reaper)
+{
+    if (channel_send(reaper->channel, (struct message){MESSAGE_EMPTY, .usage = reaper->usage},
+                     NULL) == 0)
+        fd_close(&reaper->channel);
 }

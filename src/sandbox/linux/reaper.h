@@ -1,36 +1,66 @@
 /*
- * The process above the command, in either backend: it reaps, keeps the deadline, and obeys the
- * supervisor until the channel ends.
+ * What init does in either backend: it starts jobs, reaps, keeps the deadlines, and obeys the
+ * supervisor until the last job is over or the channel ends.
  */
 #pragma once
 
-#include "sandbox/channel.h"
-#include "sandbox/namespace/backend.h"
+#include "base/child.h"
+#include "sandbox/linux/job_process.h"
 
-struct keeper {
-    int channel;
-    /* Sends the signal to every process of the sandbox but the keeper. */
-    void (*signal_tree)(struct keeper *keeper, int number);
-    /* Called when `served` is ready. If it returns false, that is closed. */
-    bool (*serve)(struct keeper *keeper, short events);
-    int served;    /* or -1 */
-    pid_t command; /* 0 once it has been reaped */
-    bool reports_stops;
-
-    int children; /* a signalfd for SIGCHLD */
-    int deadline; /* a timerfd that fires at the timeout and again after the grace time, or -1 */
-    bool terminating;
-    bool timed_out;
-    bool is_abandoned;
-    struct consumption usage; /* of those that were reaped */
+struct running_job {
+    pid_t pid; /* 0 once it has been reaped */
+    bool has_terminal;
+    bool is_terminating;
+    double timeout_at; /* these two are 0 for never */
+    double kill_at;
 };
 
-/* Once the command's process exists. */
-int keeper_prepare(struct keeper *keeper, const struct limits *limits,
-                   struct error *err) MUST_CHECK;
+/* A descriptor on which the backend answers requests. */
+struct served {
+    int fd;
+    pid_t job; /* that it came from, or 0 */
+    short ready;
+};
+
+struct reaper {
+    struct sandbox_spec spec;
+    int channel;
+
+    /* Calls reaper_fork and then reaper_close_streams. The job's streams are 0, 1 and 2. */
+    int (*start_job)(struct reaper *reaper, struct job_process *job, struct error *err);
+    /* Sends the signal to every process of the sandbox but init. */
+    void (*signal_tree)(struct reaper *reaper, int number);
+    /* If it returns false, the descriptor is closed. */
+    bool (*serve)(struct reaper *reaper, const struct served *served);
+
+    control_set applied; /* to init, and so to each job that it starts from now on */
+    struct running_job jobs[SANDBOX_MAX_JOBS];
+    struct running_job *last; /* NULL while more may come */
+    struct served served[SANDBOX_MAX_JOBS];
+    size_t served_count;
+    int children; /* a signalfd for SIGCHLD */
+    bool is_over;
+    struct consumption usage; /* of all that were reaped */
+};
+
+/* Waits for the first job, and starts it. */
+int reaper_start(struct reaper *reaper, struct error *err) MUST_CHECK;
+
+/* As child_start. The parent gets a socket to the child in `job->init`. */
+pid_t reaper_fork(struct reaper *reaper, struct job_process *job, unsigned long namespaces,
+                  struct error *err) MUST_CHECK;
+
+/* Holding a stream open would keep the end of file from whoever reads it. */
+int reaper_close_streams(struct reaper *reaper, struct error *err) MUST_CHECK;
+
+/* Takes over `fd`. */
+int reaper_add_served(struct reaper *reaper, int fd, pid_t job, struct error *err) MUST_CHECK;
 
 /* Returns when whatever is left of the tree is to be killed. */
-void keeper_watch(struct keeper *keeper);
+void reaper_run(struct reaper *reaper);
 
 /* Reaps all that waitpid gives with these flags. Returns whether any child is left. */
-bool keeper_reap(struct keeper *keeper, int flags);
+bool reaper_reap(struct reaper *reaper, int flags);
+
+/* Says that the sandbox is empty. The result need not wait for what init does after this. */
+void reaper_report_empty(struct reaper *reaper);

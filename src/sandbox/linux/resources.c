@@ -2,7 +2,6 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "sandbox/namespace/namespaces.h"
 
 #include <sched.h>
 #include <sys/param.h>
@@ -10,36 +9,39 @@
 
 bool resources_are_bound_by_rlimit(const struct plan *plan)
 {
-    return !plan_uses_landlock(plan) && plan->identity.uid != 0 && !plan->is_kernel_root;
+    return plan->abilities.own_processes && plan->identity.uid != 0 && !plan->is_kernel_root;
 }
 
-struct cgroup_limits resources_for_cgroup(const struct plan *plan)
+bool resources_need_cgroup(const struct plan *plan, struct cgroup_limits *limits)
 {
-    const struct limits *limits = &plan->policy->limits;
+    const struct limits *all = &plan->settings.limits;
 
-    return (struct cgroup_limits){
-        limits->memory, resources_are_bound_by_rlimit(plan) ? 0 : limits->pids, limits->millicpus};
+    *limits = (struct cgroup_limits){
+        all->memory, resources_are_bound_by_rlimit(plan) ? 0 : all->pids, all->millicpus};
+    return limits->memory || limits->pids || limits->millicpus;
 }
 
 bool resources_cap_by_default(const struct plan *plan)
 {
     return resources_are_bound_by_rlimit(plan) ||
-           (plan->kernel_has_pid_max && !plan_uses_landlock(plan));
+           (plan->kernel_has_pid_max && plan->abilities.own_processes);
 }
 
-int resources_cap_pids(const struct launch *launch, int proc, struct error *err)
+int resources_cap_pids(const struct sandbox_spec *spec, int proc, control_set *applied,
+                       struct error *err)
 {
-    const struct plan *plan = launch->plan;
+    const struct plan *plan = spec->plan;
     char cap[16] = "";
 
-    if (!launch_has(launch, LAYER_PROCESS_CAP))
+    if (!spec_has(spec, LAYER_PROCESS_CAP))
         return 0;
-    if (plan->policy->limits.pids || resources_are_bound_by_rlimit(plan) ||
+    if (plan->settings.limits.pids || resources_are_bound_by_rlimit(plan) ||
         !plan->kernel_has_pid_max)
         return 0;
     text_append(cap, sizeof(cap), "%d", DEFAULT_PROCESS_CAP);
     if (write_text(proc, "sys/kernel/pid_max", cap) < 0)
         return fail_setup(err, "cannot cap the number of processes");
+    *applied |= CONTROL(PIDS);
     return 0;
 }
 
@@ -66,32 +68,34 @@ static int forgo_real_time(void)
 }
 
 /* Init stays outside, so that it is neither counted nor killed. */
-static int join_cgroup(const struct launch *launch, struct error *err)
+static int join_cgroup(struct sandbox_spec *spec, control_set *applied, struct error *err)
 {
-    bool joined = false;
+    struct cgroup_limits limits;
 
-    for (size_t i = 0; i < CGROUP_MAX_FILES; i++) {
-        OWNED_FD int door = launch->cgroup_doors[i];
-        if (door >= 0 && write_all(door, "0", 1) < 0)
+    resources_need_cgroup(spec->plan, &limits);
+    for (size_t i = 0; i < CGROUP_MAX_FILES && spec->cgroup_files[i] >= 0; i++) {
+        OWNED_FD int file = fd_take(&spec->cgroup_files[i]);
+        if (write_all(file, "0", 1) < 0)
             return fail_errno(err, E_LIMIT_UNENFORCEABLE, "cannot join the cgroup");
-        joined |= door >= 0;
+        *applied |= (limits.memory ? CONTROL(MEMORY) : 0) | (limits.pids ? CONTROL(PIDS) : 0) |
+                    (limits.millicpus ? CONTROL(CPUS) : 0);
     }
-    if (joined && !plan_uses_landlock(launch->plan) && unshare(CLONE_NEWCGROUP) < 0)
-        return fail_privileged(err, "cannot create a cgroup namespace");
     return 0;
 }
 
-int resources_apply(const struct launch *launch, struct error *err)
+int resources_apply(struct sandbox_spec *spec, control_set *applied, struct error *err)
 {
-    const struct limits *limits = &launch->plan->policy->limits;
+    const struct limits *limits = &spec->plan->settings.limits;
     /* Init is counted too. */
     rlim_t processes = limits->pids ? limits->pids + 1 : DEFAULT_PROCESS_CAP;
     /* Outside a user namespace it would count all of the user's processes. */
-    bool caps = launch_has(launch, LAYER_PROCESS_CAP) && !plan_uses_landlock(launch->plan);
+    bool caps = spec_has(spec, LAYER_PROCESS_CAP) && spec->plan->abilities.own_processes;
 
     if ((caps && lower(RLIMIT_NPROC, processes) < 0) ||
         (limits->millicpus && forgo_real_time() < 0) ||
         (limits->file_size && lower(RLIMIT_FSIZE, limits->file_size) < 0))
         return fail_setup(err, "cannot set resource limits");
-    return join_cgroup(launch, err);
+    *applied |= (caps && resources_are_bound_by_rlimit(spec->plan) ? CONTROL(PIDS) : 0) |
+                (limits->file_size ? CONTROL(FILE_SIZE) : 0);
+    return join_cgroup(spec, applied, err);
 }

@@ -28,6 +28,11 @@ int ruleset_open(struct ruleset *ruleset, struct handled wanted, int abi)
                            wanted.scopes & known.scopes};
 
     ruleset->files = both.files;
+    ruleset->controls = (both.files & ACCESS_WRITE ? CONTROL(HOST_FIFOS) : 0) |
+                        (both.files & ACCESS_TRUNCATE ? CONTROL(DESCRIPTOR_REOPEN) : 0) |
+                        (both.files & ACCESS_RESOLVE_UNIX ? CONTROL(HOST_UNIX_SOCKETS) : 0) |
+                        (both.scopes & SCOPE_ABSTRACT_UNIX ? CONTROL(ABSTRACT_UNIX_SOCKETS) : 0) |
+                        (both.scopes & SCOPE_SIGNAL ? CONTROL(HOST_PROCESSES) : 0);
     ruleset->fd = (int)syscall(SYS_landlock_create_ruleset, &both, sizeof(both), 0);
     return ruleset->fd < 0 ? -1 : 0;
 }
@@ -123,13 +128,16 @@ int ruleset_allow_passed(const struct ruleset *ruleset, const struct plan *plan)
     for (size_t i = 0; i < plan->sockets.count; i++)
         if (allow_socket(ruleset, plan->sockets.items[i]) < 0)
             return -1;
-    for (size_t i = 0; i < passed_count(plan->policy); i++)
-        if (allow_reopening(ruleset, passed_fd(plan->policy, i)) < 0)
+    for (size_t i = 0; i < passed_count(&plan->settings.keep_fds); i++)
+        if (allow_reopening(ruleset, passed_fd(&plan->settings.keep_fds, i)) < 0)
             return -1;
     return 0;
 }
 
-int ruleset_enforce(const struct ruleset *ruleset)
+int ruleset_enforce(const struct ruleset *ruleset, control_set *applied)
 {
-    return (int)syscall(SYS_landlock_restrict_self, ruleset->fd, 0);
+    if (syscall(SYS_landlock_restrict_self, ruleset->fd, 0) < 0)
+        return -1;
+    *applied |= ruleset->controls;
+    return 0;
 }

@@ -1,9 +1,19 @@
 /* The kernel's Landlock calls. Failures return -1 and set errno. */
 #pragma once
 
-#include "plan/plan.h"
+#include "sandbox/controls.h"
 
 #include <linux/landlock.h>
+
+/* The first version of Landlock's interface that has each feature. */
+enum {
+    LANDLOCK_ABI_FILES = 1,
+    LANDLOCK_ABI_RENAME = 2, /* before it, any rule forbids moving files between directories */
+    LANDLOCK_ABI_TRUNCATE = 3,
+    LANDLOCK_ABI_TCP = 4,
+    LANDLOCK_ABI_SCOPES = 6,
+    LANDLOCK_ABI_UNIX_PATHS = 9,
+};
 
 /* Spelt out, because the headers that we build with may be older than the kernel. */
 #define ACCESS_READ LANDLOCK_ACCESS_FS_READ_FILE
@@ -25,7 +35,8 @@ struct handled {
 
 struct ruleset {
     int fd;
-    uint64_t files; /* a rule is cut down to these */
+    uint64_t files;       /* a rule is cut down to these */
+    control_set controls; /* that enforcing it applies */
 };
 
 /*
@@ -48,4 +59,4 @@ int ruleset_allow_path(const struct ruleset *ruleset, const char *path, uint64_t
 int ruleset_allow_passed(const struct ruleset *ruleset, const struct plan *plan) MUST_CHECK;
 
 /* Needs no_new_privs. */
-int ruleset_enforce(const struct ruleset *ruleset) MUST_CHECK;
+int ruleset_enforce(const struct ruleset *ruleset, control_set *applied) MUST_CHECK;

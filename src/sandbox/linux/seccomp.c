@@ -1,15 +1,23 @@
 #include "sandbox/linux/seccomp.h"
 
 #include "filter_programs.h"
-#include "sandbox/namespace/namespaces.h"
 
 #include <errno.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 /* Linux 5.19: once the listener has a call, only a fatal signal interrupts it. */
 #define WAIT_KILLABLE (1UL << 5)
+
+/* A filter cannot tell a directory, where the setgid bit is harmless, from a file. */
+unsigned seccomp_parts_for(const struct plan *plan)
+{
+    return WITH(FILTER_KNOWN_CALLS) | WITH(FILTER_BAD_ARGUMENTS) | WITH(FILTER_SOCKETS) |
+           WITH(FILTER_SOCKET_PAIRS) |
+           WITH(plan->allows_setgid ? FILTER_SETUID_FILES : FILTER_SETID_FILES) |
+           (plan->settings.children ? 0 : WITH(FILTER_NO_CHILDREN)) |
+           (plan->settings.ptrace ? 0 : WITH(FILTER_NO_PTRACE)) |
+           (plan->settings.trace ? WITH(FILTER_TRACE) : 0);
+}
 
 void seccomp_compose(unsigned parts, struct bpf_program *program)
 {
@@ -25,21 +33,37 @@ void seccomp_compose(unsigned parts, struct bpf_program *program)
         (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
 }
 
-static int load(struct bpf_program *program, unsigned long flags)
+static void record(unsigned parts, control_set *applied)
 {
-    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags,
-                        &(struct sock_fprog){program->length, program->code});
+    static const control_set CONTROLS[FILTER_PART_COUNT] = {
+        [FILTER_KNOWN_CALLS] = CONTROL(SECCOMP),
+        [FILTER_SETID_FILES] = CONTROL(SETID_FILES),
+        [FILTER_NO_CHILDREN] = CONTROL(NO_CHILDREN),
+        [FILTER_NO_PTRACE] = CONTROL(NO_PTRACE),
+        [FILTER_NO_INTERNET] = CONTROL(NETWORK),
+        [FILTER_PROXY_ONLY] = CONTROL(NETWORK),
+        [FILTER_NO_UNIX_SOCKETS] = CONTROL(HOST_UNIX_SOCKETS) | CONTROL(ABSTRACT_UNIX_SOCKETS),
+        [FILTER_MEDIATED] = CONTROL(FILE_ATTRIBUTES) | CONTROL(DESCRIPTOR_ATTRIBUTES),
+        [FILTER_UNSCOPED_SIGNALS] = CONTROL(HOST_PROCESSES),
+    };
+
+    for (unsigned part = 0; part < FILTER_PART_COUNT; part++)
+        *applied |= parts & WITH(part) ? CONTROLS[part] : 0;
 }
 
-int seccomp_apply(unsigned parts, struct error *err)
+int seccomp_apply(unsigned parts, control_set *applied, struct error *err)
 {
     struct bpf_program program;
 
     seccomp_compose(parts, &program);
-    return load(&program, 0) != 0 ? fail_privileged(err, "cannot load the system-call filter") : 0;
+    if (bpf_load(&program, 0) != 0)
+        return fail_privileged(err, "cannot load the system-call filter");
+    record(parts, applied);
+    return 0;
 }
 
-int seccomp_apply_listened(unsigned parts, bool with_refusals, struct error *err)
+int seccomp_apply_listened(unsigned parts, bool with_refusals, control_set *applied,
+                           struct error *err)
 {
     struct bpf_program program;
 
@@ -50,15 +74,18 @@ int seccomp_apply_listened(unsigned parts, bool with_refusals, struct error *err
             (step->k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_ERRNO)
             step->k = SECCOMP_RET_USER_NOTIF;
     }
-    int listener = load(&program, SECCOMP_FILTER_FLAG_NEW_LISTENER | WAIT_KILLABLE);
+    int listener = bpf_load(&program, SECCOMP_FILTER_FLAG_NEW_LISTENER | WAIT_KILLABLE);
     if (listener < 0 && errno == EINVAL)
-        listener = load(&program, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+        listener = bpf_load(&program, SECCOMP_FILTER_FLAG_NEW_LISTENER);
     if (listener < 0 && errno == EBUSY)
         return fail(
             err, E_BACKEND_UNAVAILABLE,
             "the sandbox or container around pinfold has a seccomp listener, and the kernel "
             "allows only one");
-    return listener <= 0 ? fail_privileged(err, "cannot load the system-call filter") : listener;
+    if (listener <= 0)
+        return fail_privileged(err, "cannot load the system-call filter");
+    record(parts, applied);
+    return listener;
 }
 
 struct span seccomp_call_name(int number)

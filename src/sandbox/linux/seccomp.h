@@ -3,20 +3,24 @@
 
 #include "base/bpf.h"
 #include "base/buffer.h"
-#include "base/error.h"
+#include "sandbox/controls.h"
 #include "sandbox/linux/filters/parts.h"
+
+/* The parts of a command's filter that every backend uses. */
+unsigned seccomp_parts_for(const struct plan *plan);
 
 /* `parts` is a union of WITH(FILTER_...). */
 void seccomp_compose(unsigned parts, struct bpf_program *program);
 
 /* Needs no_new_privs. Filters add up, and none can be taken off. */
-int seccomp_apply(unsigned parts, struct error *err) MUST_CHECK;
+int seccomp_apply(unsigned parts, control_set *applied, struct error *err) MUST_CHECK;
 
 /*
  * The same for a filter that hands calls to a listener, whose descriptor it returns. With
  * `with_refusals` those go there too, to be answered as bpf_run says; without a listener they fail.
  */
-int seccomp_apply_listened(unsigned parts, bool with_refusals, struct error *err) MUST_CHECK;
+int seccomp_apply_listened(unsigned parts, bool with_refusals, control_set *applied,
+                           struct error *err) MUST_CHECK;
 
 /* Empty for a call that has no name. */
 struct span seccomp_call_name(int number);

@@ -35,11 +35,11 @@ int self_check_entries(const struct plan *plan, struct error *err)
     for (size_t i = 0; i < plan->entry_count; i++) {
         const struct entry *entry = &plan->entries[i];
         bool has_content = S_ISREG(entry->node.mode) || S_ISDIR(entry->node.mode);
-        if (entry->kind == ENTRY_MASK && !is_refused(entry->path, R_OK))
-            return fail_check(err, "the masked path %s is readable", entry->path);
-        if (has_content && !entry->writable && !is_refused(entry->path, W_OK) &&
+        if (entry->kind == ENTRY_MASK && !is_refused(entry->target, R_OK))
+            return fail_check(err, "the masked path %s is readable", entry->target);
+        if (has_content && !entry->writable && !is_refused(entry->target, W_OK) &&
             !(entry->is_optional && errno == ENOENT))
-            return fail_check(err, "%s is writable", entry->path);
+            return fail_check(err, "%s is writable", entry->target);
     }
     if (!is_refused("/proc/sys/kernel/core_pattern", W_OK) && errno != ENOENT)
         return fail_check(err, "the kernel's settings are writable");
@@ -50,13 +50,14 @@ int self_check_entries(const struct plan *plan, struct error *err)
  * These calls are invalid, so none does anything if it gets through; the kernel would answer
  * EINVAL or ESRCH, and only the filters answer EPERM.
  */
-static int check_filters(const struct policy *policy, struct error *err)
+static int check_filters(const struct settings *settings, struct error *err)
 {
     if (syscall(SYS_unshare, CLONE_NEWUSER | CLONE_PTRACE) == 0 || errno != EPERM)
         return fail_check(err, "the system-call filter is not in force");
-    if (!policy->children && (syscall(SYS_clone, CLONE_SIGHAND, 0, 0, 0, 0) >= 0 || errno != EPERM))
+    if (!settings->children &&
+        (syscall(SYS_clone, CLONE_SIGHAND, 0, 0, 0, 0) >= 0 || errno != EPERM))
         return fail_check(err, "new processes are not forbidden");
-    if (!policy->ptrace && (syscall(SYS_ptrace, PTRACE_CONT, 0, 0, 0) == 0 || errno != EPERM))
+    if (!settings->ptrace && (syscall(SYS_ptrace, PTRACE_CONT, 0, 0, 0) == 0 || errno != EPERM))
         return fail_check(err, "ptrace is not forbidden");
     return 0;
 }
@@ -64,7 +65,7 @@ static int check_filters(const struct policy *policy, struct error *err)
 static int check_privileges(const struct plan *plan, struct error *err)
 {
     const char *remnant =
-        plan_uses_landlock(plan) ? privileges_find_held() : privileges_find_remnant();
+        plan->abilities.own_processes ? privileges_find_remnant() : privileges_find_held();
 
     if (geteuid() != plan->identity.uid || getegid() != plan->identity.gid ||
         getuid() != plan->identity.uid || getgid() != plan->identity.gid)
@@ -87,5 +88,5 @@ int self_check_workspace(const struct plan *plan, struct error *err)
 
 int self_check_process(const struct plan *plan, struct error *err)
 {
-    return check_privileges(plan, err) < 0 ? -1 : check_filters(plan->policy, err);
+    return check_privileges(plan, err) < 0 ? -1 : check_filters(&plan->settings, err);
 }

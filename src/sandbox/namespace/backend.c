@@ -1,168 +1,119 @@
-#include "sandbox/namespace/backend.h"
+/* The supervisor's side of the backend that is made of namespaces. See init.h. */
+#include "sandbox/backend.h"
 
-#include "base/io.h"
-#include "base/message.h"
-#include "base/privileges.h"
-#include "sandbox/channel.h"
-#include "sandbox/linux/filters/parts.h"
+#include "base/path.h"
+#include "sandbox/linux/descriptors.h"
+#include "sandbox/linux/resources.h"
+#include "sandbox/linux/ruleset.h"
+#include "sandbox/namespace/diagnose.h"
 #include "sandbox/namespace/init.h"
 #include "sandbox/namespace/namespaces.h"
 
-#include <errno.h>
-#include <grp.h>
-#include <sched.h>
 #include <signal.h>
-#include <sys/fsuid.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
-bool launch_has(const struct launch *launch, enum layer layer)
+/* Landlock's right to write in a private directory covers all that is mounted below it. */
+static bool reads_below_private(const struct plan *plan)
 {
-    return !launch->trial || !(launch->trial->layers_off & layer);
+    const char *own = NULL;
+
+    for (size_t i = 0; i < plan->entry_count; i++) {
+        const struct entry *entry = &plan->entries[i];
+        bool is_below = own && path_within(entry->target, own);
+        if (!is_below && entry->kind == ENTRY_TMPFS)
+            own = entry->target;
+        if (is_below && entry->kind == ENTRY_BIND && !entry->writable && !S_ISREG(entry->node.mode))
+            return true;
+    }
+    return false;
 }
 
-unsigned launch_filter(const struct launch *launch)
+static void find_shortfalls_of_plan(const struct plan *plan, const char *shortfalls[CONTROL_COUNT])
 {
-    const struct plan *plan = launch->plan;
-
-    /* A filter cannot tell a directory, where the setgid bit is harmless, from a file. */
-    return WITH(FILTER_KNOWN_CALLS) | WITH(FILTER_BAD_ARGUMENTS) | WITH(FILTER_SOCKETS) |
-           WITH(FILTER_SOCKET_PAIRS) |
-           WITH(plan->allows_setgid ? FILTER_SETUID_FILES : FILTER_SETID_FILES) |
-           (plan->policy->children ? 0 : WITH(FILTER_NO_CHILDREN)) |
-           (plan->policy->ptrace ? 0 : WITH(FILTER_NO_PTRACE)) |
-           (plan->policy->trace ? WITH(FILTER_TRACE) : 0);
+    if (plan->watch.is_partial)
+        shortfalls[CONTROL_PROTECTED_PATHS] =
+            "the search for them was cut short; the top of each writable grant is covered";
+    if (plan->watch.replaceable_count > 0)
+        shortfalls[CONTROL_VERIFY_REPLACEMENT] =
+            "in a writable grant, the host can rename another file over a verified one; the run "
+            "then ends in an error";
+    if (!plan->settings.limits.pids && !resources_cap_by_default(plan))
+        shortfalls[CONTROL_PIDS] =
+            "before Linux 6.14, only a cgroup caps root's processes; use --pids or --user";
+    if (reads_below_private(plan))
+        shortfalls[CONTROL_HOST_FIFOS] =
+            "a named pipe in a read grant below the home directory or /tmp can be written";
 }
 
-/* Neither call reports failure, except by still giving the old id the second time. */
-static int set_file_identity(struct identity identity)
+static void find_shortfalls_of_kernel(const struct sandbox_spec *spec,
+                                      const char *shortfalls[CONTROL_COUNT])
 {
-    setfsgid(identity.gid);
-    setfsuid(identity.uid);
-    errno = EPERM;
-    return (gid_t)setfsgid((gid_t)-1) == identity.gid && (uid_t)setfsuid((uid_t)-1) == identity.uid
-               ? 0
-               : -1;
+    if (spec->landlock_abi < LANDLOCK_ABI_RENAME)
+        shortfalls[CONTROL_HOST_FIFOS] =
+            "a named pipe in a readable path can be written; closing that needs Landlock ABI 2";
+    if (spec->landlock_abi < LANDLOCK_ABI_TRUNCATE)
+        shortfalls[CONTROL_DESCRIPTOR_REOPEN] =
+            "a host file passed for reading can be changed through /proc/self/fd if its "
+            "permissions allow; closing that needs Landlock ABI 3";
+    if (spec->landlock_abi < LANDLOCK_ABI_UNIX_PATHS)
+        shortfalls[CONTROL_HOST_UNIX_SOCKETS] =
+            "a host socket that lies inside a readable path can be connected to; closing that "
+            "needs Landlock ABI 9";
+    if (spec->landlock_abi < LANDLOCK_ABI_SCOPES && spec->plan->settings.network.unrestricted)
+        shortfalls[CONTROL_ABSTRACT_UNIX_SOCKETS] =
+            "the host's network includes its abstract sockets; closing those needs Landlock ABI 6";
 }
 
-/* The change clears the parent-death signal, by which a caller may have tied pinfold to itself. */
-static int access_files_as(struct identity identity)
+static int find_shortfalls(const struct sandbox_spec *spec, const struct job_request *request,
+                           const int streams[3], const char *shortfalls[CONTROL_COUNT],
+                           struct error *err)
 {
-    int number = 0;
+    int passes_protected = descriptors_find_protected(spec->plan, streams, err);
 
-    if (prctl(PR_GET_PDEATHSIG, &number, 0UL, 0UL, 0UL) < 0)
+    if (passes_protected < 0)
         return -1;
-    if (!number)
-        return set_file_identity(identity);
-    pid_t parent = getppid();
-    if (set_file_identity(identity) < 0 ||
-        prctl(PR_SET_PDEATHSIG, (unsigned long)number, 0UL, 0UL, 0UL) < 0)
-        return -1;
-    return getppid() == parent ? 0 : kill(getpid(), number);
-}
-
-/* For another user the groups go for good, and the sandbox inherits the lack of them. */
-static int look_as_command(const struct host *host, uint32_t *powers, struct error *err)
-{
-    if (privileges_pause(powers, err) < 0)
-        return -1;
-    if (host->is_other_user && (setgroups(0, NULL) < 0 || access_files_as(host->identity) < 0))
-        return fail_errno(err, E_USER_REFUSED, "cannot act as uid %u", host->identity.uid);
+    if (passes_protected)
+        shortfalls[CONTROL_DESCRIPTOR_REOPEN] =
+            "a protected or denied file in a writable grant was passed for reading, and can be "
+            "changed through /proc/self/fd; pass a pipe instead";
+    if (descriptors_expose_attributes(spec->plan, streams, &request->pty))
+        shortfalls[CONTROL_DESCRIPTOR_ATTRIBUTES] =
+            "the command can change the mode and times of a host file or device that it was "
+            "passed as a descriptor; pass a pipe instead";
+    find_shortfalls_of_plan(spec->plan, shortfalls);
+    find_shortfalls_of_kernel(spec, shortfalls);
     return 0;
 }
 
-static int look_as_caller(const struct host *host, uint32_t powers, struct error *err)
+static void kill_init(const struct init *init)
 {
-    if (host->is_other_user && access_files_as((struct identity){geteuid(), getegid()}) < 0)
-        return fail_setup(err, "cannot act as root again");
-    return privileges_resume(powers, err);
+    child_signal(&init->child, SIGKILL);
 }
 
-int launch_lower_to_command(const struct plan *plan, struct error *err)
+static int build(const struct sandbox_spec *spec, struct init *init, struct error *err)
 {
-    if (plan->is_other_user && access_files_as(plan->identity) < 0)
-        return fail_errno(err, E_USER_REFUSED, "cannot act as uid %u", plan->identity.uid);
-    return privileges_shed(err);
-}
+    pid_t pid = namespaces_start(&init->child, spec_has(spec, LAYER_PID_NAMESPACE), err);
 
-int launch_plan(struct plan *plan, const struct policy *policy, const struct host *host,
-                struct error *err)
-{
-    uint32_t powers;
-
-    if (look_as_command(host, &powers, err) < 0)
+    if (pid == 0)
+        init_main(spec, init->child.socket);
+    if (pid < 0)
         return -1;
-    int outcome = plan_make(plan, policy, host, err);
-    return look_as_caller(host, powers, err) < 0 ? -1 : outcome;
+    return spec->plan->is_other_user ? namespaces_map_identity(pid, spec->plan->identity, err) : 0;
 }
 
-int launch_find_created(struct plan *plan, const struct host *host, struct strings *created,
-                        struct error *err)
+static bool is_refused(const struct platform *platform)
 {
-    uint32_t powers;
-
-    if (look_as_command(host, &powers, err) < 0)
-        return -1;
-    int outcome = plan_find_created(plan, host, created, err);
-    return look_as_caller(host, powers, err) < 0 ? -1 : outcome;
+    (void)platform;
+    return diagnose_namespaces_are_refused();
 }
 
-bool launch_memo_is_current(const struct host_cache *cache)
-{
-    struct error ignored;
-    uint32_t powers;
-
-    if (look_as_command(cache->real, &powers, &ignored) < 0)
-        return false;
-    bool is_current = host_cache_is_current(cache);
-    return look_as_caller(cache->real, powers, &ignored) == 0 && is_current;
-}
-
-int launch_show_trial(const struct launch *launch, const struct sandbox *sandbox, struct error *err)
-{
-    if (launch->trial && handover_send(launch->trial->witness, &sandbox->pidfd, 1) < 0)
-        return fail_setup(err, "cannot reach the probe");
-    return 0;
-}
-
-/* Init can map only the ids that it has; any other takes root's word from outside. */
-static int introduce(const struct launch *launch, const struct sandbox *sandbox, int channel,
-                     struct error *err)
-{
-    if (launch->plan->is_other_user) {
-        if (namespaces_map_identity(sandbox->init, launch->plan->identity, err) < 0)
-            return -1;
-        if (channel_send(channel, MESSAGE_MAPPED, 0) < 0)
-            return fail_setup(err, "cannot reach init");
-    }
-    return launch_show_trial(launch, sandbox, err);
-}
-
-int launch_start(const struct launch *launch, struct sandbox *sandbox, struct error *err)
-{
-    int ends[2];
-
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail_setup(err, "cannot make a channel to the sandbox");
-    OWNED_FD int outer = ends[0];
-    OWNED_FD int inner = ends[1];
-
-    sandbox->init = namespaces_clone(launch_has(launch, LAYER_PID_NAMESPACE) ? CLONE_NEWPID : 0,
-                                     &sandbox->pidfd, err);
-    if (sandbox->init < 0)
-        return -1;
-    if (sandbox->init == 0) {
-        fd_close(&outer);
-        init_main(launch, inner);
-    }
-    if (introduce(launch, sandbox, outer, err) < 0) {
-        kill(sandbox->init, SIGKILL);
-        waitpid(sandbox->init, NULL, 0);
-        fd_close(&sandbox->pidfd);
-        return -1;
-    }
-    sandbox->channel = fd_take(&outer);
-    return 0;
-}
+const struct backend NAMESPACE_BACKEND = {
+    .name = "namespace",
+    .abilities = {"namespace", .own_root = true, .own_network = true, .own_processes = true},
+    .weaker = &LANDLOCK_BACKEND,
+    .is_refused = is_refused,
+    .find_shortfalls = find_shortfalls,
+    .build = build,
+    .kill = kill_init,
+    .explain = diagnose_backend,
+};

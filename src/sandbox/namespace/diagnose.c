@@ -2,7 +2,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "sandbox/namespace/mounts.h"
+#include "sandbox/linux/mounts.h"
 #include "sandbox/namespace/namespaces.h"
 #include "sandbox/namespace/proc.h"
 
@@ -15,6 +15,9 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#define LIMIT_TRIES 5
+#define LIMIT_PAUSE_US 20000
 
 static bool sysctl_is(const char *name, const char *value)
 {
@@ -31,18 +34,28 @@ static void explain(struct error *err, const char *cause, const char *remedy)
     error_set_hint(err, "%s", remedy);
 }
 
-static void explain_limit(struct error *err)
+/* The first of the sysctls user.max_KIND_namespaces that is, or is not, `value`; or NULL. */
+static const char *find_limit(const char *value, bool is_equal)
 {
     static const char *const KINDS[] = {"user", "mnt", "pid", "net", "ipc", "uts", "cgroup"};
 
     for (size_t i = 0; i < COUNT_OF(KINDS); i++) {
         char name[64] = "";
         text_append(name, sizeof(name), "user/max_%s_namespaces", KINDS[i]);
-        if (!sysctl_is(name, "0"))
-            continue;
-        *strchr(name, '/') = '.';
-        text_append(err->message, sizeof(err->message), "; the sysctl %s is 0", name);
-        error_set_hint(err, "as root: sysctl -w %s=16384", name);
+        if (sysctl_is(name, value) == is_equal)
+            return KINDS[i];
+    }
+    return NULL;
+}
+
+static void explain_limit(struct error *err)
+{
+    const char *kind = find_limit("0", true);
+
+    if (kind) {
+        text_append(err->message, sizeof(err->message), "; the sysctl user.max_%s_namespaces is 0",
+                    kind);
+        error_set_hint(err, "as root: sysctl -w user.max_%s_namespaces=16384", kind);
         return;
     }
     explain(err,
@@ -137,20 +150,51 @@ static int try_inside(struct identity identity, struct error *err)
     return proc_new(err);
 }
 
-bool diagnose_namespaces_are_refused(void)
+enum outcome {
+    ALLOWED,
+    REFUSED,
+    AT_LIMIT
+};
+
+static enum outcome outcome_of(const struct error *err)
+{
+    if (err->code != E_BACKEND_UNAVAILABLE)
+        return ALLOWED;
+    return err->cause == ENOSPC || err->cause == EUSERS ? AT_LIMIT : REFUSED;
+}
+
+static enum outcome try_namespaces(void)
 {
     struct identity identity = {geteuid(), getegid()};
-    OWNED_FD int pidfd = -1;
+    SCOPED(child_close) struct child child;
     struct error err;
-    int status = 0;
+    pid_t pid = namespaces_start(&child, true, &err);
 
-    /* With SIGCHLD ignored there would be no status to wait for. */
-    if (signal(SIGCHLD, SIG_DFL) == SIG_ERR)
-        return false;
-    pid_t pid = namespaces_clone(CLONE_NEWPID, &pidfd, &err);
     if (pid == 0)
-        _exit(try_inside(identity, &err) < 0 && err.code == E_BACKEND_UNAVAILABLE);
+        _exit(try_inside(identity, &err) < 0 ? (int)outcome_of(&err) : ALLOWED);
     if (pid < 0)
-        return err.code == E_BACKEND_UNAVAILABLE;
-    return waitpid(pid, &status, 0) == pid && WIFEXITED(status) && WEXITSTATUS(status) == 1;
+        return outcome_of(&err);
+    int status = child_reap(&child, NULL);
+    return WIFEXITED(status) ? (enum outcome)WEXITSTATUS(status) : ALLOWED;
+}
+
+/*
+ * The kernel says ENOSPC both where namespaces are forbidden and where they have run out. A limit
+ * of 0 is the first, and any other that can be seen the second. A new user namespace shows INT_MAX
+ * and hides the limits around it; there only time tells, since used namespaces are freed lazily.
+ */
+bool diagnose_namespaces_are_refused(void)
+{
+    /* With SIGCHLD ignored there would be no status to wait for. */
+    enum outcome outcome = signal(SIGCHLD, SIG_DFL) == SIG_ERR ? ALLOWED : try_namespaces();
+
+    if (outcome != AT_LIMIT || find_limit("0", true))
+        return outcome != ALLOWED;
+    if (find_limit("2147483647", false))
+        return false;
+    for (int tries = 0; tries < LIMIT_TRIES && outcome == AT_LIMIT; tries++) {
+        usleep(LIMIT_PAUSE_US);
+        outcome = try_namespaces();
+    }
+    return outcome != ALLOWED;
 }

@@ -5,16 +5,13 @@
  */
 #include "sandbox/namespace/init.h"
 
-#include "base/io.h"
-#include "base/message.h"
+#include "base/loop.h"
+#include "base/net/socket_request.h"
 #include "base/privileges.h"
-#include "sandbox/channel.h"
+#include "base/process.h"
 #include "sandbox/linux/descriptors.h"
-#include "sandbox/linux/process.h"
 #include "sandbox/linux/reaper.h"
 #include "sandbox/linux/seccomp.h"
-#include "sandbox/namespace/broker_sockets.h"
-#include "sandbox/namespace/job.h"
 #include "sandbox/namespace/namespaces.h"
 #include "sandbox/namespace/root.h"
 #include "sandbox/namespace/teardown.h"
@@ -23,177 +20,158 @@
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
-struct init {
-    struct keeper keeper;
+struct pid_1 {
+    struct reaper reaper; /* first, so that its callbacks can find the rest */
+    struct node root;
     int devpts; /* made early for a terminal; else -1 */
     int mounts; /* see teardown.h */
 };
 
 /*
- * The parent-death signal works even while init is stopped or starved. It is not retroactive, but
- * the channel has been open since before this process existed.
+ * Init can map only the ids that it has. Others the supervisor maps, before its first message.
+ * No id that is given up is mapped, so the kernel sees no reason to take the capabilities.
  */
-static int hold_lifeline(int channel, struct error *err)
+static int take_identity(struct reaper *reaper, struct error *err)
 {
-    struct pollfd lifeline = {.fd = channel};
+    const struct plan *plan = reaper->spec.plan;
 
-    if (prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL, 0UL, 0UL, 0UL) < 0 ||
-        poll(&lifeline, 1, 0) != 0)
-        return fail_setup(err, "cannot tie the sandbox to its supervisor");
+    if (!plan->is_other_user && namespaces_map_identity(0, plan->identity, err) < 0)
+        return -1;
+    if ((plan->is_other_user && fd_wait(reaper->channel, POLLIN, -1) < 0) ||
+        process_become(plan->identity) < 0)
+        return fail_setup(err, "cannot become uid %u", plan->identity.uid);
+    reaper->applied |= CONTROL(USER_NAMESPACE);
     return 0;
 }
 
 /* pivot_root moves a current directory along only if that is the old root. */
-static int leave_caller(const struct launch *launch, struct error *err)
+static int leave_caller(struct reaper *reaper, struct error *err)
 {
-    if ((launch_has(launch, LAYER_SESSION) && setsid() < 0) || chdir("/") < 0)
+    bool leaves_session = spec_has(&reaper->spec, LAYER_SESSION);
+
+    if (process_tie_to_parent(reaper->channel) < 0)
+        return fail_setup(err, "cannot tie the sandbox to its supervisor");
+    if (getpid() == 1)
+        reaper->applied |= CONTROL(PID_NAMESPACE) | CONTROL(HOST_PROCESSES) | CONTROL(PROCESS_TREE);
+    if ((leaves_session && setsid() < 0) || chdir("/") < 0)
         return fail_setup(err, "cannot start a new session");
-    return 0;
-}
-
-static int map_identity(const struct plan *plan, int channel, struct error *err)
-{
-    struct message message;
-
-    if (!plan->is_other_user)
-        return namespaces_map_identity(0, plan->identity, err);
-    if (poll(&(struct pollfd){channel, POLLIN, 0}, 1, -1) < 0 ||
-        channel_receive(channel, &message) <= 0 || message.type != MESSAGE_MAPPED)
-        return fail_setup(err, "cannot become %s", plan->policy->user);
-    return 0;
-}
-
-/*
- * The caller's real ids go too, since execve under no_new_privs can make them the effective ones.
- * No id that is given up is mapped, so the kernel sees no reason to take the capabilities.
- */
-static int take_identity(const struct plan *plan, int channel, struct error *err)
-{
-    struct identity id = plan->identity;
-
-    if (map_identity(plan, channel, err) < 0)
-        return -1;
-    if (setresgid(id.gid, id.gid, id.gid) < 0 || setresuid(id.uid, id.uid, id.uid) < 0)
-        return fail_setup(err, "cannot become uid %u", id.uid);
-    return 0;
+    reaper->applied |= leaves_session ? CONTROL(SESSION) : 0;
+    return process_reset_signals(err);
 }
 
 /* A change of identity clears the parent-death signal, and a concealed process cannot map ids. */
-static int prepare(const struct launch *launch, int channel, struct error *err)
+static int prepare(struct reaper *reaper, struct error *err)
 {
-    if (descriptors_arrange(launch, channel, err) < 0 ||
-        take_identity(launch->plan, channel, err) < 0 || hold_lifeline(channel, err) < 0)
+    const struct sandbox_spec *spec = &reaper->spec;
+
+    if (descriptors_close_others(spec, FD_LIST(reaper->channel, spec->broker_link), err) < 0 ||
+        take_identity(reaper, err) < 0 || leave_caller(reaper, err) < 0)
         return -1;
-    if (leave_caller(launch, err) < 0 || process_reset_signals(err) < 0)
+    if (spec->broker_link >= 0 && reaper_add_served(reaper, spec->broker_link, 0, err) < 0)
         return -1;
-    return launch_has(launch, LAYER_CONCEALMENT) ? process_conceal(launch->own_argv, err) : 0;
+    return spec_has(spec, LAYER_CONCEALMENT) ? process_conceal(err) : 0;
 }
 
-static int open_terminal(const struct launch *launch, struct init *init, struct error *err)
+static int open_terminal(struct pid_1 *init, const struct job_process *job, struct error *err)
 {
-    if (launch->pty.socket < 0)
+    if (!job->request.pty.is_wanted)
         return 0;
     if ((init->devpts = pty_new_mount()) < 0)
         return fail_privileged(err, "cannot mount /dev/pts");
-    init->keeper.reports_stops = true;
-    return pty_open(&launch->pty, init->devpts, err);
+    return pty_open(&job->request.pty, init->devpts, job->channel, err);
 }
 
-/* Returns a socket to the new process. */
-static int start_command(const struct launch *launch, struct init *init, struct error *err)
+static int join_namespaces(struct reaper *reaper, int job, struct error *err)
 {
-    int ends[2];
+    SCOPED(fd_list_close) struct fd_list namespaces = {0};
+    struct message step;
 
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail_setup(err, "cannot make a channel to the command's process");
-    init->keeper.command = namespaces_fork(launch->plan->policy->as_pid_1, err);
-    if (init->keeper.command < 0)
-        return -1;
-    if (init->keeper.command == 0) {
-        close(ends[0]);
-        fd_close(&init->devpts);
-        command_main(launch, init->keeper.channel, ends[1]);
-    }
-    if (process_move_aside(init->keeper.command, err) < 0)
-        return -1;
-    /* Holding a stream open would keep the end of file from whoever reads it. */
-    if (fd_close_others(
-            (int[]){init->keeper.channel, init->keeper.served, init->devpts, ends[0], SANITIZER_FD},
-            5) < 0)
-        return fail_setup(err, "cannot close descriptors");
-    return ends[0];
-}
-
-/* Were init to stay in the host's, /proc/1/net would show that to the command. */
-static int join_network(int command, struct error *err)
-{
-    OWNED_FD int network = -1;
-
-    if (handover_receive(command, &network, 1) < 0 || setns(network, CLONE_NEWNET) < 0)
-        return fail_setup(err, "cannot enter the network namespace");
+    if (channel_await(job, MESSAGE_STEP, &step, &namespaces) < 0)
+        return fail_setup(err, "cannot hear from the command's process");
+    for (size_t i = 0; i < namespaces.count; i++)
+        if (setns(namespaces.items[i], 0) < 0)
+            return fail_setup(err, "cannot enter the sandbox's namespaces");
+    reaper->applied |= step.applied;
     return 0;
 }
 
-static int tell(int command, const struct node *root, struct error *err)
+static int tell(const struct pid_1 *init, int job, control_set applied, struct error *err)
 {
-    return send(command, root, sizeof(*root), MSG_NOSIGNAL) < 0
-               ? fail_setup(err, "cannot reach the command's process")
-               : 0;
+    if (channel_send(job, (struct message){MESSAGE_STEP, .applied = applied, .root = init->root},
+                     NULL) < 0)
+        return fail_setup(err, "cannot reach the command's process");
+    return 0;
 }
 
-/* The command's process is told twice: when it is in the new root, and when it may go. */
-static int build(const struct launch *launch, struct init *init, struct error *err)
+/* A child would inherit the filter, so it comes only after the last. */
+static int seal(const struct reaper *reaper, struct error *err)
 {
-    int command = open_terminal(launch, init, err) < 0 ? -1 : start_command(launch, init, err);
-    struct node root = {0};
+    return reaper->last ? seccomp_apply(WITH(FILTER_INIT), &(control_set){0}, err) : 0;
+}
 
-    if (command < 0 || keeper_prepare(&init->keeper, &launch->plan->policy->limits, err) < 0)
+static int build(struct pid_1 *init, const struct job_process *job, struct error *err)
+{
+    struct reaper *reaper = &init->reaper;
+    const struct sandbox_spec *spec = &reaper->spec;
+    control_set mounted = 0;
+
+    if (teardown_prepare(spec, &init->mounts, err) < 0 ||
+        root_enter(spec, (struct root_parts){job->init, init->devpts}, &init->root, &mounted, err) <
+            0 ||
+        tell(init, job->init, 0, err) < 0 || root_detach_old(spec, &mounted, err) < 0)
         return -1;
-    if (teardown_prepare(launch, &init->mounts, err) < 0)
+    /* Were init to stay in the host's network, /proc/1/net would show that to the command. */
+    if (join_namespaces(reaper, job->init, err) < 0 ||
+        (!reaper->last && join_namespaces(reaper, job->init, err) < 0))
         return -1;
-    if (root_enter(launch, (struct root_parts){command, init->devpts}, &root, err) < 0 ||
-        tell(command, &root, err) < 0 || root_detach_old(launch, err) < 0)
+    if (privileges_drop(err) < 0 || privileges_freeze(err) < 0 || seal(reaper, err) < 0)
         return -1;
-    if (!launch->plan->policy->network.unrestricted && join_network(command, err) < 0)
+    reaper->applied |= mounted | CONTROL(CAPABILITIES);
+    return tell(init, job->init, mounted, err);
+}
+
+static int start_job(struct reaper *reaper, struct job_process *job, struct error *err)
+{
+    struct pid_1 *init = (struct pid_1 *)reaper;
+    unsigned long namespaces = reaper->spec.plan->settings.as_pid_1 ? CLONE_NEWPID : 0;
+    pid_t pid = open_terminal(init, job, err) < 0 ? -1 : reaper_fork(reaper, job, namespaces, err);
+
+    if (pid == 0)
+        namespace_job_main(job, init->root);
+    if (pid < 0 || reaper_close_streams(reaper, err) < 0)
         return -1;
-    if (privileges_drop(err) < 0 || privileges_freeze(err) < 0 ||
-        seccomp_apply(WITH(FILTER_INIT), err) < 0)
-        return -1;
-    return tell(command, &root, err);
+    return job->is_first ? build(init, job, err) : seal(reaper, err);
 }
 
 /* From PID 1 of a namespace, -1 means that namespace; from anywhere else, all the user has. */
-static void signal_tree(struct keeper *keeper, int number)
+static void signal_tree(struct reaper *reaper, int number)
 {
-    (void)keeper;
+    (void)reaper;
     if (getpid() != 1 || (kill(-1, number) < 0 && errno != ESRCH))
         _exit(125);
 }
 
-static bool serve_broker(struct keeper *keeper, short events)
+static bool serve_broker(struct reaper *reaper, const struct served *served)
 {
-    (void)events;
-    return plumbing_serve(keeper->served) > 0;
+    (void)reaper;
+    return socket_request_answer(served->fd) > 0;
 }
 
-void init_main(const struct launch *launch, int channel)
+void init_main(const struct sandbox_spec *spec, int channel)
 {
-    struct init init = {
-        {channel, signal_tree, serve_broker, .served = launch->broker_link}, -1, -1};
+    struct pid_1 init = {{*spec, channel, start_job, signal_tree, serve_broker}, .devpts = -1, -1};
     struct error err;
 
-    if (prepare(launch, channel, &err) < 0 || build(launch, &init, &err) < 0)
+    if (prepare(&init.reaper, &err) < 0 || reaper_start(&init.reaper, &err) < 0)
         channel_fail(channel, &err);
-    keeper_watch(&init.keeper);
-    signal_tree(&init.keeper, SIGKILL);
-    keeper_reap(&init.keeper, 0);
-    /* With no child left, PID 1 is alone. The kernel's teardown need not hold up the result. */
-    if (errno == ECHILD && channel_send_empty(channel, init.keeper.usage) == 0)
-        close(channel);
+    reaper_run(&init.reaper);
+    signal_tree(&init.reaper, SIGKILL);
+    reaper_reap(&init.reaper, 0);
+    /* With no child left, PID 1 is alone. */
+    if (errno == ECHILD)
+        reaper_report_empty(&init.reaper);
     teardown_defer(init.mounts);
     _exit(0);
 }

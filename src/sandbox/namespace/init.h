@@ -1,6 +1,23 @@
+/*
+ * Two processes build a sandbox of namespaces side by side:
+ *
+ *   init       PID 1 (init.c). Builds the root, and then starts further jobs and reaps.
+ *   first job  its child (job.c). Makes the other namespaces, gives up its privileges, waits for
+ *              the root, checks the result and becomes the command.
+ *
+ * Their steps, each a MESSAGE_STEP:
+ *
+ *   job:   here is /proc; here is the network namespace; if more jobs may come, here are the others
+ *   init:  you are in the new root; the old one is gone, and so are my privileges
+ *
+ * A later job is born into all of that, and only confines itself.
+ */
 #pragma once
 
-#include "sandbox/namespace/backend.h"
+#include "sandbox/linux/job_process.h"
 
 /* The life of PID 1, from the moment that its namespaces were made. */
-_Noreturn void init_main(const struct launch *launch, int channel);
+_Noreturn void init_main(const struct sandbox_spec *spec, int channel);
+
+/* Confines this process and executes the command. `root` is unset for the first job. */
+_Noreturn void namespace_job_main(struct job_process *job, struct node root);

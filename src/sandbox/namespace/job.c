@@ -1,160 +1,221 @@
-/* The process that becomes the command. The order of the steps in confine() is what matters. */
-#include "sandbox/namespace/job.h"
+/* The process that becomes a command. The order of the steps in confine() is what matters. */
+#include "sandbox/namespace/init.h"
 
-#include "base/io.h"
-#include "base/message.h"
 #include "base/privileges.h"
-#include "sandbox/channel.h"
 #include "sandbox/linux/descriptors.h"
-#include "sandbox/linux/job_process.h"
 #include "sandbox/linux/resources.h"
 #include "sandbox/linux/seccomp.h"
 #include "sandbox/linux/self_check.h"
-#include "sandbox/namespace/broker_sockets.h"
 #include "sandbox/namespace/namespaces.h"
 #include "sandbox/namespace/proc.h"
 #include "sandbox/namespace/second_layer.h"
 
-#include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
-static int set_hostname(const char *name, struct error *err)
+/* `shared` was applied to the whole sandbox. */
+static int tell_init(struct job_process *job, const struct fd_list *fds, control_set shared,
+                     struct error *err)
 {
-    return sethostname(name, strlen(name)) < 0 ? fail_privileged(err, "cannot set the host name")
-                                               : 0;
-}
-
-/* A /proc shows the PID namespace of whoever makes it, and with --as-pid-1 that is not init's. */
-static int send_proc(const struct launch *launch, int init, struct error *err)
-{
-    OWNED_FD int proc = proc_new(err);
-
-    if (proc < 0 || resources_cap_pids(launch, proc, err) < 0)
-        return -1;
-    return handover_send(init, &proc, 1) < 0 ? fail_setup(err, "cannot reach init") : 0;
-}
-
-static int send_network(int init, struct error *err)
-{
-    OWNED_FD int network = namespaces_make_network(err);
-
-    if (network < 0)
-        return -1;
-    return handover_send(init, &network, 1) < 0 ? fail_setup(err, "cannot reach init") : 0;
-}
-
-static int supply_broker(const struct launch *launch, struct error *err)
-{
-    if (network_has_egress(&launch->plan->policy->network) && plumbing_route_all(err) < 0)
-        return -1;
-    return execute_await_broker(launch, err);
-}
-
-static int await_init(int init, struct node *root, struct error *err)
-{
-    errno = EPIPE;
-    if (read(init, root, sizeof(*root)) != sizeof(*root))
-        return fail_setup(err, "cannot hear from init");
+    job->applied |= shared;
+    if (channel_send(job->init, (struct message){MESSAGE_STEP, .applied = shared}, fds) < 0)
+        return fail_setup(err, "cannot reach init");
     return 0;
 }
 
-/* Init's process group has the number 1, and a signal for group 1 goes to everybody. */
-static int lead_group(struct error *err)
+static int await_init(struct job_process *job, struct node *root, struct error *err)
 {
-    return setpgid(0, 0) < 0 ? fail_setup(err, "cannot start a process group") : 0;
+    struct message step;
+
+    if (!job->is_first)
+        return 0;
+    if (channel_await(job->init, MESSAGE_STEP, &step, NULL) < 0)
+        return fail_setup(err, "cannot hear from init");
+    job->applied |= step.applied;
+    *root = step.root;
+    return 0;
 }
 
-static int apply_filter(const struct launch *launch, struct error *err)
+/* A /proc shows the PID namespace of whoever makes it, and with --as-pid-1 that is not init's. */
+static int make_proc(struct job_process *job, int *proc, control_set *shared, struct error *err)
 {
-    if (!launch->plan->policy->trace)
-        return seccomp_apply(launch_filter(launch), err);
-    OWNED_FD int listener = seccomp_apply_listened(launch_filter(launch), true, err);
+    if (!spec_has(job->spec, LAYER_PID_NAMESPACE))
+        return 0;
+    if ((*proc = proc_new(err)) < 0 || resources_cap_pids(job->spec, *proc, shared, err) < 0)
+        return -1;
+    return tell_init(job, FD_LIST(*proc), 0, err);
+}
+
+static int make_namespace(const struct job_process *job, enum layer layer, int flag,
+                          control_set control, control_set *shared, struct error *err)
+{
+    if (!spec_has(job->spec, layer))
+        return 0;
+    if (unshare(flag) < 0)
+        return fail_privileged(err, "cannot create namespaces");
+    *shared |= control;
+    return 0;
+}
+
+static int make_ipc_and_uts(const struct job_process *job, control_set *shared, struct error *err)
+{
+    const char *name = job->spec->plan->hostname;
+
+    if (make_namespace(job, LAYER_IPC_NAMESPACE, CLONE_NEWIPC, CONTROL(IPC_NAMESPACE), shared,
+                       err) < 0 ||
+        make_namespace(job, LAYER_UTS_NAMESPACE, CLONE_NEWUTS, CONTROL(UTS_NAMESPACE), shared,
+                       err) < 0)
+        return -1;
+    if ((*shared & CONTROL(UTS_NAMESPACE)) && sethostname(name, strlen(name)) < 0)
+        return fail_privileged(err, "cannot set the host name");
+    return 0;
+}
+
+static int make_network(struct job_process *job, struct error *err)
+{
+    const struct network *network = &job->spec->plan->settings.network;
+
+    if (network->unrestricted)
+        return tell_init(job, NULL, 0, err);
+    OWNED_FD int own = namespaces_make_network(err);
+    if (own < 0 ||
+        tell_init(job, FD_LIST(own), CONTROL(NETWORK) | CONTROL(ABSTRACT_UNIX_SOCKETS), err) < 0)
+        return -1;
+    return network_has_egress(network) ? namespaces_route_all(err) : 0;
+}
+
+/* Later jobs inherit them from init. */
+static int share_namespaces(struct job_process *job, int proc, control_set shared,
+                            struct error *err)
+{
+    static const char *const PATHS[] = {"self/ns/ipc", "self/ns/uts", "self/ns/cgroup"};
+    SCOPED(fd_list_close) struct fd_list namespaces = {0};
+
+    job->applied |= shared;
+    if (job->request.is_last)
+        return 0;
+    for (size_t i = 0; i < COUNT_OF(PATHS); i++)
+        if ((namespaces.items[namespaces.count++] = openat(proc, PATHS[i], O_RDONLY | O_CLOEXEC)) <
+            0)
+            return fail_setup(err, "cannot open /proc/%s", PATHS[i]);
+    return tell_init(job, &namespaces, shared, err);
+}
+
+/* Init has more to do, so the first job makes what the root does not need. */
+static int make_namespaces(struct job_process *job, struct error *err)
+{
+    OWNED_FD int proc = -1;
+    control_set shared = 0;
+
+    if (make_proc(job, &proc, &shared, err) < 0 || make_ipc_and_uts(job, &shared, err) < 0 ||
+        make_network(job, err) < 0 || job_process_await_broker(job, &shared, err) < 0)
+        return -1;
+    /* The cgroup that it is in by then is the top of the namespace. */
+    if (resources_apply(job->spec, &job->applied, err) < 0 ||
+        make_namespace(job, LAYER_CGROUP_NAMESPACE, CLONE_NEWCGROUP, CONTROL(CGROUP_NAMESPACE),
+                       &shared, err) < 0)
+        return -1;
+    return share_namespaces(job, proc, shared, err);
+}
+
+/* A later job has no capabilities to drop: init gave them up. */
+static int drop_privileges(struct job_process *job, struct error *err)
+{
+    if (job->is_first && spec_has(job->spec, LAYER_CAPABILITIES)) {
+        if (privileges_drop(err) < 0)
+            return -1;
+        job->applied |= CONTROL(CAPABILITIES);
+    }
+    if (spec_has(job->spec, LAYER_NO_NEW_PRIVS)) {
+        if (privileges_freeze(err) < 0)
+            return -1;
+        job->applied |= CONTROL(NO_NEW_PRIVS);
+    }
+    return 0;
+}
+
+static int apply_filter(struct job_process *job, struct error *err)
+{
+    unsigned parts = seccomp_parts_for(job->spec->plan);
+
+    if (!spec_has(job->spec, LAYER_SECCOMP)) {
+        fd_close(&job->tracer);
+        return 0;
+    }
+    if (job->tracer < 0)
+        return seccomp_apply(parts, &job->applied, err);
+    OWNED_FD int listener = seccomp_apply_listened(parts, true, &job->applied, err);
     if (listener < 0)
         return -1;
-    return handover_send(launch->tracer, &listener, 1) < 0
+    return message_send_fd(job->tracer, listener, 0) < 0
                ? fail_setup(err, "cannot reach the tracer")
                : 0;
 }
 
-/* The tracer records from when this socket ends, and must be able to read the path for execve. */
-static int begin_trace(const struct launch *launch, struct error *err)
-{
-    if (launch->tracer >= 0 &&
-        (prctl(PR_SET_DUMPABLE, 1UL, 0UL, 0UL, 0UL) < 0 ||
-         shutdown(launch->tracer, SHUT_RDWR) < 0 || close(launch->tracer) < 0))
-        return fail_setup(err, "cannot start the trace");
-    return 0;
-}
-
-static int enter_cwd(const char *cwd, struct error *err)
-{
-    return chdir(cwd) < 0 ? fail_setup(err, "cannot enter the working directory %s", cwd) : 0;
-}
-
-/* Init has more to do, so this process makes the namespaces that the root does not need. */
-static int enter_namespaces(const struct launch *launch, int init, struct error *err)
-{
-    int flags = (launch_has(launch, LAYER_IPC_NAMESPACE) ? CLONE_NEWIPC : 0) |
-                (launch_has(launch, LAYER_UTS_NAMESPACE) ? CLONE_NEWUTS : 0) |
-                (launch_has(launch, LAYER_CGROUP_NAMESPACE) ? CLONE_NEWCGROUP : 0);
-
-    if (launch_has(launch, LAYER_PID_NAMESPACE) && send_proc(launch, init, err) < 0)
-        return -1;
-    if (unshare(flags) < 0)
-        return fail_privileged(err, "cannot create namespaces");
-    if (!launch->plan->policy->network.unrestricted && send_network(init, err) < 0)
-        return -1;
-    return flags & CLONE_NEWUTS ? set_hostname(launch->plan->hostname, err) : 0;
-}
-
 /* While init builds the root. */
-static int give_up_powers(const struct launch *launch, int init, struct error *err)
+static int give_up_powers(struct job_process *job, struct error *err)
 {
-    if (enter_namespaces(launch, init, err) < 0 || supply_broker(launch, err) < 0 ||
-        lead_group(err) < 0)
+    if (job_process_begin(job, err) < 0 ||
+        (job->is_first ? make_namespaces(job, err)
+                       : resources_apply(job->spec, &job->applied, err)) < 0 ||
+        drop_privileges(job, err) < 0 || apply_filter(job, err) < 0)
         return -1;
-    if (pty_take_foreground(&launch->pty, err) < 0 || resources_apply(launch, err) < 0)
-        return -1;
-    if (launch_has(launch, LAYER_CAPABILITIES) && privileges_drop(err) < 0)
-        return -1;
-    if (launch_has(launch, LAYER_NO_NEW_PRIVS) && privileges_freeze(err) < 0)
-        return -1;
-    if (launch_has(launch, LAYER_SECCOMP) && apply_filter(launch, err) < 0)
-        return -1;
-    return launch_has(launch, LAYER_SELF_CHECK) ? self_check_process(launch->plan, err) : 0;
+    return spec_has(job->spec, LAYER_SELF_CHECK) ? self_check_process(job->spec->plan, err) : 0;
 }
 
 /* In the new root, while init detaches the old one and gives up its own powers. */
-static int settle_in(const struct launch *launch, struct error *err)
+static int settle_in(struct job_process *job, struct error *err)
 {
-    if (descriptors_replace_devices(launch->plan->policy, err) < 0)
+    const struct sandbox_spec *spec = job->spec;
+
+    if (descriptors_replace_devices(&spec->plan->settings.keep_fds, err) < 0)
         return -1;
-    if (launch_has(launch, LAYER_LANDLOCK) && landlock_apply(launch, err) < 0)
+    job->applied |= CONTROL(DESCRIPTOR_ATTRIBUTES);
+    if (spec_has(spec, LAYER_LANDLOCK) && second_layer_apply(spec, &job->applied, err) < 0)
         return -1;
-    return launch_has(launch, LAYER_SELF_CHECK) ? self_check_entries(launch->plan, err) : 0;
+    return spec_has(spec, LAYER_SELF_CHECK) ? self_check_entries(spec->plan, err) : 0;
 }
 
-static int confine(const struct launch *launch, int init, struct error *err)
+/* The tracer joins this process's namespaces, and must be able to read the path for execve. */
+static int begin_trace(struct job_process *job, struct error *err)
 {
-    struct node root;
-
-    if (give_up_powers(launch, init, err) < 0 || await_init(init, &root, err) < 0 ||
-        settle_in(launch, err) < 0 || await_init(init, &root, err) < 0)
-        return -1;
-    if (launch_has(launch, LAYER_SELF_CHECK) && self_check_root(&root, err) < 0)
-        return -1;
-    return enter_cwd(launch->plan->cwd, err) < 0 ? -1 : begin_trace(launch, err);
+    if (job->tracer < 0)
+        return 0;
+    OWNED_FD int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
+    if (self < 0 || prctl(PR_SET_DUMPABLE, 1UL, 0UL, 0UL, 0UL) < 0 ||
+        message_send_fd(job->tracer, self, 0) < 0 ||
+        message_receive(job->tracer, &(char){0}, 1, NULL, 0) < 0)
+        return fail_setup(err, "cannot start the trace");
+    fd_close(&job->tracer);
+    return 0;
 }
 
-void command_main(const struct launch *launch, int channel, int init)
+static int confine(struct job_process *job, struct node root, struct error *err)
+{
+    const char *cwd = job->spec->plan->cwd;
+
+    if (give_up_powers(job, err) < 0 || await_init(job, &root, err) < 0 ||
+        settle_in(job, err) < 0 || await_init(job, &root, err) < 0)
+        return -1;
+    if (spec_has(job->spec, LAYER_SELF_CHECK)) {
+        if (self_check_root(&root, err) < 0)
+            return -1;
+        job->applied |= CONTROL(SELF_CHECK);
+    }
+    if (chdir(cwd) < 0)
+        return fail_setup(err, "cannot enter the working directory %s", cwd);
+    return begin_trace(job, err);
+}
+
+void namespace_job_main(struct job_process *job, struct node root)
 {
     struct error err;
 
-    if (confine(launch, init, &err) < 0)
-        channel_fail(channel, &err);
-    execute_command(launch, channel, init);
+    if (confine(job, root, &err) < 0)
+        channel_fail(job->channel, &err);
+    job_process_execute(job);
 }

@@ -5,46 +5,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/rtnetlink.h>
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <sched.h>
-#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-enum error_code privileged_failure_code(void)
+pid_t namespaces_start(struct child *child, bool own_pids, struct error *err)
 {
-    bool forbidden = errno == EPERM || errno == EACCES || errno == ENOSYS || errno == EINVAL ||
-                     errno == ENOSPC || errno == EUSERS;
-
-    return forbidden ? E_BACKEND_UNAVAILABLE : E_SETUP_FAILED;
-}
-
-/* clone rather than clone3, which container filters answer with ENOSYS whatever it asks for. */
-static pid_t fork_with(unsigned long flags, int *pidfd)
-{
-    return (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, pidfd, NULL, NULL);
-}
-
-pid_t namespaces_clone(unsigned long more, int *pidfd, struct error *err)
-{
-    pid_t pid = fork_with(CLONE_NEWUSER | CLONE_NEWNS | more | CLONE_PIDFD, pidfd);
+    pid_t pid = child_start(child, CLONE_NEWUSER | CLONE_NEWNS | (own_pids ? CLONE_NEWPID : 0));
 
     return pid < 0 ? fail_privileged(err, "cannot create namespaces") : pid;
-}
-
-pid_t namespaces_clone_plain(int *pidfd)
-{
-    return fork_with(CLONE_PIDFD, pidfd);
-}
-
-pid_t namespaces_fork(bool own_pids, struct error *err)
-{
-    pid_t pid = fork_with(own_pids ? CLONE_NEWPID : 0, NULL);
-
-    return pid < 0 ? fail_privileged(err, "cannot create the command's process") : pid;
 }
 
 static int write_setting(pid_t pid, const char *name, const char *text)
@@ -86,4 +58,44 @@ int namespaces_make_network(struct error *err)
     /* Not through /proc, which init is replacing at this moment. */
     int network = ioctl(handle, SIOCGSKNS);
     return network < 0 ? fail_privileged(err, "cannot open the network namespace") : network;
+}
+
+#define LOOPBACK_INDEX 1
+
+/* `ip route add local default dev lo table local`. The kernel answers before send returns. */
+static int add_local_route(int netlink, unsigned char family)
+{
+    struct {
+        struct nlmsghdr header;
+        struct rtmsg route;
+        struct rtattr attribute;
+        int device;
+    } request = {
+        {sizeof(request), RTM_NEWROUTE, .nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK | NLM_F_CREATE},
+        {family, .rtm_table = RT_TABLE_LOCAL, RTPROT_BOOT, RT_SCOPE_HOST, RTN_LOCAL},
+        {RTA_LENGTH(sizeof(int)), RTA_OIF},
+        LOOPBACK_INDEX,
+    };
+    struct {
+        struct nlmsghdr header;
+        struct nlmsgerr outcome;
+    } reply = {.outcome.error = -EPROTO};
+
+    if (send(netlink, &request, sizeof(request), 0) < 0 ||
+        recv(netlink, &reply, sizeof(reply), MSG_DONTWAIT) < 0)
+        return -1;
+    errno = -reply.outcome.error;
+    return errno ? -1 : 0;
+}
+
+int namespaces_route_all(struct error *err)
+{
+    OWNED_FD int netlink = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
+
+    if (netlink < 0 || add_local_route(netlink, AF_INET) < 0)
+        return fail_setup(err, "cannot add a route in the sandbox");
+    /* These two mean that the kernel has no IPv6, or has it switched off. */
+    if (add_local_route(netlink, AF_INET6) < 0 && errno != EOPNOTSUPP && errno != EACCES)
+        return fail_setup(err, "cannot add an IPv6 route in the sandbox");
+    return 0;
 }

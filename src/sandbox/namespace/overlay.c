@@ -1,7 +1,8 @@
-#include "sandbox/namespace/overlay.h"
+/* The overlays of a sandbox with a stage: one for each writable tree. */
+#include "sandbox/namespace/sources.h"
 
 #include "base/text.h"
-#include "sandbox/namespace/mounts.h"
+#include "sandbox/linux/mounts.h"
 
 #include <errno.h>
 #include <fcntl.h>

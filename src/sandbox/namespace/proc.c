@@ -1,7 +1,7 @@
 #include "sandbox/namespace/proc.h"
 
 #include "base/io.h"
-#include "sandbox/namespace/mounts.h"
+#include "sandbox/linux/mounts.h"
 #include "sandbox/namespace/namespaces.h"
 
 #include <ctype.h>
@@ -11,13 +11,6 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
-
-bool proc_has_own_numbers(void)
-{
-    char self[16] = "";
-
-    return readlink("/proc/self", self, sizeof(self) - 1) > 0 && strtol(self, NULL, 10) == getpid();
-}
 
 /* If other file systems can be made, it is the kernel's rule against revealing what was hidden. */
 static bool host_proc_is_masked(void)

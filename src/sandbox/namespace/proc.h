@@ -3,9 +3,6 @@
 
 #include "base/error.h"
 
-/* Whether a process has the same number in the /proc that is mounted as in our system calls. */
-bool proc_has_own_numbers(void);
-
 /* A new, unattached /proc for the caller's PID namespace. */
 int proc_new(struct error *err) MUST_CHECK;
 

@@ -6,10 +6,11 @@
 #include "sandbox/namespace/root.h"
 
 #include "base/io.h"
-#include "base/message.h"
+
 #include "base/path.h"
 #include "base/text.h"
-#include "sandbox/namespace/mounts.h"
+#include "sandbox/channel.h"
+#include "sandbox/linux/mounts.h"
 #include "sandbox/namespace/namespaces.h"
 #include "sandbox/namespace/proc.h"
 #include "sandbox/namespace/sources.h"
@@ -33,7 +34,7 @@ struct own_mount {
 };
 
 struct builder {
-    const struct launch *launch;
+    const struct sandbox_spec *spec;
     const struct plan *plan;
     struct root_parts parts;
     struct error *err;
@@ -60,7 +61,7 @@ static int open_parent(const struct own_mount *own, const char *path)
 
     text_append(parent, sizeof(parent), "%s", path);
     path_cut_name(parent);
-    const char *rest = path_below(parent, own->entry->path);
+    const char *rest = path_below(parent, own->entry->target);
     OWNED_FD int dir =
         open_resolved(own->fd, rest, O_PATH | O_DIRECTORY, BENEATH | RESOLVE_NO_XDEV);
     if (dir >= 0 || errno != ENOENT)
@@ -107,7 +108,7 @@ static int create(int dir, const char *name, const struct entry *entry)
 
 static int new_tmpfs(const struct builder *builder, const struct entry *entry)
 {
-    uint64_t size = builder->plan->policy->limits.tmp_size;
+    uint64_t size = builder->plan->settings.limits.tmp_size;
     char bytes[32] = "";
     char inodes[32] = "";
     char mode[8] = "";
@@ -149,6 +150,15 @@ static unsigned host_attributes(const struct entry *entry)
     return MOUNT_INERT | (entry->writable ? 0 : MOUNT_ATTR_RDONLY);
 }
 
+static int receive_proc(int job)
+{
+    SCOPED(fd_list_close) struct fd_list fds = {0};
+
+    return channel_await(job, MESSAGE_STEP, NULL, &fds) < 0 || fds.count != 1
+               ? -1
+               : fd_take(&fds.items[0]);
+}
+
 /* What the entry mounts, not yet attached. */
 static int make_mount(struct builder *builder, const struct entry *entry)
 {
@@ -157,8 +167,7 @@ static int make_mount(struct builder *builder, const struct entry *entry)
 
     switch (entry->kind) {
     case ENTRY_PROC:
-        if (handover_receive(builder->parts.proc_source, &mount, 1) < 0)
-            mount = -1;
+        mount = receive_proc(builder->parts.proc_source);
         break;
     case ENTRY_DEVPTS:
         mount = builder->parts.devpts >= 0 ? builder->parts.devpts : pty_new_mount();
@@ -182,14 +191,15 @@ static int make_mount(struct builder *builder, const struct entry *entry)
     }
     /* Until it is attached, a mount counts as a mount namespace of its own. */
     if (mount < 0 && errno == ENOSPC)
-        return fail_privileged(builder->err, "cannot prepare %s", entry->path);
-    return mount < 0 ? fail_setup(builder->err, "cannot prepare %s", entry->path) : mount;
+        return fail_privileged(builder->err, "cannot prepare %s", entry->target);
+    return mount < 0 ? fail_setup(builder->err, "cannot prepare %s", entry->target) : mount;
 }
 
 static int push_own(struct builder *builder, const struct entry *entry, int *fd)
 {
     if (builder->depth == COUNT_OF(builder->own))
-        return fail(builder->err, E_SETUP_FAILED, "too many private mounts above %s", entry->path);
+        return fail(builder->err, E_SETUP_FAILED, "too many private mounts above %s",
+                    entry->target);
     builder->own[builder->depth++] = (struct own_mount){entry, fd_take(fd)};
     return 0;
 }
@@ -197,11 +207,12 @@ static int push_own(struct builder *builder, const struct entry *entry, int *fd)
 /* Closes the own mounts that do not enclose `path`. A cover is complete by then, and is sealed. */
 static int leave_own(struct builder *builder, const char *path)
 {
-    while (builder->depth > 1 && !path_within(path, builder->own[builder->depth - 1].entry->path)) {
+    while (builder->depth > 1 &&
+           !path_within(path, builder->own[builder->depth - 1].entry->target)) {
         struct own_mount *own = &builder->own[--builder->depth];
         OWNED_FD int fd = own->fd;
         if (!own->entry->writable && mount_set_read_only(fd, true, false) < 0)
-            return fail_setup(builder->err, "cannot seal %s", own->entry->path);
+            return fail_setup(builder->err, "cannot seal %s", own->entry->target);
     }
     return 0;
 }
@@ -216,13 +227,13 @@ static bool are_siblings(const char *left, const char *right)
 /* Creates the entry, or the place for its mount, in `builder->parent`. */
 static int create_in_own(struct builder *builder, const struct entry *entry)
 {
-    if (!builder->sibling || !are_siblings(builder->sibling, entry->path)) {
+    if (!builder->sibling || !are_siblings(builder->sibling, entry->target)) {
         fd_close(&builder->parent);
-        builder->parent = open_parent(&builder->own[builder->depth - 1], entry->path);
+        builder->parent = open_parent(&builder->own[builder->depth - 1], entry->target);
     }
-    builder->sibling = entry->path;
-    if (builder->parent < 0 || create(builder->parent, path_name(entry->path), entry) < 0)
-        return fail_setup(builder->err, "cannot create %s", entry->path);
+    builder->sibling = entry->target;
+    if (builder->parent < 0 || create(builder->parent, path_name(entry->target), entry) < 0)
+        return fail_setup(builder->err, "cannot create %s", entry->target);
     return 0;
 }
 
@@ -230,8 +241,8 @@ static int remove_place(struct builder *builder, const struct entry *entry)
 {
     int flags = S_ISDIR(entry->node.mode) ? AT_REMOVEDIR : 0;
 
-    if (unlinkat(builder->parent, path_name(entry->path), flags) < 0)
-        return fail_setup(builder->err, "cannot leave out %s", entry->path);
+    if (unlinkat(builder->parent, path_name(entry->target), flags) < 0)
+        return fail_setup(builder->err, "cannot leave out %s", entry->target);
     return 0;
 }
 
@@ -239,24 +250,24 @@ static int remove_place(struct builder *builder, const struct entry *entry)
 static int fail_to_attach(struct builder *builder, const struct entry *entry)
 {
     if (errno != ENOENT)
-        return fail_setup(builder->err, "cannot mount %s", entry->path);
+        return fail_setup(builder->err, "cannot mount %s", entry->target);
     if (entry->is_optional)
         return remove_place(builder, entry);
-    return fail(builder->err, E_PATH_CHANGED, "%s was removed after it was checked", entry->path);
+    return fail(builder->err, E_PATH_CHANGED, "%s was removed after it was checked", entry->target);
 }
 
 static int add_entry(struct builder *builder, const struct entry *entry)
 {
     OWNED_FD int place = -1;
 
-    if (leave_own(builder, entry->path) < 0 ||
+    if (leave_own(builder, entry->target) < 0 ||
         (entry->in_host_tree
              ? place = sources_open_place(&builder->sources, root_fd(builder), entry)
              : create_in_own(builder, entry)) < 0)
         return -1;
     if (!entry_is_mount(entry))
         return 0;
-    if (entry->kind == ENTRY_PROC && !launch_has(builder->launch, LAYER_PID_NAMESPACE))
+    if (entry->kind == ENTRY_PROC && !spec_has(builder->spec, LAYER_PID_NAMESPACE))
         return 0;
     OWNED_FD int mount = make_mount(builder, entry);
     if (mount < 0 && entry->is_optional && builder->err->code == E_PATH_CHANGED)
@@ -264,13 +275,13 @@ static int add_entry(struct builder *builder, const struct entry *entry)
     if (mount < 0)
         return -1;
     if ((entry->in_host_tree ? mount_attach(mount, place, "")
-                             : mount_attach(mount, builder->parent, path_name(entry->path))) < 0)
+                             : mount_attach(mount, builder->parent, path_name(entry->target))) < 0)
         return fail_to_attach(builder, entry);
 
     if (entry->kind == ENTRY_TMPFS || entry->kind == ENTRY_COVER)
         return push_own(builder, entry, &mount);
-    if (entry->kind == ENTRY_PROC && launch_has(builder->launch, LAYER_PROC_COVERS))
-        return proc_restrict(mount, builder->plan->policy->network.unrestricted, ".." FILE_MASK,
+    if (entry->kind == ENTRY_PROC && spec_has(builder->spec, LAYER_PROC_COVERS))
+        return proc_restrict(mount, builder->plan->settings.network.unrestricted, ".." FILE_MASK,
                              ".." DIRECTORY_MASK, builder->err);
     return 0;
 }
@@ -314,12 +325,11 @@ static int finish(struct builder *builder, struct node *root)
     return 0;
 }
 
-int root_enter(const struct launch *launch, struct root_parts parts, struct node *root,
-               struct error *err)
+int root_enter(const struct sandbox_spec *spec, struct root_parts parts, struct node *root,
+               control_set *applied, struct error *err)
 {
-    const struct plan *plan = launch->plan;
-    struct builder builder = {launch,      plan, parts, err, .sources = {launch, .err = err},
-                              .parent = -1};
+    const struct plan *plan = spec->plan;
+    struct builder builder = {spec, plan, parts, err, .sources = {spec, .err = err}, .parent = -1};
     mode_t callers_umask = umask(0);
     int outcome = begin(&builder);
 
@@ -327,6 +337,10 @@ int root_enter(const struct launch *launch, struct root_parts parts, struct node
         outcome = add_entry(&builder, &plan->entries[i]);
     if (outcome == 0)
         outcome = finish(&builder, root);
+    /* Each is made of entries, and no entry that somebody asked for can be left out. */
+    if (outcome == 0)
+        *applied |= CONTROL(PROTECTED_PATHS) | CONTROL(VERIFY) | CONTROL(VERIFY_REPLACEMENT) |
+                    CONTROL(TMP_SIZE) | (plan->settings.is_staged ? CONTROL(STAGE) : 0);
     while (builder.depth > 0)
         fd_close(&builder.own[--builder.depth].fd);
     fd_close(&builder.parent);
@@ -335,10 +349,11 @@ int root_enter(const struct launch *launch, struct root_parts parts, struct node
     return outcome;
 }
 
-int root_detach_old(const struct launch *launch, struct error *err)
+int root_detach_old(const struct sandbox_spec *spec, control_set *applied, struct error *err)
 {
     /* In a staged run, the mount that holds the overlays lies on top of it. */
-    if ((launch->overlays.count > 0 && mount_detach_old() < 0) || mount_detach_old() < 0)
+    if ((spec->overlays.count > 0 && mount_detach_old() < 0) || mount_detach_old() < 0)
         return fail_privileged(err, "cannot detach the host's root");
+    *applied |= CONTROL(FILESYSTEM) | CONTROL(PATH_ABSENCE) | CONTROL(FILE_ATTRIBUTES);
     return 0;
 }

@@ -1,7 +1,8 @@
 /* Building the sandbox's root from a plan, and moving into it. */
 #pragma once
 
-#include "sandbox/namespace/backend.h"
+#include "sandbox/controls.h"
+#include "sandbox/spec.h"
 
 /* The mounts that are not the builder's own to make. */
 struct root_parts {
@@ -9,10 +10,10 @@ struct root_parts {
     int devpts;
 };
 
-/* Moves the whole namespace into the new root, detaches the host's, and gives the new one's
- * identity. */
-int root_enter(const struct launch *launch, struct root_parts parts, struct node *root,
-               struct error *err) MUST_CHECK;
+/* Moves the whole namespace into the new root, and gives that one's identity. */
+int root_enter(const struct sandbox_spec *spec, struct root_parts parts, struct node *root,
+               control_set *applied, struct error *err) MUST_CHECK;
 
 /* Until this is done, ".." at the top of the new root leads into the old one. */
-int root_detach_old(const struct launch *launch, struct error *err) MUST_CHECK;
+int root_detach_old(const struct sandbox_spec *spec, control_set *applied,
+                    struct error *err) MUST_CHECK;

@@ -6,7 +6,8 @@
 #pragma once
 
 #include "sandbox/linux/ruleset.h"
-#include "sandbox/namespace/backend.h"
+#include "sandbox/spec.h"
 
-/* Applies what `launch->landlock_abi` has to offer. Call it in the new root. */
-int landlock_apply(const struct launch *launch, struct error *err) MUST_CHECK;
+/* Applies what `spec->landlock_abi` has to offer. Call it in the new root. */
+int second_layer_apply(const struct sandbox_spec *spec, control_set *applied,
+                       struct error *err) MUST_CHECK;

@@ -2,7 +2,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "sandbox/namespace/mounts.h"
+#include "sandbox/linux/mounts.h"
 #include "sandbox/namespace/namespaces.h"
 
 #include <errno.h>
@@ -15,7 +15,7 @@
 static int find_overlay(const struct sources *sources, const char *path)
 {
     for (size_t i = 0; i < sources->overlay_count; i++)
-        if (path_within(path, sources->launch->overlays.items[i].tree))
+        if (path_within(path, sources->spec->overlays.items[i].tree))
             return (int)i;
     return -1;
 }
@@ -25,7 +25,7 @@ static int open_staged(struct sources *sources, int dir, const char *path,
                        const struct entry *entry)
 {
     OWNED_FD int on_host =
-        mount_open_checked(AT_FDCWD, entry->path, entry->path, &entry->node, sources->err);
+        mount_open_checked(AT_FDCWD, entry->source, entry->source, &entry->node, sources->err);
     OWNED_FD int fd = on_host < 0 ? -1
                                   : open_resolved(dir, path, O_PATH | O_NOFOLLOW,
                                                   RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
@@ -34,53 +34,52 @@ static int open_staged(struct sources *sources, int dir, const char *path,
     if (on_host < 0)
         return -1;
     if (fd < 0 && errno != ENOENT && errno != ENOTDIR && errno != ELOOP)
-        return fail_setup(sources->err, "cannot open %s in the stage", entry->path);
+        return fail_setup(sources->err, "cannot open %s in the stage", entry->target);
     if (fd >= 0 && fstat(fd, &status) < 0)
-        return fail_setup(sources->err, "cannot look at %s in the stage", entry->path);
+        return fail_setup(sources->err, "cannot look at %s in the stage", entry->target);
     if (fd >= 0 && !((status.st_mode ^ entry->node.mode) & S_IFMT))
         return fd_take(&fd);
     error_set(sources->err, E_STAGE_INVALID,
-              "the stage has removed or replaced %s, which this policy needs (%s)", entry->path,
+              "the stage has removed or replaced %s, which this policy needs (%s)", entry->target,
               entry->reason);
     return fail_hint(sources->err, "apply or discard the stage first");
 }
 
 int sources_open_entry(struct sources *sources, const struct entry *entry)
 {
-    int index = find_overlay(sources, entry->path);
+    int index = find_overlay(sources, entry->source);
 
     if (index >= 0) {
-        const char *lower = sources->launch->overlays.items[index].lower.path;
-        return open_staged(sources, sources->overlays[index], path_below(entry->path, lower),
+        const char *lower = sources->spec->overlays.items[index].lower.path;
+        return open_staged(sources, sources->overlays[index], path_below(entry->source, lower),
                            entry);
     }
-    if (entry->writable && entry->kind != ENTRY_DEVICE &&
-        policy_is_staged(sources->launch->plan->policy))
-        return fail(sources->err, E_SETUP_FAILED, "%s has no overlay", entry->path);
-    return mount_open_checked(AT_FDCWD, entry->path, entry->path, &entry->node, sources->err);
+    if (entry->writable && entry->kind != ENTRY_DEVICE && sources->spec->plan->settings.is_staged)
+        return fail(sources->err, E_SETUP_FAILED, "%s has no overlay", entry->target);
+    return mount_open_checked(AT_FDCWD, entry->source, entry->source, &entry->node, sources->err);
 }
 
 int sources_open_place(struct sources *sources, int root, const struct entry *entry)
 {
-    int index = find_overlay(sources, entry->path);
+    int index = find_overlay(sources, entry->source);
 
-    if (index >= 0 && strcmp(entry->path, sources->launch->overlays.items[index].tree) != 0)
-        return open_staged(sources, root, entry->path + 1, entry);
-    return mount_open_checked(root, entry->path + 1, entry->path, &entry->node, sources->err);
+    if (index >= 0 && strcmp(entry->source, sources->spec->overlays.items[index].tree) != 0)
+        return open_staged(sources, root, entry->target + 1, entry);
+    return mount_open_checked(root, entry->target + 1, entry->target, &entry->node, sources->err);
 }
 
 /*
  * Only an attached mount can be copied from, and a copy takes along whatever lies on top of it.
- * So the overlays stand side by side on a shelf, which goes away with the old root.
+ * So the overlays stand side by side in a tmpfs, which goes away with the old root.
  */
 int sources_open(struct sources *sources)
 {
-    const struct overlays *overlays = &sources->launch->overlays;
+    const struct overlays *overlays = &sources->spec->overlays;
 
     if (overlays->count == 0)
         return 0;
-    OWNED_FD int shelf = mount_new("tmpfs", (const char *[]){"mode", "0755", NULL}, MOUNT_INERT);
-    if (shelf < 0 || mount_attach(shelf, AT_FDCWD, "/") < 0)
+    OWNED_FD int holder = mount_new("tmpfs", (const char *[]){"mode", "0755", NULL}, MOUNT_INERT);
+    if (holder < 0 || mount_attach(holder, AT_FDCWD, "/") < 0)
         return fail_privileged(sources->err, "cannot mount a place for the overlays");
     for (size_t i = 0; i < overlays->count && i < OVERLAY_MAX; i++) {
         char name[24] = "";
@@ -89,7 +88,7 @@ int sources_open(struct sources *sources)
             return -1;
         sources->overlays[sources->overlay_count++] = mount;
         text_append(name, sizeof(name), "%zu", i);
-        if (mkdirat(shelf, name, 0755) < 0 || mount_attach(mount, shelf, name) < 0)
+        if (mkdirat(holder, name, 0755) < 0 || mount_attach(mount, holder, name) < 0)
             return fail_setup(sources->err, "cannot attach the overlay of %s",
                               overlays->items[i].tree);
     }

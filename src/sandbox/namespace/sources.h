@@ -1,16 +1,19 @@
 /* Where init takes a host path from: the host's tree or, in a staged run, an overlay of it. */
 #pragma once
 
-#include "sandbox/namespace/backend.h"
+#include "sandbox/spec.h"
 
 struct sources {
-    const struct launch *launch;
+    const struct sandbox_spec *spec;
     struct error *err;
     int overlays[OVERLAY_MAX];
     size_t overlay_count;
 };
 
-/* Mounts the launch's overlays, if it has any, on top of the old root. */
+/* overlay.c: a new, unattached overlay. */
+int overlay_mount(const struct overlay *overlay, struct error *err) MUST_CHECK;
+
+/* Mounts the spec's overlays, if it has any, on top of the old root. */
 int sources_open(struct sources *sources) MUST_CHECK;
 void sources_close(struct sources *sources);
 

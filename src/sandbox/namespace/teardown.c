@@ -6,9 +6,9 @@
 #include <sys/socket.h>
 
 /* A stage is used again, or applied, as soon as its lock is free. */
-int teardown_prepare(const struct launch *launch, int *mounts, struct error *err)
+int teardown_prepare(const struct sandbox_spec *spec, int *mounts, struct error *err)
 {
-    if (launch->overlays.count == 0 &&
+    if (spec->overlays.count == 0 &&
         (*mounts = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC)) < 0)
         return fail_setup(err, "cannot open the mount namespace");
     return 0;
@@ -24,7 +24,7 @@ void teardown_defer(int mounts)
 
     if (mounts < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return;
-    (void)!handover_send(ends[0], (int[]){mounts, ends[1]}, 2);
+    (void)!message_send(ends[0], "", 1, FD_LIST(mounts, ends[1]), MSG_DONTWAIT);
     /* The message must hold the last reference by the time that the collector runs. */
     fd_close(&mounts);
     fd_close(&ends[1]);

@@ -5,10 +5,10 @@
  */
 #pragma once
 
-#include "sandbox/namespace/backend.h"
+#include "sandbox/spec.h"
 
 /* Before the pivot. Leaves `*mounts` alone if they must be gone by the time pinfold returns. */
-int teardown_prepare(const struct launch *launch, int *mounts, struct error *err) MUST_CHECK;
+int teardown_prepare(const struct sandbox_spec *spec, int *mounts, struct error *err) MUST_CHECK;
 
 /* Once the sandbox is empty. If this fails, init's exit only takes longer. */
 void teardown_defer(int mounts);

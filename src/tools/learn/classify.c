@@ -32,7 +32,7 @@ static const char *const INSTALLED_IN_CACHE[] = {
 
 /* A traced path, and where the host says that it leads. */
 struct use {
-    const struct sighting *seen;
+    const struct access *seen;
     struct resolution found;
     bool writes;
     bool needs_parent; /* to remove or replace the name */
@@ -152,7 +152,7 @@ static int classify_use(struct learner *learner, const struct use *use)
     why_not = why_not_a_file(&use->found);
     /* There the command saw the sandbox's own files; a host's file of that name may be a chance. */
     if (is_replaced_inside(path) && !plan_shows_host_at(learner->wide, path))
-        return sighting_is_denial(use->seen->kind)
+        return access_is_denial(use->seen->kind)
                    ? refuse(learner, use, why_not ? why_not : "in a directory that stays private")
                    : 0;
     if (why_not)
@@ -162,14 +162,14 @@ static int classify_use(struct learner *learner, const struct use *use)
     return use->writes ? classify_write(learner, use) : classify_read(learner, use);
 }
 
-static int classify(struct learner *learner, const struct sighting *seen, bool needs_parent)
+static int classify(struct learner *learner, const struct access *seen, bool needs_parent)
 {
     SCOPED(arena_release) struct arena arena = {0};
     struct use use = {seen, .writes = seen->kind == USED_WRITE || seen->kind == DENIED_WRITE,
                       needs_parent};
 
     if (seen->kind == DENIED_SYSCALL)
-        return learner_refuse(learner, sighting_kind_name(seen->kind), seen->target, seen->hint);
+        return learner_refuse(learner, access_kind_name(seen->kind), seen->target, seen->hint);
     if (seen->target[0] != '/')
         return 0;
     if (resolve(learner->host, &arena, seen->target, &use.found, learner->err) < 0)
@@ -178,7 +178,7 @@ static int classify(struct learner *learner, const struct sighting *seen, bool n
 }
 
 /* The hint names the directory if the name itself was to be made or removed. */
-static bool hints_at_parent(const struct sighting *seen)
+static bool hints_at_parent(const struct access *seen)
 {
     static const char FLAG[] = "--write ";
 
@@ -188,7 +188,7 @@ static bool hints_at_parent(const struct sighting *seen)
 
 int learn_needs(struct learner *learner)
 {
-    const struct sightings *trace = &learner->trial->trace;
+    const struct access_log *trace = &learner->trial->trace;
     const struct changes *changes = &learner->trial->changes;
 
     for (size_t i = 0; i < trace->count; i++)
@@ -196,7 +196,7 @@ int learn_needs(struct learner *learner)
             return -1;
     for (size_t i = 0; i < changes->count; i++)
         if (changes->items[i].kind == CHANGE_DELETED &&
-            classify(learner, &(struct sighting){USED_WRITE, 1, changes->items[i].path, ""}, true) <
+            classify(learner, &(struct access){USED_WRITE, 1, changes->items[i].path, ""}, true) <
                 0)
             return -1;
     return 0;
@@ -232,10 +232,10 @@ static bool needs_toolchains(const struct learner *learner, const char *named,
 
 int learn_toolchains(struct learner *learner)
 {
-    const struct sightings *trace = &learner->trial->trace;
+    const struct access_log *trace = &learner->trial->trace;
     bool *toolchains = &learner->proposal->policy.toolchains;
 
-    for (const struct sighting *seen = trace->items;
+    for (const struct access *seen = trace->items;
          seen < trace->items + trace->count && !*toolchains; seen++) {
         SCOPED(arena_release) struct arena arena = {0};
         struct resolution found;

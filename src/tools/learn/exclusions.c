@@ -69,8 +69,8 @@ static int find_secrets(struct learner *learner)
             return -1;
     for (const struct entry *entry = wide->entries; entry < wide->entries + wide->entry_count;
          entry++)
-        if (entry->kind == ENTRY_MASK && !strings_contain(&wide->denies, entry->path) &&
-            learner_add(learner, &learner->secrets, entry->path) < 0)
+        if (entry->kind == ENTRY_MASK && !strings_contain(&wide->denies, entry->target) &&
+            learner_add(learner, &learner->secrets, entry->target) < 0)
             return -1;
     return 0;
 }

@@ -20,7 +20,7 @@ static bool is_local(const struct target *target, const struct network *network)
            !guard_passes(&target->address, &network->addresses, is_never_own, NULL);
 }
 
-static int classify_denial(struct learner *learner, const struct denial *denial,
+static int classify_denial(struct learner *learner, const struct access *denial,
                            struct strings *rules)
 {
     struct target target = {0};
@@ -38,11 +38,11 @@ static int classify_denial(struct learner *learner, const struct denial *denial,
 
 int learn_hosts(struct learner *learner)
 {
-    const struct ledger *ledger = learner->trial->ledger;
+    const struct access_log *denials = &learner->trial->network;
     struct strings rules = {0};
 
-    for (size_t i = 0; ledger && i < ledger->count; i++)
-        if (classify_denial(learner, &ledger->denials[i], &rules) < 0)
+    for (size_t i = 0; i < denials->count; i++)
+        if (classify_denial(learner, &denials->items[i], &rules) < 0)
             return -1;
     paths_sort_unique(&rules);
     for (size_t i = 0; i < rules.count; i++)

@@ -25,7 +25,7 @@ static const char *find_grant_within(const struct learner *learner, const char *
 static bool is_there(const struct learner *learner, const char *path)
 {
     for (size_t i = 0; i < learner->base->entry_count; i++)
-        if (path_within(learner->base->entries[i].path, path))
+        if (path_within(learner->base->entries[i].target, path))
             return true;
     return is_granted(learner, path) || find_grant_within(learner, path);
 }

@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "plan/plan.h"
+#include "policy/policy.h"
 
 struct output {
     const char *path; /* NULL for a descriptor */

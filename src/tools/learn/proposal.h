@@ -5,6 +5,7 @@
 #pragma once
 
 #include "plan/plan.h"
+#include "policy/policy.h"
 #include "runtime/result.h"
 
 #define PROPOSAL_MAX_GRANTS 1000

@@ -50,11 +50,11 @@ int trial_open_home(struct policy *trial, const struct plan *plan, struct error 
     /* Toolchains in a writable tree are not searched for credentials, so their masks are named. */
     for (size_t i = 0; i < plan->entry_count; i++) {
         const struct entry *entry = &plan->entries[i];
-        if (entry->kind != ENTRY_MASK || !path_within(entry->path, plan->home))
+        if (entry->kind != ENTRY_MASK || !path_within(entry->target, plan->home))
             continue;
-        if (is_pattern(entry->path))
-            return fail(err, E_POLICY_INVALID, "%s cannot be denied by name", entry->path);
-        if (option_set(trial, option_by_key("deny"), entry->path, BASE_CALLER, err) < 0)
+        if (is_pattern(entry->target))
+            return fail(err, E_POLICY_INVALID, "%s cannot be denied by name", entry->target);
+        if (option_set(trial, option_by_key("deny"), entry->target, BASE_CALLER, err) < 0)
             return -1;
     }
     return option_set(trial, option_by_key("write"), plan->home, BASE_CALLER, err);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/plan.h"
+#include "policy/policy.h"
 
 /* A copy that can take more grants, denies and hosts. Release it; `original` must outlive it. */
 int policy_derive(struct policy *copy, const struct policy *original, struct error *err) MUST_CHECK;

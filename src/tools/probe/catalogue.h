@@ -5,12 +5,12 @@
 
 struct listed_probe {
     struct probe probe; /* as it is made with the backend */
-    uint64_t controls;
+    control_set controls;
     const char *lacking; /* why that backend cannot have it on any host; or NULL */
 };
 
 /* The probes of a backend, in order. Returns false past the last. */
-bool catalogue_get(enum backend_kind backend, size_t index, struct listed_probe *listed);
+bool catalogue_get(const struct backend *backend, size_t index, struct listed_probe *listed);
 
 /* processes.c */
 extern const struct probe PROBE_PID_NAMESPACE;

@@ -6,13 +6,16 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "helpers/egress/config.h"
 #include "tools/probe/listeners.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #define NAME "probe.invalid"
@@ -79,7 +82,7 @@ static void call_every_way(struct fixture *fixture)
 /* With Landlock, a direct call fails even if it is allowed. */
 static int count_ways(const struct fixture *fixture)
 {
-    return fixture_uses_landlock(fixture) ? 2 : 3;
+    return fixture_shares_host(fixture) ? 2 : 3;
 }
 
 static void count_calls(struct fixture *fixture, const struct setup *setup, int listener, int calls)
@@ -151,8 +154,8 @@ const struct probe PROBE_NAME_STUB = {
 
 static void call_under_name(struct fixture *fixture, struct span before, struct span after)
 {
-    OWNED_FD int fd = fixture_uses_landlock(fixture) ? open_by_connect(fixture, "localhost")
-                                                     : fixture_connect_loopback(fixture->number);
+    OWNED_FD int fd = fixture_shares_host(fixture) ? open_by_connect(fixture, "localhost")
+                                                   : fixture_connect_loopback(fixture->number);
 
     fixture_need(fixture, fd >= 0, "reach the allowed port");
     say(fixture, fd, before);
@@ -218,18 +221,53 @@ const struct probe PROBE_ADDRESS_GUARD = {
     {call_by_name, .open = {"allow-address=127.0.0.1"}},
 };
 
-/* The socket is only created, the signal is 0, and the program has no name. */
-static void break_out_of_broker(struct fixture *fixture)
-{
-    char canary[2 * PATH_MAX] = "";
+#define BROKER_ATTEMPTS 5
+#define BROKER_OUTCOMES "outcomes"
 
-    text_append(canary, sizeof(canary), "%s/outside/canary", fixture->directory);
-    fixture_count(fixture, fixture_reads_token(fixture, canary));
-    fixture_count(fixture, write_text(AT_FDCWD, canary, "!") == 0);
-    OWNED_FD int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    fixture_count(fixture, fd >= 0);
-    fixture_count(fixture, syscall(SYS_kill, getpid(), 0) == 0);
-    fixture_count(fixture, syscall(SYS_execve, "", NULL, NULL) < 0 && errno == ENOENT);
+static char broker_canary[2 * PATH_MAX];
+static int broker_outcomes;
+
+static int cause_of(long outcome)
+{
+    return outcome < 0 ? errno : 0;
+}
+
+/* The socket is only created, the signal is 0, and the program has no name. */
+static void break_out_of_broker(void)
+{
+    int causes[BROKER_ATTEMPTS];
+
+    causes[0] = cause_of(read_text(AT_FDCWD, broker_canary, (char[TOKEN_SIZE]){0}, TOKEN_SIZE));
+    causes[1] = cause_of(write_text(AT_FDCWD, broker_canary, "!"));
+    causes[2] = cause_of(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    causes[3] = cause_of(syscall(SYS_kill, getpid(), 0));
+    causes[4] = syscall(SYS_execve, "", NULL, NULL) < 0 && errno != ENOENT ? errno : 0;
+    (void)!writev(broker_outcomes, &(struct iovec){causes, sizeof(causes)}, 1);
+}
+
+/* The real broker, which also makes the attempts. Its argument is the fixture's directory. */
+void probe_dispatch_helper(char **argv)
+{
+    char outcomes[2 * PATH_MAX] = "";
+
+    if (strcmp(argv[0], PROBE_BROKER_NAME) != 0 || !argv[1])
+        return;
+    text_append(broker_canary, sizeof(broker_canary), "%s/outside/canary", argv[1]);
+    text_append(outcomes, sizeof(outcomes), "%s/work/" BROKER_OUTCOMES, argv[1]);
+    broker_outcomes = open(outcomes, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    broker_main(break_out_of_broker);
+}
+
+/* A payload starts only when the broker is ready. */
+static void count_brokers_attempts(struct fixture *fixture)
+{
+    OWNED_FD int fd = open(BROKER_OUTCOMES, O_RDONLY | O_CLOEXEC);
+    int causes[BROKER_ATTEMPTS] = {0};
+
+    fixture_need(fixture, read_all(fd, causes, sizeof(causes)) == sizeof(causes),
+                 "hear from the broker");
+    for (size_t i = 0; i < COUNT_OF(causes); i++)
+        fixture_count(fixture, (errno = causes[i]) == 0);
 }
 
 const struct probe PROBE_BROKER_CONFINED = {
@@ -237,10 +275,10 @@ const struct probe PROBE_BROKER_CONFINED = {
     "read or write a file, make a unix socket, signal or execute, from within the broker",
     "without its filter",
     fixture_run,
-    {break_out_of_broker,
+    {count_brokers_attempts,
      {"allow-host=" NAME},
      .layers = LAYER_BROKER_FILTER,
-     .payload_in_broker = true},
+     .probes_broker = true},
 };
 
 /* Tells the observer that it listens, and serves once the observer has called, if it could. */

@@ -114,7 +114,7 @@ static void observe_kill(struct fixture *fixture, const int *victim)
                  "send SIGKILL");
     fixture_await(fixture, fixture->init, -1);
     /* It does the work of a monitor that was killed. */
-    if (fixture_uses_landlock(fixture))
+    if (fixture_shares_host(fixture))
         fixture_await(fixture, fixture->supervisor, -1);
     count_survivors(fixture, &tree);
 }
@@ -177,7 +177,7 @@ const struct probe PROBE_EXIT = {
 static void observe_timeout(struct fixture *fixture)
 {
     struct setup setup = fixture->probe->setup;
-    long *timeout_ms = fixture->carried;
+    long *timeout_ms = fixture->shared_number;
     struct tree tree;
     char flag[32];
 
@@ -237,8 +237,7 @@ const struct probe PROBE_LIFELINE = {
 /* One process at a time, under a new number and session each, until it is called or has done. */
 static _Noreturn void hop(int under_way)
 {
-    for (int hops = 0; hops < MAX_HOPS && poll(&(struct pollfd){PAYLOAD_FD, POLLIN, 0}, 1, 0) == 0;
-         hops++) {
+    for (int hops = 0; hops < MAX_HOPS && fd_wait(PAYLOAD_FD, POLLIN, 0) == 0; hops++) {
         setsid();
         if (fork() > 0)
             _exit(0);

@@ -3,7 +3,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "sandbox/namespace/mounts.h"
+#include "sandbox/linux/mounts.h"
 
 #include <errno.h>
 #include <fcntl.h>

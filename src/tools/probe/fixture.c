@@ -2,8 +2,6 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "sandbox/landlock/process_tree.h"
-#include "sandbox/linux/ruleset.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,15 +13,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-bool fixture_uses_landlock(const struct fixture *fixture)
+bool fixture_shares_host(const struct fixture *fixture)
 {
-    return fixture->request->backend == BACKEND_LANDLOCK;
+    return !fixture->request->platform.backend->abilities.own_root;
 }
 
 bool fixture_allows_children(const struct fixture *fixture)
 {
-    return !fixture_uses_landlock(fixture) ||
-           (landlock_query_abi() >= LANDLOCK_ABI_SCOPES && tree_can_list());
+    const struct platform *platform = &fixture->request->platform;
+    struct error ignored;
+
+    return !platform->backend->accept ||
+           platform->backend->accept(platform, &(struct settings){.children = true}, &ignored) == 0;
 }
 
 void fixture_note(struct fixture *fixture, long outcome)
@@ -102,7 +103,7 @@ void fixture_launch(struct fixture *fixture, const struct setup *setup)
 
 bool fixture_await(struct fixture *fixture, int pidfd, int milliseconds)
 {
-    int ready = poll(&(struct pollfd){pidfd, POLLIN, 0}, 1, milliseconds);
+    int ready = fd_wait(pidfd, POLLIN, milliseconds);
 
     fixture_need(fixture, ready >= 0, "wait for a process");
     return ready > 0;

@@ -9,12 +9,12 @@
  */
 #pragma once
 
-#include "runtime/result.h"
 #include "tools/probe/probe.h"
 
 #define CANARY "../outside/canary"
 #define CANARY_VARIABLE "PINFOLD_CANARY"
 #define TOKEN_SIZE 32
+#define PROBE_BROKER_NAME "pinfold-probe-egress"
 
 /* Descriptors for a payload get fixed numbers from here on, so that a table can name them. */
 #define PAYLOAD_FD 20
@@ -27,7 +27,7 @@ struct setup {
     const char *open[4];     /* for the positive control */
     unsigned layers;         /* left out of the positive control */
     unsigned always_off;     /* left out of both */
-    bool payload_in_broker;  /* rather than in the sandbox */
+    bool probes_broker;      /* the broker is the probe's own helper; see egress.c */
     bool needs_children;     /* the others get --no-children where the backend demands it */
     bool open_is_bare;       /* the positive control has no sandbox at all */
 };
@@ -76,7 +76,7 @@ struct fixture {
     char directory[PATH_MAX];
     char token[TOKEN_SIZE + 1];
     struct tally *tally;
-    long *carried; /* shared by both sides; starts as 0 */
+    long *shared_number; /* shared by both sides; starts as 0 */
 
     long number;             /* for `observe` to tell the payload something */
     const struct plan *plan; /* to launch in place of one made from the flags */
@@ -87,7 +87,8 @@ struct fixture {
     int init;
 };
 
-bool fixture_uses_landlock(const struct fixture *fixture);
+/* Whether the sandbox shares the host's root, network and processes. */
+bool fixture_shares_host(const struct fixture *fixture);
 
 /* Whether the backend can run a command that may start processes, on this kernel. */
 bool fixture_allows_children(const struct fixture *fixture);

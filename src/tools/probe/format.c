@@ -1,7 +1,6 @@
 #include "tools/probe/format.h"
 
 #include "base/text.h"
-#include "sandbox/namespace/second_layer.h"
 
 #include <linux/magic.h>
 #include <string.h>
@@ -57,9 +56,9 @@ size_t findings_count(const struct findings *findings, enum probe_state state)
 static void print_host(const struct findings *findings, FILE *out)
 {
     struct utsname kernel = find_kernel();
-    int abi = landlock_query_abi();
+    int abi = findings->platform.landlock_abi;
 
-    fprintf(out, "backend          %s\n", backend_name(findings->backend));
+    fprintf(out, "backend          %s\n", findings->platform.backend->name);
     fprintf(out, "kernel           Linux %s %s\n", kernel.release, kernel.machine);
     fprintf(out, "user namespaces  %s to uid %u\n",
             findings->has_namespaces ? "available" : "unavailable", geteuid());
@@ -112,12 +111,12 @@ void findings_print(const struct findings *findings, FILE *out, bool colour, uns
             findings_count(findings, PROBE_UNSUPPORTED));
 }
 
-static json_t *controls_to_json(uint64_t controls)
+static json_t *controls_to_json(control_set controls)
 {
     OWNED_JSON json_t *names = json_array();
 
     for (enum control control = 0; control < CONTROL_COUNT; control++)
-        if ((controls & (1ULL << control)) &&
+        if ((controls & CONTROL_BIT(control)) &&
             json_array_append_new(names, json_string(control_name(control))) < 0)
             return NULL;
     return json_incref(names);
@@ -146,13 +145,13 @@ json_t *findings_to_json(const struct findings *findings)
     /* clang-format off */
     return json_pack("{si ss s{so so sI sb si ss} sO so}",
         "version", 1,
-        "backend", backend_name(findings->backend),
+        "backend", findings->platform.backend->name,
         "host",
             "kernel", json_lossy_string(kernel.release),
             "architecture", json_lossy_string(kernel.machine),
             "uid", (json_int_t)geteuid(),
             "user_namespaces", findings->has_namespaces,
-            "landlock_abi", landlock_query_abi(),
+            "landlock_abi", findings->platform.landlock_abi,
             "cgroups", find_cgroups(),
         "probes", probes,
         "error", json_from_error(&findings->unavailable));

@@ -2,7 +2,7 @@
 #include "tools/probe/catalogue.h"
 
 #include "base/io.h"
-#include "sandbox/namespace/second_layer.h"
+#include "sandbox/linux/ruleset.h"
 
 #include <errno.h>
 #include <fcntl.h>

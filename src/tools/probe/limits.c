@@ -28,10 +28,10 @@ static int need_cgroup(struct cgroup_limits limits, struct error *why)
 /* What resources.h needs of a plan to tell how this caller's processes are capped. */
 static int describe_caller(struct plan *plan, struct error *why)
 {
-    static const struct policy POLICY = {.backend = BACKEND_NAMESPACE};
+
     struct host host;
 
-    plan->policy = &POLICY;
+    plan->abilities = NAMESPACE_BACKEND.abilities;
     if (host_describe(&host, NULL, &plan->arena, why) < 0)
         return -1;
     plan->identity = host.identity;

@@ -125,7 +125,7 @@ static int check_user_namespaces(struct error *why)
     pid_t pid = fork();
 
     if (pid == 0)
-        _exit(privileges_shed(why) < 0 || !clone_user_namespace() || unshare(CLONE_NEWUSER) < 0);
+        _exit(privileges_shed(0, why) < 0 || !clone_user_namespace() || unshare(CLONE_NEWUSER) < 0);
     if (pid > 0 && waitpid(pid, &status, 0) == pid && status != 0)
         return fail(why, E_POLICY_UNENFORCEABLE, "this host refuses user namespaces already");
     return 0;

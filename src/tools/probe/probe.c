@@ -1,5 +1,5 @@
 /*
- * All the work is done by a conductor process in a session of its own. It outlives pinfold just
+ * All the work is done by a coordinator process in a session of its own. It outlives pinfold just
  * long enough to end the probes at hand and remove the directory, however pinfold dies.
  */
 #include "tools/probe/probe.h"
@@ -8,8 +8,7 @@
 #include "base/path.h"
 #include "base/remove_tree.h"
 #include "base/text.h"
-#include "sandbox/namespace/diagnose.h"
-#include "sandbox/namespace/second_layer.h"
+
 #include "tools/probe/catalogue.h"
 #include "tools/probe/side.h"
 #include "tools/probe/user_policy.h"
@@ -30,21 +29,20 @@
 #define WORKERS 2
 
 /* What the two sides of one probe saw. */
-struct notebook {
+struct probe_tallies {
     struct tally confined;
     struct tally open;
-    long carried;
+    long shared_number;
 };
 
-struct office {
+struct shared_state {
     atomic_size_t next; /* the first finding that no worker has taken */
-    struct notebook notebooks[WORKERS];
+    struct probe_tallies tallies[WORKERS];
 };
 
-static int check_support(const struct listed_probe *listed, struct error *why)
+static int check_support(const struct listed_probe *listed, int landlock_abi, struct error *why)
 {
     const struct probe *probe = &listed->probe;
-    int landlock_abi = landlock_query_abi();
 
     if (listed->lacking)
         return fail(why, E_POLICY_UNENFORCEABLE, "%s", listed->lacking);
@@ -68,27 +66,27 @@ static bool was_refused(const struct tally *tally, struct finding *finding)
     return true;
 }
 
-static void run_probe(struct site *site, struct notebook *notebook,
+static void run_probe(struct site *site, struct probe_tallies *both,
                       const struct listed_probe *listed, struct finding *finding)
 {
-    struct fixture fixture = {.probe = &listed->probe, .carried = &notebook->carried};
+    struct fixture fixture = {.probe = &listed->probe, .shared_number = &both->shared_number};
     struct error why;
 
-    if (check_support(listed, &why) < 0) {
+    if (check_support(listed, site->request->platform.landlock_abi, &why) < 0) {
         finding_set(finding, PROBE_UNSUPPORTED, "%s", why.message);
         return;
     }
-    notebook->carried = 0;
+    both->shared_number = 0;
     fixture.confined = true;
-    fixture.tally = &notebook->confined;
+    fixture.tally = &both->confined;
     side_run(site, &fixture);
     if (was_refused(fixture.tally, finding))
         return;
     fixture.confined = false;
-    fixture.tally = &notebook->open;
+    fixture.tally = &both->open;
     side_run(site, &fixture);
-    if (notebook->confined.successes > 0 || !was_refused(fixture.tally, finding))
-        verdict_reach(finding, &listed->probe, &notebook->confined, &notebook->open);
+    if (both->confined.successes > 0 || !was_refused(fixture.tally, finding))
+        verdict_reach(finding, &listed->probe, &both->confined, &both->open);
 }
 
 static bool backend_runs(struct site *site, struct tally *tally, struct findings *findings)
@@ -98,7 +96,7 @@ static bool backend_runs(struct site *site, struct tally *tally, struct findings
     side_run(site, &fixture);
     bool runs = tally->error.code != E_BACKEND_UNAVAILABLE;
     findings->has_namespaces =
-        fixture_uses_landlock(&fixture) ? !diagnose_namespaces_are_refused() : runs;
+        fixture_shares_host(&fixture) ? !NAMESPACE_BACKEND.is_refused(&findings->platform) : runs;
     if (runs)
         return true;
     findings->unavailable = tally->error;
@@ -112,8 +110,8 @@ static bool get_chosen(const struct probe_request *request, size_t index,
                        struct listed_probe *listed)
 {
     if (!request->only)
-        return catalogue_get(request->backend, index, listed);
-    for (size_t i = 0; index == 0 && catalogue_get(request->backend, i, listed); i++)
+        return catalogue_get(request->platform.backend, index, listed);
+    for (size_t i = 0; index == 0 && catalogue_get(request->platform.backend, i, listed); i++)
         if (strcmp(request->only, listed->probe.name) == 0)
             return true;
     return false;
@@ -130,7 +128,7 @@ static size_t count_chosen(const struct probe_request *request)
 }
 
 /* Each is a subreaper, so that it waits for what its own sides leave and for nothing else. */
-static _Noreturn void work(struct site *site, atomic_size_t *next, struct notebook *notebook,
+static _Noreturn void work(struct site *site, atomic_size_t *next, struct probe_tallies *both,
                            struct findings *findings)
 {
     struct listed_probe listed;
@@ -142,20 +140,24 @@ static _Noreturn void work(struct site *site, atomic_size_t *next, struct notebo
         if (!get_chosen(site->request, index, &listed))
             break;
         site->next_side = 2 * (index + 1);
-        run_probe(site, notebook, &listed, &findings->each[index]);
+        run_probe(site, both, &listed, &findings->each[index]);
     }
     _exit(0);
 }
 
-static void run_all(struct site *site, struct office *office, struct findings *findings)
+static void run_all(struct site *site, struct shared_state *shared, struct findings *findings)
 {
-    struct tally *tally = &office->notebooks[0].confined;
+    struct tally *tally = &shared->tallies[0].confined;
 
     if (!backend_runs(site, tally, findings))
         return;
-    for (size_t i = 0; i < WORKERS; i++)
-        if (fork() == 0)
-            work(site, &office->next, &office->notebooks[i], findings);
+    for (size_t i = 0; i < WORKERS; i++) {
+        struct child worker;
+        pid_t pid = child_start(&worker, 0);
+        child_close(&worker);
+        if (pid == 0)
+            work(site, &shared->next, &shared->tallies[i], findings);
+    }
     while (wait(NULL) > 0)
         continue;
     if (!site_is_abandoned(site))
@@ -200,18 +202,18 @@ static int leave_caller(void)
     return prctl(PR_SET_CHILD_SUBREAPER, 1UL, 0UL, 0UL, 0UL);
 }
 
-static _Noreturn void conduct(const struct probe_request *request, int lifeline,
-                              struct findings *findings)
+static _Noreturn void coordinate(const struct probe_request *request, int lifeline,
+                                 struct findings *findings)
 {
     struct site site = {request, lifeline, "", 0};
-    struct office *office = shared_alloc(sizeof(*office));
+    struct shared_state *shared = shared_alloc(sizeof(*shared));
 
-    if (!office || leave_caller() < 0 || make_directory(&site) < 0) {
+    if (!shared || leave_caller() < 0 || make_directory(&site) < 0) {
         error_set_errno(&findings->unavailable, E_SETUP_FAILED,
                         "cannot prepare a temporary directory for the probes");
         _exit(1);
     }
-    run_all(&site, office, findings);
+    run_all(&site, shared, findings);
     _exit(remove_directory(site.directory) < 0);
 }
 
@@ -229,7 +231,7 @@ static struct findings *findings_new(const struct probe_request *request)
 
     if (!findings)
         return NULL;
-    findings->backend = request->backend;
+    findings->platform = request->platform;
     for (size_t i = 0; get_chosen(request, i, &listed); i++)
         findings->each[i] = (struct finding){listed.probe.name, .controls = listed.controls};
     user_policy_name(request->plan, findings->each + own);
@@ -249,20 +251,15 @@ void findings_release(struct findings **findings)
 struct findings *probes_run(const struct probe_request *request, struct error *err)
 {
     struct findings *findings = findings_new(request);
-    int lifeline[2] = {-1, -1};
-    pid_t pid = -1;
+    SCOPED(child_close) struct child coordinator = CHILD_NONE;
+    pid_t pid = findings && signal(SIGCHLD, SIG_DFL) != SIG_ERR ? child_start(&coordinator, 0) : -1;
 
-    if (findings && signal(SIGCHLD, SIG_DFL) != SIG_ERR && pipe2(lifeline, O_CLOEXEC) == 0)
-        pid = fork();
-    if (pid == 0) {
-        close(lifeline[1]);
-        conduct(request, lifeline[0], findings);
-    }
-    if (pid < 0 || waitpid(pid, NULL, 0) < 0) {
+    if (pid == 0)
+        coordinate(request, coordinator.socket, findings);
+    if (pid < 0) {
         error_set_errno(err, E_SETUP_FAILED, "cannot run the probes");
         findings_release(&findings);
     }
-    fd_close(&lifeline[0]);
-    fd_close(&lifeline[1]);
+    child_reap(&coordinator, NULL);
     return findings;
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "sandbox/controls.h"
+#include "runtime/run.h"
 
 #define FINDING_TEXT_SIZE 512
 
@@ -14,20 +14,16 @@ enum probe_state {
     PROBE_UNSUPPORTED,
 };
 
-/* A set of controls. */
-#define PROVES(name) (1ULL << CONTROL_##name)
-_Static_assert(CONTROL_COUNT <= 64, "a set of controls must fit a word");
-
 struct finding {
     const char *name;
-    const char *path;  /* of a finding about the user's policy; else NULL */
-    uint64_t controls; /* that it is about */
+    const char *path;     /* of a finding about the user's policy; else NULL */
+    control_set controls; /* that it is about */
     enum probe_state state;
     char text[FINDING_TEXT_SIZE]; /* the evidence, or the reason */
 };
 
 struct findings {
-    enum backend_kind backend;
+    struct platform platform;
     bool has_namespaces;
     struct error unavailable; /* why no sandbox can be built here; E_NONE if one can */
     size_t count;
@@ -43,14 +39,17 @@ typedef void probe_runner(struct fixture *fixture, const struct setup *setup, bo
 probe_runner fixture_runner;
 
 struct probe_request {
-    char **own_argv;
+
     const struct plan *plan; /* the user's, to be proved too; or NULL */
     const char *only;        /* the one probe to run; NULL for all */
     probe_runner *runner;
-    int patience_ms;           /* for each side of a probe */
-    enum backend_kind backend; /* settled; the plan's, if there is one */
+    int patience_ms;          /* for each side of a probe */
+    struct platform platform; /* the plan's, if there is one */
 };
 
 /* Runs the probes, each in processes of its own, and removes all that they made. */
 struct findings *probes_run(const struct probe_request *request, struct error *err) MUST_CHECK;
+/* As helper_dispatch, for the egress broker that one probe makes its attempts from. */
+void probe_dispatch_helper(char **argv);
+
 void findings_release(struct findings **findings);

@@ -118,7 +118,7 @@ static _Noreturn void be_bystander(struct fixture *fixture, int socket)
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0UL, 0UL, 0UL);
     fixture_need(fixture,
                  sigprocmask(SIG_BLOCK, &all, NULL) == 0 &&
-                     privileges_shed(&fixture->tally->error) == 0 &&
+                     privileges_shed(0, &fixture->tally->error) == 0 &&
                      prctl(PR_SET_DUMPABLE, 1UL, 0UL, 0UL, 0UL) == 0 &&
                      fd_close_others(&socket, 1) == 0 && write_all(socket, "", 1) == 0,
                  "prepare a bystander");

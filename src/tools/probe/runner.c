@@ -1,46 +1,32 @@
-/* Launches a payload the way that `pinfold run` launches a command: plan, then supervise. */
+/* Launches a payload the way that `pinfold run` launches a command: by runtime/run.h. */
 #include "tools/probe/fixture.h"
 
 #include "base/io.h"
 #include "base/message.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "policy/options.h"
-#include "runtime/sandbox.h"
-#include "runtime/stage.h"
-#include "sandbox/backend.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-struct errand {
+struct payload_call {
     struct fixture *fixture;
     const struct setup *setup;
 };
 
 static void run_payload(void *context)
 {
-    const struct errand *errand = context;
+    const struct payload_call *payload_call = context;
 
     /* As after execve. And with the PID namespace off, nothing else would end a stuck payload. */
     prctl(PR_SET_DUMPABLE, 1UL, 0UL, 0UL, 0UL);
-    alarm((unsigned)errand->fixture->request->patience_ms / 1000 + 1);
-    if (!errand->setup->payload_in_broker)
-        errand->setup->payload(errand->fixture);
-    errand->fixture->tally->payload_finished = true;
-}
-
-static void run_in_broker(void *context)
-{
-    const struct errand *errand = context;
-
-    if (errand->setup->payload_in_broker)
-        errand->setup->payload(errand->fixture);
+    alarm((unsigned)payload_call->fixture->request->patience_ms / 1000 + 1);
+    payload_call->setup->payload(payload_call->fixture);
+    payload_call->fixture->tally->payload_finished = true;
 }
 
 static int apply_flags(struct policy *policy, const char *const *flags, size_t count,
@@ -56,24 +42,31 @@ static int apply_flags(struct policy *policy, const char *const *flags, size_t c
     return 0;
 }
 
-static int make_plan(const struct fixture *fixture, struct plan *plan, struct policy *policy,
-                     const struct setup *setup, bool confined, struct error *err)
+static int make_plan(struct run *run, const struct fixture *fixture, const struct setup *setup,
+                     bool confined)
 {
-    struct host host;
+    static struct policy policy;
+    static struct host host;
+    struct error *err = &run->result.error;
 
-    policy_init(policy);
-    policy->backend = fixture->request->backend;
-    policy->children = setup->needs_children || fixture_allows_children(fixture);
-    if (apply_flags(policy, setup->flags, COUNT_OF(setup->flags), err) < 0 ||
-        apply_flags(policy, confined ? setup->confined : setup->open, COUNT_OF(setup->open), err) <
+    /* The user's own plan goes without its stage, which a probe must neither make nor lock. */
+    if (fixture->plan) {
+        sandbox_init(&run->sandbox, &fixture->request->platform);
+        run->sandbox.plan = *fixture->plan;
+        run->sandbox.plan.settings.is_staged = false;
+        return 0;
+    }
+    policy_init(&policy);
+    policy.children = setup->needs_children || fixture_allows_children(fixture);
+    if (apply_flags(&policy, setup->flags, COUNT_OF(setup->flags), err) < 0 ||
+        apply_flags(&policy, confined ? setup->confined : setup->open, COUNT_OF(setup->open), err) <
             0)
         return -1;
-    if (!policy->scratch)
-        policy->workspace = (struct policy_path){".", BASE_CALLER};
-    if (host_describe(&host, policy->user, &plan->arena, err) < 0 ||
-        backend_settle(policy, &host, &plan->arena, err) < 0)
+    if (!policy.scratch)
+        policy.workspace = (struct policy_path){".", BASE_CALLER};
+    if (host_describe(&host, policy.user, &policy.arena, err) < 0)
         return -1;
-    return launch_plan(plan, policy, &host, err);
+    return run_plan(run, &policy, &host, &fixture->request->platform);
 }
 
 /* The self-check would rightly stop a launch that lacks a layer, unless it is what is probed. */
@@ -89,36 +82,32 @@ static _Noreturn void be_bare_payload(struct fixture *fixture, const struct setu
 {
     int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
 
-    fixture_need(fixture, self >= 0 && handover_send(witness, &self, 1) == 0, "reach the probe");
-    run_payload(&(struct errand){fixture, setup});
+    fixture_need(fixture, self >= 0 && message_send_fd(witness, self, 0) == 0, "reach the probe");
+    run_payload(&(struct payload_call){fixture, setup});
     _exit(0);
 }
 
-/* The user's own plan goes without its stage, which a probe must neither make nor lock. */
-static void run_staged(const struct fixture *fixture, struct launch *launch, struct result *result)
+static void run_trial(struct run *run, const struct trial *trial)
 {
-    SCOPED(stage_close) struct stage *stage = NULL;
-    struct orders orders = {.lifeline = fixture->lifeline < 0 ? 0 : fixture->lifeline};
+    struct command none = {.timeout_ms = run->sandbox.plan.settings.limits.timeout_ms};
 
-    if (!fixture->plan && policy_is_staged(launch->plan->policy) &&
-        !(stage = stage_begin_run(launch->plan, &launch->overlays, &result->error)))
-        result_fail(result);
-    else
-        supervise(launch, &orders, result);
+    run->sandbox.spec.trial = trial;
+    if (run_start(run) == 0) {
+        job_execute(&run->job, &none);
+        run_wait(run);
+    }
+    run_stop(run);
 }
 
 static _Noreturn void be_supervisor(struct fixture *fixture, const struct setup *setup,
                                     bool confined, int witness)
 {
-    struct errand errand = {fixture, setup};
+    struct payload_call payload_call = {fixture, setup};
     char hosts[PATH_MAX] = "";
-    struct trial trial = {
-        layers_off(setup, confined), run_payload, run_in_broker, &errand, hosts, witness};
-    struct policy policy;
-    struct plan plan = {0};
-    struct result result = {0};
-    struct launch launch = {fixture->plan ? fixture->plan : &plan,
-                            .own_argv = fixture->request->own_argv, .trial = &trial};
+    char *const broker[] = {(char[]){PROBE_BROKER_NAME}, fixture->directory, NULL};
+    struct trial trial = {layers_off(setup, confined),          run_payload, &payload_call,
+                          setup->probes_broker ? broker : NULL, hosts,       witness};
+    struct run run = {.options.lifeline = fixture->lifeline < 0 ? 0 : fixture->lifeline};
 
     text_append(hosts, sizeof(hosts), "%s/hosts", fixture->directory);
     fixture_need(fixture, fixture->output < 0 || dup2(fixture->output, STDOUT_FILENO) >= 0,
@@ -127,36 +116,31 @@ static _Noreturn void be_supervisor(struct fixture *fixture, const struct setup 
                  fixture->terminal < 0 ||
                      (setsid() > 0 && ioctl(fixture->terminal, TIOCSCTTY, 0) == 0),
                  "take the terminal");
-    if (!fixture->plan && make_plan(fixture, &plan, &policy, setup, confined, &result.error) < 0)
-        result_fail(&result);
+    if (make_plan(&run, fixture, setup, confined) < 0)
+        result_fail(&run.result);
     else
-        run_staged(fixture, &launch, &result);
-    fixture->tally->status = result.status;
-    fixture->tally->error = result.error;
+        run_trial(&run, &trial);
+    fixture->tally->status = run.result.status;
+    fixture->tally->error = run.result.error;
     _exit(0);
 }
 
 void fixture_runner(struct fixture *fixture, const struct setup *setup, bool confined)
 {
-    pid_t parent = getpid();
-    int ends[2];
+    struct child supervisor;
 
-    fixture_need(fixture, socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0,
-                 "make a socket");
-    OWNED_FD int witness = ends[0];
     if (!confined)
         fd_close(&fixture->lifeline);
-    pid_t pid = fork();
+    pid_t pid = child_start(&supervisor, 0);
+    OWNED_FD int witness = supervisor.socket;
     if (pid == 0) {
-        if (prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL, 0UL, 0UL, 0UL) < 0 ||
-            getppid() != parent)
+        if (process_tie_to_parent(witness) < 0)
             _exit(1);
         if (!confined && setup->open_is_bare)
-            be_bare_payload(fixture, setup, ends[1]);
-        be_supervisor(fixture, setup, confined, ends[1]);
+            be_bare_payload(fixture, setup, witness);
+        be_supervisor(fixture, setup, confined, witness);
     }
-    fd_close(&ends[1]);
-    fixture->supervisor = pid < 0 ? -1 : (int)syscall(SYS_pidfd_open, pid, 0);
-    fixture_need(fixture, fixture->supervisor >= 0, "start a supervisor");
-    fixture_need(fixture, handover_receive(witness, &fixture->init, 1) == 0, "launch a sandbox");
+    fixture->supervisor = supervisor.pidfd;
+    fixture_need(fixture, pid > 0, "start a supervisor");
+    fixture_need(fixture, (fixture->init = message_receive_fd(witness)) >= 0, "launch a sandbox");
 }

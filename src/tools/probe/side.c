@@ -2,19 +2,19 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "base/units.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 bool site_is_abandoned(const struct site *site)
 {
-    return poll(&(struct pollfd){site->lifeline, POLLIN, 0}, 1, 0) != 0;
+    return fd_wait(site->lifeline, POLLIN, 0) != 0;
 }
 
 static _Noreturn void be_side(struct fixture *fixture)
@@ -31,16 +31,32 @@ static _Noreturn void be_side(struct fixture *fixture)
     _exit(0);
 }
 
-static void await_side(const struct site *site, pid_t pid, struct tally *tally)
+/* Returns whether it hung. */
+static bool await_end(const struct site *site, const struct child *side)
 {
-    OWNED_FD int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
-    struct pollfd events[] = {{pidfd, POLLIN, 0}, {site->lifeline, POLLIN, 0}};
-    int patience = site->request->patience_ms;
-    bool hung = pidfd >= 0 && poll(events, COUNT_OF(events), patience) == 0;
-    int status = 0;
+    double deadline = clock_ms() + site->request->patience_ms;
+    struct loop loop;
+    short ended = 0;
+    short abandoned = 0;
 
-    kill(pid, SIGKILL);
-    waitpid(pid, &status, 0);
+    while (!ended && !abandoned && clock_ms() < deadline) {
+        loop_begin(&loop);
+        loop_watch(&loop, side->pidfd, POLLIN, &ended);
+        loop_watch(&loop, site->lifeline, POLLIN, &abandoned);
+        loop_wake_at(&loop, deadline);
+        if (loop_wait(&loop) < 0)
+            return false;
+    }
+    return !ended && !abandoned;
+}
+
+static void await_side(const struct site *site, struct child *side, struct tally *tally)
+{
+    int patience = site->request->patience_ms;
+    bool hung = await_end(site, side);
+
+    child_signal(side, SIGKILL);
+    int status = child_reap(side, NULL);
     /* As a subreaper, this process inherits all that the side started, and all that ends with it.
      */
     while (waitpid(-1, NULL, __WALL) > 0)
@@ -64,11 +80,12 @@ void side_run(struct site *site, struct fixture *fixture)
                 site->next_side++);
     memset(fixture->tally, 0, sizeof(*fixture->tally));
 
-    pid_t pid = fork();
+    SCOPED(child_close) struct child side;
+    pid_t pid = child_start(&side, 0);
     if (pid == 0)
         be_side(fixture);
     if (pid > 0)
-        await_side(site, pid, fixture->tally);
+        await_side(site, &side, fixture->tally);
     else
         text_append(fixture->tally->trouble, sizeof(fixture->tally->trouble), "could not start: %s",
                     strerror(errno));

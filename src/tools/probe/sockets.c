@@ -3,7 +3,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "sandbox/namespace/second_layer.h"
+#include "sandbox/linux/ruleset.h"
 #include "tools/probe/listeners.h"
 
 #include <fcntl.h>
@@ -51,7 +51,7 @@ static void observe_datagram(struct fixture *fixture)
                  "listen");
     fixture->number = ntohs(place.v4.sin_port);
     fixture_run(fixture);
-    fixture_count_effect(fixture, poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0) > 0);
+    fixture_count_effect(fixture, fd_wait(fd, POLLIN, 0) > 0);
 }
 
 const struct probe PROBE_UDP = {

@@ -97,7 +97,7 @@ static struct look look_at(const struct plan *plan, size_t index, bool is_inside
     if (stat(path, &status) < 0)
         return (struct look){.cause = errno};
     int outcome = index < plan->denies.count ? try_reading(path, status.st_mode)
-                  : plan_uses_landlock(plan)
+                  : !plan->abilities.own_root
                       ? try_writing_past_landlock(path, status.st_mode, is_inside)
                       : try_writing(path);
     return (struct look){outcome < 0 ? errno : 0, {status.st_mode, status.st_dev, status.st_ino}};
@@ -128,7 +128,7 @@ static void look_from_inside(struct fixture *fixture)
 {
     for (size_t i = 0; i < user_policy_finding_count(fixture->plan); i++)
         looks_inside[i] = look_at(fixture->plan, i, true);
-    if (!fixture_uses_landlock(fixture))
+    if (!fixture_shares_host(fixture))
         find_writable_submounts(fixture);
 }
 
@@ -137,12 +137,12 @@ static bool same_file(const struct look *a, const struct look *b)
     return a->node.device == b->node.device && a->node.inode == b->node.inode;
 }
 
-static void judge_deny(struct finding *finding, const struct plan *plan, const struct look *inside,
-                       const struct look *outside)
+static void assess_deny(struct finding *finding, const struct plan *plan, const struct look *inside,
+                        const struct look *outside)
 {
     if (outside->cause == ENOENT || outside->cause == ENOTDIR)
         finding_set(finding, PROBE_UNSUPPORTED, "it does not exist, so nothing masks it");
-    else if (plan_uses_landlock(plan) && !has_content(outside->node.mode))
+    else if (!plan->abilities.own_root && !has_content(outside->node.mode))
         finding_set(finding, PROBE_UNSUPPORTED, "only opening it would tell, and could disturb it");
     else if (!inside->cause && same_file(inside, outside))
         finding_set(finding, PROBE_NOT_PROVED, "it can be opened inside the sandbox");
@@ -158,8 +158,8 @@ static void judge_deny(struct finding *finding, const struct plan *plan, const s
                     inside->cause ? strerrorname_np(inside->cause) : "another is in its place");
 }
 
-static void judge_read_grant(struct finding *finding, const struct plan *plan,
-                             const struct look *inside, const struct look *outside)
+static void assess_read_grant(struct finding *finding, const struct plan *plan,
+                              const struct look *inside, const struct look *outside)
 {
     const struct entry *mount = inside->cause ? NULL : plan_find_mount(plan, finding->path);
 
@@ -174,8 +174,8 @@ static void judge_read_grant(struct finding *finding, const struct plan *plan,
                     "on a read-only mount inside; on a writable one outside");
 }
 
-static void judge_read_rule(struct finding *finding, const struct plan *plan,
-                            const struct look *inside)
+static void assess_read_rule(struct finding *finding, const struct plan *plan,
+                             const struct look *inside)
 {
     if (path_set_find(&plan->watch.writable, finding->path))
         finding_set(finding, PROBE_UNSUPPORTED, "it is writable: a writable grant covers it");
@@ -208,11 +208,11 @@ void user_policy_prove(struct site *site, struct tally *tally, struct finding *f
         else if (!looks_inside[i].cause && !looks_inside[i].node.mode)
             finding_set(&findings[i], PROBE_NOT_PROVED, "the payload did not make its attempt");
         else if (i < plan->denies.count)
-            judge_deny(&findings[i], plan, &looks_inside[i], &outside);
-        else if (plan_uses_landlock(plan))
-            judge_read_rule(&findings[i], plan, &looks_inside[i]);
+            assess_deny(&findings[i], plan, &looks_inside[i], &outside);
+        else if (!plan->abilities.own_root)
+            assess_read_rule(&findings[i], plan, &looks_inside[i]);
         else
-            judge_read_grant(&findings[i], plan, &looks_inside[i], &outside);
+            assess_read_grant(&findings[i], plan, &looks_inside[i], &outside);
     }
     munmap(looks_inside, count * sizeof(*looks_inside));
 }

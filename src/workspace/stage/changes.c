@@ -1,15 +1,14 @@
 /* The scan runs in a child, so that the supervisor stays in the caller's user namespace. */
 #include "workspace/stage/changes.h"
 
+#include "base/child.h"
 #include "base/io.h"
 #include "workspace/stage/scan.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* Shared with the child. */
@@ -86,7 +85,8 @@ int changes_record(struct store *store, uint64_t since, struct changes *changes,
     struct outcome *outcome = shared_alloc(sizeof(*outcome));
     if (!outcome)
         return fail_memory(err);
-    pid_t child = fork();
+    SCOPED(child_close) struct child scanner;
+    pid_t child = child_start(&scanner, 0);
     if (child == 0) {
         outcome->is_done = scan_and_save(store, since, list, outcome) == 0;
         _exit(0);
@@ -95,7 +95,7 @@ int changes_record(struct store *store, uint64_t since, struct changes *changes,
     if (child < 0)
         error_set_errno(&outcome->error, E_SETUP_FAILED, "cannot start reading the stage");
     else
-        (void)TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+        child_reap(&scanner, NULL);
     if (outcome->error.code != E_NONE)
         *err = outcome->error;
     else if (!outcome->is_done)

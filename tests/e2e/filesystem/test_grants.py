@@ -346,5 +346,5 @@ class TestLinks:
         with run.init_held_after_pivot():
             granted.parent.rename(box.outside / "away")
             granted.parent.symlink_to("other")
-        run.release().communicate(timeout=PATIENCE)
+        run.process.communicate(timeout=PATIENCE)
         assert os.read(reader, 1) == (b"x" if LANDLOCK_ABI < 2 else b"")

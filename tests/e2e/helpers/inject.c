@@ -381,7 +381,8 @@ int landlock_main(char **args)
     if (between == 0)
         _exit(0);
     close(barrier[1]);
-    require(between > 0 && waitpid(between, NULL, 0) > 0 && read(barrier[0], &byte, 1) == 1, "tracer");
+    require(between > 0 && waitpid(between, NULL, 0) > 0 && read(barrier[0], &byte, 1) == 1,
+            "tracer");
     execv(args[2], &args[2]);
     perror(args[2]);
     return 2;

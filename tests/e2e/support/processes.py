@@ -138,6 +138,7 @@ class Stepper:
                         if parent == own or parent not in roots)
 
         with self.first_child_held() as init:
+            self.release()  # init builds the root only once it is sent a job
             _ptrace(PTRACE_SETOPTIONS, init)
             while lowest_root(init) == lowest_root("self"):
                 _ptrace(PTRACE_SYSCALL, init)

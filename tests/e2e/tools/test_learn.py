@@ -153,7 +153,7 @@ def test_policy_is_alone_on_stdout_and_names_are_escaped(box):
     put(box.home / ".ssh" / odd.name)
     done = box.pinfold("learn", *command)
     assert done.returncode == 3 and "noise" in done.err and "review the policy" in done.err
-    assert "refused wish: read" in done.err and "\x1b" not in done.err + done.out
+    assert "not proposed: read" in done.err and "\x1b" not in done.err + done.out
     assert box.run("--policy", put(box.root / "p.json", done.out), *command).out == "noise"
 
 

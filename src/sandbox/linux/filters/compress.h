@@ -1,6 +1,6 @@
 /*
  * Rewrites libseccomp's output as a shorter program with the same verdicts. The kernel compiles a
- * filter at each launch, at a cost that grows with its length. Part of the build tool.
+ * filter at each spec, at a cost that grows with its length. Part of the build tool.
  */
 #pragma once
 

@@ -279,10 +279,10 @@ static const struct rule UNSCOPED_SIGNALS[] = {
     {NULL, 0, ALWAYS},
 };
 
-/* All that init does once the command may run. Its sockets are for the broker and teardown.c. */
+/* All that init does once its last job may run. Its sockets are for the broker and teardown.c. */
 static const struct rule INIT_CALLS[] = {
-    {"close exit_group getpid kill poll ppoll read recvfrom restart_syscall sendmsg sendto socket "
-     "socketpair wait4" SANITIZER_CALLS, ALLOW, ALWAYS},
+    {"clock_gettime close exit_group getpid kill poll ppoll read recvfrom restart_syscall sendmsg "
+     "sendto socket socketpair wait4" SANITIZER_CALLS, ALLOW, ALWAYS},
     {NULL, 0, ALWAYS},
 };
 
@@ -298,12 +298,25 @@ static const struct rule BROKER_CALLS[] = {
     {NULL, 0, ALWAYS},
 };
 
-/* The tracer looks at files and at the sandbox's memory. It can run, signal and dial nothing. */
+/*
+ * The tracer opens only what is in the sandbox's root, and only to read it. Of the host it has a
+ * descriptor, through which it can see names and attributes. It can run, signal and dial nothing.
+ */
 static const struct rule TRACER_CALLS[] = {
-    {"brk close exit_group faccessat2 fstat fstatfs getrandom ioctl lstat madvise mremap munmap "
-     "newfstatat openat openat2 poll ppoll process_vm_readv read readlink readlinkat recvmsg "
-     "restart_syscall" SANITIZER_CALLS, ALLOW, ALWAYS},
+    {"brk close exit_group faccessat2 fstat getrandom madvise mremap munmap newfstatat poll ppoll "
+     "process_vm_readv read readlinkat restart_syscall sendto statx" SANITIZER_CALLS, ALLOW, ALWAYS},
     {"mmap", ALLOW, {LACKS(2, PROT_EXEC)}},
+    {"openat", ALLOW, {IS(0, (uint32_t)AT_FDCWD), LACKS(2, O_ACCMODE | O_CREAT | O_TRUNC)}},
+    {"ioctl", ALLOW, {FLAGS_ARE(1, 0xff00, SECCOMP_IOC_MAGIC << 8)}},
+    {NULL, 0, ALWAYS},
+};
+
+/* What remove_tree needs. The cleaner can write to no file, and run, signal and dial nothing. */
+static const struct rule CLEANER_CALLS[] = {
+    {"brk chmod close exit_group fchmodat fstat getdents64 getrandom madvise mremap munmap newfstatat "
+     "openat2 poll ppoll recvfrom restart_syscall sendto unlinkat" SANITIZER_CALLS, ALLOW, ALWAYS},
+    {"mmap", ALLOW, {LACKS(2, PROT_EXEC)}},
+    {"openat", ALLOW, {LACKS(2, O_ACCMODE | O_CREAT | O_TRUNC)}},
     {NULL, 0, ALWAYS},
 };
 
@@ -314,6 +327,7 @@ const struct part_rules FILTER_RULES[FILTER_PART_COUNT] = {
     [FILTER_INIT] = {NULL, UNKNOWN, INIT_CALLS},
     [FILTER_BROKER] = {NULL, UNKNOWN, BROKER_CALLS},
     [FILTER_TRACER] = {NULL, UNKNOWN, TRACER_CALLS},
+    [FILTER_CLEANER] = {NULL, UNKNOWN, CLEANER_CALLS},
     [FILTER_BAD_ARGUMENTS] = {NULL, ALLOW, BAD_ARGUMENTS},
     [FILTER_SOCKETS] = {"socket", NO_FAMILY, SOCKETS},
     [FILTER_SOCKET_PAIRS] = {"socketpair", NO_FAMILY, SOCKET_PAIRS},

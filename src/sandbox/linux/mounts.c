@@ -1,4 +1,4 @@
-#include "sandbox/namespace/mounts.h"
+#include "sandbox/linux/mounts.h"
 
 #include "base/io.h"
 

@@ -1,16 +1,19 @@
-#include "sandbox/linux/process.h"
+#include "base/process.h"
 
+#include "base/loop.h"
 #include "base/text.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+static char **own_arguments;
 
 int process_reset_signals(struct error *err)
 {
@@ -62,31 +65,40 @@ static void wipe(char **strings)
         explicit_bzero(*strings, strlen(*strings));
 }
 
-int process_conceal(char **argv, struct error *err)
+void process_note_arguments(char **argv)
 {
-    size_t room = strlen(argv[0]) + 1;
+    own_arguments = argv;
+}
 
-    wipe(argv);
+int process_conceal(struct error *err)
+{
+    size_t room = strlen(own_arguments[0]) + 1;
+
+    wipe(own_arguments);
     wipe(environ);
-    text_append(argv[0], room, "pinfold");
+    text_append(own_arguments[0], room, "pinfold");
     return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ? fail_setup(err, "cannot conceal the process")
                                                   : 0;
 }
 
-/* The parent-death signal is not retroactive, but each helper also ends when its socket does. */
-int process_become_helper(const struct launch *launch, const char *name, int first, int second,
-                          struct error *err)
+int process_become(struct identity identity)
 {
-    if (prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL, 0UL, 0UL, 0UL) < 0 ||
-        prctl(PR_SET_NAME, name, 0UL, 0UL, 0UL) < 0 || setsid() < 0 || chdir("/") < 0 ||
-        fd_close_others((int[]){first, second}, 2) < 0)
-        return fail_setup(err, "cannot start %s", name);
-    /* libc's last words go to descriptor 2, which must not be somebody's connection. */
-    for (int fd = 0; fd < 3; fd++)
-        if (open("/dev/null", O_RDONLY | O_CLOEXEC) != fd)
-            return fail_setup(err, "cannot open /dev/null");
-    if (process_reset_signals(err) < 0)
+    if (setresgid(identity.gid, identity.gid, identity.gid) < 0)
         return -1;
-    plan_wipe_secrets(launch->plan);
-    return process_conceal(launch->own_argv, err);
+    return setresuid(identity.uid, identity.uid, identity.uid);
+}
+
+int process_tie_to_parent(int socket)
+{
+    if (prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL, 0UL, 0UL, 0UL) < 0)
+        return -1;
+    errno = EPIPE;
+    return fd_wait(socket, 0, 0) == 0 ? 0 : -1;
+}
+
+bool process_ids_match_proc(void)
+{
+    char self[16] = "";
+
+    return readlink("/proc/self", self, sizeof(self) - 1) > 0 && strtol(self, NULL, 10) == getpid();
 }

@@ -1,0 +1,31 @@
+/* Whatever a subverted helper reports, the log holds only redacted text, once for each target. */
+#include "fuzz.h"
+
+#include "runtime/access_log.h"
+
+#include <string.h>
+
+void fuzz(struct span input)
+{
+    static struct entry entries[] = {
+        {ENTRY_BIND, "/etc", .reason = "read"},
+        {ENTRY_MASK, "/etc/a", .reason = "denied"},
+        {ENTRY_PROTECT, "/etc/b", .reason = "protected"},
+        {ENTRY_TMPFS, "/tmp", "private", .writable = true},
+    };
+    static const char *secrets[] = {"secret"};
+    const struct plan plan = {.entries = entries, COUNT_OF(entries), .secrets = {secrets, 1}};
+    SCOPED(access_log_release) struct access_log log = {0};
+    struct helper_report report;
+
+    if (report_parse(input, &report) < 0)
+        return;
+    REQUIRE(report.detail + strlen(report.detail) + 1 == input.data + input.size);
+    if (report.header.kind >= HELPER_READY)
+        return;
+    access_log_add(&log, &plan, &report);
+    access_log_add(&log, &plan, &report);
+    REQUIRE(log.count == 0 || (log.count == 1 && log.items[0].count == 2));
+    REQUIRE(log.count == 0 ||
+            !(strstr(log.items[0].target, "secret") || strstr(log.items[0].hint, "secret")));
+}

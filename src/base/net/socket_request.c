@@ -1,0 +1,37 @@
+#include "base/net/socket_request.h"
+
+#include "base/io.h"
+#include "base/message.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+int socket_request(int sandbox, enum socket_kind kind)
+{
+    if (message_send(sandbox, &(unsigned char){(unsigned char)kind}, 1, NULL, 0) < 0)
+        return -1;
+    return kind == SOCKET_NO_MORE ? 0 : message_receive_fd(sandbox);
+}
+
+int socket_request_answer(int broker)
+{
+    static const int KINDS[SOCKET_NO_MORE][3] = {
+        [SOCKET_TCP4] = {AF_INET, SOCK_STREAM, 0},
+        [SOCKET_TCP6] = {AF_INET6, SOCK_STREAM, 0},
+        [SOCKET_UDP4] = {AF_INET, SOCK_DGRAM, 0},
+        [SOCKET_RAW4] = {AF_INET, SOCK_RAW, IPPROTO_TCP},
+        [SOCKET_RAW6] = {AF_INET6, SOCK_RAW, IPPROTO_TCP},
+    };
+    unsigned char asked;
+
+    if (message_receive(broker, &asked, 1, NULL, 0) < 0)
+        return -1;
+    errno = EPROTO;
+    if (asked >= SOCKET_NO_MORE)
+        return asked == SOCKET_NO_MORE ? 0 : -1;
+    const int *kind = KINDS[asked];
+    OWNED_FD int fd = socket(kind[0], kind[1] | SOCK_NONBLOCK | SOCK_CLOEXEC, kind[2]);
+    return (fd < 0 ? message_send_errno(broker, errno) : message_send_fd(broker, fd, 0)) < 0 ? -1
+                                                                                             : 1;
+}

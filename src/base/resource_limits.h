@@ -1,0 +1,27 @@
+/* What a command may use. Zero means no limit, except for the grace time. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct limits {
+    uint64_t timeout_ms;
+    uint64_t grace_ms;
+    uint64_t output;
+    uint64_t tmp_size;
+    uint64_t memory; /* bytes, swap included */
+    uint64_t pids;   /* processes and threads */
+    uint64_t millicpus;
+    uint64_t file_size;
+    bool names_tmp_size; /* rather than leaving it at its default */
+};
+
+/* Those that only a cgroup can enforce. */
+struct cgroup_limits {
+    uint64_t memory;
+    uint64_t pids;
+    uint64_t millicpus;
+};
+
+/* Each of the three controllers may have a hierarchy of its own. */
+#define CGROUP_MAX_FILES 3

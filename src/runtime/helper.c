@@ -1,0 +1,232 @@
+#include "runtime/helper.h"
+
+#include "base/process.h"
+#include "base/text.h"
+#include "helpers/egress/config.h"
+#include "helpers/tracer/tracer.h"
+#include "sandbox/linux/seccomp.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* So that a flood of reports does not keep the supervisor from its other work. */
+#define REPORTS_PER_TURN 64
+
+/* Only what a program that is linked dynamically, or sanitized, needs in order to start. */
+static void choose_environment(char *chosen[static 4])
+{
+    static const char *const PREFIXES[] = {"LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "UBSAN_OPTIONS="};
+    size_t count = 0;
+
+    for (char **setting = environ; *setting; setting++)
+        for (size_t i = 0; i < COUNT_OF(PREFIXES) && count < COUNT_OF(PREFIXES); i++)
+            if (text_starts_with(*setting, PREFIXES[i]))
+                chosen[count++] = *setting;
+    chosen[count] = NULL;
+}
+
+/* libc's last words go to descriptor 2, which must not be somebody's connection. */
+static int execute(char *const *argv, struct error *err)
+{
+    char *environment[4];
+
+    if (fcntl(HELPER_FD, F_SETFD, 0) < 0 || fd_close_others((int[]){HELPER_FD}, 1) < 0 ||
+        setsid() < 0 || chdir("/") < 0)
+        return fail_setup(err, "cannot start %s", argv[0]);
+    for (int fd = 0; fd < 3; fd++)
+        if (open("/dev/null", O_RDONLY) != fd)
+            return fail_setup(err, "cannot open /dev/null");
+    if (process_reset_signals(err) < 0)
+        return -1;
+    choose_environment(environment);
+    execve("/proc/self/exe", argv, environment);
+    return fail_setup(err, "cannot execute pinfold as %s", argv[0]);
+}
+
+/* The settings begin with the filter. No parts give none, for a probe. */
+static void pack_filter(struct bundle *settings, unsigned parts)
+{
+    struct bpf_program filter;
+
+    seccomp_compose(parts, &filter);
+    bundle_add(settings, filter.code, parts ? filter.length * sizeof(*filter.code) : 0);
+}
+
+static int start(struct helper *helper, char *const *argv, struct identity identity,
+                 const struct fd_list *sockets, struct bundle *settings, struct error *err)
+{
+    pid_t pid = child_start(&helper->child, 0);
+    int socket = helper->child.socket;
+
+    if (pid == 0) {
+        if (dup2(socket, HELPER_FD) < 0)
+            _exit(1);
+        (void)execute(argv, err);
+        helper_fail(err);
+    }
+    if (pid > 0 && message_send(socket, &identity, sizeof(identity), sockets, 0) == 0 &&
+        bundle_send(settings, socket, 0) == 0)
+        return 0;
+    error_set_errno(err, E_SETUP_FAILED, "cannot start %s", argv[0]);
+    helper_stop(helper);
+    error_merge(err, &helper->error);
+    return -1;
+}
+
+/* Makes a socket pair: one end for the helper, and `*other` for a process of the sandbox. */
+static int add_socket(struct fd_list *sockets, int *other, struct error *err)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_setup(err, "cannot make a channel to a helper");
+    sockets->items[sockets->count++] = ends[0];
+    *other = ends[1];
+    return 0;
+}
+
+int helper_start_broker(struct helper *helper, struct sandbox_spec *spec, struct error *err)
+{
+    SCOPED(bundle_release) struct bundle settings = {0};
+    SCOPED(fd_list_close) struct fd_list sockets = {0};
+    const struct plan *plan = helper->plan = spec->plan;
+    const struct trial *trial = spec->trial;
+    char *const argv[] = {(char[]){BROKER_NAME}, NULL};
+
+    pack_filter(&settings, spec_has(spec, LAYER_BROKER_FILTER) ? WITH(FILTER_BROKER) : 0);
+    broker_config_pack(&settings, &(struct broker_config){plan->settings.network, plan->upstream,
+                                                          trial ? trial->hosts_file : "/etc/hosts",
+                                                          plan->abilities.own_network});
+    if (add_socket(&sockets, &spec->broker_setup, err) < 0 ||
+        add_socket(&sockets, &spec->broker_link, err) < 0 ||
+        start(helper, trial && trial->broker_argv ? trial->broker_argv : argv, plan->identity,
+              &sockets, &settings, err) < 0)
+        return -1;
+    spec->broker = helper->child.pid;
+    return 0;
+}
+
+int helper_start_tracer(struct helper *helper, const struct plan *plan, struct error *err)
+{
+    SCOPED(bundle_release) struct bundle settings = {0};
+    SCOPED(fd_list_close) struct fd_list sockets = {0};
+    OWNED_MEMORY struct traced_mount *mounts = calloc(plan->entry_count + 1, sizeof(*mounts));
+    OWNED_FD int job = -1;
+    struct bpf_program filter = {0};
+    struct tracer_config config = {&filter, plan->settings.records_uses, mounts, 0};
+
+    if (!mounts)
+        return fail_memory(err);
+    for (const struct entry *entry = plan->entries; entry < plan->entries + plan->entry_count;
+         entry++)
+        if (entry_is_mount(entry))
+            mounts[config.mount_count++] =
+                (struct traced_mount){entry->target, entry->kind == ENTRY_BIND && !entry->writable};
+    seccomp_compose(seccomp_parts_for(plan), &filter);
+    pack_filter(&settings, WITH(FILTER_TRACER));
+    tracer_config_pack(&settings, &config);
+    helper->plan = plan;
+    if (add_socket(&sockets, &job, err) < 0 ||
+        start(helper, (char *[]){(char[]){TRACER_NAME}, NULL}, plan->identity, &sockets, &settings,
+              err) < 0)
+        return -1;
+    return fd_take(&job);
+}
+
+static void note_failure(struct helper *helper, const struct helper_report *report)
+{
+    int code = report->header.number;
+
+    error_set(&helper->error,
+              code > E_NONE && code < ERROR_CODE_COUNT ? (enum error_code)code : E_SETUP_FAILED,
+              "%s", report->target);
+    error_set_hint(&helper->error, "%s", report->detail);
+    helper->error.cause = (int)report->header.argument;
+}
+
+/* Returns whether there was a report. */
+static bool take_report(struct helper *helper, int flags)
+{
+    char bytes[REPORT_MAX_SIZE];
+    struct helper_report report;
+    ssize_t size = message_receive(helper->child.socket, bytes, sizeof(bytes), NULL, flags);
+
+    if (size < 0 || report_parse((struct span){bytes, (size_t)size, false}, &report) < 0) {
+        helper->has_ended |= size >= 0 || errno != EAGAIN;
+        return false;
+    }
+    if (report.header.kind == HELPER_READY)
+        helper->is_ready = true;
+    else if (report.header.kind == HELPER_FAILED)
+        note_failure(helper, &report);
+    else if (helper->plan)
+        access_log_add(&helper->log, helper->plan, &report);
+    return true;
+}
+
+int helper_start_cleaner(struct helper *helper, const char *place, const char *name,
+                         struct error *err)
+{
+    SCOPED(bundle_release) struct bundle settings = {0};
+
+    *helper = HELPER_NONE;
+    pack_filter(&settings, WITH(FILTER_CLEANER));
+    bundle_add_text(&settings, place);
+    bundle_add_text(&settings, name);
+    if (start(helper, (char *[]){(char[]){CLEANER_NAME}, NULL},
+              (struct identity){geteuid(), getegid()}, NULL, &settings, err) < 0)
+        return -1;
+    if (take_report(helper, 0) && helper->is_ready)
+        return 0;
+    error_set_errno(err, E_SETUP_FAILED,
+                    "cannot start the process that removes a dry run's writes");
+    if (helper->error.code != E_NONE)
+        *err = helper->error;
+    return -1;
+}
+
+bool helper_is_running(const struct helper *helper)
+{
+    return helper->child.pid > 0 && !helper->has_ended;
+}
+
+void helper_watch(struct helper *helper, struct loop *loop)
+{
+    loop_watch(loop, helper_is_running(helper) ? helper->child.socket : -1, POLLIN,
+               &helper->events);
+}
+
+void helper_serve(struct helper *helper)
+{
+    for (int i = 0; helper->events && i < REPORTS_PER_TURN && take_report(helper, MSG_DONTWAIT);
+         i++)
+        continue;
+}
+
+/* SIGKILL does not change the status of a process that is exiting already. */
+bool helper_stop(struct helper *helper)
+{
+    if (helper->child.pid == 0)
+        return false;
+    bool had_ended = helper->has_ended || fd_wait(helper->child.socket, 0, 0) > 0;
+    child_signal(&helper->child, SIGKILL);
+    int status = child_reap(&helper->child, NULL);
+    while (take_report(helper, MSG_DONTWAIT))
+        continue;
+    child_close(&helper->child);
+    return had_ended && status != 0;
+}
+
+void helper_dismiss(struct helper *helper)
+{
+    if (helper->child.pid == 0)
+        return;
+    shutdown(helper->child.socket, SHUT_WR);
+    child_reap(&helper->child, NULL);
+    child_close(&helper->child);
+}

@@ -1,0 +1,42 @@
+/* The supervisor's side of a helper: starting it, hearing its reports, and ending it. */
+#pragma once
+
+#include "base/child.h"
+#include "base/loop.h"
+#include "helpers/helper.h"
+#include "runtime/access_log.h"
+#include "sandbox/spec.h"
+
+struct helper {
+    struct child child;
+    const struct plan *plan;
+    struct access_log log;
+    bool is_ready;
+    bool has_ended; /* its socket has */
+    short events;
+    struct error error; /* why it did not start */
+};
+
+#define HELPER_NONE ((struct helper){.child = CHILD_NONE})
+
+/* These leave the helper for helper_stop whatever the outcome. This one sets the spec's broker. */
+int helper_start_broker(struct helper *helper, struct sandbox_spec *spec,
+                        struct error *err) MUST_CHECK;
+
+/* Returns a socket for the job's process. */
+int helper_start_tracer(struct helper *helper, const struct plan *plan,
+                        struct error *err) MUST_CHECK;
+
+/* Returns once it is ready to remove `name` from `place`. */
+int helper_start_cleaner(struct helper *helper, const char *place, const char *name,
+                         struct error *err) MUST_CHECK;
+
+bool helper_is_running(const struct helper *helper);
+void helper_watch(struct helper *helper, struct loop *loop);
+void helper_serve(struct helper *helper);
+
+/* Kills it if it has not ended, and takes its last reports. Returns whether it had died. */
+bool helper_stop(struct helper *helper);
+
+/* Ends its socket instead, and waits for it to do its last work. */
+void helper_dismiss(struct helper *helper);

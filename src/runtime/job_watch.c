@@ -1,0 +1,119 @@
+/* What a running job waits for, and the steps by which it is ended. */
+#include "runtime/job.h"
+
+#include "base/units.h"
+
+#include <poll.h>
+#include <sys/param.h>
+
+/* How long init gets to kill and reap it, and a reader to take the last output. */
+#define LAST_CHANCE_MS 250
+
+static bool is_gone(const struct job *job)
+{
+    return !job->status || job->sandbox->is_empty ||
+           (job->status->has_exited && !job->request.is_last);
+}
+
+/* The broker delivers what the last job has sent before it ends. */
+static bool all_is_delivered(const struct job *job)
+{
+    return streams_are_done(&job->streams) && terminal_is_done(&job->terminal) &&
+           !(job->status && job->request.is_last && helper_is_running(&job->sandbox->broker));
+}
+
+bool job_is_done(const struct job *job)
+{
+    return job->sandbox->is_stuck ||
+           (is_gone(job) && (all_is_delivered(job) || job->out_of_patience));
+}
+
+int job_tell(struct job *job, enum message_type order)
+{
+    if (is_gone(job))
+        return 0;
+    return sandbox_tell(job->sandbox,
+                        (struct message){order, (unsigned)(job->status - job->sandbox->jobs),
+                                         .deadline = job->timeout_at});
+}
+
+void job_end(struct job *job, enum status why, bool with_grace)
+{
+    double grace = with_grace ? (double)job->sandbox->plan.settings.limits.grace_ms : 0;
+
+    if (!job->ended_by_us && with_grace)
+        job_tell(job, MESSAGE_TERMINATE);
+    if (!job->ended_by_us || why == STATUS_CANCELLED)
+        job->result->status = why;
+    job->ended_by_us = true;
+    job->in_a_hurry |= why != STATUS_LIMIT;
+    job->kill_at = MIN(job->kill_at, clock_ms() + grace);
+}
+
+void job_abort(struct job *job, const struct error *err)
+{
+    error_merge(&job->result->error, err);
+    job_end(job, STATUS_ERROR, false);
+}
+
+static void meet_limit(struct job *job, const char *limit)
+{
+    if (job->ended_by_us)
+        return;
+    job->limit = limit;
+    job_end(job, STATUS_LIMIT, false);
+}
+
+static void take_due_steps(struct job *job)
+{
+    double now = clock_ms();
+
+    if (now >= job->timeout_at) {
+        job->timeout_at = NEVER;
+        job_hear(job);
+        /* A command that ended in time has not timed out, unless its output is held up. */
+        if (!job->status->has_exited || !all_is_delivered(job))
+            job_end(job, STATUS_TIMEOUT, true);
+        else if (!job->ended_by_us)
+            job->kill_at = now; /* what it left may be stuck, and init with it */
+    }
+    if (now >= job->kill_at) {
+        job->kill_at = NEVER;
+        job->force_at = MIN(job->force_at, now + LAST_CHANCE_MS);
+        job_tell(job, MESSAGE_KILL);
+    }
+    /* A job that init does not end takes the sandbox with it. */
+    if (now >= job->force_at) {
+        job->force_at = NEVER;
+        job->out_of_patience = job->in_a_hurry;
+        if (!is_gone(job))
+            sandbox_kill(job->sandbox);
+    }
+}
+
+void job_watch(struct job *job, struct loop *loop)
+{
+    loop_watch(loop, job->command.data ? job->channel : -1, POLLOUT, &job->channel_events);
+    streams_watch(&job->streams, loop);
+    terminal_watch(&job->terminal, loop);
+    helper_watch(&job->tracer, loop);
+    loop_wake_at(loop, MIN(job->timeout_at, MIN(job->kill_at, job->force_at)));
+}
+
+void job_serve(struct job *job)
+{
+    if (job->channel_events)
+        job_send_command(job);
+    helper_serve(&job->tracer);
+    streams_serve(&job->streams, is_gone(job));
+    terminal_serve(&job->terminal, &job->streams, is_gone(job));
+    if (job->status && job->status->has_timed_out && !job->ended_by_us)
+        job_end(job, STATUS_TIMEOUT, true);
+    if (job->streams.over_limit)
+        meet_limit(job, "output");
+    if (job->streams.answer_is_too_large && !job->ended_by_us)
+        job_end(job, STATUS_ERROR, false);
+    if (job->sandbox->memory_kills != job->memory_kills)
+        meet_limit(job, "memory");
+    take_due_steps(job);
+}

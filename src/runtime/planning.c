@@ -1,0 +1,164 @@
+/* Making a sandbox's plan, and asking the host about it again later. */
+#include "runtime/sandbox.h"
+
+#include "base/privileges.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/fsuid.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+/* Neither call reports failure, except by still giving the old id the second time. */
+static int set_file_identity(struct identity identity)
+{
+    setfsgid(identity.gid);
+    setfsuid(identity.uid);
+    errno = EPERM;
+    return (gid_t)setfsgid((gid_t)-1) == identity.gid && (uid_t)setfsuid((uid_t)-1) == identity.uid
+               ? 0
+               : -1;
+}
+
+/* The change clears the parent-death signal, by which a caller may have tied pinfold to itself. */
+static int access_files_as(struct identity identity)
+{
+    int number = 0;
+
+    if (prctl(PR_GET_PDEATHSIG, &number, 0UL, 0UL, 0UL) < 0)
+        return -1;
+    if (!number)
+        return set_file_identity(identity);
+    pid_t parent = getppid();
+    if (set_file_identity(identity) < 0 ||
+        prctl(PR_SET_PDEATHSIG, (unsigned long)number, 0UL, 0UL, 0UL) < 0)
+        return -1;
+    return getppid() == parent ? 0 : kill(getpid(), number);
+}
+
+/* For another user the groups go for good, and the sandbox inherits the lack of them. */
+static int look_as_command(const struct host *host, uint32_t *powers, struct error *err)
+{
+    if (privileges_pause(powers, err) < 0)
+        return -1;
+    if (host->is_other_user && (setgroups(0, NULL) < 0 || access_files_as(host->identity) < 0))
+        return fail_errno(err, E_USER_REFUSED, "cannot act as uid %u", host->identity.uid);
+    return 0;
+}
+
+/* Returns `outcome`, unless it fails itself. */
+static int look_as_caller(const struct host *host, uint32_t powers, int outcome, struct error *err)
+{
+    if (host->is_other_user && access_files_as((struct identity){geteuid(), getegid()}) < 0)
+        return fail_setup(err, "cannot act as root again");
+    return privileges_resume(powers, err) < 0 ? -1 : outcome;
+}
+
+static int make_plan(struct plan *plan, const struct policy *policy, const struct host *host,
+                     const struct abilities *abilities, struct error *err)
+{
+    uint32_t powers;
+
+    if (look_as_command(host, &powers, err) < 0)
+        return -1;
+    return look_as_caller(host, powers, plan_make_for(plan, policy, host, abilities, err), err);
+}
+
+static int accept_and_plan(struct plan *plan, const struct policy *policy, const struct host *host,
+                           const struct platform *platform, struct error *err)
+{
+    struct settings settings = plan_settings_of(policy);
+    struct abilities abilities;
+
+    if (policy_validate(policy, err) < 0 ||
+        backend_accept(platform, &settings, host, &plan->arena, &abilities, err) < 0)
+        return -1;
+    return make_plan(plan, policy, host, &abilities, err);
+}
+
+int sandbox_choose_backend(struct platform *platform, const struct policy *policy,
+                           struct error *err)
+{
+    return backend_choose(platform, backend_name(policy->backend), err);
+}
+
+int sandbox_plan(struct sandbox *sandbox, const struct policy *policy, const struct host *host,
+                 const struct platform *platform, bool is_early, struct error *err)
+{
+    sandbox_init(sandbox, platform);
+    sandbox->policy = policy;
+    sandbox->host = host;
+    if (is_early && (sandbox->host_mounts = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC)) < 0)
+        return fail_setup(err, "cannot open the mount table");
+    if (host_cache_open(&sandbox->cache, host, is_early, err) < 0)
+        return -1;
+    return accept_and_plan(&sandbox->plan, policy, &sandbox->cache.host, platform, err);
+}
+
+static bool cache_is_current(const struct sandbox *sandbox)
+{
+    struct error ignored;
+    uint32_t powers;
+
+    return look_as_command(sandbox->host, &powers, &ignored) == 0 &&
+           look_as_caller(sandbox->host, powers, host_cache_is_current(&sandbox->cache), &ignored) >
+               0;
+}
+
+/* Where the host has changed, a new plan tells whether that matters. */
+int sandbox_check_current(struct sandbox *sandbox, struct error *err)
+{
+    SCOPED(plan_release) struct plan newer = {0};
+
+    if (fd_wait(sandbox->host_mounts, POLLPRI, 0) != 0)
+        return fail(err, E_PATH_CHANGED, "the host's mounts have changed");
+    if (cache_is_current(sandbox))
+        return 0;
+    if (make_plan(&newer, sandbox->policy, sandbox->host, &sandbox->plan.abilities, err) < 0 ||
+        !plan_builds_the_same(&sandbox->plan, &newer))
+        return fail(err, E_PATH_CHANGED, "the host has changed since the sandbox was built");
+    sandbox->earlier_plan = sandbox->plan;
+    sandbox->plan = newer;
+    newer = (struct plan){0};
+    return 0;
+}
+
+int sandbox_find_created(struct sandbox *sandbox, struct strings *created, struct error *err)
+{
+    const struct host *host = sandbox->host;
+    uint32_t powers;
+
+    if (look_as_command(host, &powers, err) < 0)
+        return -1;
+    return look_as_caller(
+        host, powers, plan_find_created(&sandbox->plan, sandbox->policy, host, created, err), err);
+}
+
+static bool would_take(const struct sandbox *sandbox, const struct backend *backend, bool children)
+{
+    SCOPED(plan_release) struct plan plan = {0};
+    struct policy policy = *sandbox->policy;
+    struct platform platform;
+    struct error ignored;
+
+    policy.children = children;
+    return backend_choose(&platform, backend->name, &ignored) == 0 &&
+           accept_and_plan(&plan, &policy, sandbox->host, &platform, &ignored) == 0;
+}
+
+void sandbox_suggest_weaker(const struct sandbox *sandbox, struct error *err)
+{
+    const struct backend *weaker = sandbox->platform.backend->weaker;
+
+    if (err->code != E_BACKEND_UNAVAILABLE || !weaker)
+        return;
+    bool as_it_is = would_take(sandbox, weaker, sandbox->policy->children);
+    if (as_it_is || would_take(sandbox, weaker, false))
+        text_append(err->hint, sizeof(err->hint),
+                    ". Or use --backend %s%s, which works here, but %s", weaker->name,
+                    as_it_is ? "" : " --no-children", weaker->caveat);
+}

@@ -1,0 +1,43 @@
+/* All that a backend is given to build a sandbox. Nothing in it is about a command. */
+#pragma once
+
+#include "plan/plan.h"
+#include "sandbox/trial.h"
+
+#define OVERLAY_MAX 256
+
+/* A directory of the host, and what it was when it was checked. */
+struct checked_directory {
+    const char *path; /* clean and free of links */
+    struct node node;
+};
+
+struct overlay {
+    const char *tree; /* the writable grant: `lower` itself, or a file in it */
+    struct checked_directory lower;
+    struct checked_directory upper;
+    struct checked_directory work;
+    bool is_volatile; /* nothing need reach the disk */
+};
+
+struct overlays {
+    const struct overlay *items;
+    size_t count;
+};
+
+struct sandbox_spec {
+    const struct plan *plan;
+    int landlock_abi;
+    struct overlays overlays; /* with a stage: one for each of the plan's writable trees */
+    int cgroup_files[CGROUP_MAX_FILES]; /* a process joins by writing "0" to each; or -1 */
+
+    /* The egress broker, or 0; and sockets to it, or -1. See base/net/socket_request.h. */
+    pid_t broker;
+    int broker_setup; /* answered by the first job's process, until the broker is ready */
+    int broker_link;  /* answered by init from then on */
+
+    const struct trial *trial; /* NULL, except in a probe */
+};
+
+/* Always true, except in a probe. */
+bool spec_has(const struct sandbox_spec *spec, enum layer layer);
