@@ -21,6 +21,15 @@ char *arena_format(struct arena *arena, const char *format, ...) PRINTF_LIKE(2, 
  */
 void *arena_extend(struct arena *arena, void *items, size_t count, size_t size) MUST_CHECK;
 
+/* Appends to such an array, given by its two variables. Worth -1 if memory runs out, else 0. */
+#define ARENA_APPEND(arena, items, count, ...)                                                     \
+    __extension__({                                                                                \
+        __typeof__(items) longer_ = arena_extend(arena, items, count, sizeof(*longer_));           \
+        if (longer_)                                                                               \
+            ((items) = longer_)[(count)++] = (__VA_ARGS__);                                        \
+        longer_ ? 0 : -1;                                                                          \
+    })
+
 void arena_release(struct arena *arena);
 
 struct strings {

@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <string.h>
 
 void text_append_list(char *text, size_t size, const char *format, va_list args)
@@ -9,6 +10,19 @@ void text_append_list(char *text, size_t size, const char *format, va_list args)
 
     if (vsnprintf(text + length, size - length, format, args) < 0)
         text[length] = '\0';
+}
+
+char *text_format(char *text, size_t size, const char *format, ...)
+{
+    int saved = errno;
+    va_list args;
+
+    text[0] = '\0';
+    va_start(args, format);
+    text_append_list(text, size, format, args);
+    va_end(args);
+    errno = saved;
+    return text;
 }
 
 void text_append(char *text, size_t size, const char *format, ...)

@@ -14,6 +14,15 @@
 void text_append(char *text, size_t size, const char *format, ...) PRINTF_LIKE(3, 4);
 void text_append_list(char *text, size_t size, const char *format, va_list args) PRINTF_LIKE(3, 0);
 
+/* Formats into `text`, as much as fits, and returns it. Keeps errno. */
+char *text_format(char *text, size_t size, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/* The same into `size` new bytes, which last until the end of the enclosing block. */
+#define FORMAT(size, ...) text_format((char[size]){""}, size, __VA_ARGS__)
+
+/* A path that leads to just what the descriptor is open on. */
+#define FD_PATH(fd) FORMAT(32, "/proc/self/fd/%d", fd)
+
 /* Overwrites each of the secrets with stars, whatever its case. */
 void text_redact(char *text, const struct strings *secrets);
 
