@@ -2,7 +2,7 @@
 # shellcheck shell=bash source=scripts/lib/common.sh
 . "$(dirname "$0")/lib/common.sh"
 
-LINTERS=(clang-format clang-tidy shellcheck flake8 mypy node)
+LINTERS=(clang-format clang-tidy layers shellcheck flake8 mypy node)
 
 # The analyzer's checks for other systems and languages find nothing here, and slow it by a third.
 FOREIGN_CHECKS=(-clang-analyzer-{osx,optin.osx,optin.mpi,cplusplus,optin.cplusplus,fuchsia,webkit}'.*'
@@ -26,6 +26,8 @@ lint_clang-tidy() {
 		sed -E '/^[0-9]+ warnings? generated\.$/d'
 }
 
+lint_layers() { "$PYTHON" scripts/check_layers.py; }
+
 lint_shellcheck() {
 	project_files dev .ci/run '*.sh' '*.bash' 'packaging/deb/post*' |
 		xargs -0 shellcheck --external-sources
@@ -38,6 +40,7 @@ lint_flake8() {
 lint_mypy() {
 	project_files 'bench/*.py' 'scripts/*.py' 'tests/kernels/*.py' | mypy_on_input || return
 	project_files 'tests/stress/*.py' | mypy_on_input || return
+	project_files 'tests/compat/'{record,observe,trees,scenarios}.py | mypy_on_input || return
 	# Apart, because examples/run.py and tests/kernels/run.py are both the module `run`.
 	project_files 'bindings/python/pinfold/*.py' 'examples/*.py' | mypy_on_input
 }
@@ -58,7 +61,7 @@ lint_node() {
 packages=()
 for linter; do
 	[[ " ${LINTERS[*]} " == *" $linter "* ]] || die "no linter '$linter'; there are: ${LINTERS[*]}"
-	[[ $linter == node ]] || packages+=("$linter")
+	[[ $linter == node ]] || packages+=("${linter/layers/python3}")
 	[[ $linter != clang-tidy ]] || packages+=("${BUILD_PACKAGES[@]}" libcmocka-dev python3)
 done
 ((${#packages[@]} == 0)) || need_packages "${packages[@]}"

@@ -44,8 +44,10 @@ static void find_error(struct job *job, bool has_exited, bool was_signaled)
 {
     struct error *err = &job->result->error;
 
-    if (job->sandbox->is_stuck)
+    if (job->sandbox->is_stuck) {
         *err = job->sandbox->error;
+        job->result->shortfalls[CONTROL_PROCESS_TREE] = "a process was still there after SIGKILL";
+    }
     error_merge(err, &job->sandbox->error);
     if (err->code != E_NONE && !job->was_executed) {
         error_merge(err, &job->sandbox->broker.error);

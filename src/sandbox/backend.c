@@ -1,6 +1,6 @@
 #include "sandbox/backend.h"
 
-#include "sandbox/landlock/process_tree.h"
+
 #include "sandbox/linux/ruleset.h"
 
 #include <string.h>
@@ -26,7 +26,8 @@ int backend_choose(struct platform *platform, const char *name, struct error *er
     if ((platform->landlock_abi = landlock_query_abi()) < 0)
         return fail_setup(err, "cannot ask for Landlock's version");
     platform->backend = find_backend(platform, name);
-    platform->lists_children = !platform->backend->abilities.own_processes && tree_can_list();
+    if (platform->backend->inspect)
+        platform->backend->inspect(platform);
     return 0;
 }
 

@@ -39,6 +39,9 @@ struct backend {
     /* Whether the host forbids it. It may try things out in a process of its own. */
     bool (*is_refused)(const struct platform *platform);
 
+    /* Fills in what only it needs of the platform. May be NULL. */
+    void (*inspect)(struct platform *platform);
+
     /* Refuses settings that it cannot enforce here. NULL if it takes all. */
     int (*accept)(const struct platform *platform, const struct settings *settings,
                   struct error *err);

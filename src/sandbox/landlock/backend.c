@@ -15,6 +15,11 @@ static bool is_refused(const struct platform *platform)
     return platform->landlock_abi < LANDLOCK_ABI_FILES;
 }
 
+static void inspect(struct platform *platform)
+{
+    platform->lists_children = tree_can_list();
+}
+
 static const char *find_unenforceable(const struct settings *settings, int abi)
 {
     if (settings->is_staged)
@@ -133,6 +138,7 @@ const struct backend LANDLOCK_BACKEND = {
     .notice = "with Landlock, the host's paths and processes were visible, and git hooks in the "
               "workspace writable",
     .is_refused = is_refused,
+    .inspect = inspect,
     .accept = accept_settings,
     .name_private_directory = private_choose,
     .find_shortfalls = find_shortfalls,

@@ -14,8 +14,17 @@ pytestmark = pytest.mark.landlock_backend
 
 LONE = () if LANDLOCK_ABI >= SCOPES else ("--no-children",)
 WITHOUT_LANDLOCK = failing("landlock_create_ruleset", errno.ENOSYS)
+
+
+def with_limit(kind, most, *then):
+    """In a user namespace of the test's own, with this limit on namespaces."""
+    script = f'echo {most} >/proc/sys/user/max_{kind}_namespaces && exec "$@"'
+    return ("unshare", "--user", "--map-root-user", "sh", "-c", script, "sh", *then)
+
+
 REFUSING_HOSTS = [
     pytest.param(CONTAINER, id="filter"),
+    pytest.param(with_limit("user", 0), id="limit-of-zero"),
     pytest.param(bwrap("--disable-userns"), id="sysctl", marks=pytest.mark.tools),
     pytest.param(bwrap("--ro-bind", "/dev/null", "/proc/uptime"), id="masked-proc",
                  marks=pytest.mark.tools),
@@ -34,6 +43,15 @@ def plain(box):
 class TestChoosing:
     def test_auto_takes_namespaces_where_they_work(self, plain):
         assert plain.result("--backend", "auto", "true")["backend"] == "namespace"
+
+    @pytest.mark.parametrize("kind, take_one", [
+        ("net", ("unshare", "--net")), ("mnt", ("unshare", "--mount"))])
+    def test_auto_does_not_weaken_a_run_because_namespaces_have_run_out(self, plain, kind, take_one):
+        words = ("--backend", "auto", *LONE, "true")
+        result = plain.result(*words, via=with_limit(kind, 1, *take_one))
+        assert (result["backend"], result["error"]["code"]) == ("namespace", "backend_unavailable")
+        assert "run fewer sandboxes" in result["error"]["hint"]
+        assert plain.result(*words, via=with_limit(kind, 1000, *take_one))["status"] == "ok"
 
     @pytest.mark.parametrize("host", REFUSING_HOSTS)
     def test_auto_takes_landlock_elsewhere(self, plain, host):

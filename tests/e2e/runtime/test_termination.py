@@ -145,7 +145,9 @@ def test_timeout_bounds_the_wait_for_a_process_that_will_not_go(box, backends):
                 runs[report] = process
         for report, process in runs.items():
             process.wait(GIVE_UP_SECONDS + PATIENCE)
-            assert json.loads(report.read_text())["error"]["code"] == "supervision_failed"
+            result = json.loads(report.read_text())
+            assert result["error"]["code"] == "supervision_failed"
+            assert "process_tree" not in result["enforced"]
 
 
 def test_mounts_are_freed_after_the_run(box):

@@ -193,6 +193,13 @@ def test_proves_a_policy_under_landlock_without_touching_its_files(box):
     assert snapshot(box.root) == before
 
 
+def test_proves_a_policy_that_has_a_stage_without_making_it(box):
+    stage = box.outside / "stage"
+    done = box.pinfold("probe", "--json", "--stage", stage, "--read", put(box.outside / "file"))
+    assert json.loads(done.out)["probes"][-1]["state"] == "proved"
+    assert not stage.exists()
+
+
 def test_a_policy_that_would_be_refused_is_refused(box):
     assert probe(box, "--read", "absent", status=125)["error"]["code"] == "path_not_found"
 

@@ -127,7 +127,7 @@ def only_its_own_stale_cgroups_are_swept(context: Context) -> None:
     expect(children(top) == sorted([own, foreign, namesake]), "the stale one alone to go")
 
 
-def a_dry_run_takes_its_janitor_along(context: Context) -> None:
+def a_dry_run_takes_its_cleaner_along(context: Context) -> None:
     own = delegate(context)
     argv = ("sh", "-c", 'cd "$(mktemp -d)" && exec "$@"', "sh", PINFOLD, "run", "--json",
             "--dry-run", *LIMITS, *HOG)
@@ -148,7 +148,7 @@ def a_server_shares_its_place_with_its_workers(context: Context) -> None:
 
 
 CASES = (
-    a_dry_run_takes_its_janitor_along,
+    a_dry_run_takes_its_cleaner_along,
     a_server_shares_its_place_with_its_workers,
     alone_it_moves_to_a_leaf_and_back,
     in_company_it_goes_beside_unless_that_escapes_a_limit,
