@@ -40,10 +40,9 @@ static int add_missing(json_t *list, const char *control, const struct strings *
                        const char *state)
 {
     for (size_t i = 0; i < paths->count; i++) {
-        char reason[ERROR_TEXT_SIZE] = "";
-        text_append(reason, sizeof(reason), "%s did not exist, so it is not %s if it appears",
-                    paths->items[i], state);
-        if (add_shortfall(list, control, reason) < 0)
+        if (add_shortfall(list, control,
+                          FORMAT(ERROR_TEXT_SIZE, "%s did not exist, so it is not %s if it appears",
+                                 paths->items[i], state)) < 0)
             return -1;
     }
     return 0;
@@ -71,12 +70,10 @@ static int add_controls(const struct result *result, json_t *enforced, json_t *n
 
 static int add_stream(json_t *object, const char *name, const struct capture *capture)
 {
-    char omitted[32] = "";
-
-    text_append(omitted, sizeof(omitted), "%s_omitted", name);
     if (json_set_bytes(object, name, capture->data ? capture->data : "", capture->size) < 0)
         return -1;
-    return json_object_set_new(object, omitted, json_integer((json_int_t)capture->omitted));
+    return json_object_set_new(object, FORMAT(32, "%s_omitted", name),
+                               json_integer((json_int_t)capture->omitted));
 }
 
 static int add_denials(json_t *list, const struct access_log *log)

@@ -1,6 +1,5 @@
 #include "sandbox/backend.h"
 
-
 #include "sandbox/linux/ruleset.h"
 
 #include <string.h>

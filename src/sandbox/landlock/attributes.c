@@ -176,10 +176,8 @@ static int take_descriptor_prefix(const char **path, bool stops_at_link)
         if (!text_starts_with(*path, PREFIXES[i]))
             continue;
         const char *digits = *path + strlen(PREFIXES[i]);
-        char name[32] = "";
         rest = digits + strcspn(digits, "/");
-        text_append(name, sizeof(name), "/dev/fd/%.*s", (int)(rest - digits), digits);
-        fd = fd_named_by(name);
+        fd = fd_named_by(FORMAT(32, "/dev/fd/%.*s", (int)(rest - digits), digits));
     }
     if (fd < 0 || (stops_at_link && !rest[0]))
         return -1;

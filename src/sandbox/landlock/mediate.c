@@ -12,10 +12,8 @@
 
 static bool is_own_thread(const struct notification *notification, pid_t target)
 {
-    char path[64] = "";
-
-    text_append(path, sizeof(path), "/proc/%u/task/%d", notification->call.pid, target);
-    return target == 0 || access(path, F_OK) == 0;
+    return target == 0 ||
+           access(FORMAT(64, "/proc/%u/task/%d", notification->call.pid, target), F_OK) == 0;
 }
 
 /* Only before Landlock ABI 6, where the command is one process, and alone in its group. */

@@ -42,9 +42,8 @@ static int open_parent(const char *path)
 static int make_parents(int top, const char *name)
 {
     for (const char *slash = name; (slash = strchr(slash + 1, '/'));) {
-        char parent[PATH_MAX] = "";
-        text_append(parent, sizeof(parent), "%.*s", (int)(slash - name), name);
-        if (mkdirat(top, parent, 0700) < 0 && errno != EEXIST)
+        if (mkdirat(top, FORMAT(PATH_MAX, "%.*s", (int)(slash - name), name), 0700) < 0 &&
+            errno != EEXIST)
             return -1;
     }
     return 0;

@@ -62,12 +62,12 @@ int tree_count_children(void)
 /* 0 if it cannot be read. The kernel escapes a newline in the name, which comes before. */
 static pid_t read_status(pid_t thread, const char *label)
 {
-    char path[32] = "";
     char text[512];
 
-    text_append(path, sizeof(path), "/proc/%d/status", thread);
     const char *line =
-        read_text(AT_FDCWD, path, text, sizeof(text)) < 0 ? NULL : strstr(text, label);
+        read_text(AT_FDCWD, FORMAT(32, "/proc/%d/status", thread), text, sizeof(text)) < 0
+            ? NULL
+            : strstr(text, label);
     return line ? (pid_t)strtol(line + strlen(label), NULL, 10) : 0;
 }
 
@@ -98,11 +98,10 @@ static void add_descendant(pid_t child, void *context)
 static int add_children_of_thread(void *context, const char *name, mode_t type)
 {
     struct descendants *descendants = context;
-    char path[64] = "";
 
     (void)type;
-    text_append(path, sizeof(path), "%s/children", name);
-    visit_children(descendants->threads, path, add_descendant, descendants);
+    visit_children(descendants->threads, FORMAT(64, "%s/children", name), add_descendant,
+                   descendants);
     return 0;
 }
 
@@ -114,9 +113,8 @@ void tree_signal(int number)
     descendants.count = 0;
     visit_children(AT_FDCWD, OWN_CHILDREN, add_descendant, &descendants);
     for (size_t i = 0; i < descendants.count; i++) {
-        char path[32] = "";
-        text_append(path, sizeof(path), "/proc/%d/task", descendants.found[i]);
-        OWNED_FD int threads = descendants.threads = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        OWNED_FD int threads = descendants.threads = open(
+            FORMAT(32, "/proc/%d/task", descendants.found[i]), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         if (threads >= 0)
             (void)!visit_directory(threads, add_children_of_thread, &descendants);
     }

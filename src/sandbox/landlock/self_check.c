@@ -36,12 +36,10 @@ static int check_reading(const struct plan *plan, struct error *err)
 static int check_writing(const struct plan *plan, struct error *err)
 {
     const char *top = plan->abilities.private_directory;
-    char canary[PATH_MAX] = "";
 
     if (path_set_find(&plan->watch.writable, top))
         return 0;
-    text_append(canary, sizeof(canary), "%s/canary", top);
-    if (mkdir(canary, 0700) == 0 || errno != EACCES)
+    if (mkdir(FORMAT(PATH_MAX, "%s/canary", top), 0700) == 0 || errno != EACCES)
         return fail_check(err, "a path outside the grants is writable");
     if (chmod(top, 0700) == 0 || errno != EPERM)
         return fail_check(err, "a mode outside the grants can be changed");

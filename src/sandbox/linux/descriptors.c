@@ -114,7 +114,6 @@ static bool is_anonymous_pipe(int fd)
  */
 static int leads_past_protection(int fd, const struct plan *plan)
 {
-    char name[32] = "";
     char path[PATH_MAX];
     struct stat status;
 
@@ -125,8 +124,7 @@ static int leads_past_protection(int fd, const struct plan *plan)
     int flags = fcntl(fd, F_GETFL);
     if (flags < 0 || (flags & O_ACCMODE) != O_RDONLY)
         return flags < 0 ? -1 : 0;
-    text_append(name, sizeof(name), "/proc/self/fd/%d", fd);
-    ssize_t length = readlink(name, path, sizeof(path) - 1);
+    ssize_t length = readlink(FD_PATH(fd), path, sizeof(path) - 1);
     if (length < 0)
         return errno == ENAMETOOLONG || errno == ENOENT ? 1 : -1;
     path[length] = '\0';

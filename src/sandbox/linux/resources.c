@@ -31,15 +31,13 @@ int resources_cap_pids(const struct sandbox_spec *spec, int proc, control_set *a
                        struct error *err)
 {
     const struct plan *plan = spec->plan;
-    char cap[16] = "";
 
     if (!spec_has(spec, LAYER_PROCESS_CAP))
         return 0;
     if (plan->settings.limits.pids || resources_are_bound_by_rlimit(plan) ||
         !plan->kernel_has_pid_max)
         return 0;
-    text_append(cap, sizeof(cap), "%d", DEFAULT_PROCESS_CAP);
-    if (write_text(proc, "sys/kernel/pid_max", cap) < 0)
+    if (write_text(proc, "sys/kernel/pid_max", FORMAT(16, "%d", DEFAULT_PROCESS_CAP)) < 0)
         return fail_setup(err, "cannot cap the number of processes");
     *applied |= CONTROL(PIDS);
     return 0;

@@ -21,11 +21,10 @@
 
 static bool sysctl_is(const char *name, const char *value)
 {
-    char path[128] = "";
     char text[32];
 
-    text_append(path, sizeof(path), "/proc/sys/%s", name);
-    return read_text(AT_FDCWD, path, text, sizeof(text)) == 0 && strcmp(text, value) == 0;
+    return read_text(AT_FDCWD, FORMAT(128, "/proc/sys/%s", name), text, sizeof(text)) == 0 &&
+           strcmp(text, value) == 0;
 }
 
 static void explain(struct error *err, const char *cause, const char *remedy)
@@ -40,9 +39,7 @@ static const char *find_limit(const char *value, bool is_equal)
     static const char *const KINDS[] = {"user", "mnt", "pid", "net", "ipc", "uts", "cgroup"};
 
     for (size_t i = 0; i < COUNT_OF(KINDS); i++) {
-        char name[64] = "";
-        text_append(name, sizeof(name), "user/max_%s_namespaces", KINDS[i]);
-        if (sysctl_is(name, value) == is_equal)
+        if (sysctl_is(FORMAT(64, "user/max_%s_namespaces", KINDS[i]), value) == is_equal)
             return KINDS[i];
     }
     return NULL;

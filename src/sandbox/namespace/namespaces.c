@@ -21,21 +21,14 @@ pid_t namespaces_start(struct child *child, bool own_pids, struct error *err)
 
 static int write_setting(pid_t pid, const char *name, const char *text)
 {
-    char path[64] = "";
-
-    if (pid)
-        text_append(path, sizeof(path), "/proc/%d/%s", pid, name);
-    else
-        text_append(path, sizeof(path), "/proc/self/%s", name);
-    return write_text(AT_FDCWD, path, text);
+    return write_text(
+        AT_FDCWD, pid ? FORMAT(64, "/proc/%d/%s", pid, name) : FORMAT(64, "/proc/self/%s", name),
+        text);
 }
 
 static int map_id(pid_t pid, const char *name, unsigned id)
 {
-    char line[64] = "";
-
-    text_append(line, sizeof(line), "%u %u 1\n", id, id);
-    return write_setting(pid, name, line);
+    return write_setting(pid, name, FORMAT(64, "%u %u 1\n", id, id));
 }
 
 int namespaces_map_identity(pid_t pid, struct identity identity, struct error *err)

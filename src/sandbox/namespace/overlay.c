@@ -7,19 +7,6 @@
 #include <errno.h>
 #include <fcntl.h>
 
-struct fd_path {
-    char text[32];
-};
-
-/* The kernel takes the layers by name, and these names cannot be made to lead elsewhere. */
-static struct fd_path name_of(int fd)
-{
-    struct fd_path path = {""};
-
-    text_append(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
-    return path;
-}
-
 static int open_directory(const struct checked_directory *directory, struct error *err)
 {
     return mount_open_checked(AT_FDCWD, directory->path, directory->path, &directory->node, err);
@@ -37,11 +24,12 @@ int overlay_mount(const struct overlay *overlay, struct error *err)
      * With every feature off, whatever the host's defaults, the upper layer holds whole files under
      * their own names, and no more, and the lower one may change between runs.
      */
+    /* The kernel takes the layers by name, and these names cannot be made to lead elsewhere. */
     /* clang-format off */
     int mount = mount_new("overlay", (const char *[]){
-        "lowerdir", name_of(lower).text,
-        "upperdir", name_of(upper).text,
-        "workdir", name_of(work).text,
+        "lowerdir", FD_PATH(lower),
+        "upperdir", FD_PATH(upper),
+        "workdir", FD_PATH(work),
         "userxattr", NULL, /* which also turns redirect_dir off */
         "index", "off",
         "metacopy", "off",

@@ -109,20 +109,17 @@ static int create(int dir, const char *name, const struct entry *entry)
 static int new_tmpfs(const struct builder *builder, const struct entry *entry)
 {
     uint64_t size = builder->plan->settings.limits.tmp_size;
-    char bytes[32] = "";
-    char inodes[32] = "";
-    char mode[8] = "";
 
     if (entry->kind == ENTRY_COVER)
         return mount_new("tmpfs", (const char *[]){"mode", "0755", NULL}, MOUNT_INERT);
     /* Empty files take memory too, and do not count towards the size. */
-    text_append(bytes, sizeof(bytes), "%" PRIu64, size);
-    text_append(inodes, sizeof(inodes), "%" PRIu64,
-                size / 4096 + 4096 + 8 * (uint64_t)builder->plan->entry_count);
-    text_append(mode, sizeof(mode), "%o", (unsigned)entry->node.mode);
-    return mount_new("tmpfs",
-                     (const char *[]){"size", bytes, "nr_inodes", inodes, "mode", mode, NULL},
-                     MOUNT_INERT);
+    return mount_new(
+        "tmpfs",
+        (const char *[]){
+            "size", FORMAT(32, "%" PRIu64, size), "nr_inodes",
+            FORMAT(32, "%" PRIu64, size / 4096 + 4096 + 8 * (uint64_t)builder->plan->entry_count),
+            "mode", FORMAT(8, "%o", (unsigned)entry->node.mode), NULL},
+        MOUNT_INERT);
 }
 
 static int copy_own(const struct builder *builder, const char *path)
