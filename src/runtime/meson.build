@@ -22,8 +22,6 @@ runtime_sources = files(
   'cgroup/dbus.c',
   'cgroup/directory.c',
   'cgroup/hierarchy.c',
-  'cgroup/oom.c',
   'cgroup/placement.c',
   'cgroup/scope.c',
-  'cgroup/settings.c',
 )

@@ -5,7 +5,7 @@
 #include "runtime/cgroup/dbus.h"
 #include "runtime/cgroup/directory.h"
 #include "runtime/cgroup/hierarchy.h"
-#include "runtime/cgroup/scope.h"
+#include "runtime/cgroup/placement.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -18,7 +18,14 @@ enum header_field {
 };
 
 #define PROTOCOL_VERSION 1
-#define BODY_SIZE_AT 4
+
+/* systemd answers in its machine's byte order, and pinfold runs on little-endian ones only. */
+struct preamble {
+    uint8_t byte_order, type, flags, version;
+    uint32_t body_size, serial, fields_size;
+};
+
+_Static_assert(sizeof(struct preamble) == DBUS_PREAMBLE_SIZE, "it is copied to and from the wire");
 
 static size_t padding(size_t offset, size_t alignment)
 {
@@ -33,27 +40,15 @@ static void put(struct dbus_call *call, const void *data, size_t size)
     call->size += size;
 }
 
-static void put_byte(struct dbus_call *call, size_t value)
-{
-    put(call, &(uint8_t){(uint8_t)value}, 1);
-}
-
 static void put_padding(struct dbus_call *call, size_t alignment)
 {
     put(call, &(uint64_t){0}, padding(call->size, alignment));
 }
 
-static void set_number(struct dbus_call *call, size_t at, size_t value)
-{
-    for (size_t i = 0; i < 4; i++)
-        call->data[at + i] = (char)(value >> 8 * i);
-}
-
 static void put_number(struct dbus_call *call, size_t value)
 {
     put_padding(call, 4);
-    put(call, &(uint32_t){0}, 4);
-    set_number(call, call->size - 4, value);
+    put(call, &(uint32_t){(uint32_t)value}, 4);
 }
 
 static void put_string(struct dbus_call *call, const char *text)
@@ -64,38 +59,17 @@ static void put_string(struct dbus_call *call, const char *text)
 
 static void put_signature(struct dbus_call *call, const char *types)
 {
-    put_byte(call, strlen(types));
+    put(call, &(uint8_t){(uint8_t)strlen(types)}, 1);
     put(call, types, strlen(types) + 1);
-}
-
-/* An array of structures. Its length leaves out the padding before the first. */
-static void put_structures(struct dbus_call *call, void (*put_all)(struct dbus_call *call))
-{
-    put_number(call, 0);
-    size_t length_at = call->size - 4;
-    put_padding(call, 8);
-    size_t start = call->size;
-    if (put_all)
-        put_all(call);
-    set_number(call, length_at, call->size - start);
 }
 
 static void put_field(struct dbus_call *call, enum header_field field, const char *type,
                       const char *value)
 {
     put_padding(call, 8);
-    put_byte(call, field);
+    put(call, &(uint8_t){(uint8_t)field}, 1);
     put_signature(call, type);
     (type[0] == 'g' ? put_signature : put_string)(call, value);
-}
-
-static void put_fields(struct dbus_call *call)
-{
-    put_field(call, FIELD_PATH, "o", "/org/freedesktop/systemd1");
-    put_field(call, FIELD_INTERFACE, "s", "org.freedesktop.systemd1.Manager");
-    put_field(call, FIELD_MEMBER, "s", "StartTransientUnit");
-    put_field(call, FIELD_DESTINATION, "s", "org.freedesktop.systemd1");
-    put_field(call, FIELD_SIGNATURE, "g", "ssa(sv)a(sa(sv))");
 }
 
 static void begin_property(struct dbus_call *call, const char *name, const char *type)
@@ -105,8 +79,13 @@ static void begin_property(struct dbus_call *call, const char *name, const char 
     put_signature(call, type);
 }
 
+/* An array of structures. Its length leaves out the padding before the first. */
 static void put_properties(struct dbus_call *call)
 {
+    put_number(call, 0);
+    char *length = call->data + call->size - 4;
+    put_padding(call, 8);
+    size_t start = call->size;
     /* Process 0 is the sender, by whatever number systemd's PID namespace knows it. */
     begin_property(call, "PIDs", "au");
     put_number(call, sizeof(uint32_t));
@@ -115,23 +94,30 @@ static void put_properties(struct dbus_call *call)
     put_number(call, true);
     begin_property(call, "CollectMode", "s");
     put_string(call, "inactive-or-failed");
+    memcpy(length, &(uint32_t){(uint32_t)(call->size - start)}, 4);
 }
 
 void dbus_call_start_scope(struct dbus_call *call, const char *unit)
 {
-    call->size = 0;
-    put(call, (const char[]){'l', TYPE_CALL, 0, PROTOCOL_VERSION}, 4);
-    put_number(call, 0); /* the body's size */
-    put_number(call, 1); /* the serial number */
-    put_structures(call, put_fields);
+    struct preamble preamble = {'l', TYPE_CALL, .version = PROTOCOL_VERSION, .serial = 1};
+
+    call->size = sizeof(preamble);
+    put_field(call, FIELD_PATH, "o", "/org/freedesktop/systemd1");
+    put_field(call, FIELD_INTERFACE, "s", "org.freedesktop.systemd1.Manager");
+    put_field(call, FIELD_MEMBER, "s", "StartTransientUnit");
+    put_field(call, FIELD_DESTINATION, "s", "org.freedesktop.systemd1");
+    put_field(call, FIELD_SIGNATURE, "g", "ssa(sv)a(sa(sv))");
+    preamble.fields_size = (uint32_t)(call->size - sizeof(preamble));
     put_padding(call, 8);
 
     size_t body = call->size;
     put_string(call, unit);
     put_string(call, "fail"); /* if a conflicting job is queued */
-    put_structures(call, put_properties);
-    put_structures(call, NULL); /* auxiliary units */
-    set_number(call, BODY_SIZE_AT, call->size - body);
+    put_properties(call);
+    put_number(call, 0); /* no auxiliary units */
+    put_padding(call, 8);
+    preamble.body_size = (uint32_t)(call->size - body);
+    memcpy(call->data, &preamble, sizeof(preamble));
 }
 
 struct reader {
@@ -159,34 +145,21 @@ static struct span take_text(struct reader *reader, bool is_signature)
     return text;
 }
 
-struct preamble {
-    uint32_t type;
-    size_t body_size;
-    size_t fields_size;
-};
-
-/* systemd answers in its machine's byte order, and pinfold runs on little-endian ones only. */
-static bool take_preamble(struct reader *reader, struct preamble *preamble)
+static bool take_preamble(struct span *message, struct preamble *preamble)
 {
-    bool is_little_endian = span_take_number(&reader->rest, 1) == 'l';
+    struct span bytes = span_take(message, sizeof(*preamble));
 
-    preamble->type = span_take_number(&reader->rest, 1);
-    span_take(&reader->rest, 1); /* flags */
-    bool is_known = span_take_number(&reader->rest, 1) == PROTOCOL_VERSION;
-    preamble->body_size = take_number(reader);
-    take_number(reader); /* the serial number */
-    preamble->fields_size = take_number(reader);
-    return is_little_endian && is_known && !reader->rest.overrun;
+    memcpy(preamble, bytes.data, bytes.size);
+    return !bytes.overrun && preamble->byte_order == 'l' && preamble->version == PROTOCOL_VERSION;
 }
 
 size_t dbus_message_size(struct span preamble)
 {
-    struct reader reader = {preamble, preamble.size};
     struct preamble sizes;
 
-    if (!take_preamble(&reader, &sizes))
+    if (!take_preamble(&preamble, &sizes))
         return 0;
-    return DBUS_PREAMBLE_SIZE + sizes.fields_size + padding(sizes.fields_size, 8) + sizes.body_size;
+    return sizeof(sizes) + sizes.fields_size + padding(sizes.fields_size, 8) + sizes.body_size;
 }
 
 /* Every field that the protocol defines is a string, a path, a signature or a number. */
@@ -208,27 +181,13 @@ static struct span find_member(struct span fields)
     return span_of("");
 }
 
-/* JobRemoved(number, path, unit, result) */
-static enum dbus_news read_job(struct reader *body, const char *unit, struct span *result)
-{
-    take_number(body);
-    take_text(body, false);
-    bool is_ours = span_equals_nocase(take_text(body, false), unit);
-    *result = take_text(body, false);
-    if (body->rest.overrun)
-        return DBUS_MALFORMED;
-    if (!is_ours)
-        return DBUS_OTHER;
-    return span_equals_nocase(*result, "done") ? DBUS_STARTED : DBUS_FAILED;
-}
-
 /* The call's own reply says only that a job is queued. An error can only be about our one call. */
 enum dbus_news dbus_read_news(struct span message, const char *unit, struct span *reason)
 {
     struct reader reader = {message, message.size};
     struct preamble preamble;
 
-    if (dbus_message_size(message) != message.size || !take_preamble(&reader, &preamble))
+    if (dbus_message_size(message) != message.size || !take_preamble(&reader.rest, &preamble))
         return DBUS_MALFORMED;
     struct span member = find_member(span_take(&reader.rest, preamble.fields_size));
     take_padding(&reader, 8);
@@ -236,7 +195,15 @@ enum dbus_news dbus_read_news(struct span message, const char *unit, struct span
         *reason = take_text(&reader, false);
         return DBUS_FAILED;
     }
-    if (preamble.type == TYPE_SIGNAL && span_equals_nocase(member, "JobRemoved"))
-        return read_job(&reader, unit, reason);
-    return DBUS_OTHER;
+    if (preamble.type != TYPE_SIGNAL || !span_equals_nocase(member, "JobRemoved"))
+        return DBUS_OTHER;
+    take_number(&reader);      /* the job's number */
+    take_text(&reader, false); /* its path */
+    bool is_ours = span_equals_nocase(take_text(&reader, false), unit);
+    *reason = take_text(&reader, false);
+    if (reader.rest.overrun)
+        return DBUS_MALFORMED;
+    if (!is_ours)
+        return DBUS_OTHER;
+    return span_equals_nocase(*reason, "done") ? DBUS_STARTED : DBUS_FAILED;
 }

@@ -22,8 +22,7 @@ int directory_name_make(struct directory_name *name)
 
     if (getrandom(&number, sizeof(number), 0) != sizeof(number))
         return -1;
-    name->text[0] = '\0';
-    text_append(name->text, sizeof(name->text), DIRECTORY_PREFIX "%016" PRIx64, number);
+    text_format(name->text, sizeof(name->text), DIRECTORY_PREFIX "%016" PRIx64, number);
     return 0;
 }
 
@@ -77,18 +76,6 @@ void directory_remove(struct directory *directory, int parent)
 }
 
 /* The kernel refuses to remove a cgroup that has a process or a child. */
-static void remove_if_stale(int parent, const char *name)
-{
-    struct stat status;
-
-    if (!directory_name_is_ours(name, "") || fstatat(parent, name, &status, 0) < 0 ||
-        status.st_uid != geteuid())
-        return;
-    OWNED_FD int lock = open_locked(parent, name);
-    if (lock >= 0)
-        unlinkat(parent, name, AT_REMOVEDIR);
-}
-
 void directory_sweep(int parent)
 {
     SCOPED(arena_release) struct arena arena = {0};
@@ -97,6 +84,14 @@ void directory_sweep(int parent)
 
     if (listing < 0 || list_directory(listing, &arena, &names) < 0)
         return;
-    for (size_t i = 0; i < names.count; i++)
-        remove_if_stale(parent, names.items[i]);
+    for (size_t i = 0; i < names.count; i++) {
+        const char *name = names.items[i];
+        struct stat status;
+        if (!directory_name_is_ours(name, "") || fstatat(parent, name, &status, 0) < 0 ||
+            status.st_uid != geteuid())
+            continue;
+        OWNED_FD int lock = open_locked(parent, name);
+        if (lock >= 0)
+            unlinkat(parent, name, AT_REMOVEDIR);
+    }
 }

@@ -8,12 +8,7 @@
 
 #include <string.h>
 
-const char *controller_name(enum controller controller)
-{
-    static const char *const NAMES[CONTROLLER_COUNT] = {"memory", "pids", "cpu"};
-
-    return NAMES[controller];
-}
+const char *const CONTROLLER_NAMES[CONTROLLER_COUNT] = {"memory", "pids", "cpu"};
 
 unsigned controllers_parse(const char *list)
 {
@@ -22,7 +17,7 @@ unsigned controllers_parse(const char *list)
     for (struct span rest = span_of(list); rest.size > 0; span_take(&rest, 1)) {
         struct span word = span_take_until(&rest, ", ");
         for (enum controller each = 0; each < CONTROLLER_COUNT; each++)
-            if (span_equals_nocase(word, controller_name(each)))
+            if (span_equals_nocase(word, CONTROLLER_NAMES[each]))
                 set |= CONTROLLER_BIT(each);
     }
     return set;
@@ -73,39 +68,14 @@ static char *unescape(char *text)
     return text;
 }
 
-struct mount {
-    const char *root;
-    const char *point;
-    const char *type;
-    const char *options;
-};
-
-/* "ID PARENT DEVICE ROOT POINT FLAGS [TAG...] - TYPE SOURCE OPTIONS" */
-static bool parse_mount(char *line, struct mount *mount)
+/* Of "ID PARENT DEVICE ROOT POINT FLAGS [TAG...] - TYPE SOURCE OPTIONS", what follows the dash. */
+static bool is_mount_of(char *rest, uint64_t id, enum controller controller)
 {
-    char *rest = strstr(line, " - ");
-    char *fields[5];
+    const char *type = strsep(&rest, " ");
 
-    if (!rest)
+    if (!strsep(&rest, " ") || !rest || strcmp(type, id == 0 ? "cgroup2" : "cgroup") != 0)
         return false;
-    *rest = '\0';
-    rest += strlen(" - ");
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        if (!(fields[i] = strsep(&line, " ")))
-            return false;
-    *mount = (struct mount){unescape(fields[3]), unescape(fields[4]), strsep(&rest, " ")};
-    if (!strsep(&rest, " ") || !rest)
-        return false;
-    mount->options = rest;
-    return mount->root[0] == '/';
-}
-
-static bool is_mount_of(const struct mount *mount, uint64_t id, enum controller controller)
-{
-    if (id == 0)
-        return strcmp(mount->type, "cgroup2") == 0;
-    return strcmp(mount->type, "cgroup") == 0 &&
-           (controllers_parse(mount->options) & CONTROLLER_BIT(controller));
+    return id == 0 || (controllers_parse(rest) & CONTROLLER_BIT(controller));
 }
 
 /* A later mount may cover an earlier one, so the last that shows our cgroup is taken. */
@@ -119,16 +89,25 @@ bool hierarchy_parse(struct hierarchy *hierarchy, enum controller controller, FI
     *hierarchy = (struct hierarchy){0};
     if (!find_membership(cgroups, controller, &hierarchy->id, path))
         return false;
-    while (next_line(mounts, &line, &size)) {
-        struct mount mount;
-        if (!parse_mount(line, &mount) || !is_mount_of(&mount, hierarchy->id, controller) ||
-            !path_within(path, mount.root) || strlen(mount.point) + strlen(path) + 2 > PATH_MAX)
+    for (char *rest; (rest = next_line(mounts, &line, &size));) {
+        char *dash = strstr(rest, " - ");
+        char *fields[5];
+        if (!dash || !is_mount_of(dash + strlen(" - "), hierarchy->id, controller))
             continue;
-        hierarchy->own_is_top = strcmp(path, mount.root) == 0;
-        hierarchy->own[0] = '\0';
-        text_append(hierarchy->own, PATH_MAX, "%s", mount.point);
+        *dash = '\0';
+        for (size_t i = 0; i < COUNT_OF(fields); i++)
+            fields[i] = strsep(&rest, " ");
+        if (!fields[4])
+            continue;
+        const char *root = unescape(fields[3]);
+        const char *point = unescape(fields[4]);
+        if (root[0] != '/' || !path_within(path, root) ||
+            strlen(point) + strlen(path) + 2 > PATH_MAX)
+            continue;
+        hierarchy->own_is_top = strcmp(path, root) == 0;
+        text_format(hierarchy->own, PATH_MAX, "%s", point);
         if (!hierarchy->own_is_top)
-            text_append(hierarchy->own, PATH_MAX, "/%s", path_below(path, mount.root));
+            text_append(hierarchy->own, PATH_MAX, "/%s", path_below(path, root));
     }
     return hierarchy->own[0] != '\0';
 }
@@ -145,10 +124,10 @@ int hierarchy_find(struct hierarchy *hierarchy, enum controller controller, stru
     SCOPED(close_file) FILE *mounts = cgroups ? fopen("/proc/self/mountinfo", "re") : NULL;
 
     if (!mounts)
-        return fail_errno(err, E_LIMIT_UNENFORCEABLE, "cannot find pinfold's own cgroup in /proc");
+        return refuse_errno(err, "cannot find pinfold's own cgroup in /proc");
     if (hierarchy_parse(hierarchy, controller, cgroups, mounts) && !ferror(cgroups))
         return 0;
     error_set(err, E_LIMIT_UNENFORCEABLE, "no cgroup file system with the %s controller is mounted",
-              controller_name(controller));
+              CONTROLLER_NAMES[controller]);
     return fail_hint(err, "mount one at /sys/fs/cgroup, or drop the limit");
 }

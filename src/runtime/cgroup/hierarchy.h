@@ -16,7 +16,10 @@ enum controller {
 /* A set of controllers is an unsigned with these bits. */
 #define CONTROLLER_BIT(controller) (1U << (controller))
 
-const char *controller_name(enum controller controller);
+extern const char *const CONTROLLER_NAMES[CONTROLLER_COUNT];
+
+#define refuse(err, ...) fail(err, E_LIMIT_UNENFORCEABLE, __VA_ARGS__)
+#define refuse_errno(err, ...) fail_errno(err, E_LIMIT_UNENFORCEABLE, __VA_ARGS__)
 
 /* The controllers that a list names, whether commas or spaces divide it. */
 unsigned controllers_parse(const char *list);

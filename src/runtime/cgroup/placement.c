@@ -8,7 +8,6 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "runtime/cgroup/scope.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,9 +17,6 @@
 #include <sys/wait.h>
 #include <sys/xattr.h>
 #include <unistd.h>
-
-#define refuse(err, ...) fail(err, E_LIMIT_UNENFORCEABLE, __VA_ARGS__)
-#define refuse_errno(err, ...) fail_errno(err, E_LIMIT_UNENFORCEABLE, __VA_ARGS__)
 
 struct family {
     pid_t pids[4];
@@ -49,7 +45,7 @@ static int switch_controllers(int cgroup, char sign, unsigned controllers)
 
     for (enum controller each = 0; each < CONTROLLER_COUNT; each++)
         if (controllers & CONTROLLER_BIT(each))
-            text_append(request, sizeof(request), "%c%s ", sign, controller_name(each));
+            text_append(request, sizeof(request), "%c%s ", sign, CONTROLLER_NAMES[each]);
     return controllers ? write_text(cgroup, "cgroup.subtree_control", request) : 0;
 }
 
@@ -105,7 +101,7 @@ static int open_delegated(struct placement *placement, const char *path, unsigne
     unsigned missing = controllers & ~read_controllers(placement->parent, "cgroup.controllers");
     for (enum controller each = 0; each < CONTROLLER_COUNT; each++)
         if (missing & CONTROLLER_BIT(each))
-            return refuse(err, "%s was not given the %s controller", path, controller_name(each));
+            return refuse(err, "%s was not given the %s controller", path, CONTROLLER_NAMES[each]);
     return 0;
 }
 
@@ -130,7 +126,7 @@ static bool is_family(pid_t pid)
     return pid == getpid() || waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
-/* Fails unless the members are this process and its children, such as a dry run's janitor. */
+/* Fails unless the members are this process and its children, such as the stage's cleaner. */
 static int read_family(int cgroup, struct family *family)
 {
     char members[256];
@@ -151,12 +147,10 @@ static int read_family(int cgroup, struct family *family)
 
 static int move_family(const struct family *family, int cgroup)
 {
-    for (size_t i = 0; i < family->count; i++) {
-        char pid[16] = "";
-        text_append(pid, sizeof(pid), "%d", family->pids[i]);
-        if (write_text(cgroup, "cgroup.procs", pid) < 0 && errno != ESRCH)
+    for (size_t i = 0; i < family->count; i++)
+        if (write_text(cgroup, "cgroup.procs", FORMAT(16, "%d", family->pids[i])) < 0 &&
+            errno != ESRCH)
             return -1;
-    }
     return 0;
 }
 
@@ -172,8 +166,8 @@ static int go_beneath(struct placement *placement, const struct hierarchy *hiera
         return enable(placement, path, controllers, err);
     if (read_family(placement->parent, &family) < 0)
         return refuse(err, "pinfold is not alone in %s", path);
-    if (directory_make(&placement->shelter, placement->parent) < 0 ||
-        move_family(&family, placement->shelter.fd) < 0)
+    if (directory_make(&placement->leaf, placement->parent) < 0 ||
+        move_family(&family, placement->leaf.fd) < 0)
         return refuse_errno(err, "cannot move to a new cgroup in %s", path);
     return enable(placement, path, controllers, err);
 }
@@ -214,16 +208,15 @@ static int check_no_escape(const char *path, struct error *err)
 static int go_beside(struct placement *placement, const struct hierarchy *hierarchy,
                      unsigned controllers, struct error *err)
 {
-    char path[PATH_MAX];
+    char *path = FORMAT(PATH_MAX, "%s", hierarchy->own);
 
     if (hierarchy->own_is_top)
         return refuse(err, "no cgroup above pinfold's own is visible");
-    memcpy(path, hierarchy->own, sizeof(path));
     path_cut_name(path);
     if (open_delegated(placement, path, controllers, err) < 0 ||
         check_no_escape(hierarchy->own, err) < 0)
         return -1;
-    /* The lock keeps a run that has sheltered here from taking the controllers away again. */
+    /* The lock keeps a run that has moved to a leaf here from taking the controllers away again. */
     if (!is_root(placement->parent) &&
         (flock(placement->parent, LOCK_SH | LOCK_NB) < 0 || !is_empty(placement->parent)))
         return refuse(err, "%s is in use", path);
@@ -238,7 +231,7 @@ static int find_v2(struct placement *placement, const struct hierarchy *hierarch
                                struct error *) = {go_beneath, go_to_scope, go_beside};
     char reasons[ERROR_TEXT_SIZE] = "";
 
-    /* A server's workers are born in its shelter, and the place beside that is ready for them. */
+    /* A server's workers are born in its leaf, and the place beside that is ready for them. */
     if (directory_name_is_ours(path_name(hierarchy->own), "")) {
         if (go_beside(placement, hierarchy, controllers, err) == 0)
             return 0;
@@ -269,22 +262,21 @@ int placement_find(struct placement *placement, const struct hierarchy *hierarch
                           "drop the limit");
 }
 
-/* Controllers stay on in a parent that other runs may share. A shelter that stays is swept later.
- */
+/* Controllers stay on in a parent that other runs may share. A leaf that stays is swept later. */
 void placement_release(struct placement *placement)
 {
     int parent = placement->parent;
 
-    if (placement->shelter.fd >= 0) {
+    if (placement->leaf.fd >= 0) {
         struct family family;
-        bool is_back = read_family(placement->shelter.fd, &family) == 0 &&
+        bool is_back = read_family(placement->leaf.fd, &family) == 0 &&
                        flock(parent, LOCK_EX | LOCK_NB) == 0 &&
                        switch_controllers(parent, '-', placement->enabled) == 0 &&
                        move_family(&family, parent) == 0;
-        if (is_back || is_empty(placement->shelter.fd))
-            directory_remove(&placement->shelter, parent);
+        if (is_back || is_empty(placement->leaf.fd))
+            directory_remove(&placement->leaf, parent);
     }
-    fd_close(&placement->shelter.fd);
+    fd_close(&placement->leaf.fd);
     fd_close(&placement->parent);
     placement->enabled = 0;
 }
