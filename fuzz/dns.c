@@ -9,7 +9,7 @@
 
 void fuzz(struct span input)
 {
-    SCOPED(authorizer_release) struct authorizer authorizer = fuzz_gate();
+    SCOPED(authorizer_release) struct authorizer authorizer = fuzz_authorizer();
     struct dns_reply reply;
 
     dns_answer(&authorizer, input, &reply);

@@ -50,7 +50,7 @@ void fuzz_check_target(const struct target *target)
     REQUIRE(target_same_host(&again, target) && again.port == target->port);
 }
 
-struct authorizer fuzz_gate(void)
+struct authorizer fuzz_authorizer(void)
 {
     static const char *const ALLOW[] = {"a.test", "*.b.test", "c.test:22", "192.0.2.1:8080",
                                         "localhost:5432"};
@@ -85,4 +85,9 @@ bool fuzz_is_allowed(const struct target *target)
             (target->port == 0 || target->port == OPEN[i].port))
             return strcmp(host, "no.b.test") != 0;
     return false;
+}
+
+void authorizer_release(struct authorizer *authorizer)
+{
+    arena_release(&authorizer->arena);
 }

@@ -26,7 +26,8 @@ bool fuzz_agree(struct span left, struct span right);
 void fuzz_check_target(const struct target *target);
 
 /* A new authorizer, with fixed rules. */
-struct authorizer fuzz_gate(void);
+struct authorizer fuzz_authorizer(void);
+void authorizer_release(struct authorizer *authorizer);
 
 /* What those rules allow, worked out without the matcher. A port of 0 asks about any port. */
 bool fuzz_is_allowed(const struct target *target);

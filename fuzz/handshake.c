@@ -6,7 +6,7 @@
 #include "fuzz.h"
 
 #include "helpers/egress/handshake.h"
-#include "helpers/egress/tls.h"
+#include "helpers/egress/parse.h"
 
 #include <errno.h>
 #include <sys/param.h>
@@ -104,7 +104,7 @@ static struct span take_piece(struct span *input, uint32_t *state)
 static void play(struct game *game, uint32_t options, struct span input, uint32_t *splitting)
 {
     static const struct target DOOR = {"a.test", .port = 80};
-    SCOPED(authorizer_release) struct authorizer authorizer = fuzz_gate();
+    SCOPED(authorizer_release) struct authorizer authorizer = fuzz_authorizer();
     SCOPED(handshake_release) struct handshake handshake;
     enum step step = options & IS_TRANSPARENT ? STEP_DIAL : STEP_WAIT;
 
@@ -112,7 +112,7 @@ static void play(struct game *game, uint32_t options, struct span input, uint32_
     while (step != STEP_REFUSE && step != STEP_RELAY && (step != STEP_WAIT || input.size > 0)) {
         if (step == STEP_WAIT)
             REQUIRE(buffer_add(&handshake.input, take_piece(&input, splitting)) == 0);
-        step = step == STEP_DIAL ? dial(game, &handshake, options) : handshake_advance(&handshake);
+        step = step == STEP_DIAL ? dial(game, &handshake, options) : handshake.phase(&handshake);
         deliver(game, buffer_span(&handshake.to_server));
         buffer_clear(&handshake.to_server);
     }

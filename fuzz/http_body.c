@@ -1,7 +1,7 @@
 /* A body ends at the same byte however it arrives. The input is a request, head and all. */
 #include "fuzz.h"
 
-#include "helpers/egress/http.h"
+#include "helpers/egress/parse.h"
 
 #include <sys/param.h>
 

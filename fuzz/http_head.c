@@ -1,7 +1,7 @@
 /* A head that is accepted has one reading: one end, one Host and one way of framing. */
 #include "fuzz.h"
 
-#include "helpers/egress/http.h"
+#include "helpers/egress/parse.h"
 
 static void check_fields(const struct http_head *head)
 {

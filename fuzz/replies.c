@@ -4,7 +4,7 @@
  */
 #include "fuzz.h"
 
-#include "helpers/egress/replies.h"
+#include "helpers/egress/parse.h"
 
 #include <sys/param.h>
 

@@ -1,7 +1,7 @@
 /* Each message is taken whole and no sooner, and a request gives a proper host and port. */
 #include "fuzz.h"
 
-#include "helpers/egress/socks.h"
+#include "helpers/egress/parse.h"
 
 void fuzz(struct span input)
 {

@@ -1,7 +1,7 @@
 /* A hello gives the same name however it is cut into records. */
 #include "fuzz.h"
 
-#include "helpers/egress/tls.h"
+#include "helpers/egress/parse.h"
 
 struct reading {
     enum parse outcome;

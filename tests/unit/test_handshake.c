@@ -6,6 +6,11 @@
 #include "helpers/egress/dns.h"
 #include "helpers/egress/handshake.h"
 
+static void authorizer_release(struct authorizer *authorizer)
+{
+    arena_release(&authorizer->arena);
+}
+
 #define BYTES(literal)                                                                             \
     (struct span)                                                                                  \
     {                                                                                              \
@@ -22,7 +27,7 @@ struct transcript {
     char servers[512]; /* "<target>" at each dial, then what was sent there */
     size_t size;
     enum step last;
-    char farewell[64];
+    char refusal[64];
 };
 
 static struct denial first_denial;
@@ -33,7 +38,7 @@ static void note_denial(const struct denial *denial)
         first_denial = *denial;
 }
 
-static struct authorizer new_gate(void)
+static struct authorizer new_authorizer(void)
 {
     struct world *world = world_new();
 
@@ -68,33 +73,33 @@ static struct transcript play(struct authorizer *authorizer, bool is_tunnel, str
         if (step == STEP_DIAL)
             note(&transcript, span_of(arena_format(&authorizer->arena, "<%s>",
                                                    target_format(&handshake.target).text)));
-        step = step == STEP_DIAL ? handshake_dial_succeeded(&handshake)
-                                 : handshake_advance(&handshake);
+        step =
+            step == STEP_DIAL ? handshake_dial_succeeded(&handshake) : handshake.phase(&handshake);
         note(&transcript, buffer_span(&handshake.to_server));
         buffer_clear(&handshake.to_server);
     }
     if (step == STEP_RELAY)
         note(&transcript, input);
     transcript.last = step;
-    struct span farewell = buffer_span(&handshake.farewell);
-    text_append(transcript.farewell, sizeof(transcript.farewell), "%.*s", (int)farewell.size,
-                farewell.data);
+    struct span refusal = buffer_span(&handshake.refusal);
+    text_append(transcript.refusal, sizeof(transcript.refusal), "%.*s", (int)refusal.size,
+                refusal.data);
     return transcript;
 }
 
 /* In a tunnel, the start of a first line may pass before it is refused; never its end. */
-static void expect(bool is_tunnel, struct span input, struct span sent, const char *farewell)
+static void expect(bool is_tunnel, struct span input, struct span sent, const char *refusal)
 {
-    SCOPED(authorizer_release) struct authorizer authorizer = new_gate();
+    SCOPED(authorizer_release) struct authorizer authorizer = new_authorizer();
 
     for (size_t piece = 1; piece <= input.size; piece++) {
         struct transcript got = play(&authorizer, is_tunnel, input, piece);
-        assert_int_equal(got.last == STEP_REFUSE, farewell != NULL);
-        assert_contains(got.farewell, farewell ? farewell : "");
+        assert_int_equal(got.last == STEP_REFUSE, refusal != NULL);
+        assert_contains(got.refusal, refusal ? refusal : "");
         assert_true(got.size >= sent.size);
         assert_memory_equal(got.servers, sent.data, sent.size);
         assert_true(got.size == sent.size ||
-                    (is_tunnel && farewell && !strchr(got.servers + sent.size, '\n')));
+                    (is_tunnel && refusal && !strchr(got.servers + sent.size, '\n')));
     }
 }
 
@@ -215,7 +220,7 @@ TEST(socks_is_checked_like_connect)
 TEST(the_stub_answers_only_allowed_names_and_its_addresses_stand_for_them)
 {
 #define QUERY(name) BYTES("id\1\0\0\1\0\0\0\0\0\0" name "\0\0\1\0\1")
-    SCOPED(authorizer_release) struct authorizer authorizer = new_gate();
+    SCOPED(authorizer_release) struct authorizer authorizer = new_authorizer();
     struct dns_reply reply;
 
     dns_answer(&authorizer, QUERY("\1c\3com"), &reply);

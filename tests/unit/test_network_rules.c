@@ -5,6 +5,11 @@
 #include "helpers/egress/authorize.h"
 #include "helpers/egress/resolver.h"
 
+static void authorizer_release(struct authorizer *authorizer)
+{
+    arena_release(&authorizer->arena);
+}
+
 static struct address address_of(const char *text)
 {
     struct address address;

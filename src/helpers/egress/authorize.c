@@ -5,22 +5,23 @@
 #include <string.h>
 
 /* The last byte runs from 1 to 128, since some programs distrust .0 and .255. */
-static struct address stand_in_at(size_t index)
+static struct address fake_address_at(size_t index)
 {
     return (struct address)IPV4(198, 18, (uint8_t)(index / 128), (uint8_t)(index % 128 + 1));
 }
 
-int authorizer_stand_in(struct authorizer *authorizer, const char *name, struct address *address)
+int authorizer_fake_address(struct authorizer *authorizer, const char *name,
+                            struct address *address)
 {
     size_t index = 0;
 
     while (index < authorizer->names.count && strcmp(authorizer->names.items[index], name) != 0)
         index++;
     if (index == authorizer->names.count &&
-        (index == MAX_STAND_INS || strings_add(&authorizer->names, &authorizer->arena,
-                                               arena_copy(&authorizer->arena, name)) < 0))
+        (index == MAX_FAKE_ADDRESSES || strings_add(&authorizer->names, &authorizer->arena,
+                                                    arena_copy(&authorizer->arena, name)) < 0))
         return -1;
-    *address = stand_in_at(index);
+    *address = fake_address_at(index);
     return 0;
 }
 
@@ -28,9 +29,9 @@ static void restore_name(const struct authorizer *authorizer, struct target *tar
 {
     const uint8_t *bytes = target->address.bytes;
     size_t index = (size_t)bytes[14] * 128 + (uint8_t)(bytes[15] - 1);
-    struct address stand_in = stand_in_at(index);
+    struct address fake = fake_address_at(index);
 
-    if (index < authorizer->names.count && address_equal(&target->address, &stand_in)) {
+    if (index < authorizer->names.count && address_equal(&target->address, &fake)) {
         target->address = (struct address){0};
         text_append(target->name, sizeof(target->name), "%s", authorizer->names.items[index]);
     }
@@ -39,16 +40,16 @@ static void restore_name(const struct authorizer *authorizer, struct target *tar
 void authorizer_deny(struct authorizer *authorizer, const struct target *target, const char *format,
                      ...)
 {
+    struct denial *last = &authorizer->last;
     va_list args;
 
-    authorizer->last = (struct denial){0};
-    text_append(authorizer->last.target, sizeof(authorizer->last.target), "%s",
-                target_format(target).text);
+    *last = (struct denial){0};
+    text_format(last->target, sizeof(last->target), "%s", target_format(target).text);
     va_start(args, format);
-    text_append_list(authorizer->last.hint, sizeof(authorizer->last.hint), format, args);
+    text_append_list(last->hint, sizeof(last->hint), format, args);
     va_end(args);
     if (authorizer->report)
-        authorizer->report(&authorizer->last);
+        authorizer->report(last);
 }
 
 static void record_denied_by(struct authorizer *authorizer, const struct target *target,
@@ -112,9 +113,4 @@ size_t authorize_addresses(struct authorizer *authorizer, const struct target *t
                         address_format(&addresses[0]).text,
                         address_is_ipv4(&addresses[0]) ? 32 : 128);
     return 0;
-}
-
-void authorizer_release(struct authorizer *authorizer)
-{
-    arena_release(&authorizer->arena);
 }

@@ -3,7 +3,7 @@
 
 #include "base/net/address_guard.h"
 
-#define MAX_STAND_INS 8192
+#define MAX_FAKE_ADDRESSES 8192
 
 struct denial {
     char target[272];
@@ -21,18 +21,16 @@ struct authorizer {
     struct denial last;   /* the latest refusal */
 };
 
-/* Turns a stand-in address back into its name first. A port of 0 asks about any port. */
+/* Turns a fake address back into its name first. A port of 0 asks about any port. */
 bool authorize_target(struct authorizer *authorizer, struct target *target);
 
 /* Keeps those of the addresses that the target may lead to. None left is a denial. */
 size_t authorize_addresses(struct authorizer *authorizer, const struct target *target,
                            struct address *addresses, size_t count);
 
-/* The address in 198.18.0.0/15 that stands for an allowed name inside the sandbox. */
-int authorizer_stand_in(struct authorizer *authorizer, const char *name,
-                        struct address *address) MUST_CHECK;
+/* The fake address in 198.18.0.0/15 that stands for an allowed name inside the sandbox. */
+int authorizer_fake_address(struct authorizer *authorizer, const char *name,
+                            struct address *address) MUST_CHECK;
 
 void authorizer_deny(struct authorizer *authorizer, const struct target *target, const char *format,
                      ...) PRINTF_LIKE(3, 4);
-
-void authorizer_release(struct authorizer *authorizer);

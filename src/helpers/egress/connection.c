@@ -5,7 +5,6 @@
 #include "helpers/egress/dial.h"
 #include "helpers/egress/handshake.h"
 #include "helpers/egress/relay.h"
-#include "helpers/egress/traffic.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -16,7 +15,7 @@
 #define RESERVED_DESCRIPTORS 64
 #define REQUEST_MS 10000
 #define DRAIN_MS 5000
-#define FAREWELL_MS 2000
+#define LEAVING_MS 2000
 #define TURN 32 /* steps, before the other connections get theirs */
 
 enum phase {
@@ -24,7 +23,7 @@ enum phase {
     PHASE_DRAINING, /* the last server is finishing its answers, before `after_drain` */
     PHASE_DIALING,
     PHASE_RELAYING,
-    PHASE_LEAVING, /* closing at once could reset the connection before the farewell is read */
+    PHASE_LEAVING, /* closing at once could reset the connection before the refusal is read */
     PHASE_CLOSED,
 };
 
@@ -64,35 +63,29 @@ static void leave(struct connection *connection)
 {
     struct handshake *handshake = &connection->handshake;
 
-    if (buffer_size(&handshake->farewell) == 0 && connection->phase != PHASE_DRAINING) {
+    if (buffer_size(&handshake->refusal) == 0 && connection->phase != PHASE_DRAINING) {
         abort_connection(connection);
         return;
     }
-    traffic_close(connection->broker, &connection->server, true);
+    traffic_close(connection->broker->traffic, &connection->server, true);
     relay_release(&connection->down);
-    if (buffer_add(&handshake->to_client, buffer_span(&handshake->farewell)) < 0)
+    if (buffer_add(&handshake->to_client, buffer_span(&handshake->refusal)) < 0)
         abort_connection(connection);
     else
-        enter(connection, PHASE_LEAVING, FAREWELL_MS);
+        enter(connection, PHASE_LEAVING, LEAVING_MS);
 }
 
 static void start_dialing(struct connection *connection)
 {
-    traffic_close(connection->broker, &connection->server, true);
+    const struct target *target = &connection->handshake.target;
+    bool inside = connection->is_published;
+    bool via_upstream = !inside && upstream_carries(&connection->broker->config.upstream, target);
+
+    traffic_close(connection->broker->traffic, &connection->server, true);
     replies_clear(&connection->handshake.replies);
     connection->frames_replies = connection->handshake.via == VIA_REQUESTS;
-    dial_init(&connection->dial, connection->broker, &connection->handshake.target,
-              connection->is_published, connection);
+    connection->dial = (struct dial){*target, inside, via_upstream, connection, .fd = -1};
     enter(connection, PHASE_DIALING, 0);
-}
-
-/* Replies in a tunnel are not framed: a server that is told that no more comes marks their end. */
-static void start_draining(struct connection *connection, enum step next)
-{
-    if (!connection->frames_replies)
-        shutdown(connection->server, SHUT_WR);
-    connection->after_drain = next;
-    enter(connection, PHASE_DRAINING, connection->frames_replies ? 0 : DRAIN_MS);
 }
 
 static void finish_draining(struct connection *connection)
@@ -106,14 +99,18 @@ static void finish_draining(struct connection *connection)
 static void follow(struct connection *connection, enum step step)
 {
     bool ends_server = step == STEP_DIAL || step == STEP_REFUSE;
+    bool must_drain = ends_server && connection->server >= 0 && connection->handshake.requests > 0;
 
     if (ends_server && connection->down.done) {
         enter(connection, PHASE_CLOSED, 0);
-    } else if (ends_server && connection->server >= 0 && connection->handshake.requests > 0) {
-        if (connection->handshake.body.state != BODY_ENDED)
-            abort_connection(connection);
-        else
-            start_draining(connection, step);
+    } else if (must_drain && connection->handshake.body.state != BODY_ENDED) {
+        abort_connection(connection);
+    } else if (must_drain) {
+        /* Replies in a tunnel are not framed: a server told that no more comes marks their end. */
+        if (!connection->frames_replies)
+            shutdown(connection->server, SHUT_WR);
+        connection->after_drain = step;
+        enter(connection, PHASE_DRAINING, connection->frames_replies ? 0 : DRAIN_MS);
     } else if (step == STEP_DIAL) {
         start_dialing(connection);
     } else if (step == STEP_REFUSE) {
@@ -168,7 +165,7 @@ static bool talk(struct connection *connection)
 
     if (event != RELAY_EMPTY)
         return react(connection, &connection->up, event, connection->server);
-    enum step step = handshake_advance(handshake);
+    enum step step = handshake->phase(handshake);
     if (step != STEP_WAIT) {
         follow(connection, step);
         return true;
@@ -181,13 +178,6 @@ static bool talk(struct connection *connection)
     return react(connection, &connection->up, event, connection->server);
 }
 
-static bool discard_input(struct connection *connection)
-{
-    SCOPED(buffer_clear) struct buffer ignored = {0};
-
-    return react(connection, &connection->up, relay_read(&ignored, connection->client), -1);
-}
-
 static bool step_up(struct connection *connection)
 {
     if (connection->phase == PHASE_DIALING)
@@ -196,8 +186,10 @@ static bool step_up(struct connection *connection)
         return false;
     if (connection->phase == PHASE_TALKING)
         return talk(connection);
-    if (connection->phase == PHASE_LEAVING)
-        return discard_input(connection);
+    if (connection->phase == PHASE_LEAVING) {
+        SCOPED(buffer_clear) struct buffer ignored = {0};
+        return react(connection, &connection->up, relay_read(&ignored, connection->client), -1);
+    }
     enum relay_event event = relay_flush(&connection->up, connection->server);
     if (event == RELAY_EMPTY)
         event = relay_pump(&connection->up, connection->client, connection->server,
@@ -206,7 +198,7 @@ static bool step_up(struct connection *connection)
 }
 
 /* Heads and chunk lines are read; the data between them passes unread. */
-static enum relay_event hear_server(struct connection *connection)
+static enum relay_event read_server(struct connection *connection)
 {
     struct replies *replies = &connection->handshake.replies;
     uint64_t size = connection->frames_replies ? replies_may_pass(replies) : UINT64_MAX;
@@ -239,7 +231,7 @@ static bool step_down(struct connection *connection)
     if (event == RELAY_EMPTY && connection->phase == PHASE_LEAVING)
         event = RELAY_ENDED;
     else if (event == RELAY_EMPTY && connection->server >= 0)
-        event = hear_server(connection);
+        event = read_server(connection);
 
     if (is_draining && !is_framed && event == RELAY_MOVED)
         enter(connection, PHASE_DRAINING, DRAIN_MS);
@@ -247,9 +239,9 @@ static bool step_down(struct connection *connection)
         finish_draining(connection);
         return true;
     }
-    /* No other server's reply, and no farewell, may follow one that ends with the stream. */
+    /* No other server's reply, and no refusal, may follow one that ends with the stream. */
     if (is_draining && (event == RELAY_ENDED || event == RELAY_UNWANTED))
-        enter(connection, PHASE_LEAVING, FAREWELL_MS);
+        enter(connection, PHASE_LEAVING, LEAVING_MS);
     return react(connection, &connection->down, event, connection->client);
 }
 
@@ -263,8 +255,8 @@ static void advance(struct connection *connection)
         if (!moved)
             return;
         if (steps == TURN) {
-            traffic_requeue(connection->broker, connection->client, connection);
-            traffic_requeue(connection->broker, connection->server, connection);
+            traffic_requeue(connection->broker->traffic, connection->client, connection);
+            traffic_requeue(connection->broker->traffic, connection->server, connection);
             return;
         }
     }
@@ -278,9 +270,9 @@ static void free_if_closed(struct connection *connection)
     if (connection->next)
         connection->next->link = connection->link;
     connection->broker->connection_count--;
-    traffic_close(connection->broker, &connection->client, !connection->is_aborted);
-    traffic_close(connection->broker, &connection->server, !connection->is_aborted);
-    traffic_close(connection->broker, &connection->dial.fd, false);
+    traffic_close(connection->broker->traffic, &connection->client, !connection->is_aborted);
+    traffic_close(connection->broker->traffic, &connection->server, !connection->is_aborted);
+    traffic_close(connection->broker->traffic, &connection->dial.fd, false);
     relay_release(&connection->up);
     relay_release(&connection->down);
     handshake_release(&connection->handshake);
@@ -304,13 +296,9 @@ void connection_open(struct broker *broker, int client, enum listener_kind kind,
         close(client);
         return;
     }
-    *connection = (struct connection){broker->connections,
-                                      &broker->connections,
-                                      broker,
-                                      .is_published = kind == LISTENER_PUBLISHED,
-                                      .client = client,
-                                      .server = -1,
-                                      .dial.fd = -1};
+    *connection = (struct connection){broker->connections, &broker->connections, broker,
+                                      .client = client,    .server = -1,         .dial.fd = -1};
+    connection->is_published = kind == LISTENER_PUBLISHED;
     if (connection->next)
         connection->next->link = &connection->next;
     broker->connections = connection;
@@ -318,9 +306,9 @@ void connection_open(struct broker *broker, int client, enum listener_kind kind,
 
     handshake_init(&connection->handshake, &broker->authorizer,
                    kind == LISTENER_PROXY ? NULL : target);
-    relay_init(&connection->up, &connection->handshake.to_server);
-    relay_init(&connection->down, &connection->handshake.to_client);
-    if (traffic_watch(broker, client, connection) < 0)
+    connection->up = (struct relay){&connection->handshake.to_server, .pipe = {-1, -1}};
+    connection->down = (struct relay){&connection->handshake.to_client, .pipe = {-1, -1}};
+    if (traffic_watch(broker->traffic, client, connection) < 0)
         abort_connection(connection);
     else if (kind != LISTENER_PROXY)
         start_dialing(connection);

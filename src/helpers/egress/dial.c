@@ -3,20 +3,13 @@
 #include "base/net/socket_request.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "helpers/egress/traffic.h"
+#include "helpers/egress/relay.h"
 
 #include <errno.h>
 #include <string.h>
 
 #define LAST_ADDRESS_MS 30000
 #define OTHER_ADDRESS_MS 4000
-
-void dial_init(struct dial *dial, const struct broker *broker, const struct target *target,
-               bool inside, void *owner)
-{
-    *dial = (struct dial){*target, inside, owner, .fd = -1};
-    dial->via_upstream = !inside && upstream_carries(&broker->config.upstream, target);
-}
 
 static enum dial_outcome give_up(struct dial *dial, int cause, const char *reason)
 {
@@ -36,13 +29,12 @@ static enum dial_outcome find_addresses(struct dial *dial, struct broker *broker
     const struct target *hop = next_hop(dial, broker);
     struct answer *answer = &dial->answer;
 
-    if (target_is_address(hop)) {
+    if (target_is_address(hop))
         *answer = (struct answer){{hop->address}, .count = 1};
-    } else if (target_is_loopback(hop)) {
+    else if (target_is_loopback(hop))
         *answer = (struct answer){{IPV4(127, 0, 0, 1), IPV6_LOOPBACK}, .count = 2};
-    } else if (!resolver_ask(&broker->resolver, hop->name, answer)) {
+    else if (!resolver_ask(&broker->resolver, hop->name, answer))
         return DIAL_PENDING;
-    }
     if (answer->count == 0)
         return give_up(dial, EHOSTUNREACH, answer->failure);
     if (!dial->via_upstream && !dial->inside)
@@ -62,13 +54,14 @@ static int open_socket(struct dial *dial, const struct broker *broker, sa_family
     dial->fd = dial->inside
                    ? socket_request(broker->sandbox, family == AF_INET ? SOCKET_TCP4 : SOCKET_TCP6)
                    : socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    return dial->fd < 0 ? -1 : traffic_watch(broker, dial->fd, dial->owner);
+    return dial->fd < 0 ? -1 : traffic_watch(broker->traffic, dial->fd, dial->owner);
 }
 
 /* Calling connect again tells how the first call has ended. */
 static enum dial_outcome connect_in_turn(struct dial *dial, const struct broker *broker)
 {
-    for (; dial->next < dial->answer.count; dial->next++, traffic_close(broker, &dial->fd, false)) {
+    for (; dial->next < dial->answer.count;
+         dial->next++, traffic_close(broker->traffic, &dial->fd, false)) {
         struct socket_address address =
             address_to_socket(&dial->answer.addresses[dial->next], next_hop(dial, broker)->port);
         bool has_socket = dial->fd >= 0 || open_socket(dial, broker, address.any.sa_family) == 0;
@@ -87,13 +80,10 @@ static enum dial_outcome ask_upstream(struct dial *dial, const struct broker *br
 {
     const char *authorization = broker->proxy_authorization;
     struct target_text target = target_format(&dial->target);
-    char request[8192] = "";
+    char *request =
+        FORMAT(8192, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", target.text, target.text,
+               authorization ? FORMAT(8192, "Proxy-Authorization: %s\r\n", authorization) : "");
 
-    text_append(request, sizeof(request), "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", target.text,
-                target.text);
-    if (authorization)
-        text_append(request, sizeof(request), "Proxy-Authorization: %s\r\n", authorization);
-    text_append(request, sizeof(request), "\r\n");
     if (send(dial->fd, request, strlen(request), MSG_NOSIGNAL) != (ssize_t)strlen(request))
         return give_up(dial, EPIPE, "the upstream proxy hung up");
     dial->state = DIAL_ASKING_UPSTREAM;
@@ -102,7 +92,7 @@ static enum dial_outcome ask_upstream(struct dial *dial, const struct broker *br
 }
 
 /* Peeks first, so as to take the proxy's answer and leave what the server has said after it. */
-static enum dial_outcome hear_upstream(struct dial *dial)
+static enum dial_outcome read_upstream(struct dial *dial)
 {
     char head[8192];
     ssize_t size = recv(dial->fd, head, sizeof(head), MSG_PEEK);
@@ -136,10 +126,10 @@ enum dial_outcome dial_advance(struct dial *dial, struct broker *broker)
     if (dial->state == DIAL_CONNECTING)
         outcome = connect_in_turn(dial, broker);
     if (dial->state == DIAL_ASKING_UPSTREAM)
-        outcome = hear_upstream(dial);
+        outcome = read_upstream(dial);
     else if (outcome == DIAL_CONNECTED && dial->via_upstream)
         outcome = ask_upstream(dial, broker);
     if (outcome == DIAL_FAILED)
-        traffic_close(broker, &dial->fd, true);
+        traffic_close(broker->traffic, &dial->fd, true);
     return outcome;
 }

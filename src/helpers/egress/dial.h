@@ -10,8 +10,9 @@ enum dial_outcome {
 };
 
 struct dial {
-    struct target target;
-    bool inside; /* to a server in the sandbox, for a published port */
+    struct target target; /* which the authorizer has admitted */
+    bool inside;          /* to a server in the sandbox, for a published port */
+    bool via_upstream;
     void *owner; /* what the socket's events in `broker->traffic` point to */
 
     enum {
@@ -19,7 +20,6 @@ struct dial {
         DIAL_CONNECTING,
         DIAL_ASKING_UPSTREAM,
     } state;
-    bool via_upstream;
     struct answer answer;
     size_t next; /* address to try */
     int fd;
@@ -28,10 +28,6 @@ struct dial {
     int cause; /* an errno; 0 if the authorizer refused */
     const char *reason;
 };
-
-/* The authorizer has admitted `target`. */
-void dial_init(struct dial *dial, const struct broker *broker, const struct target *target,
-               bool inside, void *owner);
 
 /* Call it on each event, on the resolver's news, and at the deadline. */
 enum dial_outcome dial_advance(struct dial *dial, struct broker *broker);

@@ -55,7 +55,7 @@ static ns_rcode decide(struct authorizer *authorizer, const struct question *que
         return network_allows(authorizer->network, name) ? ns_r_noerror : ns_r_nxdomain;
     if (!authorize_target(authorizer, name))
         return ns_r_nxdomain;
-    reply->gives_address = authorizer_stand_in(authorizer, name->name, &reply->address) == 0;
+    reply->gives_address = authorizer_fake_address(authorizer, name->name, &reply->address) == 0;
     return reply->gives_address ? ns_r_noerror : ns_r_servfail;
 }
 
@@ -64,17 +64,6 @@ static void put_number(struct dns_reply *reply, uint32_t number, unsigned bytes)
 {
     while (bytes-- > 0)
         reply->data[reply->size++] = (char)(number >> 8 * bytes);
-}
-
-static void put_record(struct dns_reply *reply)
-{
-    put_number(reply, POINTER_TO_QUESTION, 2);
-    put_number(reply, ns_t_a, 2);
-    put_number(reply, ns_c_in, 2);
-    put_number(reply, TIME_TO_LIVE, 4);
-    put_number(reply, NS_INADDRSZ, 2);
-    for (size_t i = 16 - NS_INADDRSZ; i < 16; i++)
-        put_number(reply, reply->address.bytes[i], 1);
 }
 
 void dns_answer(struct authorizer *authorizer, struct span query, struct dns_reply *reply)
@@ -104,6 +93,13 @@ void dns_answer(struct authorizer *authorizer, struct span query, struct dns_rep
     put_number(reply, 0, 4);
     memcpy(reply->data + reply->size, question.bytes.data, question.bytes.size);
     reply->size += question.bytes.size;
-    if (reply->gives_address)
-        put_record(reply);
+    if (!reply->gives_address)
+        return;
+    put_number(reply, POINTER_TO_QUESTION, 2);
+    put_number(reply, ns_t_a, 2);
+    put_number(reply, ns_c_in, 2);
+    put_number(reply, TIME_TO_LIVE, 4);
+    put_number(reply, NS_INADDRSZ, 2);
+    for (size_t i = 16 - NS_INADDRSZ; i < 16; i++)
+        put_number(reply, reply->address.bytes[i], 1);
 }

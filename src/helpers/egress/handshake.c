@@ -1,13 +1,22 @@
 #include "helpers/egress/handshake.h"
 
 #include "base/text.h"
-#include "helpers/egress/socks.h"
-#include "helpers/egress/tls.h"
 
 #include <errno.h>
 #include <string.h>
 
-#define TLS_ACCESS_DENIED ((struct span){"\x15\x03\x03\x00\x02\x02\x31", 7, false})
+#define BYTES(literal) ((struct span){literal, sizeof(literal) - 1, false})
+#define TLS_ACCESS_DENIED BYTES("\x15\x03\x03\x00\x02\x02\x31")
+#define SOCKS_NO_AUTHENTICATION BYTES("\x05\x00")
+#define SOCKS_NO_ACCEPTABLE_METHOD BYTES("\x05\xff")
+
+/* The version, the code, a reserved byte, and the address 0.0.0.0:0. */
+#define SOCKS_REPLY(code) BYTES("\x05" code "\x00\x01\0\0\0\0\0\0")
+#define SOCKS_SUCCEEDED SOCKS_REPLY("\x00")
+#define SOCKS_NOT_ALLOWED SOCKS_REPLY("\x02")
+#define SOCKS_HOST_UNREACHABLE SOCKS_REPLY("\x04")
+#define SOCKS_REFUSED SOCKS_REPLY("\x05")
+#define SOCKS_NOT_SUPPORTED SOCKS_REPLY("\x07")
 
 static enum step proxy_request(struct handshake *handshake);
 static enum step tunnel_request(struct handshake *handshake);
@@ -18,22 +27,22 @@ static enum step progress(int outcome)
     return outcome < 0 ? STEP_REFUSE : STEP_PROGRESS;
 }
 
-/* With no memory left for a farewell, there is none. */
-static enum step refuse(int outcome)
+/* With no memory left for the reply, there is none. */
+static enum step refuse(struct handshake *handshake, struct span reply)
 {
-    (void)outcome;
+    if (buffer_add(&handshake->refusal, reply) < 0)
+        buffer_clear(&handshake->refusal);
     return STEP_REFUSE;
 }
 
 static enum step refuse_http(struct handshake *handshake, const char *status, const char *body)
 {
-    char response[1536] = "";
-
-    text_append(response, sizeof(response),
-                "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
-                "Connection: close\r\n\r\npinfold: %s\n",
-                status, strlen("pinfold: \n") + strlen(body), body);
-    return refuse(buffer_add(&handshake->farewell, span_of(response)));
+    const char *response =
+        FORMAT(1536,
+               "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
+               "Connection: close\r\n\r\npinfold: %s\n",
+               status, strlen("pinfold: \n") + strlen(body), body);
+    return refuse(handshake, span_of(response));
 }
 
 static enum step refuse_malformed(struct handshake *handshake, const char *what)
@@ -45,12 +54,9 @@ static enum step refuse_malformed(struct handshake *handshake, const char *what)
 static enum step refuse_denied(struct handshake *handshake)
 {
     const struct denial *denial = &handshake->authorizer->last;
-    char body[640] = "";
-    char status[700] = "";
+    const char *body = FORMAT(640, "denied %s; to allow it: %s", denial->target, denial->hint);
 
-    text_append(body, sizeof(body), "denied %s; to allow it: %s", denial->target, denial->hint);
-    text_append(status, sizeof(status), "403 Forbidden (pinfold: %s)", body);
-    return refuse_http(handshake, status, body);
+    return refuse_http(handshake, FORMAT(700, "403 Forbidden (pinfold: %s)", body), body);
 }
 
 static enum step pass_on(struct handshake *handshake, size_t size)
@@ -84,13 +90,6 @@ static bool admits_name(struct handshake *handshake, struct target name)
     if (target_is_loopback(&name) && target_is_loopback(&handshake->target))
         return true;
     return authorize_target(handshake->authorizer, &name);
-}
-
-/* Leaves the path in `uri`. */
-static int take_authority(struct span *uri, struct span *authority, struct target *target)
-{
-    *authority = span_take_until(uri, "/?#");
-    return target_parse(target, *authority);
 }
 
 /* ---- HTTP requests, to the proxy and inside tunnels ---- */
@@ -143,12 +142,12 @@ static enum step request_body(struct handshake *handshake)
     return pass_on(handshake, (size_t)size);
 }
 
-static enum step start_body(struct handshake *handshake, const struct http_head *head)
+static void start_body(struct handshake *handshake, const struct http_head *head)
 {
     handshake->requests++;
     handshake->body = head->body;
     handshake->may_switch = head->upgrades || span_equals_nocase(head->method, "CONNECT");
-    return become(handshake, request_body);
+    handshake->phase = request_body;
 }
 
 static int add_all(struct buffer *out, const struct span *parts, size_t count)
@@ -197,7 +196,6 @@ static enum step connect_request(struct handshake *handshake, const struct http_
 static enum step proxy_request(struct handshake *handshake)
 {
     struct http_head head;
-    struct span authority;
     struct target target;
     enum step step = read_head(handshake, &head);
 
@@ -206,8 +204,9 @@ static enum step proxy_request(struct handshake *handshake)
     if (span_equals_nocase(head.method, "CONNECT"))
         return connect_request(handshake, &head);
     struct span path = head.uri;
-    if (!span_take_prefix_nocase(&path, "http://") ||
-        take_authority(&path, &authority, &target) < 0)
+    bool is_http = span_take_prefix_nocase(&path, "http://");
+    struct span authority = span_take_until(&path, "/?#");
+    if (!is_http || target_parse(&target, authority) < 0)
         return refuse_malformed(handshake, "a proxy takes an http:// URL, or CONNECT");
     target.port = target.port ? target.port : 80;
     if (!authorize_target(handshake->authorizer, &target))
@@ -223,16 +222,15 @@ static enum step proxy_request(struct handshake *handshake)
     if (rewrite_head(&handshake->to_server, &head, authority, path) < 0 ||
         replies_expect(&handshake->replies, span_equals_nocase(head.method, "HEAD")) < 0)
         return STEP_REFUSE;
-    step = start_body(handshake, &head);
+    start_body(handshake, &head);
     buffer_drop(&handshake->input, head.size);
-    return step;
+    return STEP_PROGRESS;
 }
 
 /* A server takes the name from the URI if that has one, whatever the Host field says. */
 static enum step tunnel_request(struct handshake *handshake)
 {
     struct http_head head;
-    struct span authority;
     struct target name;
     enum step step = read_head(handshake, &head);
 
@@ -242,7 +240,7 @@ static enum step tunnel_request(struct handshake *handshake)
     if (uri.data[0] != '/' && !span_equals_nocase(uri, "*")) {
         if (!span_take_prefix_nocase(&uri, "http://"))
             span_take_prefix_nocase(&uri, "https://");
-        if (take_authority(&uri, &authority, &name) < 0)
+        if (target_parse(&name, span_take_until(&uri, "/?#")) < 0)
             return refuse_malformed(handshake, "the request's URI has no valid host");
         if (!admits_name(handshake, name))
             return refuse_denied(handshake);
@@ -262,7 +260,7 @@ static enum step tunnel_hello(struct handshake *handshake)
     if (outcome == PARSE_INCOMPLETE && buffer_size(&handshake->input) <= HANDSHAKE_MAX_HEAD)
         return STEP_WAIT;
     if (outcome != PARSE_DONE || (has_name && !admits_name(handshake, name)))
-        return refuse(buffer_add(&handshake->farewell, TLS_ACCESS_DENIED));
+        return refuse(handshake, TLS_ACCESS_DENIED);
     return relay(handshake);
 }
 
@@ -310,9 +308,9 @@ static enum step socks_request(struct handshake *handshake)
     if (outcome == PARSE_INCOMPLETE)
         return STEP_WAIT;
     if (outcome == PARSE_BAD)
-        return refuse(socks_add_reply(&handshake->farewell, SOCKS_NOT_SUPPORTED));
+        return refuse(handshake, SOCKS_NOT_SUPPORTED);
     if (!authorize_target(handshake->authorizer, &handshake->target))
-        return refuse(socks_add_reply(&handshake->farewell, SOCKS_NOT_ALLOWED));
+        return refuse(handshake, SOCKS_NOT_ALLOWED);
     buffer_drop(&handshake->input, buffer_size(&handshake->input) - rest.size);
     return STEP_DIAL;
 }
@@ -329,12 +327,11 @@ static enum step proxy_greeting(struct handshake *handshake)
         return become(handshake, proxy_request);
     enum parse outcome = socks_parse_greeting(&rest);
     if (outcome != PARSE_DONE)
-        return outcome == PARSE_BAD ? refuse(socks_add_choice(&handshake->farewell, false))
-                                    : STEP_WAIT;
+        return outcome == PARSE_BAD ? refuse(handshake, SOCKS_NO_ACCEPTABLE_METHOD) : STEP_WAIT;
     buffer_drop(&handshake->input, buffer_size(&handshake->input) - rest.size);
     handshake->via = VIA_SOCKS;
     handshake->phase = socks_request;
-    return progress(socks_add_choice(&handshake->to_client, true));
+    return progress(buffer_add(&handshake->to_client, SOCKS_NO_AUTHENTICATION));
 }
 
 /* ---- The interface ---- */
@@ -352,13 +349,8 @@ void handshake_release(struct handshake *handshake)
     buffer_clear(&handshake->input);
     buffer_clear(&handshake->to_server);
     buffer_clear(&handshake->to_client);
-    buffer_clear(&handshake->farewell);
+    buffer_clear(&handshake->refusal);
     replies_clear(&handshake->replies);
-}
-
-enum step handshake_advance(struct handshake *handshake)
-{
-    return handshake->phase(handshake);
 }
 
 enum step handshake_dial_succeeded(struct handshake *handshake)
@@ -368,7 +360,7 @@ enum step handshake_dial_succeeded(struct handshake *handshake)
     if (handshake->via != VIA_REQUESTS)
         handshake->phase = tunnel_start;
     if (handshake->via == VIA_SOCKS)
-        return progress(socks_add_reply(&handshake->to_client, SOCKS_SUCCEEDED));
+        return progress(buffer_add(&handshake->to_client, SOCKS_SUCCEEDED));
     if (handshake->via == VIA_CONNECT)
         return progress(buffer_add(&handshake->to_client,
                                    span_of("HTTP/1.1 200 Connection established\r\n\r\n")));
@@ -377,20 +369,16 @@ enum step handshake_dial_succeeded(struct handshake *handshake)
 
 enum step handshake_dial_failed(struct handshake *handshake, int cause, const char *reason)
 {
-    char body[512] = "";
-
     if (handshake->via == VIA_ADDRESS)
         return STEP_REFUSE;
-    if (handshake->via == VIA_SOCKS)
-        return refuse(socks_add_reply(&handshake->farewell, !cause ? SOCKS_NOT_ALLOWED
-                                                            : cause == ECONNREFUSED
-                                                                ? SOCKS_REFUSED
-                                                                : SOCKS_HOST_UNREACHABLE));
+    if (handshake->via == VIA_SOCKS && cause)
+        return refuse(handshake, cause == ECONNREFUSED ? SOCKS_REFUSED : SOCKS_HOST_UNREACHABLE);
     if (!cause)
-        return refuse_denied(handshake);
-    text_append(body, sizeof(body), "cannot reach %s: %s", target_format(&handshake->target).text,
-                reason);
-    return refuse_http(handshake, "502 Bad Gateway", body);
+        return handshake->via == VIA_SOCKS ? refuse(handshake, SOCKS_NOT_ALLOWED)
+                                           : refuse_denied(handshake);
+    return refuse_http(
+        handshake, "502 Bad Gateway",
+        FORMAT(512, "cannot reach %s: %s", target_format(&handshake->target).text, reason));
 }
 
 bool handshake_is_owed(const struct handshake *handshake)

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "helpers/egress/authorize.h"
-#include "helpers/egress/replies.h"
+#include "helpers/egress/parse.h"
 
 #define HANDSHAKE_MAX_HEAD ((size_t)64 << 10)
 
@@ -15,12 +15,12 @@ enum step {
     STEP_PROGRESS, /* send what there is to send, and go on */
     STEP_DIAL,     /* `target`, in place of any earlier server; then tell how that went */
     STEP_RELAY,    /* all that follows passes unread */
-    STEP_REFUSE,   /* say `farewell`, and close */
+    STEP_REFUSE,   /* send `refusal`, and close */
 };
 
 struct handshake {
     struct authorizer *authorizer;
-    enum step (*phase)(struct handshake *handshake);
+    enum step (*phase)(struct handshake *handshake); /* call it to advance */
     enum {
         VIA_ADDRESS, /* the client believes that it has reached the server itself */
         VIA_CONNECT,
@@ -39,15 +39,13 @@ struct handshake {
 
     struct buffer to_server;
     struct buffer to_client;
-    struct buffer farewell;
+    struct buffer refusal;
 };
 
 /* With no `target`, the client is talking to the proxy. With one, dial it first. */
 void handshake_init(struct handshake *handshake, struct authorizer *authorizer,
                     const struct target *target);
 void handshake_release(struct handshake *handshake);
-
-enum step handshake_advance(struct handshake *handshake);
 
 enum step handshake_dial_succeeded(struct handshake *handshake);
 

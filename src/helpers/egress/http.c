@@ -1,6 +1,8 @@
-#include "helpers/egress/http.h"
+/* Whatever a server might read differently is refused. */
+#include "helpers/egress/parse.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -9,6 +11,8 @@
 #define BLANKS " \t"
 #define MAX_METHOD 1024
 #define MAX_CHUNK_LINE 8192
+#define MAX_REPLY_HEAD ((size_t)64 << 10)
+#define MAX_OWED 4096
 
 static bool has_controls(struct span text)
 {
@@ -37,16 +41,20 @@ static bool is_token(struct span text)
     return text.size > 0 && span_has_only(text, TOKEN);
 }
 
-static bool parse_number(struct span digits, unsigned base, uint64_t *number)
+static bool is_version(struct span text)
 {
-    if (digits.size == 0 || digits.size > 15 ||
+    return span_equals_nocase(text, "HTTP/1.1") || span_equals_nocase(text, "HTTP/1.0");
+}
+
+static bool parse_number(struct span digits, int base, uint64_t *number)
+{
+    char text[16] = "";
+
+    if (digits.size == 0 || digits.size >= sizeof(text) ||
         !span_has_only(digits, base == 16 ? DIGITS "abcdefABCDEF" : DIGITS))
         return false;
-    *number = 0;
-    for (size_t i = 0; i < digits.size; i++) {
-        int digit = tolower((unsigned char)digits.data[i]);
-        *number = *number * base + (unsigned)(digit <= '9' ? digit - '0' : digit - 'a' + 10);
-    }
+    memcpy(text, digits.data, digits.size);
+    *number = strtoull(text, NULL, base);
     return true;
 }
 
@@ -59,8 +67,7 @@ static bool parse_request_line(struct span line, struct http_head *head)
     head->uri = span_take_until(&line, " ");
     span_take(&line, 1);
     head->version = line;
-    return is_token(head->method) && head->uri.size > 0 &&
-           (span_equals_nocase(line, "HTTP/1.1") || span_equals_nocase(line, "HTTP/1.0"));
+    return is_token(head->method) && head->uri.size > 0 && is_version(line);
 }
 
 static bool parse_status_line(struct span line, struct http_head *head)
@@ -71,8 +78,7 @@ static bool parse_status_line(struct span line, struct http_head *head)
     span_take(&line, 1);
     bool has_status = parse_number(span_take_until(&line, " "), 10, &status) && status <= 999;
     head->status = (unsigned)status;
-    return has_status && (span_equals_nocase(head->version, "HTTP/1.1") ||
-                          span_equals_nocase(head->version, "HTTP/1.0"));
+    return has_status && is_version(head->version);
 }
 
 /* A second Host or a second way of framing is how one request is made to look like two. */
@@ -137,11 +143,6 @@ enum parse http_parse_head(struct span bytes, struct http_head *head)
     return parse_head(bytes, parse_request_line, head);
 }
 
-enum parse http_parse_reply(struct span bytes, struct http_head *head)
-{
-    return parse_head(bytes, parse_status_line, head);
-}
-
 bool http_next_field(struct span *fields, struct span *line)
 {
     return take_line(fields, line) && line->size > 0;
@@ -163,7 +164,7 @@ static bool follow_chunk_line(struct http_body *body, struct span line)
     return true;
 }
 
-void http_skip_data(struct http_body *body, size_t size)
+static void skip_data(struct http_body *body, size_t size)
 {
     body->left -= size;
     if (body->left == 0)
@@ -177,7 +178,7 @@ ssize_t http_take_body(struct http_body *body, struct span bytes)
 
     if (body->state == BODY_DATA || body->state == BODY_CHUNK_DATA) {
         size_t size = MIN(body->left, bytes.size);
-        http_skip_data(body, size);
+        skip_data(body, size);
         return (ssize_t)size;
     }
     if (!take_line(&rest, &line))
@@ -226,4 +227,82 @@ enum parse http_recognise(struct span bytes)
                        : PARSE_DONE;
     }
     return PARSE_BAD;
+}
+
+int replies_expect(struct replies *replies, bool to_head)
+{
+    if (replies->unframed)
+        return 0;
+    if (buffer_size(&replies->owed) == MAX_OWED)
+        return -1;
+    return buffer_add(&replies->owed, (struct span){&(char){(char)to_head}, 1, false});
+}
+
+/* Returns the size of the head, 0 if more must come, or -1 if there is no telling where it ends. */
+static ssize_t take_head(struct replies *replies, struct span bytes)
+{
+    bool to_head = buffer_span(&replies->owed).data[0];
+    struct http_head head;
+    enum parse outcome = parse_head(bytes, parse_status_line, &head);
+
+    if (outcome == PARSE_INCOMPLETE && bytes.size <= MAX_REPLY_HEAD)
+        return 0;
+    if (outcome != PARSE_DONE || head.status == 101)
+        return -1;
+    if (head.status < 200)
+        return (ssize_t)head.size;
+    buffer_drop(&replies->owed, 1);
+    if (to_head || head.status == 204 || head.status == 304)
+        return (ssize_t)head.size;
+    replies->body = head.body;
+    return head.is_framed ? (ssize_t)head.size : -1;
+}
+
+enum parse replies_advance(struct replies *replies, struct buffer *out)
+{
+    struct span bytes = buffer_span(&replies->input);
+    ssize_t size = -1;
+
+    if (bytes.size == 0)
+        return PARSE_INCOMPLETE;
+    if (replies_are_settled(replies))
+        return PARSE_BAD;
+    if (!replies->unframed)
+        size = replies->body.state == BODY_ENDED ? take_head(replies, bytes)
+                                                 : http_take_body(&replies->body, bytes);
+    if (size == 0)
+        return PARSE_INCOMPLETE;
+    replies->unframed = size < 0;
+    bytes.size = size < 0 ? bytes.size : (size_t)size;
+    int outcome = buffer_add(out, bytes);
+    buffer_drop(&replies->input, bytes.size);
+    return outcome < 0 ? PARSE_BAD : PARSE_DONE;
+}
+
+uint64_t replies_may_pass(const struct replies *replies)
+{
+    bool in_data = replies->body.state == BODY_DATA || replies->body.state == BODY_CHUNK_DATA;
+
+    if (buffer_size(&replies->input) > 0)
+        return 0;
+    return replies->unframed ? UINT64_MAX : in_data ? replies->body.left : 0;
+}
+
+void replies_passed(struct replies *replies, size_t size)
+{
+    if (!replies->unframed && size > 0)
+        skip_data(&replies->body, size);
+}
+
+bool replies_are_settled(const struct replies *replies)
+{
+    return !replies->unframed && replies->body.state == BODY_ENDED &&
+           buffer_size(&replies->owed) == 0;
+}
+
+void replies_clear(struct replies *replies)
+{
+    buffer_clear(&replies->input);
+    buffer_clear(&replies->owed);
+    *replies = (struct replies){0};
 }

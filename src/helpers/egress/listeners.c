@@ -10,7 +10,6 @@
 #include <errno.h>
 #include <linux/filter.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 #include <string.h>
 #include <sys/epoll.h>
 
@@ -102,9 +101,7 @@ static bool has_listener(const struct broker *broker, const struct target *targe
     return false;
 }
 
-/* Returns the errno of a listener that could not be opened, or 0; the others are opened all the
- * same.
- */
+/* Opens all the listeners that it can. Returns the errno of one that failed, or 0. */
 static int open_for_rule(struct broker *broker, const struct host_rule *rule, struct target target,
                          const struct address *address)
 {
@@ -241,27 +238,26 @@ void listeners_answer_names(struct broker *broker)
     }
 }
 
-static bool note_refusal(struct broker *broker, int fd)
+static void note_refusals(struct broker *broker, int fd)
 {
-    struct socket_address source = {.size = sizeof(source.v6)};
-    char packet[128];
-    ssize_t size = recvfrom(fd, packet, sizeof(packet), 0, &source.any, &source.size);
-
-    if (size <= 0)
-        return false;
-    struct span rest = {packet, (size_t)size, false};
-    span_take(&rest, source.any.sa_family == AF_INET ? 4 * (size_t)(packet[0] & 0xf) : 0);
-    struct target target = {"", address_from_socket(&source.any),
-                            (uint16_t)span_take_number(&rest, 2)};
-    /* A closed port on the sandbox's own loopback is nobody's denial. */
-    if (target.port && !target_is_loopback(&target))
-        authorize_target(&broker->authorizer, &target);
-    return true;
+    for (int i = 0; i < 4 * BATCH; i++) {
+        struct socket_address source = {.size = sizeof(source.v6)};
+        char packet[128];
+        ssize_t size = recvfrom(fd, packet, sizeof(packet), 0, &source.any, &source.size);
+        if (size <= 0)
+            return;
+        struct span rest = {packet, (size_t)size, false};
+        span_take(&rest, source.any.sa_family == AF_INET ? 4 * (size_t)(packet[0] & 0xf) : 0);
+        struct target target = {"", address_from_socket(&source.any),
+                                (uint16_t)span_take_number(&rest, 2)};
+        /* A closed port on the sandbox's own loopback is nobody's denial. */
+        if (target.port && !target_is_loopback(&target))
+            authorize_target(&broker->authorizer, &target);
+    }
 }
 
 void listeners_note_refusals(struct broker *broker)
 {
     for (size_t i = 0; i < COUNT_OF(broker->refusals); i++)
-        for (int taken = 0; taken < 4 * BATCH && note_refusal(broker, broker->refusals[i]); taken++)
-            continue;
+        note_refusals(broker, broker->refusals[i]);
 }

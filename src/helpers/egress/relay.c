@@ -4,12 +4,17 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <sys/epoll.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #define PIPE_SIZE (1 << 20)
 #define READ_SIZE 8192
+#define EVENTS (EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET)
 
 /* Only a relay that is held up keeps a pipe, and so many would eat the user's quota of them. */
 #define MAX_PIPES 16
@@ -21,9 +26,7 @@ static size_t pipe_count;
 static bool borrow_pipe(struct relay *relay)
 {
     if (spare_count > 0) {
-        spare_count--;
-        relay->pipe[0] = spare_pipes[spare_count][0];
-        relay->pipe[1] = spare_pipes[spare_count][1];
+        memcpy(relay->pipe, spare_pipes[--spare_count], sizeof(relay->pipe));
         return true;
     }
     if (pipe_count == MAX_PIPES || pipe2(relay->pipe, O_NONBLOCK | O_CLOEXEC) < 0)
@@ -38,11 +41,6 @@ static void return_pipe(struct relay *relay)
 {
     spare_pipes[spare_count][0] = fd_take(&relay->pipe[0]);
     spare_pipes[spare_count++][1] = fd_take(&relay->pipe[1]);
-}
-
-void relay_init(struct relay *relay, struct buffer *backlog)
-{
-    *relay = (struct relay){backlog, .pipe = {-1, -1}};
 }
 
 void relay_release(struct relay *relay)
@@ -125,4 +123,35 @@ enum relay_event relay_pump(struct relay *relay, int source, int sink, uint64_t 
     return_pipe(relay);
     /* splice also stops for good at TCP's urgent mark, which recv steps over. */
     return done == 0 || errno == EAGAIN ? copy(relay, source, sink, most, size) : RELAY_RESET;
+}
+
+static int reset_on_close(int fd, bool resets)
+{
+    return setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){resets, 0},
+                      sizeof(struct linger));
+}
+
+int traffic_watch(int epoll, int fd, void *owner)
+{
+    /* The client chose how to batch its bytes; a relay must add no wait of its own. */
+    if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
+        reset_on_close(fd, true) < 0)
+        return -1;
+    return epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){EVENTS, {owner}});
+}
+
+void traffic_requeue(int epoll, int fd, void *owner)
+{
+    epoll_ctl(epoll, EPOLL_CTL_MOD, fd, &(struct epoll_event){EVENTS, {owner}});
+}
+
+void traffic_close(int epoll, int *fd, bool cleanly)
+{
+    if (*fd < 0)
+        return;
+    if (cleanly)
+        reset_on_close(*fd, false);
+    /* Closing would not end the watch on a socket of which init still has a copy. */
+    epoll_ctl(epoll, EPOLL_CTL_DEL, *fd, NULL);
+    fd_close(fd);
 }

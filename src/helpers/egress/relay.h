@@ -1,4 +1,4 @@
-/* One direction of a connection. It reads no more than it has been able to write. */
+/* A connection's sockets, in the broker's edge-triggered epoll, and moving bytes between them. */
 #pragma once
 
 #include "base/buffer.h"
@@ -12,16 +12,15 @@ enum relay_event {
     RELAY_UNWANTED, /* the sink failed */
 };
 
+/* One direction of a connection. It reads no more than it has been able to write. */
 struct relay {
     struct buffer *backlog; /* goes first */
     int pipe[2];            /* held only while it has bytes in it */
     size_t piped;
     bool done;
-    bool
-        sink_was_reset; /* the failed write took the news, so reading there now finds a clean end */
+    bool sink_was_reset; /* the failed write took the error, so a read there finds a clean end */
 };
 
-void relay_init(struct relay *relay, struct buffer *backlog);
 void relay_release(struct relay *relay);
 
 /* Writes what is waiting. */
@@ -32,3 +31,12 @@ enum relay_event relay_read(struct buffer *buffer, int source);
 
 /* With nothing waiting, takes up to *size bytes without copying them, and says how many. */
 enum relay_event relay_pump(struct relay *relay, int source, int sink, uint64_t *size);
+
+/* From here on, closing the socket resets it: a broker that dies ends no stream cleanly. */
+int traffic_watch(int epoll, int fd, void *owner) MUST_CHECK;
+
+/* Has its events delivered again, for a connection that gave way to the others. */
+void traffic_requeue(int epoll, int fd, void *owner);
+
+/* Takes -1 too. */
+void traffic_close(int epoll, int *fd, bool cleanly);

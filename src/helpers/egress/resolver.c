@@ -138,7 +138,7 @@ static void take_answer(void *context, int status, int timeouts, struct ares_add
 static void start_lookup(struct resolver *resolver, struct lookup *lookup)
 {
     const struct ares_addrinfo_hints hints = {ARES_AI_NOSORT, AF_UNSPEC, SOCK_STREAM, 0};
-    char absolute[sizeof(lookup->name) + 1] = "";
+    const char *absolute = FORMAT(sizeof(lookup->name) + 1, "%s.", lookup->name);
 
     if (!read_hosts(resolver)) {
         end_lookup(lookup, "/etc/hosts cannot be read");
@@ -146,7 +146,6 @@ static void start_lookup(struct resolver *resolver, struct lookup *lookup)
     }
     hosts_find((struct span){resolver->hosts, resolver->hosts_size, false}, lookup->name,
                &lookup->answer);
-    text_append(absolute, sizeof(absolute), "%s.", lookup->name);
     if (lookup->answer.count > 0)
         end_lookup(lookup, NULL);
     else
@@ -175,8 +174,10 @@ bool resolver_ask(struct resolver *resolver, const char *name, struct answer *an
     return lookup->ended;
 }
 
-static void forget_expired(struct resolver *resolver)
+void resolver_work(struct resolver *resolver)
 {
+    struct epoll_event events[8];
+    int count = epoll_wait(resolver->epoll, events, COUNT_OF(events), 0);
     double now = clock_ms();
 
     for (struct lookup **link = &resolver->lookups; *link;) {
@@ -188,14 +189,6 @@ static void forget_expired(struct resolver *resolver)
             link = &lookup->next;
         }
     }
-}
-
-void resolver_work(struct resolver *resolver)
-{
-    struct epoll_event events[8];
-    int count = epoll_wait(resolver->epoll, events, COUNT_OF(events), 0);
-
-    forget_expired(resolver);
     for (int i = 0; i < count; i++)
         ares_process_fd(resolver->channel,
                         events[i].events & ~(uint32_t)EPOLLOUT ? events[i].data.fd

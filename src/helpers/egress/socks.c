@@ -1,16 +1,12 @@
-#include "helpers/egress/socks.h"
+#include "helpers/egress/parse.h"
 
 #include <string.h>
 
 #define NO_AUTHENTICATION 0
-#define NO_ACCEPTABLE_METHOD '\xff'
 #define CONNECT 1
-
-enum address_type {
-    TYPE_IPV4 = 1,
-    TYPE_NAME = 3,
-    TYPE_IPV6 = 4,
-};
+#define TYPE_IPV4 1
+#define TYPE_NAME 3
+#define TYPE_IPV6 4
 
 enum parse socks_parse_greeting(struct span *bytes)
 {
@@ -46,18 +42,4 @@ enum parse socks_parse_request(struct span *bytes, struct target *target)
     else if (target_set_host(target, host) < 0)
         return PARSE_BAD;
     return target->port ? PARSE_DONE : PARSE_BAD;
-}
-
-int socks_add_choice(struct buffer *out, bool accepts)
-{
-    const char choice[] = {SOCKS_VERSION, accepts ? NO_AUTHENTICATION : NO_ACCEPTABLE_METHOD};
-
-    return buffer_add(out, (struct span){choice, sizeof(choice), false});
-}
-
-int socks_add_reply(struct buffer *out, enum socks_reply reply)
-{
-    const char message[10] = {SOCKS_VERSION, (char)reply, 0, TYPE_IPV4};
-
-    return buffer_add(out, (struct span){message, sizeof(message), false});
 }

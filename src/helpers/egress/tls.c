@@ -1,4 +1,4 @@
-#include "helpers/egress/tls.h"
+#include "helpers/egress/parse.h"
 
 #define FIRST_RECORD_TYPE 0x14
 #define LAST_RECORD_TYPE 0x18
