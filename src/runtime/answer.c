@@ -67,10 +67,7 @@ static void print_character(uint32_t character, FILE *out)
 
 static uint32_t hex_at(const char *digits)
 {
-    char copy[5] = "";
-
-    memcpy(copy, digits, 4);
-    return (uint32_t)strtoul(copy, NULL, 16);
+    return (uint32_t)strtoul((char[5]){digits[0], digits[1], digits[2], digits[3]}, NULL, 16);
 }
 
 /* Reads one character of a valid string, however it is spelt. Returns the spelling's length. */
@@ -90,16 +87,6 @@ static size_t unescape(struct span text, uint32_t *character)
         return 6;
     *character = 0x10000 + ((*character - 0xd800) << 10) + (hex_at(text.data + 8) - 0xdc00);
     return 12;
-}
-
-/* Unescapes `contents` into `plain`, which is at least as long, and returns the size. */
-static size_t unescape_all(struct span contents, char *plain)
-{
-    size_t size = 0;
-
-    for (uint32_t character; contents.size > 0; size += character_encode(character, plain + size))
-        span_take(&contents, unescape(contents, &character));
-    return size;
 }
 
 /* Where the string ends that `text` lies in. */
@@ -148,7 +135,12 @@ int answer_redact(char *answer, size_t size, const struct strings *secrets, stru
             continue;
         at++;
         struct span contents = {untouched + at, length_to_quote(untouched + at), false};
-        struct span text = {plain, unescape_all(contents, plain), false};
+        struct span text = {plain, 0, false}; /* unescaped, and so no longer */
+        for (struct span rest = contents; rest.size > 0;) {
+            uint32_t character;
+            span_take(&rest, unescape(rest, &character));
+            text.size += character_encode(character, plain + text.size);
+        }
         for (size_t i = 0; i < secrets->count; i++)
             redact_secret(answer + at, contents, text, secrets->items[i]);
         at += contents.size;

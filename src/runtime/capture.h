@@ -1,4 +1,4 @@
-/* Keeps the start and the end of a stream in bounded memory, with secrets redacted out. */
+/* Keeps the start and the end of a stream in bounded memory, with secrets redacted. */
 #pragma once
 
 #include "base/arena.h"

@@ -1,5 +1,6 @@
 #include "base/net/address.h"
 
+#include "base/text.h"
 #include "base/units.h"
 
 #include <arpa/inet.h>
@@ -54,16 +55,15 @@ struct address_text address_format(const struct address *address)
 
 int address_range_parse(const char *text, struct address_range *range)
 {
-    char base[INET6_ADDRSTRLEN] = "";
     size_t length = strcspn(text, "/");
     unsigned implied = strchr(text, ':') ? 0 : IPV4_BITS;
     uint64_t bits = 128 - implied;
 
-    if (length >= sizeof(base) || (text[length] && parse_whole(text + length + 1, bits, &bits) < 0))
+    if (length >= INET6_ADDRSTRLEN ||
+        (text[length] && parse_whole(text + length + 1, bits, &bits) < 0))
         return -1;
-    memcpy(base, text, length);
     range->bits = implied + (unsigned)bits;
-    return address_parse(base, &range->base);
+    return address_parse(FORMAT(INET6_ADDRSTRLEN, "%.*s", (int)length, text), &range->base);
 }
 
 bool address_in_range(const struct address *address, const struct address_range *range)

@@ -11,18 +11,10 @@ struct address {
     uint8_t bytes[16];
 };
 
-#define IPV4(a, b, c, d)                                                                           \
-    {                                                                                              \
-        {                                                                                          \
-            0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, a, b, c, d                                   \
-        }                                                                                          \
-    }
-#define IPV6_LOOPBACK                                                                              \
-    {                                                                                              \
-        {                                                                                          \
-            [15] = 1                                                                               \
-        }                                                                                          \
-    }
+/* clang-format off */
+#define IPV4(a, b, c, d) {{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, a, b, c, d}}
+#define IPV6_LOOPBACK {{[15] = 1}}
+/* clang-format on */
 
 struct address_range {
     struct address base;

@@ -1,5 +1,4 @@
-/* Which addresses a name may lead to. Pure: whether one is the host's own is asked of the caller.
- */
+/* Which addresses a name may lead to. No I/O: the caller says which are the host's own. */
 #pragma once
 
 #include "base/net/rules.h"

@@ -18,40 +18,32 @@ static int explain_url(const char *text, struct error *err)
     struct span rest = span_of(scheme_end ? scheme_end + 3 : text);
     struct span authority = span_take_until(&rest, "/?#");
     const char *at = memrchr(authority.data, '@', authority.size);
-    char spelling[512] = "";
 
     if (at)
         span_take(&authority, (size_t)(at + 1 - authority.data));
     bool is_ssh = text_starts_with(text, "ssh:") && !memchr(authority.data, ':', authority.size);
-    text_append(spelling, sizeof(spelling), "%.*s%s", (int)authority.size, authority.data,
-                is_ssh ? ":22" : "");
-    return suggest(err, "a rule names a host, not a URL", spelling);
+    return suggest(err, "a rule names a host, not a URL",
+                   FORMAT(512, "%.*s%s", (int)authority.size, authority.data, is_ssh ? ":22" : ""));
 }
 
 static int explain_bad_rule(const char *text, struct error *err)
 {
     struct address_range range;
-    char spelling[512] = "";
-    bool is_ascii = true;
 
-    for (const char *next = text; *next; next++)
-        is_ascii &= !(*next & 0x80);
     if (address_range_parse(text, &range) == 0 && strchr(text, '/')) {
         error_set(err, E_POLICY_INVALID, "%s is a range, and a rule names one host", text);
         return fail_hint(err, "to let allowed names resolve into it, use --allow-address %s", text);
     }
     if (strpbrk(text, "/@"))
         return explain_url(text, err);
-    if (!is_ascii)
-        return suggest(err, "a name must be in its ASCII form", "the xn-- name that idn2 prints");
-    if (address_parse(text, &range.base) == 0) {
-        text_append(spelling, sizeof(spelling), "[%s]", text);
-        return suggest(err, "an IPv6 address needs brackets", spelling);
-    }
-    if (text[0] == '.' && text[1] != '.' && text[1] != '\0') {
-        text_append(spelling, sizeof(spelling), "*%s", text);
-        return suggest(err, "a name cannot start with a dot", spelling);
-    }
+    for (const char *next = text; *next; next++)
+        if (*next & 0x80)
+            return suggest(err, "a name must be in its ASCII form",
+                           "the xn-- name that idn2 prints");
+    if (address_parse(text, &range.base) == 0)
+        return suggest(err, "an IPv6 address needs brackets", FORMAT(512, "[%s]", text));
+    if (text[0] == '.' && text[1] != '.' && text[1] != '\0')
+        return suggest(err, "a name cannot start with a dot", FORMAT(512, "*%s", text));
     error_set(err, E_POLICY_INVALID, "\"%s\" is not a host", text);
     return fail_hint(err,
                      "write one name, *.name, IPv4 address or [IPv6] address in each rule, with "
@@ -96,55 +88,45 @@ static int parse_rule(struct host_rule *rule, const char *text, bool allows, str
     return 0;
 }
 
-static void *make_room(struct arena *arena, void *items, size_t count, size_t size,
-                       struct error *err)
+static int check_room(size_t count, struct error *err)
 {
-    if (count >= NETWORK_MAX_RULES) {
-        error_set(err, E_POLICY_TOO_LARGE, "more than %u entries", NETWORK_MAX_RULES);
-        return NULL;
-    }
-    items = arena_extend(arena, items, count, size);
-    if (!items)
-        (void)fail_memory(err);
-    return items;
+    if (count >= NETWORK_MAX_RULES)
+        return fail(err, E_POLICY_TOO_LARGE, "more than %u entries", NETWORK_MAX_RULES);
+    return 0;
 }
 
 int host_rules_add(struct host_rules *rules, struct arena *arena, const char *text, bool allows,
                    struct error *err)
 {
-    struct host_rule *items = make_room(arena, rules->items, rules->count, sizeof(*items), err);
+    struct host_rule rule = {0};
 
-    if (!items || parse_rule(&items[rules->count], text, allows, err) < 0)
+    if (check_room(rules->count, err) < 0 || parse_rule(&rule, text, allows, err) < 0)
         return -1;
-    *rules = (struct host_rules){items, rules->count + 1};
-    return 0;
+    return ARENA_APPEND(arena, rules->items, rules->count, rule) < 0 ? fail_memory(err) : 0;
 }
 
 int address_ranges_add(struct address_ranges *ranges, struct arena *arena, const char *text,
                        struct error *err)
 {
-    struct address_range *items =
-        make_room(arena, ranges->items, ranges->count, sizeof(*items), err);
+    struct address_range range;
 
-    if (!items)
+    if (check_room(ranges->count, err) < 0)
         return -1;
-    if (address_range_parse(text, &items[ranges->count]) < 0) {
+    if (address_range_parse(text, &range) < 0) {
         error_set(err, E_POLICY_INVALID, "\"%s\" is not a range of addresses", text);
         return fail_hint(err, "write 10.0.0.0/8, fd00::/8 or one address");
     }
-    *ranges = (struct address_ranges){items, ranges->count + 1};
-    return 0;
+    return ARENA_APPEND(arena, ranges->items, ranges->count, range) < 0 ? fail_memory(err) : 0;
 }
 
 int publications_add(struct publications *list, struct arena *arena, const char *text,
                      struct error *err)
 {
-    struct publication *items = make_room(arena, list->items, list->count, sizeof(*items), err);
     struct span rest = span_of(text);
     struct span first = span_take_until(&rest, ":");
     struct publication new;
 
-    if (!items)
+    if (check_room(list->count, err) < 0)
         return -1;
     if (port_parse(first, &new.host_port) < 0 ||
         port_parse(span_take_prefix_nocase(&rest, ":") ? rest : first, &new.port) < 0) {
@@ -152,14 +134,12 @@ int publications_add(struct publications *list, struct arena *arena, const char 
         return fail_hint(err, "ports run from 1 to 65535, and are published on loopback only");
     }
     for (size_t i = 0; i < list->count; i++)
-        if (items[i].host_port == new.host_port)
-            return items[i].port == new.port
+        if (list->items[i].host_port == new.host_port)
+            return list->items[i].port == new.port
                        ? 0
                        : fail(err, E_POLICY_INVALID, "the host's port %u is taken twice",
                               new.host_port);
-    items[list->count] = new;
-    *list = (struct publications){items, list->count + 1};
-    return 0;
+    return ARENA_APPEND(arena, list->items, list->count, new) < 0 ? fail_memory(err) : 0;
 }
 
 static bool opens_port(const struct host_rule *rule, uint16_t port)
@@ -168,20 +148,6 @@ static bool opens_port(const struct host_rule *rule, uint16_t port)
 
     host_rule_ports(rule, ports);
     return port == ports[0] || port == ports[1];
-}
-
-static int validate_loopback_rule(const struct network *network, const struct host_rule *rule,
-                                  struct error *err)
-{
-    if (rule->target.port == NETWORK_PROXY_PORT)
-        return fail(err, E_POLICY_INVALID, "%s cannot be allowed: that port is the sandbox's proxy",
-                    host_rule_format(rule).text);
-    for (size_t i = 0; i < network->publish.count; i++)
-        if (opens_port(rule, network->publish.items[i].port))
-            return fail(err, E_POLICY_INVALID,
-                        "the sandbox's port %u cannot both be published and lead to the host",
-                        network->publish.items[i].port);
-    return 0;
 }
 
 int network_validate(const struct network *network, struct error *err)
@@ -194,8 +160,17 @@ int network_validate(const struct network *network, struct error *err)
     }
     for (size_t i = 0; i < network->allow.count; i++) {
         const struct host_rule *rule = &network->allow.items[i];
-        if (target_is_loopback(&rule->target) && validate_loopback_rule(network, rule, err) < 0)
-            return -1;
+        if (!target_is_loopback(&rule->target))
+            continue;
+        if (rule->target.port == NETWORK_PROXY_PORT)
+            return fail(err, E_POLICY_INVALID,
+                        "%s cannot be allowed: that port is the sandbox's proxy",
+                        host_rule_format(rule).text);
+        for (size_t k = 0; k < network->publish.count; k++)
+            if (opens_port(rule, network->publish.items[k].port))
+                return fail(err, E_POLICY_INVALID,
+                            "the sandbox's port %u cannot both be published and lead to the host",
+                            network->publish.items[k].port);
     }
     return 0;
 }
@@ -219,19 +194,14 @@ struct rule_text host_rule_format(const struct host_rule *rule)
     return out;
 }
 
-static bool is_usual_localhost(const struct target *target)
-{
-    return strcmp(target->name, "localhost") == 0 ||
-           address_equal(&target->address, &(struct address)IPV4(127, 0, 0, 1)) ||
-           address_equal(&target->address, &(struct address)IPV6_LOOPBACK);
-}
-
 bool host_rule_names(const struct host_rule *rule, const struct target *target)
 {
     if (rule->subdomains)
         return name_is_below(target->name, rule->target.name);
     if (strcmp(rule->target.name, "localhost") == 0)
-        return is_usual_localhost(target);
+        return strcmp(target->name, "localhost") == 0 ||
+               address_equal(&target->address, &(struct address)IPV4(127, 0, 0, 1)) ||
+               address_equal(&target->address, &(struct address)IPV6_LOOPBACK);
     return target_same_host(&rule->target, target);
 }
 

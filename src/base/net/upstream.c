@@ -77,12 +77,10 @@ static bool is_excepted(struct span entry, const struct target *target)
 {
     struct address_range range;
     struct target excepted;
-    char text[64] = "";
 
     if (span_equals_nocase(entry, "*"))
         return true;
-    text_append(text, sizeof(text), "%.*s", (int)entry.size, entry.data);
-    if (address_range_parse(text, &range) == 0)
+    if (address_range_parse(FORMAT(64, "%.*s", (int)entry.size, entry.data), &range) == 0)
         return target_is_address(target) && address_in_range(&target->address, &range);
     if (!span_take_prefix_nocase(&entry, "*."))
         span_take_prefix_nocase(&entry, ".");

@@ -10,10 +10,6 @@
 #include "sandbox/linux/filters/rules.h"
 
 #include <err.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <stdbool.h>
-#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -85,7 +81,6 @@ static size_t emit_part(enum filter_part part, uint32_t architecture)
         errx(1, "this architecture has no call %s", only);
     compile_part(&FILTER_RULES[part], architecture, &original);
     compress(&original, scope, &shorter);
-    compress_check(&original, scope, &shorter);
     for (const struct sock_filter *step = shorter.code; step < shorter.code + shorter.length;
          step++)
         printf("    {0x%02x, %u, %u, 0x%08x},\n", step->code, step->jt, step->jf, step->k);

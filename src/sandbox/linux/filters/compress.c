@@ -210,39 +210,6 @@ static void write_node(const struct graph *graph, struct writer *writer, int ind
     writer->start[index] = writer->length;
 }
 
-void compress(const struct bpf_program *original, struct scope scope, struct bpf_program *shorter)
-{
-    static struct graph graph;
-    static struct writer writer;
-    static struct run runs[CALL_LIMIT + 3];
-
-    graph = (struct graph){original, scope, .count = 0};
-    writer = (struct writer){.length = 0};
-    int top = search(&graph, runs, find_runs(&graph, runs));
-    if (scope.is_first)
-        top = intern(&graph, (struct decision){BPF_JEQ,
-                                               {ARCH, WHOLE},
-                                               scope.architecture,
-                                               top,
-                                               verdict(&graph, SECCOMP_RET_KILL_PROCESS)});
-    if (top != graph.count - 1)
-        errx(1, "a part decides nothing");
-    for (int i = 0; i < graph.count; i++)
-        write_node(&graph, &writer, i);
-    for (shorter->length = 0; writer.length > 0;)
-        shorter->code[shorter->length++] = writer.reversed[--writer.length];
-}
-
-static struct bpf_program close_off(const struct bpf_program *part)
-{
-    struct bpf_program closed = *part;
-
-    if (closed.length == BPF_PROGRAM_MAX)
-        errx(1, "a filter is too long");
-    closed.code[closed.length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
-    return closed;
-}
-
 static int read_back(struct graph *graph, const struct bpf_program *program, uint32_t call)
 {
     graph->program = program;
@@ -293,14 +260,17 @@ static uint64_t pick(const struct bpf_program *program, uint64_t *seed)
     return choice % 8 == 1 ? value << 32 : choice % 8 == 2 ? 0 : value;
 }
 
-void compress_check(const struct bpf_program *original, struct scope scope,
-                    const struct bpf_program *shorter)
+static void check(const struct bpf_program *original, struct scope scope,
+                  const struct bpf_program *shorter)
 {
     static struct bpf_program closed;
     bool is_last = false;
     uint64_t seed = 1;
 
-    closed = close_off(shorter);
+    if (shorter->length == BPF_PROGRAM_MAX)
+        errx(1, "a filter is too long");
+    closed = *shorter;
+    closed.code[closed.length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
     prove((const struct bpf_program *[]){original, &closed}, scope);
     /* The proof reads both programs with follow(), as compress() does. This does not. */
     for (size_t i = 0; !is_last; i++) {
@@ -315,4 +285,28 @@ void compress_check(const struct bpf_program *original, struct scope scope,
                 errx(1, "the shortened filter differs from libseccomp's for call %d", data.nr);
         }
     }
+}
+
+void compress(const struct bpf_program *original, struct scope scope, struct bpf_program *shorter)
+{
+    static struct graph graph;
+    static struct writer writer;
+    static struct run runs[CALL_LIMIT + 3];
+
+    graph = (struct graph){original, scope, .count = 0};
+    writer = (struct writer){.length = 0};
+    int top = search(&graph, runs, find_runs(&graph, runs));
+    if (scope.is_first)
+        top = intern(&graph, (struct decision){BPF_JEQ,
+                                               {ARCH, WHOLE},
+                                               scope.architecture,
+                                               top,
+                                               verdict(&graph, SECCOMP_RET_KILL_PROCESS)});
+    if (top != graph.count - 1)
+        errx(1, "a part decides nothing");
+    for (int i = 0; i < graph.count; i++)
+        write_node(&graph, &writer, i);
+    for (shorter->length = 0; writer.length > 0;)
+        shorter->code[shorter->length++] = writer.reversed[--writer.length];
+    check(original, scope, shorter);
 }

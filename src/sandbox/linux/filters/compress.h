@@ -1,6 +1,6 @@
 /*
  * Rewrites libseccomp's output as a shorter program with the same verdicts. The kernel compiles a
- * filter at each spec, at a cost that grows with its length. Part of the build tool.
+ * filter at each launch, at a cost that grows with its length. Part of the build tool.
  */
 #pragma once
 
@@ -14,9 +14,8 @@ struct scope {
     int only;      /* the one call that it judges, or -1 */
 };
 
-/* Calls that `original` allows, or that lie outside the scope, run off the end of `shorter`. */
+/*
+ * Calls that `original` allows, or that lie outside the scope, run off the end of `shorter`. Exits
+ * unless the two agree on every call that can reach the part, with any arguments.
+ */
 void compress(const struct bpf_program *original, struct scope scope, struct bpf_program *shorter);
-
-/* Exits unless the two agree on every call that can reach the part, with any arguments. */
-void compress_check(const struct bpf_program *original, struct scope scope,
-                    const struct bpf_program *shorter);
