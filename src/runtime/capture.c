@@ -59,12 +59,11 @@ static void add_batch(struct capture *capture, const char *data, size_t size)
 
 void capture_add(struct capture *capture, const char *data, size_t size)
 {
-    if (!capture->waiting) {
+    if (!capture->waiting)
         keep(capture, data, size);
-        return;
-    }
-    for (size_t at = 0; at < size; at += BATCH)
-        add_batch(capture, data + at, MIN(size - at, BATCH));
+    else
+        for (size_t at = 0; at < size; at += BATCH)
+            add_batch(capture, data + at, MIN(size - at, BATCH));
 }
 
 static void reverse(char *data, size_t size)

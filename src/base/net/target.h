@@ -1,7 +1,6 @@
 /*
  * A host and port. Rules, proxy requests, DNS queries and TLS hellos all get theirs from
- * target_set_host, and the resolver gets what that made: no two of them can read a name
- * differently.
+ * target_set_host, and the resolver gets what that made: no two can read a name differently.
  */
 #pragma once
 
