@@ -1,4 +1,5 @@
-#include "base/account.h"
+/* Who the command will be. Reads the files itself: NSS would load libraries on every launch. */
+#include "base/host.h"
 
 #include "base/units.h"
 

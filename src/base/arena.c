@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define FIRST_CAPACITY 8
+
 /* One block for each allocation, so that the sanitizers see every overrun. */
 struct arena_block {
     struct arena_block *previous;
@@ -49,9 +51,6 @@ char *arena_format(struct arena *arena, const char *format, ...)
 
 void *arena_extend(struct arena *arena, void *items, size_t count, size_t size)
 {
-    enum {
-        FIRST_CAPACITY = 8
-    };
     bool full = count >= FIRST_CAPACITY && (count & (count - 1)) == 0;
 
     if (!items)
@@ -73,14 +72,7 @@ void arena_release(struct arena *arena)
 
 int strings_add(struct strings *list, struct arena *arena, const char *item)
 {
-    if (!item)
-        return -1;
-    const char **items = arena_extend(arena, list->items, list->count, sizeof(*items));
-    if (!items)
-        return -1;
-    items[list->count++] = item;
-    list->items = items;
-    return 0;
+    return item ? ARENA_APPEND(arena, list->items, list->count, item) : -1;
 }
 
 int strings_terminate(struct strings *list, struct arena *arena)

@@ -1,7 +1,6 @@
 #include "base/host.h"
 
-#include "base/account.h"
-#include "base/io.h"
+#include "base/path.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -67,19 +66,11 @@ static int read_file(const struct host *host, const char *path, size_t limit, st
     return 0;
 }
 
-static bool controls_kernel(const char *type)
-{
-    static const char *const TYPES[] = {
-        "proc",      "sysfs",    "cgroup", "cgroup2",  "debugfs",    "tracefs",     "securityfs",
-        "selinuxfs", "configfs", "bpf",    "efivarfs", "pstore",     "binfmt_misc", "fusectl",
-        "devtmpfs",  "devpts",   "mqueue", "nfsd",     "rpc_pipefs", "resctrl",
-    };
-
-    for (size_t i = 0; i < COUNT_OF(TYPES); i++)
-        if (strcmp(type, TYPES[i]) == 0)
-            return true;
-    return false;
-}
+static const char *const KERNEL_FILE_SYSTEMS[] = {
+    "proc",      "sysfs",    "cgroup", "cgroup2",  "debugfs",    "tracefs",     "securityfs",
+    "selinuxfs", "configfs", "bpf",    "efivarfs", "pstore",     "binfmt_misc", "fusectl",
+    "devtmpfs",  "devpts",   "mqueue", "nfsd",     "rpc_pipefs", "resctrl",     NULL,
+};
 
 static int kernel_mounts(const struct host *host, struct arena *arena, struct strings *paths)
 {
@@ -92,7 +83,7 @@ static int kernel_mounts(const struct host *host, struct arena *arena, struct st
     if (!table)
         return errno;
     while (!cause && getmntent_r(table, &mount, line, sizeof(line)))
-        if (controls_kernel(mount.mnt_type) &&
+        if (names_contain(KERNEL_FILE_SYSTEMS, mount.mnt_type) &&
             strings_add(paths, arena, arena_copy(arena, mount.mnt_dir)) < 0)
             cause = ENOMEM;
     if (ferror(table))

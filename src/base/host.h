@@ -55,3 +55,7 @@ const char *host_variable(const struct host *host, const char *name);
  */
 int host_describe(struct host *host, const char *user, struct arena *arena,
                   struct error *err) MUST_CHECK;
+
+/* account.c: sets the identity, user and account_home, for "USER[:GROUP]" or else the caller. */
+int account_find(struct host *host, const char *user, struct arena *arena,
+                 struct error *err) MUST_CHECK;

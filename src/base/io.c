@@ -152,18 +152,6 @@ int open_resolved(int dir, const char *path, int flags, unsigned resolve)
     return (int)syscall(SYS_openat2, dir, path, &how, sizeof(how));
 }
 
-/* Some file systems do not tell the type. A name that has gone meanwhile gets none. */
-static int find_type(int dir, const char *name, unsigned char told, mode_t *type)
-{
-    struct stat status = {.st_mode = DTTOIF((mode_t)told)};
-
-    if (told == DT_UNKNOWN && fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0 &&
-        errno != ENOENT)
-        return -1;
-    *type = status.st_mode & S_IFMT;
-    return 0;
-}
-
 int visit_directory(int dir, name_visitor *visit, void *context)
 {
     _Alignas(struct dirent64) char buffer[8192];
@@ -173,12 +161,15 @@ int visit_directory(int dir, name_visitor *visit, void *context)
         for (ssize_t at = 0; at < size;) {
             const struct dirent64 *entry = (const void *)(buffer + at);
             const char *name = buffer + at + offsetof(struct dirent64, d_name);
-            mode_t type;
+            struct stat status = {.st_mode = DTTOIF((mode_t)entry->d_type)};
             at += entry->d_reclen;
             if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
                 continue;
-            if (find_type(dir, name, entry->d_type, &type) < 0 ||
-                (errno = visit(context, name, type)))
+            /* Some file systems do not tell the type. A name that has gone meanwhile gets none. */
+            if (entry->d_type == DT_UNKNOWN &&
+                fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0 && errno != ENOENT)
+                return -1;
+            if ((errno = visit(context, name, status.st_mode & S_IFMT)))
                 return -1;
         }
     }

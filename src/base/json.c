@@ -37,15 +37,13 @@ json_t *json_lossy_string(const char *text)
 int json_set_bytes(json_t *object, const char *key, const char *data, size_t size)
 {
     json_t *exact = json_stringn(data, size);
-    char twin[64] = "";
 
     if (exact)
         return json_object_set_new(object, key, exact);
     if (json_object_set_new(object, key, replace_invalid(data, size)) < 0)
         return -1;
     OWNED_MEMORY char *encoded = base64_encode(data, size);
-    text_append(twin, sizeof(twin), "%s_base64", key);
-    return json_object_set_new(object, twin, json_string(encoded));
+    return json_object_set_new(object, FORMAT(64, "%s_base64", key), json_string(encoded));
 }
 
 int json_print_line(FILE *out, const json_t *value)

@@ -78,3 +78,17 @@ void path_clean(char *path)
     }
     path[end ? end : 1] = '\0';
 }
+
+bool names_contain(const char *const *names, const char *name)
+{
+    while (*names && strcmp(*names, name) != 0)
+        names++;
+    return *names != NULL;
+}
+
+bool names_cover(const char *const *trees, const char *path)
+{
+    while (*trees && !path_within(path, *trees))
+        trees++;
+    return *trees != NULL;
+}

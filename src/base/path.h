@@ -25,5 +25,9 @@ const char *path_below(const char *path, const char *tree);
 /* Returns the next component and its length, and moves *cursor past it; NULL at the end. */
 const char *path_next(const char **cursor, size_t *length);
 
-/* Makes an absolute path clean in place, taking ".." by its spelling. */
+/* Makes an absolute path clean in place, resolving ".." lexically. */
 void path_clean(char *path);
+
+/* For tables that end with NULL: whether one has `name`, and whether `path` is within an item. */
+bool names_contain(const char *const *names, const char *name);
+bool names_cover(const char *const *trees, const char *path);

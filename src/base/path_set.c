@@ -16,28 +16,26 @@ void path_set_sort(struct strings *trees)
         qsort(trees->items, trees->count, sizeof(*trees->items), compare_trees);
 }
 
-static const char *find_exact(const struct strings *trees, const char *path)
+static const char *search(const struct strings *sorted, const void *key, comparison_fn_t compare)
 {
-    if (trees->count == 0)
-        return NULL;
     const char **found =
-        bsearch(&path, trees->items, trees->count, sizeof(*trees->items), compare_trees);
+        sorted->count ? bsearch(key, sorted->items, sorted->count, sizeof(*found), compare) : NULL;
+
     return found ? *found : NULL;
 }
 
 bool path_set_has(const struct strings *trees, const char *path)
 {
-    return find_exact(trees, path) != NULL;
+    return search(trees, &path, compare_trees) != NULL;
 }
 
 const char *path_set_find_innermost(const struct strings *trees, const char *path)
 {
-    char ancestor[PATH_MAX] = "";
+    char *ancestor = FORMAT(PATH_MAX, "%s", path);
     const char *found = NULL;
 
-    text_append(ancestor, sizeof(ancestor), "%s", path);
     for (; !found && ancestor[1]; path_cut_name(ancestor))
-        found = find_exact(trees, ancestor);
+        found = search(trees, &ancestor, compare_trees);
     return found;
 }
 
@@ -61,11 +59,7 @@ static int compare_to_tree(const void *path, const void *item)
 
 const char *path_set_find(const struct strings *trees, const char *path)
 {
-    if (trees->count == 0)
-        return NULL;
-    const char **found =
-        bsearch(path, trees->items, trees->count, sizeof(*trees->items), compare_to_tree);
-    return found ? *found : NULL;
+    return search(trees, path, compare_to_tree);
 }
 
 static int compare_to_member(const void *tree, const void *item)
@@ -77,9 +71,5 @@ static int compare_to_member(const void *tree, const void *item)
 
 const char *path_set_find_within(const struct strings *paths, const char *tree)
 {
-    if (paths->count == 0)
-        return NULL;
-    const char **found =
-        bsearch(tree, paths->items, paths->count, sizeof(*paths->items), compare_to_member);
-    return found ? *found : NULL;
+    return search(paths, tree, compare_to_member);
 }

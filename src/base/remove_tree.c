@@ -68,13 +68,11 @@ static int open_for_removal(int dir, const char *name)
     OWNED_FD int fd =
         open_resolved(dir, name, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
     struct stat status;
-    char path[32] = "";
 
     if (fd < 0 || fstat(fd, &status) < 0)
         return -1;
     /* fchmod takes no O_PATH descriptor, and the name could be a link by now. */
-    text_append(path, sizeof(path), "/proc/self/fd/%d", fd);
-    if ((status.st_mode & S_IRWXU) != S_IRWXU && chmod(path, S_IRWXU) < 0)
+    if ((status.st_mode & S_IRWXU) != S_IRWXU && chmod(FD_PATH(fd), S_IRWXU) < 0)
         return -1;
     return openat(fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }

@@ -21,17 +21,12 @@ struct walk {
 
 static int record_hop(struct walk *walk, const char *target, const struct node *node)
 {
-    struct resolution *result = walk->result;
-    struct hop *hops = arena_extend(walk->arena, result->hops, result->hop_count, sizeof(*hops));
-
-    if (!hops)
-        return ENOMEM;
-    result->hops = hops;
     struct hop hop = {arena_copy(walk->arena, walk->here), NULL, *node};
+
     if (!hop.path || (target && !(hop.target = arena_copy(walk->arena, target))))
         return ENOMEM;
-    hops[result->hop_count++] = hop;
-    return 0;
+    return ARENA_APPEND(walk->arena, walk->result->hops, walk->result->hop_count, hop) < 0 ? ENOMEM
+                                                                                           : 0;
 }
 
 static int inspect_here(struct walk *walk)

@@ -1,4 +1,4 @@
-/* Follows a path through the host as the kernel would, and remembers the way. */
+/* Follows a path through the host as the kernel would, and records the links in it. */
 #pragma once
 
 #include "base/host.h"

@@ -75,65 +75,64 @@ static void print_field(FILE *out, const char *label, const char *value)
     fputc('\n', out);
 }
 
+static int append_text(json_t *list, const char *text)
+{
+    return json_array_append_new(list, json_lossy_string(text));
+}
+
 static void print_names(FILE *out, const char *label, const struct strings *variables)
 {
     if (variables->count == 0)
         return;
     fprintf(out, "%-12s", label);
     for (size_t i = 0; i < variables->count; i++) {
-        char name[512] = " ";
         const char *variable = variables->items[i];
-        text_append(name, sizeof(name), "%.*s", (int)strcspn(variable, "="), variable);
-        print_escaped(out, name);
+        print_escaped(out, FORMAT(512, " %.*s", (int)strcspn(variable, "="), variable));
     }
     fputc('\n', out);
 }
 
-/* The network's rules, as they would be written. */
-struct rule_lists {
-    struct arena arena;
-    struct strings allow;
-    struct strings deny;
-    struct strings addresses;
-    struct strings publish;
-};
-
-static void rule_lists_release(struct rule_lists *lists)
+/* The network's rules, as they would be written. NULL when memory runs out. */
+static json_t *rules_to_json(const struct network *network)
 {
-    arena_release(&lists->arena);
-}
+    json_t *allow = json_array();
+    json_t *deny = json_array();
+    json_t *addresses = json_array();
+    json_t *publish = json_array();
+    OWNED_JSON json_t *rules = json_pack("{so so so so}", "allow", allow, "deny", deny, "addresses",
+                                         addresses, "publish", publish);
+    int failed = !rules;
 
-static int format_hosts(struct strings *list, struct arena *arena, const struct host_rules *rules)
-{
-    for (size_t i = 0; i < rules->count; i++)
-        if (strings_add(list, arena, arena_copy(arena, host_rule_format(&rules->items[i]).text)) <
-            0)
-            return -1;
-    return 0;
-}
-
-static int format_rules(struct rule_lists *lists, const struct network *network)
-{
-    struct arena *arena = &lists->arena;
-
-    for (size_t i = 0; i < network->addresses.count; i++) {
+    for (size_t i = 0; !failed && i < network->allow.count; i++)
+        failed = append_text(allow, host_rule_format(&network->allow.items[i]).text);
+    for (size_t i = 0; !failed && i < network->deny.count; i++)
+        failed = append_text(deny, host_rule_format(&network->deny.items[i]).text);
+    for (size_t i = 0; !failed && i < network->addresses.count; i++) {
         const struct address_range *range = &network->addresses.items[i];
-        if (strings_add(&lists->addresses, arena,
-                        arena_format(
-                            arena, "%s/%u", address_format(&range->base).text,
-                            range->bits -
-                                (address_is_ipv4(&range->base) && range->bits >= 96 ? 96 : 0))) < 0)
-            return -1;
+        unsigned bits = range->bits - (address_is_ipv4(&range->base) && range->bits >= 96 ? 96 : 0);
+        failed =
+            append_text(addresses, FORMAT(80, "%s/%u", address_format(&range->base).text, bits));
     }
-    for (size_t i = 0; i < network->publish.count; i++) {
+    for (size_t i = 0; !failed && i < network->publish.count; i++) {
         const struct publication *port = &network->publish.items[i];
-        if (strings_add(&lists->publish, arena,
-                        arena_format(arena, "%u:%u", port->host_port, port->port)) < 0)
-            return -1;
+        failed = append_text(publish, FORMAT(16, "%u:%u", port->host_port, port->port));
     }
-    if (format_hosts(&lists->allow, arena, &network->allow) < 0)
-        return -1;
-    return format_hosts(&lists->deny, arena, &network->deny);
+    return failed ? NULL : json_incref(rules);
+}
+
+static void print_rules(FILE *out, json_t *rules)
+{
+    const char *label;
+    json_t *list;
+
+    json_object_foreach (rules, label, list) {
+        if (json_array_size(list) == 0)
+            continue;
+        fprintf(out, "  %-10s", label);
+        for (size_t i = 0; i < json_array_size(list); i++)
+            print_escaped(out, FORMAT(512, " %s", json_string_value(json_array_get(list, i))));
+        fputc('\n', out);
+    }
 }
 
 static void print_limits(const struct plan *plan, FILE *out)
@@ -161,9 +160,9 @@ static void print_limits(const struct plan *plan, FILE *out)
 
 int plan_print(const struct plan *plan, const struct policy *policy, const char *backend, FILE *out)
 {
-    SCOPED(rule_lists_release) struct rule_lists rules = {0};
+    OWNED_JSON json_t *rules = rules_to_json(&policy->network);
 
-    if (format_rules(&rules, &policy->network) < 0)
+    if (!rules)
         return -1;
     print_entries(plan, out);
     fputc('\n', out);
@@ -171,10 +170,7 @@ int plan_print(const struct plan *plan, const struct policy *policy, const char 
     print_field(out, "workspace", plan->workspace);
     print_field(out, "cwd", plan->cwd);
     print_field(out, "network", network_name(policy));
-    print_names(out, "  allow", &rules.allow);
-    print_names(out, "  deny", &rules.deny);
-    print_names(out, "  addresses", &rules.addresses);
-    print_names(out, "  publish", &rules.publish);
+    print_rules(out, rules);
     if (plan->upstream.is_set)
         print_field(out, "  through", target_format(&plan->upstream.target).text);
     print_field(out, "children", policy->children ? "allowed" : "forbidden");
@@ -226,7 +222,7 @@ static json_t *strings_to_json(const struct strings *strings, const char *end)
 
     for (size_t i = 0; i < strings->count; i++) {
         OWNED_MEMORY char *text = strndup(strings->items[i], strcspn(strings->items[i], end));
-        if (!text || json_array_append_new(list, json_lossy_string(text)) < 0)
+        if (!text || append_text(list, text) < 0)
             return NULL;
     }
     return json_incref(list);
@@ -252,18 +248,6 @@ static json_t *limits_to_json(const struct plan *plan)
         "cpus", limits->millicpus ? json_real((double)limits->millicpus / 1000) : json_null(),
         "file_size", limit_to_json(limits->file_size));
     /* clang-format on */
-}
-
-static json_t *rules_to_json(const struct network *network)
-{
-    SCOPED(rule_lists_release) struct rule_lists rules = {0};
-
-    if (format_rules(&rules, network) < 0)
-        return NULL;
-    return json_pack("{so so so so}", "allow", strings_to_json(&rules.allow, ""), "deny",
-                     strings_to_json(&rules.deny, ""), "addresses",
-                     strings_to_json(&rules.addresses, ""), "publish",
-                     strings_to_json(&rules.publish, ""));
 }
 
 json_t *plan_to_json(const struct plan *plan, const struct policy *policy, const char *backend)

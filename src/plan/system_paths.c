@@ -25,34 +25,20 @@ static const char *const PROJECTS_IN_SYSTEM_TREES[] = {
 static const char *const REPLACED[] = {"/dev", "/proc", "/run", "/tmp", NULL};
 /* clang-format on */
 
-static const char *find_tree(const char *const *trees, const char *path)
-{
-    while (*trees && !path_within(path, *trees))
-        trees++;
-    return *trees;
-}
-
-static bool is_listed(const char *const *paths, const char *path)
-{
-    while (*paths && strcmp(path, *paths) != 0)
-        paths++;
-    return *paths != NULL;
-}
-
 bool is_shared_directory(const char *path)
 {
-    return is_listed(SHARED_DIRECTORIES, path) || is_listed(SYSTEM_TREES, path);
+    return names_contain(SHARED_DIRECTORIES, path) || names_contain(SYSTEM_TREES, path);
 }
 
 bool is_system_directory(const char *path)
 {
     if (is_shared_directory(path))
         return true;
-    return find_tree(SYSTEM_TREES, path) && !find_tree(PROJECTS_IN_SYSTEM_TREES, path);
+    return names_cover(SYSTEM_TREES, path) && !names_cover(PROJECTS_IN_SYSTEM_TREES, path);
 }
 
 /* Whether the path lies in a tree of which every sandbox has its own. */
 bool is_replaced_inside(const char *path)
 {
-    return find_tree(REPLACED, path) != NULL;
+    return names_cover(REPLACED, path);
 }

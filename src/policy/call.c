@@ -1,5 +1,6 @@
 #include "policy/call.h"
 
+#include "base/path.h"
 #include "base/text.h"
 #include "policy/document.h"
 
@@ -14,28 +15,6 @@ static const struct option_spec STAGING_ROOT = {
     .key = "staging_root", OPTION_PATH, offsetof(struct policy, staging_root)};
 static const struct option_spec SOURCES = {
     .key = "sources", OPTION_PATHS, offsetof(struct policy, sources)};
-
-static int read_command(struct reader *reader, json_t *list)
-{
-    const struct call *call = reader->context;
-
-    return reader_words(reader, list, call->command);
-}
-
-static int read_staging_root(struct reader *reader, json_t *value)
-{
-    return reader_option(reader, &STAGING_ROOT, value);
-}
-
-static int read_sources(struct reader *reader, json_t *value)
-{
-    return reader_option(reader, &SOURCES, value);
-}
-
-static int read_timeout(struct reader *reader, json_t *value)
-{
-    return reader_option(reader, option_by_key("limits.timeout"), value);
-}
 
 /* The definition is a source too, so the tool can read the very bytes that were hashed. */
 static int read_definition(struct reader *reader, json_t *object)
@@ -58,48 +37,49 @@ static int read_definition(struct reader *reader, json_t *object)
 static int read_profile_member(struct reader *reader, const char *name, json_t *value)
 {
     /* Each would show the tool more than its sources, or give it another workspace. */
-    static const char *const UNFIT[] = {"workspace", "scratch", "read_host", "stage", "dry_run"};
+    static const char *const REFUSED[] = {"workspace", "scratch", "read_host",
+                                          "stage",     "dry_run", NULL};
 
-    for (size_t i = 0; i < COUNT_OF(UNFIT); i++)
-        if (strcmp(name, UNFIT[i]) == 0)
-            return fail(reader->err, E_POLICY_INVALID, "\"%s\" has no place in a tool call", name);
+    if (names_contain(REFUSED, name))
+        return fail(reader->err, E_POLICY_INVALID, "\"%s\" has no place in a tool call", name);
     return reader_policy_member(reader, name, value);
 }
 
-static int read_profile(struct reader *reader, json_t *object)
-{
-    if (json_object_get(json_object_get(object, "limits"), "timeout"))
-        return fail(reader->err, E_POLICY_INVALID, "the timeout is the call's own \"timeout\"");
-    return reader_each(reader, object, read_profile_member);
-}
-
-static int read_side_effects(struct reader *reader, json_t *value)
+static int read_known_member(struct reader *reader, const char *name, json_t *value)
 {
     struct call *call = reader->context;
 
-    call->has_side_effects = json_is_true(value);
-    return json_is_boolean(value) ? 0 : reader_wrong_type(reader, "true or false", value);
+    if (strcmp(name, "command") == 0)
+        return reader_words(reader, value, call->command);
+    if (strcmp(name, "staging_root") == 0)
+        return reader_option(reader, &STAGING_ROOT, value);
+    if (strcmp(name, "sources") == 0)
+        return reader_option(reader, &SOURCES, value);
+    if (strcmp(name, "timeout") == 0)
+        return reader_option(reader, option_by_key("limits.timeout"), value);
+    if (strcmp(name, "definition") == 0)
+        return read_definition(reader, value);
+    if (strcmp(name, "side_effects") == 0) {
+        call->has_side_effects = json_is_true(value);
+        return json_is_boolean(value) ? 0 : reader_wrong_type(reader, "true or false", value);
+    }
+    if (json_object_get(json_object_get(value, "limits"), "timeout"))
+        return fail(reader->err, E_POLICY_INVALID, "the timeout is the call's own \"timeout\"");
+    return reader_each(reader, value, read_profile_member);
 }
 
 static int read_member(struct reader *reader, const char *name, json_t *value)
 {
-    static const struct {
-        const char *name;
-        int (*read)(struct reader *reader, json_t *value);
-    } MEMBERS[] = {
-        {"command", read_command},           {"staging_root", read_staging_root},
-        {"sources", read_sources},           {"timeout", read_timeout},
-        {"definition", read_definition},     {"profile", read_profile},
-        {"side_effects", read_side_effects},
-    };
+    static const char *const KEYS[] = {"command",    "staging_root", "sources",      "timeout",
+                                       "definition", "profile",      "side_effects", NULL};
     struct suggestion nearest = {.word = name};
 
-    for (size_t i = 0; i < COUNT_OF(MEMBERS); i++) {
-        if (strcmp(name, MEMBERS[i].name) == 0)
-            return MEMBERS[i].read(reader, value) < 0 ? fail_context(reader->err, "\"%s\"", name)
-                                                      : 0;
-        suggestion_offer(&nearest, MEMBERS[i].name);
-    }
+    if (names_contain(KEYS, name))
+        return read_known_member(reader, name, value) < 0
+                   ? fail_context(reader->err, "\"%s\"", name)
+                   : 0;
+    for (const char *const *key = KEYS; *key; key++)
+        suggestion_offer(&nearest, *key);
     return fail(reader->err, E_POLICY_INVALID,
                 "unknown key \"%.200s\"; the nearest known key is \"%s\"", name, nearest.best);
 }
@@ -124,7 +104,7 @@ static int complete(struct policy *policy, const struct call *call, struct error
         return fail(err, E_POLICY_INVALID, "the call has sources, but no \"staging_root\"");
     if (!call->has_side_effects && side_effect_of(policy))
         return fail(err, E_SIDE_EFFECTS_REFUSED,
-                    "the profile asks for %s, but the call has no leave for side effects",
+                    "the profile asks for %s, but the call has no permission for side effects",
                     side_effect_of(policy));
     policy->scratch = true;
     if (!policy->limits.timeout_ms)

@@ -11,21 +11,6 @@
 /* More than any policy within the other limits has; bounds the memory that parsing takes. */
 #define MAX_VALUES (4 * (size_t)POLICY_MAX_PATHS)
 
-void reader_enter(struct reader *reader)
-{
-    reader->place.steps[reader->place.depth++] = 0;
-}
-
-void reader_advance(struct reader *reader)
-{
-    reader->place.steps[reader->place.depth - 1]++;
-}
-
-void reader_leave(struct reader *reader)
-{
-    reader->place.depth--;
-}
-
 int reader_wrong_type(struct reader *reader, const char *wanted, const json_t *value)
 {
     static const char *const NAMES[] = {
@@ -79,44 +64,30 @@ int reader_words(struct reader *reader, const json_t *list, struct strings *word
 }
 
 int reader_each(struct reader *reader, json_t *object,
-                int (*read_member)(struct reader *, const char *, json_t *))
+                int (*read)(struct reader *, const char *, json_t *))
 {
     const char *name;
     json_t *value;
 
     if (!json_is_object(object))
         return reader_wrong_type(reader, "an object", object);
-    reader_enter(reader);
+    size_t *position = &reader->place.steps[reader->place.depth++];
+    *position = 0;
     json_object_foreach (object, name, value) {
-        if (read_member(reader, name, value) < 0)
+        if (read(reader, name, value) < 0)
             return -1;
-        reader_advance(reader);
+        ++*position;
     }
-    reader_leave(reader);
+    reader->place.depth--;
     return 0;
 }
 
-/* Before all else, since another version's keys would only mislead. */
-static int check_version(struct reader *reader, json_t *document)
+static int check_version(struct reader *reader, const char *name, json_t *value)
 {
-    const char *name;
-    json_t *value;
-
-    reader_enter(reader);
-    json_object_foreach (document, name, value) {
-        if (strcmp(name, "version") != 0) {
-            reader_advance(reader);
-            continue;
-        }
-        if (json_number_value(value) != 1)
-            return fail(reader->err, E_POLICY_INVALID,
-                        "\"version\" must be the number 1, the only one that this pinfold reads");
-        reader_leave(reader);
+    if (strcmp(name, "version") != 0 || json_number_value(value) == 1)
         return 0;
-    }
-    reader_leave(reader);
-    error_set(reader->err, E_POLICY_INVALID, "\"version\" is missing");
-    return fail_hint(reader->err, "add \"version\": 1");
+    return fail(reader->err, E_POLICY_INVALID,
+                "\"version\" must be the number 1, the only one that this pinfold reads");
 }
 
 static int read_top_member(struct reader *reader, const char *name, json_t *value)
@@ -129,9 +100,13 @@ static int read_top_member(struct reader *reader, const char *name, json_t *valu
 
 static int read_document(struct reader *reader, json_t *document)
 {
-    if (json_is_object(document) && check_version(reader, document) < 0)
+    /* Before all else, since another version's keys would only mislead. */
+    if (reader_each(reader, document, check_version) < 0)
         return -1;
-    return reader_each(reader, document, read_top_member);
+    if (json_object_get(document, "version"))
+        return reader_each(reader, document, read_top_member);
+    error_set(reader->err, E_POLICY_INVALID, "\"version\" is missing");
+    return fail_hint(reader->err, "add \"version\": 1");
 }
 
 static int syntax_error(const char *name, const struct source *source, const json_error_t *cause,

@@ -11,19 +11,16 @@ struct reader {
     int (*read_member)(struct reader *reader, const char *name, json_t *value);
     void *context;
     struct error *err;
-    struct source_place place; /* left where an error was found */
-    bool is_from_file;         /* rather than from a stream */
+    struct source_place place;        /* left where an error was found */
+    bool is_from_file;                /* rather than from a stream */
+    const char *section;              /* that is being read, or NULL */
+    const struct option_spec *option; /* whose names and values are being read */
 };
 
 /* Errors name the document, the line and the cause. */
 int document_load(struct reader *reader, const char *path) MUST_CHECK;
 int document_parse(struct reader *reader, const char *name, const char *data,
                    size_t size) MUST_CHECK;
-
-/* These keep `place` up to date: into a list or object, to its next item, and out of it. */
-void reader_enter(struct reader *reader);
-void reader_advance(struct reader *reader);
-void reader_leave(struct reader *reader);
 
 /* Sets the error, and returns -1. */
 int reader_wrong_type(struct reader *reader, const char *wanted, const json_t *value);
@@ -34,9 +31,9 @@ int reader_bytes(struct reader *reader, const json_t *value, const char **text) 
 /* Appends copies of a list of such strings. */
 int reader_words(struct reader *reader, const json_t *list, struct strings *words) MUST_CHECK;
 
-/* Calls `read_member` for each member of what must be an object. */
+/* Calls `read` for each member of what must be an object, and keeps `place` up to date. */
 int reader_each(struct reader *reader, json_t *object,
-                int (*read_member)(struct reader *, const char *, json_t *)) MUST_CHECK;
+                int (*read)(struct reader *, const char *, json_t *)) MUST_CHECK;
 
 /* file.c: a value for one option, and a member of a policy's top object. */
 int reader_option(struct reader *reader, const struct option_spec *option,

@@ -23,14 +23,12 @@ static int read_string(struct reader *reader, const struct option_spec *option, 
 
 static int read_amount(struct reader *reader, const struct option_spec *option, json_t *value)
 {
-    char text[64] = "";
-
     if (json_is_string(value))
         return read_string(reader, option, value);
     if (!json_is_number(value))
         return reader_wrong_type(reader, "a number or a string", value);
     double number = json_number_value(value);
-    text_append(text, sizeof(text), number > 0 && number < 1e-3 ? "%.20f" : "%.15g", number);
+    const char *text = FORMAT(64, number > 0 && number < 1e-3 ? "%.20f" : "%.15g", number);
     return option_set(reader->policy, option, text, BASE_WORKSPACE, reader->err);
 }
 
@@ -41,37 +39,26 @@ static int read_list(struct reader *reader, const struct option_spec *option, js
 
     if (!json_is_array(list))
         return reader_wrong_type(reader, "a list", list);
-    reader_enter(reader);
-    for (size_t i = 0; i < json_array_size(list); i++, reader_advance(reader))
-        if (read_one(reader, option, json_array_get(list, i)) < 0)
+    size_t *position = &reader->place.steps[reader->place.depth++];
+    for (*position = 0; *position < json_array_size(list); ++*position)
+        if (read_one(reader, option, json_array_get(list, *position)) < 0)
             return -1;
-    reader_leave(reader);
+    reader->place.depth--;
     return 0;
 }
 
-static int read_settings(struct reader *reader, const struct option_spec *option, json_t *object)
+static int read_setting(struct reader *reader, const char *name, json_t *value)
 {
-    const char *name;
-    json_t *value;
+    const struct option_spec *option = reader->option;
+    const char *text;
 
-    if (!json_is_object(object))
-        return reader_wrong_type(reader, "an object of names and values", object);
-    reader_enter(reader);
-    json_object_foreach (object, name, value) {
-        const char *text;
-        if (option->type == OPTION_SETTINGS && strchr(name, '='))
-            return fail(reader->err, E_POLICY_INVALID, "a variable's name cannot contain \"=\"");
-        if (reader_bytes(reader, value, &text) < 0)
-            return fail_context(reader->err, "%s", name);
-        const char *setting = arena_format(&reader->policy->arena, "%s=%s", name, text);
-        if (!setting)
-            return fail_memory(reader->err);
-        if (option_set(reader->policy, option, setting, BASE_WORKSPACE, reader->err) < 0)
-            return -1;
-        reader_advance(reader);
-    }
-    reader_leave(reader);
-    return 0;
+    if (option->type == OPTION_SETTINGS && strchr(name, '='))
+        return fail(reader->err, E_POLICY_INVALID, "a variable's name cannot contain \"=\"");
+    if (reader_bytes(reader, value, &text) < 0)
+        return fail_context(reader->err, "%s", name);
+    const char *setting = arena_format(&reader->policy->arena, "%s=%s", name, text);
+    return setting ? option_set(reader->policy, option, setting, BASE_WORKSPACE, reader->err)
+                   : fail_memory(reader->err);
 }
 
 int reader_option(struct reader *reader, const struct option_spec *option, json_t *value)
@@ -87,9 +74,13 @@ int reader_option(struct reader *reader, const struct option_spec *option, json_
     case OPTION_BACKEND:
         return read_string(reader, option, value);
     case OPTION_HASHES:
-        return (json_is_array(value) ? read_list : read_settings)(reader, option, value);
     case OPTION_SETTINGS:
-        return read_settings(reader, option, value);
+        if (option->type == OPTION_HASHES && json_is_array(value))
+            break;
+        if (!json_is_object(value))
+            return reader_wrong_type(reader, "an object of names and values", value);
+        reader->option = option;
+        return reader_each(reader, value, read_setting);
     case OPTION_TIME:
     case OPTION_TIME_LIMIT:
     case OPTION_SIZE_LIMIT:
@@ -112,12 +103,11 @@ int reader_option(struct reader *reader, const struct option_spec *option, json_
 static int unknown_key(struct reader *reader, const char *key, const char *name)
 {
     struct suggestion nearest = {.word = name};
-    const char *best = NULL;
 
     suggestion_offer(&nearest, "version");
     suggestion_offer(&nearest, "limits");
     suggestion_offer(&nearest, "network");
-    best = nearest.best;
+    const char *best = nearest.best;
     for (size_t i = 0; i < OPTION_COUNT; i++) {
         const char *before = nearest.best;
         if (!OPTIONS[i].key)
@@ -137,12 +127,12 @@ static int unknown_key(struct reader *reader, const char *key, const char *name)
     return -1;
 }
 
-static int read_member(struct reader *reader, const char *section, const char *name, json_t *value)
+static int read_member(struct reader *reader, const char *name, json_t *value)
 {
-    char key[256] = "";
-
-    text_append(key, sizeof(key), "%s%s%s", section, *section ? "." : "", name);
+    const char *section = reader->section;
+    const char *key = FORMAT(256, "%s%s%s", section ? section : "", section ? "." : "", name);
     const struct option_spec *option = strchr(name, '.') ? NULL : option_by_key(key);
+
     if (!option)
         return unknown_key(reader, key, name);
     return reader_option(reader, option, value) < 0 ? fail_context(reader->err, "\"%s\"", key) : 0;
@@ -150,9 +140,6 @@ static int read_member(struct reader *reader, const char *section, const char *n
 
 static int read_section(struct reader *reader, const char *section, json_t *object)
 {
-    const char *name;
-    json_t *value;
-
     if (strcmp(section, "network") == 0 && json_is_true(object)) {
         error_set(reader->err, E_NETWORK_EGRESS_UNBOUNDED,
                   "\"network\": true does not say which hosts may be reached");
@@ -166,21 +153,15 @@ static int read_section(struct reader *reader, const char *section, json_t *obje
         (void)reader_wrong_type(reader, "an object", object);
         return fail_context(reader->err, "\"%s\"", section);
     }
-    reader_enter(reader);
-    json_object_foreach (object, name, value) {
-        if (read_member(reader, section, name, value) < 0)
-            return -1;
-        reader_advance(reader);
-    }
-    reader_leave(reader);
-    return 0;
+    return reader_each(reader, object, read_member);
 }
 
 int reader_policy_member(struct reader *reader, const char *name, json_t *value)
 {
-    if (strcmp(name, "limits") == 0 || strcmp(name, "network") == 0)
+    reader->section = strcmp(name, "limits") == 0 || strcmp(name, "network") == 0 ? name : NULL;
+    if (reader->section)
         return read_section(reader, name, value);
-    if (read_member(reader, "", name, value) < 0)
+    if (read_member(reader, name, value) < 0)
         return -1;
     if (reader->policy->scratch && reader->policy->workspace.text)
         return fail(reader->err, E_POLICY_INVALID, "\"workspace\" and \"scratch\" are both set");

@@ -31,13 +31,13 @@ const struct option_spec OPTIONS[] = {
     {"verify", "verify", OPTION_HASHES, AT(verify), "PATH=SHA256",
      "refuse unless the file has this content; keep it so"},
     {"stage", "stage", OPTION_PATH, AT(stage), "DIR",
-     "keep all writes aside in DIR, to diff and apply"},
+     "send all writes to DIR, to diff and apply later"},
     {"dry-run", "dry_run", OPTION_SWITCH, AT(dry_run), NULL,
      "list the writes in the result, and drop them"},
     {"toolchains", "toolchains", OPTION_SWITCH, AT(toolchains), NULL,
      "also grant what PATH finds outside the baseline"},
     {"read-host", "read_host", OPTION_SWITCH, AT(read_host), NULL,
-     "make the host readable, less well-known secrets"},
+     "make the host readable, except well-known secrets"},
     {"no-baseline", "baseline", OPTION_SWITCH_OFF, AT(baseline), NULL,
      "leave out the system's programs and libraries"},
     {"env", "env", OPTION_SETTINGS, AT(env), "NAME[=VALUE]",
@@ -151,23 +151,18 @@ static int check_room_for_path(struct policy *policy, struct error *err)
 static int add_path(struct policy *policy, struct policy_paths *list, const char *text,
                     enum path_base base, struct error *err)
 {
-    if (check_room_for_path(policy, err) < 0)
+    struct policy_path path;
+
+    if (check_room_for_path(policy, err) < 0 || set_path(policy, &path, text, base, err) < 0)
         return -1;
-    struct policy_path *items =
-        arena_extend(&policy->arena, list->items, list->count, sizeof(*items));
-    if (!items)
-        return fail_memory(err);
-    list->items = items;
-    if (set_path(policy, &items[list->count], text, base, err) < 0)
-        return -1;
-    list->count++;
-    return 0;
+    return ARENA_APPEND(&policy->arena, list->items, list->count, path) < 0 ? fail_memory(err) : 0;
 }
 
 static int add_hash(struct policy *policy, struct verifications *list, const char *text,
                     enum path_base base, struct error *err)
 {
     const char *mark = strrchr(text, '=');
+    struct verification pin;
 
     if (!mark || strlen(mark + 1) != SHA256_DIGITS ||
         !span_has_only(span_of(mark + 1), "0123456789abcdefABCDEF")) {
@@ -177,17 +172,13 @@ static int add_hash(struct policy *policy, struct verifications *list, const cha
     if (check_room_for_path(policy, err) < 0)
         return -1;
     const char *path = arena_format(&policy->arena, "%.*s", (int)(mark - text), text);
-    struct verification *items =
-        arena_extend(&policy->arena, list->items, list->count, sizeof(*items));
-    if (!path || !items)
+    if (!path)
         return fail_memory(err);
-    list->items = items;
-    if (set_path(policy, &items[list->count].path, path, base, err) < 0)
+    if (set_path(policy, &pin.path, path, base, err) < 0)
         return -1;
     for (size_t i = 0; i <= SHA256_DIGITS; i++)
-        items[list->count].sha256[i] = (char)tolower((unsigned char)mark[1 + i]);
-    list->count++;
-    return 0;
+        pin.sha256[i] = (char)tolower((unsigned char)mark[1 + i]);
+    return ARENA_APPEND(&policy->arena, list->items, list->count, pin) < 0 ? fail_memory(err) : 0;
 }
 
 static int add_variable(struct policy *policy, struct strings *list, const char *text,
@@ -217,13 +208,8 @@ static int add_fd(struct policy *policy, struct descriptors *list, const char *t
 
     if (parse_whole(text, INT_MAX, &fd) < 0)
         return fail(err, E_POLICY_INVALID, "\"%s\" is not a descriptor number", text);
-    if (fd <= 2)
-        return 0;
-    int *items = arena_extend(&policy->arena, list->items, list->count, sizeof(*items));
-    if (!items)
+    if (fd > 2 && ARENA_APPEND(&policy->arena, list->items, list->count, (int)fd) < 0)
         return fail_memory(err);
-    items[list->count++] = (int)fd;
-    list->items = items;
     return 0;
 }
 

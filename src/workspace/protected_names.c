@@ -1,6 +1,5 @@
 #include "workspace/protected_names.h"
 
-#include "base/path.h"
 #include "base/text.h"
 
 #include <string.h>
@@ -27,20 +26,6 @@ const char *const GENERATED_DIRECTORIES[] = {
 };
 /* clang-format on */
 
-bool names_contain(const char *const *names, const char *name)
-{
-    while (*names && strcmp(*names, name) != 0)
-        names++;
-    return *names != NULL;
-}
-
-bool names_cover(const char *const *trees, const char *path)
-{
-    while (*trees && !path_within(path, *trees))
-        trees++;
-    return *trees != NULL;
-}
-
 bool path_has_protected_name(const char *path, const char *tree, bool is_directory)
 {
     const char *rest = path + strlen(tree);
@@ -49,8 +34,7 @@ bool path_has_protected_name(const char *path, const char *tree, bool is_directo
     size_t length;
 
     for (const char *start; (start = path_next(&rest, &length));) {
-        char name[NAME_MAX + 1] = "";
-        text_append(name, sizeof(name), "%.*s", (int)length, start);
+        const char *name = FORMAT(NAME_MAX + 1, "%.*s", (int)length, start);
         /* A file or link of these names says where the real one is. */
         bool redirects = !*rest && !is_directory;
         if (strcmp(name, ".git") == 0 &&

@@ -1,7 +1,7 @@
 /* The names of files that the host's programs run or obey. Each table ends with NULL. */
 #pragma once
 
-#include <stdbool.h>
+#include "base/path.h"
 
 extern const char *const PROTECTED_ANYWHERE[];
 extern const char *const PROTECTED_IN_CONFIG[]; /* in a .config, instead of those */
@@ -9,11 +9,6 @@ extern const char *const PROTECTED_IN_GIT[];    /* relative to a git directory *
 
 /* Not searched: tools remove these whole, which a protected file in them would prevent. */
 extern const char *const GENERATED_DIRECTORIES[];
-
-bool names_contain(const char *const *names, const char *name);
-
-/* Whether `path` is one of `trees`, or lies below one. */
-bool names_cover(const char *const *trees, const char *path);
 
 /* Whether the clean `path`, below the writable `tree`, is or lies in such a file. At any depth. */
 bool path_has_protected_name(const char *path, const char *tree, bool is_directory);

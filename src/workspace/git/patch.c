@@ -54,10 +54,9 @@ static bool is_text(struct span bytes)
 static void print_blob_name(struct git_blob blob, FILE *out)
 {
     char name[SHA1_DIGEST_STRING_LENGTH];
-    char header[32] = "";
+    const char *header = FORMAT(32, "blob %zu", blob.bytes.size);
     SHA1_CTX hash;
 
-    text_append(header, sizeof(header), "blob %zu", blob.bytes.size);
     SHA1Init(&hash);
     SHA1Update(&hash, (const uint8_t *)header, strlen(header) + 1);
     SHA1Update(&hash, (const uint8_t *)blob.bytes.data, blob.bytes.size);

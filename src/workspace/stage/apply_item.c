@@ -103,7 +103,6 @@ static int fill(const struct copy *copy, int to)
 static int make_file(struct copy *copy)
 {
     OWNED_FD int fd = openat(copy->host, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    char path[32] = "";
 
     if (fd < 0 && errno == EOPNOTSUPP) {
         fd = openat(copy->host, copy->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
@@ -112,10 +111,9 @@ static int make_file(struct copy *copy)
     }
     if (fd < 0 || fill(copy, fd) < 0)
         return -1;
-    text_append(path, sizeof(path), "/proc/self/fd/%d", fd);
     copy->is_placed = !copy->item->host.mode;
-    return linkat(AT_FDCWD, path, copy->host, copy->is_placed ? copy->item->name : copy->temporary,
-                  AT_SYMLINK_FOLLOW);
+    return linkat(AT_FDCWD, FD_PATH(fd), copy->host,
+                  copy->is_placed ? copy->item->name : copy->temporary, AT_SYMLINK_FOLLOW);
 }
 
 static int set_mode(int dir, const char *name, const struct item *item)
@@ -143,7 +141,7 @@ static int make_temporary(struct copy *copy)
     if (S_ISREG(mode))
         return make_file(copy);
     if (S_ISLNK(mode)) {
-        if (file_read_link(copy->stage, copy->item->name, target) < 0 ||
+        if (read_link(copy->stage, copy->item->name, target) < 0 ||
             symlinkat(target, copy->host, copy->temporary) < 0)
             return -1;
     } else if ((S_ISDIR(mode) ? mkdirat : mkfifoat)(copy->host, copy->temporary, S_IRWXU) < 0 ||

@@ -79,16 +79,6 @@ const char *file_type_name(mode_t mode)
     }
 }
 
-int file_read_link(int dir, const char *name, char target[PATH_MAX])
-{
-    ssize_t length = readlinkat(dir, name, target, PATH_MAX - 1);
-
-    if (length < 0)
-        return -1;
-    target[length] = '\0';
-    return 0;
-}
-
 /* Where either file next has data; the rest is holes, of which a command can make terabytes. */
 static off_t next_data(const int files[2], off_t at)
 {
@@ -127,8 +117,7 @@ int file_contents_equal(int left, int right, const char *name, bool is_link)
     char targets[2][PATH_MAX];
 
     if (is_link)
-        return file_read_link(left, name, targets[0]) < 0 ||
-                       file_read_link(right, name, targets[1]) < 0
+        return read_link(left, name, targets[0]) < 0 || read_link(right, name, targets[1]) < 0
                    ? -1
                    : strcmp(targets[0], targets[1]) == 0;
     OWNED_FD int first = file_open(left, name, O_RDONLY);
@@ -147,14 +136,6 @@ static bool overrides_modes(void)
            (sets[0].effective & CAP_TO_MASK(CAP_DAC_OVERRIDE));
 }
 
-static int map_to_itself(const char *file, unsigned id)
-{
-    char line[32] = "";
-
-    text_append(line, sizeof(line), "%u %u 1", id, id);
-    return write_text(AT_FDCWD, file, line);
-}
-
 int file_override_modes(struct error *err)
 {
     uid_t uid = geteuid();
@@ -163,8 +144,8 @@ int file_override_modes(struct error *err)
     if (overrides_modes())
         return 0;
     if (unshare(CLONE_NEWUSER) < 0 || write_text(AT_FDCWD, "/proc/self/setgroups", "deny") < 0 ||
-        map_to_itself("/proc/self/uid_map", uid) < 0 ||
-        map_to_itself("/proc/self/gid_map", gid) < 0)
+        write_text(AT_FDCWD, "/proc/self/uid_map", FORMAT(32, "%u %u 1", uid, uid)) < 0 ||
+        write_text(AT_FDCWD, "/proc/self/gid_map", FORMAT(32, "%u %u 1", gid, gid)) < 0)
         return fail_errno(err, E_BACKEND_UNAVAILABLE,
                           "cannot make a user namespace in which to read the stage");
     return 0;

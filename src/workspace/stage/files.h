@@ -20,9 +20,6 @@ mode_t file_safe_mode(const struct file_state *staged);
 /* "file", "directory", "symlink", "fifo", "socket" or "device". */
 const char *file_type_name(mode_t mode);
 
-/* Reads a link's target as a string. */
-int file_read_link(int dir, const char *name, char target[PATH_MAX]) MUST_CHECK;
-
 /* 1 if the two directories' regular files, or links, of this name have the same content; else 0. */
 int file_contents_equal(int left, int right, const char *name, bool is_link) MUST_CHECK;
 

@@ -19,12 +19,11 @@ static bool take_number(struct span *line, const char *stop, uint64_t *number)
     return digits.size > 0 && span_take_prefix_nocase(line, stop);
 }
 
-static bool take_numbers(struct span *line, uint64_t *const *numbers)
-{
-    while (*numbers && take_number(line, " ", *numbers))
-        numbers++;
-    return !*numbers;
-}
+/* Where the numbers of a record are, in the order of the format. */
+#define AT(member) offsetof(struct record, member)
+static const size_t RECORD_NUMBERS[] = {AT(host.mode),       AT(host.inode),    AT(host.links),
+                                        AT(host.size),       AT(host.modified), AT(host.changed),
+                                        AT(raced_with_host), AT(agreed_inode),  AT(agreed_changed)};
 
 /* `rest` is the end of an entry, so a NUL follows it. */
 static bool is_path(struct span rest)
@@ -57,35 +56,25 @@ int manifest_add_tree(struct manifest *manifest, struct staged_tree tree, struct
     if (manifest->tree_count == MANIFEST_MAX_TREES)
         return fail(err, E_STAGE_UNSUPPORTED, "a stage holds at most %d writable trees",
                     MANIFEST_MAX_TREES);
-    struct staged_tree *trees =
-        arena_extend(arena, manifest->trees, manifest->tree_count, sizeof(tree));
-    if (!trees)
-        return fail_memory(err);
-    trees[manifest->tree_count++] = tree;
-    manifest->trees = trees;
-    return 0;
+    return ARENA_APPEND(arena, manifest->trees, manifest->tree_count, tree) < 0 ? fail_memory(err)
+                                                                                : 0;
 }
 
 static int parse_record(struct manifest *manifest, struct span line, struct arena *arena,
                         struct error *err)
 {
     size_t count = manifest->record_count;
-    struct record record;
-    struct file_state *host = &record.host;
+    struct record record = {0};
 
-    if (!take_numbers(&line,
-                      (uint64_t *[]){&host->mode, &host->inode, &host->links, &host->size,
-                                     &host->modified, &host->changed, &record.raced_with_host,
-                                     &record.agreed_inode, &record.agreed_changed, NULL}) ||
-        !is_path(line) ||
+    for (size_t i = 0; i < COUNT_OF(RECORD_NUMBERS); i++)
+        if (!take_number(&line, " ", (void *)((char *)&record + RECORD_NUMBERS[i])))
+            return damaged(err);
+    if (!is_path(line) ||
         (count > 0 && path_compare(manifest->records[count - 1].path, line.data) >= 0))
         return damaged(err);
     record.path = line.data;
-    struct record *records = arena_extend(arena, manifest->records, count, sizeof(record));
-    if (!records)
+    if (ARENA_APPEND(arena, manifest->records, manifest->record_count, record) < 0)
         return fail_memory(err);
-    records[manifest->record_count++] = record;
-    manifest->records = records;
     return 0;
 }
 
@@ -128,7 +117,7 @@ int manifest_parse(struct manifest *manifest, struct span bytes, struct arena *a
                   MANIFEST_VERSION);
         return fail_hint(err, "use the pinfold that made it");
     }
-    if (!take_numbers(&bytes, (uint64_t *[]){&manifest->id, &manifest->since, NULL}) ||
+    if (!take_number(&bytes, " ", &manifest->id) || !take_number(&bytes, " ", &manifest->since) ||
         !take_number(&bytes, "\n", &manifest->is_applying))
         return damaged(err);
     for (const char *end; (end = memchr(bytes.data, '\0', bytes.size)); span_take(&bytes, 1))
@@ -139,20 +128,9 @@ int manifest_parse(struct manifest *manifest, struct span bytes, struct arena *a
 
 static void print_record(const struct record *record, FILE *out)
 {
-    const struct file_state *host = &record->host;
-    const uint64_t numbers[] = {host->mode,
-                                host->inode,
-                                host->links,
-                                host->size,
-                                host->modified,
-                                host->changed,
-                                record->raced_with_host,
-                                record->agreed_inode,
-                                record->agreed_changed};
-
     fputs("base ", out);
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        fprintf(out, "%" PRIu64 " ", numbers[i]);
+    for (size_t i = 0; i < COUNT_OF(RECORD_NUMBERS); i++)
+        fprintf(out, "%" PRIu64 " ", *(const uint64_t *)((const char *)record + RECORD_NUMBERS[i]));
     fprintf(out, "%s%c", record->path, '\0');
 }
 

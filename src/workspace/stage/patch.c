@@ -66,7 +66,7 @@ static int read_blob(const struct scan *scan, const struct item *item, enum side
     if (dir < 0)
         return -1;
     if (S_ISLNK(state->mode)) {
-        if (file_read_link(dir, item->name, bytes) < 0)
+        if (read_link(dir, item->name, bytes) < 0)
             return -1;
         blob->bytes = span_of(bytes);
         return 0;

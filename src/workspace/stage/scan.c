@@ -30,9 +30,8 @@ static int open_directory(const struct store *store, size_t tree, const char *pa
 
 int item_open_parent(const struct scan *scan, const struct item *item, enum side side)
 {
-    char path[PATH_MAX] = "";
+    char *path = FORMAT(PATH_MAX, "%s", item->path);
 
-    text_append(path, sizeof(path), "%s", item->path);
     if (strcmp(item->name, ".") != 0)
         path_cut_name(path);
     return open_directory(scan->store, item->tree, path, side);
@@ -46,16 +45,12 @@ static int fail_to_compare(const char *path, struct error *err)
 static int add_item(struct scan *scan, struct item item, struct sides dirs, struct error *err)
 {
     struct item *added = arena_alloc(&scan->arena, 1, sizeof(item));
-    struct item **items =
-        arena_extend(&scan->arena, scan->items, scan->count, sizeof(struct item *));
 
     if (scan->count == SCAN_MAX_PATHS)
         return fail(err, E_STAGE_UNSUPPORTED, "the stage holds more than %d paths", SCAN_MAX_PATHS);
-    if (!added || !items)
+    if (!added || ARENA_APPEND(&scan->arena, scan->items, scan->count, added) < 0)
         return fail_memory(err);
     *added = item;
-    items[scan->count++] = added;
-    scan->items = items;
     return item_compare(added, scan, dirs) < 0 ? fail_to_compare(item.path, err) : 0;
 }
 
