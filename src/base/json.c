@@ -8,11 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-void json_release(json_t **value)
-{
-    json_decref(*value);
-}
-
 static json_t *replace_invalid(const char *data, size_t size)
 {
     OWNED_MEMORY char *text = malloc(size * 3 + 1);

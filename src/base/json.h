@@ -6,8 +6,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#define OWNED_JSON SCOPED(json_release)
-void json_release(json_t **value);
+#define OWNED_JSON SCOPED(json_decrefp)
 
 /* A string with U+FFFD for each byte that is not UTF-8; JSON's null for NULL. */
 json_t *json_lossy_string(const char *text) MUST_CHECK;

@@ -91,11 +91,11 @@ void notify_answer(const struct notification *notification, int cause)
 
 int notify_give(const struct notification *notification, int fd, int flags, bool as_answer)
 {
-    struct seccomp_notif_addfd gift = {notification->call.id,
-                                       as_answer ? SECCOMP_ADDFD_FLAG_SEND : 0, (uint32_t)fd,
-                                       .newfd_flags = (uint32_t)flags};
+    struct seccomp_notif_addfd request = {notification->call.id,
+                                          as_answer ? SECCOMP_ADDFD_FLAG_SEND : 0, (uint32_t)fd,
+                                          .newfd_flags = (uint32_t)flags};
 
-    return ioctl(notification->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift);
+    return ioctl(notification->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &request);
 }
 
 void notify_let_through(const struct notification *notification)

@@ -24,11 +24,11 @@ static const struct unit SIZES[] = {
     {"gib", 1 << 30}, {"t", 1ULL << 40}, {"tb", 1ULL << 40}, {"tib", 1ULL << 40}, {NULL, 0},
 };
 
-static int parse_digits(const char *text, size_t length, uint64_t max, uint64_t *value)
+int parse_digits(const char *text, size_t length, uint64_t max, uint64_t *value)
 {
     *value = 0;
     for (size_t i = 0; i < length; i++) {
-        if (__builtin_mul_overflow(*value, 10, value) ||
+        if (text[i] < '0' || text[i] > '9' || __builtin_mul_overflow(*value, 10, value) ||
             __builtin_add_overflow(*value, text[i] - '0', value) || *value > max)
             return -1;
     }
@@ -90,9 +90,7 @@ int parse_cores(const char *text, uint64_t *thousandths)
 
 int parse_whole(const char *text, uint64_t max, uint64_t *value)
 {
-    size_t length = strspn(text, DIGITS);
-
-    return length == 0 || text[length] != '\0' ? -1 : parse_digits(text, length, max, value);
+    return *text ? parse_digits(text, strlen(text), max, value) : -1;
 }
 
 double clock_ms(void)

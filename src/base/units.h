@@ -3,6 +3,7 @@
 
 #include "base/macros.h"
 
+#include <stddef.h>
 #include <stdint.h>
 
 /* "500ms", "30s", "1.5m", "2h", or bare seconds; at most a year. Rounds up to milliseconds. */
@@ -16,6 +17,8 @@ int parse_cores(const char *text, uint64_t *thousandths) MUST_CHECK;
 
 /* Decimal digits alone. */
 int parse_whole(const char *text, uint64_t max, uint64_t *value) MUST_CHECK;
+/* The same for `length` bytes, where none at all are 0. */
+int parse_digits(const char *text, size_t length, uint64_t max, uint64_t *value) MUST_CHECK;
 
 /* Milliseconds on a clock that only moves forward, suspend included. */
 double clock_ms(void);

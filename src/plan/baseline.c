@@ -1,10 +1,6 @@
 /* What a sandbox sees of the host without a grant: the baseline, or with --read-host all of it. */
 #include "plan/planner.h"
 
-#include "base/path.h"
-#include "base/path_set.h"
-#include "base/text.h"
-
 #include <string.h>
 #include <sys/stat.h>
 
@@ -48,8 +44,8 @@ static const struct baseline_group WITHOUT_OWN_ROOT[] = {
 };
 /* clang-format on */
 
-/* Nobody asked for these paths by name, so one that is absent or unfit is left out. */
-static bool is_fit(const struct planner *planner, const struct resolution *found)
+/* Nobody asked for these paths by name, so one that is absent or unusable is left out. */
+static bool is_usable(const struct planner *planner, const struct resolution *found)
 {
     const char *path = found->path;
 
@@ -61,19 +57,21 @@ static bool is_fit(const struct planner *planner, const struct resolution *found
            !planner_find_escape(planner, found, path);
 }
 
-static int add_if_fit(struct planner *planner, const char *path, const char *reason)
+static int add_if_usable(struct planner *planner, const char *path, const char *reason)
 {
     struct resolution found;
 
     if (planner_resolve(planner, path, &found) < 0)
         return -1;
-    return is_fit(planner, &found) ? planner_add_bind(planner, &found, false, reason) : 0;
+    if (is_usable(planner, &found))
+        planner_add_bind(planner, &found, false, reason);
+    return 0;
 }
 
 static int add_group(struct planner *planner, const struct baseline_group *group)
 {
     for (size_t i = 0; i < COUNT_OF(group->paths) && group->paths[i]; i++)
-        if (add_if_fit(planner, group->paths[i], group->reason) < 0)
+        if (add_if_usable(planner, group->paths[i], group->reason) < 0)
             return -1;
     return 0;
 }
@@ -88,8 +86,8 @@ static int add_java(struct planner *planner)
     for (size_t i = 0; i < etc.count; i++) {
         const char *name = etc.items[i].name;
         if ((text_starts_with(name, "java-") || strcmp(name, "java") == 0) &&
-            add_if_fit(planner, planner_join(planner, "/etc", name), "baseline: Java's settings") <
-                0)
+            add_if_usable(planner, planner_join(planner, "/etc", name),
+                          "baseline: Java's settings") < 0)
             return -1;
     }
     return 0;
@@ -122,11 +120,11 @@ static int add_top_level(struct planner *planner, const char *path)
         return -1;
     if (found.hop_count > 0) {
         found.hop_count = 1;
-        return planner_add_way(planner, &found, "--read-host");
+        planner_add_links(planner, &found, "--read-host");
+    } else if (!is_replaced_inside(path) && is_usable(planner, &found)) {
+        planner_add_bind(planner, &found, false, "--read-host");
     }
-    if (is_replaced_inside(path) || !is_fit(planner, &found))
-        return 0;
-    return planner_add_bind(planner, &found, false, "--read-host");
+    return 0;
 }
 
 int plan_host(struct planner *planner)
@@ -144,5 +142,5 @@ int plan_host(struct planner *planner)
         if (add_top_level(planner, planner_join(planner, "/", top.items[i].name)) < 0)
             return -1;
     /* The home directory is part of the host even if it lies under /tmp or /run. */
-    return home ? add_if_fit(planner, home, "--read-host") : 0;
+    return home ? add_if_usable(planner, home, "--read-host") : 0;
 }

@@ -14,33 +14,33 @@
 #define NIXOS_PATH "/run/current-system/sw/bin"
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-static int put(struct planner *planner, const char *setting)
+static void put(struct planner *planner, const char *setting)
 {
     struct strings *environment = &planner->plan->environment;
+    const char **slot = setting ? variable_find(environment, setting) : NULL;
 
-    if (!setting)
-        return fail_memory(planner->err);
-    const char **slot = variable_find(environment, setting);
-    if (!slot)
-        return planner_remember(planner, environment, setting);
-    *slot = setting;
-    return 0;
+    if (slot)
+        *slot = setting;
+    else
+        planner_remember(planner, environment, setting);
 }
 
 /*
  * The caller's own NAME=VALUE, and never a copy. Init wipes the environment that it inherits, and
  * then holds no credential.
  */
-static int inherit(struct planner *planner, const char *name)
+static void inherit(struct planner *planner, const char *name)
 {
     const char *value = host_variable(planner->host, name);
 
-    return value ? put(planner, value - strlen(name) - 1) : 0;
+    if (value)
+        put(planner, value - strlen(name) - 1);
 }
 
-static int set(struct planner *planner, const char *name, const char *value)
+static void set(struct planner *planner, const char *name, const char *value)
 {
-    return value ? put(planner, arena_format(planner->arena, "%s=%s", name, value)) : 0;
+    if (value)
+        put(planner, arena_format(planner->arena, "%s=%s", name, value));
 }
 
 static int add_search_path(struct planner *planner)
@@ -54,62 +54,49 @@ static int add_search_path(struct planner *planner)
         path = DEFAULT_PATH ":" NIXOS_PATH;
     for (size_t i = planner->search_path.count; path && i-- > 0;)
         path = arena_format(planner->arena, "%s:%s", planner->search_path.items[i], path);
-    return path ? set(planner, "PATH", path) : fail_memory(planner->err);
-}
-
-static int pass_on(struct planner *planner, const struct strings *names)
-{
-    for (size_t i = 0; i < names->count; i++)
-        if (inherit(planner, names->items[i]) < 0)
-            return -1;
+    put(planner, path ? arena_format(planner->arena, "PATH=%s", path) : NULL);
     return 0;
 }
 
 /* Java heeds neither TMPDIR, HOME nor the proxy variables, and here nothing redirects it. */
-static int add_java_options(struct planner *planner)
+static void add_java_options(struct planner *planner)
 {
     static const char BY_PROXY[] = JAVA_PROXY("http", NETWORK_PROXY_PORT)
         JAVA_PROXY("https", NETWORK_PROXY_PORT) " -Dhttp.nonProxyHosts=";
     const char *tmp = planner_own_path(planner, "tmp");
     const char *home = planner->plan->home;
 
-    if (!tmp)
-        return fail_memory(planner->err);
+    planner->out_of_memory |= !tmp;
     /* It has no escape for a quote, and does not start if one is unmatched. */
-    if (strchr(tmp, '"') || strchr(home, '"'))
-        return 0;
-    return put(planner,
-               arena_format(planner->arena,
-                            "JAVA_TOOL_OPTIONS=-Djava.io.tmpdir=\"%s\" -Duser.home=\"%s\"%s", tmp,
-                            home, network_has_egress(&planner->policy->network) ? BY_PROXY : ""));
+    if (tmp && !strchr(tmp, '"') && !strchr(home, '"'))
+        put(planner,
+            arena_format(planner->arena,
+                         "JAVA_TOOL_OPTIONS=-Djava.io.tmpdir=\"%s\" -Duser.home=\"%s\"%s", tmp,
+                         home, network_has_egress(&planner->policy->network) ? BY_PROXY : ""));
 }
 
-static int add_defaults(struct planner *planner)
+static void add_defaults(struct planner *planner)
 {
     const struct plan *plan = planner->plan;
     const struct entry *home = plan_find_mount(plan, plan->home);
 
-    if (add_search_path(planner) < 0 || set(planner, "HOME", plan->home) < 0 ||
-        set(planner, "PWD", plan->cwd) < 0 || set(planner, "USER", planner->user) < 0 ||
-        set(planner, "LOGNAME", planner->user) < 0)
-        return -1;
-    const char *cache =
-        plan->abilities.own_root ? "/tmp/.cache" : planner_own_path(planner, "tmp/.cache");
-    if (home && !home->writable && set(planner, "XDG_CACHE_HOME", cache) < 0)
-        return -1;
-    if (!plan->abilities.own_root && add_java_options(planner) < 0)
-        return -1;
+    set(planner, "HOME", plan->home);
+    set(planner, "PWD", plan->cwd);
+    set(planner, "USER", planner->user);
+    set(planner, "LOGNAME", planner->user);
+    if (home && !home->writable)
+        set(planner, "XDG_CACHE_HOME",
+            plan->abilities.own_root ? "/tmp/.cache" : planner_own_path(planner, "tmp/.cache"));
+    if (!plan->abilities.own_root)
+        add_java_options(planner);
     for (size_t i = 0; i < planner->settings.count; i++)
-        if (put(planner, planner->settings.items[i]) < 0)
-            return -1;
+        put(planner, planner->settings.items[i]);
     /* As uid 0, tar gives each file its owner from the archive, and here that can only fail. */
-    if (plan->identity.uid == 0 &&
-        set(planner, "TAR_OPTIONS", "--no-same-owner --no-same-permissions") < 0)
-        return -1;
+    if (plan->identity.uid == 0)
+        set(planner, "TAR_OPTIONS", "--no-same-owner --no-same-permissions");
     for (char *const *setting = planner->host->environment; *setting; setting++)
-        if (variable_is_inherited(*setting) && put(planner, *setting) < 0)
-            return -1;
-    return 0;
+        if (variable_is_inherited(*setting))
+            put(planner, *setting);
 }
 
 /* Lets ssh find the agent, if that is one of the granted sockets. */
@@ -122,11 +109,12 @@ static int add_agent(struct planner *planner)
         return 0;
     if (planner_resolve(planner, agent, &found) < 0)
         return -1;
-    bool is_granted = !found.cause && strings_contain(&planner->plan->sockets, found.path);
-    return set(planner, "SSH_AUTH_SOCK", is_granted ? found.path : NULL);
+    if (!found.cause && strings_contain(&planner->plan->sockets, found.path))
+        set(planner, "SSH_AUTH_SOCK", found.path);
+    return 0;
 }
 
-static int add_proxy(struct planner *planner)
+static void add_proxy(struct planner *planner)
 {
     /*
      * Python takes an empty all_proxy for none at all, and others pass over it. That keeps httpx,
@@ -139,12 +127,10 @@ static int add_proxy(struct planner *planner)
     /* Without a network namespace there is no inside: even localhost goes by the proxy. */
     const char *inside = planner->plan->abilities.own_network ? INSIDE : "";
 
-    if (!network_has_egress(&planner->policy->network))
-        return 0;
     for (size_t i = 0; i < COUNT_OF(SETTINGS); i++)
-        if (put(planner, SETTINGS[i]) < 0)
-            return -1;
-    return set(planner, "NO_PROXY", inside) < 0 ? -1 : set(planner, "no_proxy", inside);
+        put(planner, SETTINGS[i]);
+    set(planner, "NO_PROXY", inside);
+    set(planner, "no_proxy", inside);
 }
 
 static int add_credential(struct planner *planner, const char *name)
@@ -156,24 +142,29 @@ static int add_credential(struct planner *planner, const char *name)
                   value ? "empty" : "not set");
         return fail_hint(planner->err, "export %s before starting pinfold", name);
     }
-    return inherit(planner, name) < 0 ? -1
-                                      : planner_remember(planner, &planner->plan->secrets, value);
+    inherit(planner, name);
+    planner_remember(planner, &planner->plan->secrets, value);
+    return 0;
 }
 
 int plan_environment(struct planner *planner)
 {
     const struct policy *policy = planner->policy;
 
-    if (add_defaults(planner) < 0 || add_agent(planner) < 0)
+    if (add_search_path(planner) < 0)
         return -1;
-    if (pass_on(planner, &planner->passed_variables) < 0 || pass_on(planner, &policy->pass_env) < 0)
+    add_defaults(planner);
+    if (add_agent(planner) < 0)
         return -1;
+    for (size_t i = 0; i < planner->passed_variables.count; i++)
+        inherit(planner, planner->passed_variables.items[i]);
+    for (size_t i = 0; i < policy->pass_env.count; i++)
+        inherit(planner, policy->pass_env.items[i]);
     /* After what is passed on: the caller's proxy is out of reach, and may hold a password. */
-    if (add_proxy(planner) < 0)
-        return -1;
+    if (network_has_egress(&policy->network))
+        add_proxy(planner);
     for (size_t i = 0; i < policy->env.count; i++)
-        if (put(planner, policy->env.items[i]) < 0)
-            return -1;
+        put(planner, policy->env.items[i]);
     for (size_t i = 0; i < policy->credentials.count; i++)
         if (add_credential(planner, policy->credentials.items[i]) < 0)
             return -1;

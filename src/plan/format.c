@@ -1,6 +1,5 @@
 #include "plan/format.h"
 
-#include "base/io.h"
 #include "base/text.h"
 #include "policy/policy.h"
 
@@ -205,16 +204,6 @@ static json_t *entry_to_json(const struct entry *entry)
     return json_incref(object);
 }
 
-static json_t *entries_to_json(const struct plan *plan)
-{
-    OWNED_JSON json_t *list = json_array();
-
-    for (size_t i = 0; i < plan->entry_count; i++)
-        if (json_array_append_new(list, entry_to_json(&plan->entries[i])) < 0)
-            return NULL;
-    return json_incref(list);
-}
-
 /* Each string up to the first of the bytes in `end`. */
 static json_t *strings_to_json(const struct strings *strings, const char *end)
 {
@@ -252,11 +241,16 @@ static json_t *limits_to_json(const struct plan *plan)
 
 json_t *plan_to_json(const struct plan *plan, const struct policy *policy, const char *backend)
 {
+    OWNED_JSON json_t *entries = json_array();
+
+    for (size_t i = 0; i < plan->entry_count; i++)
+        if (json_array_append_new(entries, entry_to_json(&plan->entries[i])) < 0)
+            return NULL;
     /* clang-format off */
-    OWNED_JSON json_t *object = json_pack("{si ss so ss so sb sb sb so so so so so}",
+    OWNED_JSON json_t *object = json_pack("{si ss sO ss so sb sb sb so so so so so}",
         "version", 1,
         "backend", backend,
-        "entries", entries_to_json(plan),
+        "entries", entries,
         "network", network_name(policy),
         "network_rules", rules_to_json(&policy->network),
         "children", policy->children,

@@ -4,9 +4,6 @@
  */
 #include "plan/protected_search.h"
 
-#include "base/path.h"
-#include "base/path_set.h"
-#include "base/text.h"
 #include "workspace/git/config.h"
 
 #include <string.h>
@@ -102,14 +99,15 @@ int plan_git_directory(struct planner *planner)
     if (check_worktree(planner, own.path, &granted) < 0 ||
         (!granted.path && check_submodule(planner, &own, &granted) < 0))
         return -1;
-    if (granted.path)
-        return planner_add_way(planner, &own, "on the way to the git directory") < 0
-                   ? -1
-                   : planner_grant_found(planner, &granted, "the workspace's git directory");
-    return planner_remember(
-        planner, &planner->plan->warnings,
+    if (granted.path) {
+        planner_add_links(planner, &own, "on the way to the git directory");
+        return planner_grant_found(planner, &granted, "the workspace's git directory");
+    }
+    const char *warning =
         arena_format(planner->arena,
                      "git will not work: .git names %s, which does not point back to this "
                      "workspace; if it is yours, add --write %s",
-                     own.path, shell_quote(own.path).text));
+                     own.path, shell_quote(own.path).text);
+    planner_remember(planner, &planner->plan->warnings, warning);
+    return 0;
 }

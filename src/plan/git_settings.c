@@ -4,11 +4,7 @@
  */
 #include "plan/planner.h"
 
-#include "base/path.h"
-#include "base/path_set.h"
-#include "base/text.h"
 #include "workspace/git/config.h"
-#include "workspace/protected_names.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -36,11 +32,9 @@ struct config_copy {
 
 static bool is_shared(const struct git_setting *setting)
 {
-    char name[sizeof(*setting)] = "";
-
-    text_append(name, sizeof(name), "%s.%s%s%s", setting->section, setting->subsection,
-                setting->subsection[0] ? "." : "", setting->key);
-    return names_contain(SHARED, name);
+    return names_contain(SHARED, FORMAT(sizeof(*setting), "%s.%s%s%s", setting->section,
+                                        setting->subsection, setting->subsection[0] ? "." : "",
+                                        setting->key));
 }
 
 /* Leaves out a setting that does not fit, rather than cut it. */
@@ -98,7 +92,7 @@ static int read_trusted(struct planner *planner, const char *path, struct resolu
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_INCLUDES */
-static int copy_settings(struct config_copy *config, const char *path, bool is_trusted)
+static int copy_settings(struct config_copy *config, const char *path)
 {
     struct planner *planner = config->planner;
     struct git_setting setting = {0};
@@ -107,13 +101,12 @@ static int copy_settings(struct config_copy *config, const char *path, bool is_t
 
     if (read_trusted(planner, path, &found, &text) < 0)
         return -1;
-    if (!text || config->files.count == MAX_INCLUDES)
+    if (!text || config->files.count == MAX_INCLUDES || planner->out_of_memory)
         return 0;
     const char *directory =
         arena_format(planner->arena, "%.*s", (int)(path_name(path) - path), path);
-    if (planner_remember(planner, &config->files, found.path) < 0)
-        return -1;
-    is_trusted = is_trusted && !path_set_find(&planner->writable, found.path);
+    planner_remember(planner, &config->files, found.path);
+    bool is_trusted = !path_set_find(&planner->writable, found.path);
     for (struct span rest = span_of(text); git_config_next(&rest, &setting);) {
         if (is_shared(&setting))
             add_setting(config, &setting, 256);
@@ -121,7 +114,7 @@ static int copy_settings(struct config_copy *config, const char *path, bool is_t
             config->ignore_file =
                 planner_git_path(planner, planner->plan->workspace, setting.value);
         if (is_trusted && is_included(planner, &setting) &&
-            copy_settings(config, planner_git_path(planner, directory, setting.value), true) < 0)
+            copy_settings(config, planner_git_path(planner, directory, setting.value)) < 0)
             return -1;
     }
     return 0;
@@ -135,18 +128,18 @@ static const char *in_config_home(struct planner *planner, const char *name)
         planner, config ? config : planner_join(planner, planner_home(planner), ".config"), name);
 }
 
-int planner_list_git_configs(struct planner *planner, struct strings *files)
+void planner_list_git_configs(struct planner *planner, struct strings *files)
 {
     const char *home = planner_home(planner);
     const char *global = planner_callers_path(planner, "GIT_CONFIG_GLOBAL");
 
-    if (planner_remember(planner, files, "/etc/gitconfig") < 0)
-        return -1;
-    if (global || !home)
-        return global ? planner_remember(planner, files, global) : 0;
-    if (planner_remember(planner, files, in_config_home(planner, "git/config")) < 0)
-        return -1;
-    return planner_remember(planner, files, planner_join(planner, home, ".gitconfig"));
+    planner_remember(planner, files, "/etc/gitconfig");
+    if (global) {
+        planner_remember(planner, files, global);
+    } else if (home) {
+        planner_remember(planner, files, in_config_home(planner, "git/config"));
+        planner_remember(planner, files, planner_join(planner, home, ".gitconfig"));
+    }
 }
 
 static int copy_ignore_file(struct config_copy *config)
@@ -165,25 +158,32 @@ static int copy_ignore_file(struct config_copy *config)
         return fail_memory(config->planner->err);
     text_append(setting.value, sizeof(setting.value), "%s", copy);
     add_setting(config, &setting, 0);
-    return planner_add(
-        config->planner,
-        (struct entry){ENTRY_FILE, copy, "git: the user's list to ignore", .text = text});
+    planner_add(config->planner,
+                (struct entry){ENTRY_FILE, copy, "git: the user's list to ignore", .text = text});
+    return 0;
+}
+
+/* By a grant of the policy's own. */
+static bool is_granted(const struct planner *planner, const char *path)
+{
+    for (size_t i = 0; i < planner->grant_count; i++)
+        if (path_within(path, planner->grants[i].found.path))
+            return true;
+    return false;
 }
 
 /* Git gives up at a file that exists and cannot be read, so it is pointed at others. */
-static int redirect(struct planner *planner, const char *text)
+static void redirect(struct planner *planner, const char *text)
 {
     const char *copy = text[0] ? planner_own_path(planner, "gitconfig") : "/dev/null";
     bool has_real_home = path_set_find(&planner->shown, planner->plan->home);
 
-    if (text[0] && planner_add(planner, (struct entry){ENTRY_FILE, copy, REASON, .text = text}) < 0)
-        return -1;
-    if (planner_remember(planner, &planner->settings,
-                         arena_format(planner->arena, "GIT_CONFIG_SYSTEM=%s", copy)) < 0)
-        return -1;
-    if (!has_real_home || planner_is_granted(planner, planner->plan->home))
-        return 0;
-    return planner_remember(planner, &planner->settings, "GIT_CONFIG_GLOBAL=/dev/null");
+    if (text[0])
+        planner_add(planner, (struct entry){ENTRY_FILE, copy, REASON, .text = text});
+    planner_remember(planner, &planner->settings,
+                     copy ? arena_format(planner->arena, "GIT_CONFIG_SYSTEM=%s", copy) : NULL);
+    if (has_real_home && !is_granted(planner, planner->plan->home))
+        planner_remember(planner, &planner->settings, "GIT_CONFIG_GLOBAL=/dev/null");
 }
 
 int plan_git_settings(struct planner *planner)
@@ -194,27 +194,26 @@ int plan_git_settings(struct planner *planner)
     if (!planner->policy->baseline && !planner->policy->read_host)
         return 0;
     config.ignore_file = in_config_home(planner, "git/ignore");
-    if (planner_list_git_configs(planner, &files) < 0)
-        return -1;
+    planner_list_git_configs(planner, &files);
     for (size_t i = 0; i < files.count; i++)
-        if (copy_settings(&config, files.items[i], true) < 0)
+        if (copy_settings(&config, files.items[i]) < 0)
             return -1;
     if (copy_ignore_file(&config) < 0)
         return -1;
     const char *text = arena_copy(planner->arena, config.text);
     if (!text)
         return fail_memory(planner->err);
-    if (!planner->plan->abilities.own_root && redirect(planner, text) < 0)
-        return -1;
+    if (!planner->plan->abilities.own_root)
+        redirect(planner, text);
     /* As the system's file, so that the home stays empty and `git config --global` works. */
     if (text[0] && planner->plan->abilities.own_root &&
         !path_set_find(&planner->shown, "/etc/gitconfig") &&
-        planner_impose(planner, "/etc/gitconfig", text, REASON) < 0)
+        planner_override(planner, "/etc/gitconfig", text, REASON) < 0)
         return -1;
     for (size_t i = 0; i < config.files.count; i++) {
         const char *file = config.files.items[i];
-        if (path_set_find(&planner->shown, file) && !planner_is_granted(planner, file) &&
-            planner_impose(planner, file, text, REASON) < 0)
+        if (path_set_find(&planner->shown, file) && !is_granted(planner, file) &&
+            planner_override(planner, file, text, REASON) < 0)
             return -1;
     }
     return 0;

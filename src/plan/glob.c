@@ -1,7 +1,5 @@
 #include "plan/glob.h"
 
-#include "base/path.h"
-
 #include <errno.h>
 #include <fnmatch.h>
 #include <string.h>
@@ -45,12 +43,8 @@ static int reach(struct search *search, const char *name, size_t component)
         return search->matches->count >= POLICY_MAX_PATHS      ? E2BIG
                : strings_add(search->matches, arena, path) < 0 ? ENOMEM
                                                                : 0;
-    struct task *tasks = arena_extend(arena, search->tasks, search->task_count, sizeof(*tasks));
-    if (!tasks || !path)
-        return ENOMEM;
-    tasks[search->task_count++] = (struct task){path, component};
-    search->tasks = tasks;
-    return 0;
+    struct task task = {path, component};
+    return !path || ARENA_APPEND(arena, search->tasks, search->task_count, task) < 0 ? ENOMEM : 0;
 }
 
 /* "**" and what follows it are matched in one listing. */
@@ -89,7 +83,7 @@ static int work(struct search *search)
     return cause == ENOENT || cause == ENOTDIR || cause == ELOOP ? 0 : cause;
 }
 
-static int split(struct search *search, const char *pattern)
+static void split(struct search *search, const char *pattern)
 {
     struct strings *components = &search->components;
     const char *name;
@@ -101,10 +95,8 @@ static int split(struct search *search, const char *pattern)
                      (strcmp(copy, "**") == 0 && components->count > 0 &&
                       strcmp(components->items[components->count - 1], "**") == 0)))
             continue;
-        if (planner_remember(search->planner, components, copy) < 0)
-            return -1;
+        planner_remember(search->planner, components, copy);
     }
-    return 0;
 }
 
 int glob_expand(struct planner *planner, const char *base, const char *pattern,
@@ -112,8 +104,7 @@ int glob_expand(struct planner *planner, const char *base, const char *pattern,
 {
     struct search search = {planner, .matches = matches, .current = {base, 0}};
 
-    if (split(&search, pattern) < 0)
-        return -1;
+    split(&search, pattern);
     if (search.components.count == 0)
         return 0;
     while ((errno = work(&search)) == 0 && search.task_count > 0)

@@ -1,10 +1,6 @@
 /* The workspace and the grants: finding them on the host, and refusing those that are unsafe. */
 #include "plan/planner.h"
 
-#include "base/path.h"
-#include "base/path_set.h"
-#include "base/text.h"
-
 #include <string.h>
 #include <sys/stat.h>
 
@@ -29,7 +25,7 @@ static const char *why_not_grantable(const struct grant *grant)
     return NULL;
 }
 
-static int check_grantable(struct planner *planner, const struct grant *grant)
+static int keep_grant(struct planner *planner, const struct grant *grant)
 {
     const char *why_not = why_not_grantable(grant);
 
@@ -41,29 +37,12 @@ static int check_grantable(struct planner *planner, const struct grant *grant)
     if (why_not)
         return fail(planner->err, E_PATH_NOT_GRANTABLE, "cannot grant %s: %s", grant->named,
                     why_not);
+    PLANNER_APPEND(planner, planner->grants, planner->grant_count, *grant);
+    if (grant->writable)
+        planner_add_writable(planner, grant->found.path);
+    else
+        planner_remember(planner, &planner->plan->read_grants, grant->found.path);
     return 0;
-}
-
-static int keep_grant(struct planner *planner, const struct grant *grant)
-{
-    if (check_grantable(planner, grant) < 0)
-        return -1;
-    struct grant *grants =
-        arena_extend(planner->arena, planner->grants, planner->grant_count, sizeof(*grant));
-    if (!grants)
-        return fail_memory(planner->err);
-    grants[planner->grant_count++] = *grant;
-    planner->grants = grants;
-    return grant->writable
-               ? planner_add_writable(planner, grant->found.path)
-               : planner_remember(planner, &planner->plan->read_grants, grant->found.path);
-}
-
-static int find_grant(struct planner *planner, const struct policy_path *path, struct grant *grant)
-{
-    if (planner_absolute(planner, path, &grant->named) < 0)
-        return -1;
-    return planner_resolve(planner, grant->named, &grant->found);
 }
 
 static int check_default_workspace(struct planner *planner, const char *path)
@@ -97,16 +76,14 @@ int plan_workspace(struct planner *planner)
 
     if (policy->scratch) {
         const char *path = planner->plan->workspace = planner_own_path(planner, "workspace");
-        return planner_add(planner, (struct entry){ENTRY_TMPFS, path, "scratch workspace",
-                                                   .writable = true, .node.mode = 0755});
+        planner_add(planner, (struct entry){ENTRY_TMPFS, path, "scratch workspace",
+                                            .writable = true, .node.mode = 0755});
+        return 0;
     }
-    if (find_grant(planner, policy->workspace.text ? &policy->workspace : &here, &grant) < 0)
+    if (planner_find(planner, policy->workspace.text ? &policy->workspace : &here, &grant.named,
+                     &grant.found) < 0 ||
+        planner_check_directory(planner, "the workspace", grant.named, &grant.found) < 0)
         return -1;
-    if (grant.found.cause)
-        return planner_fail_lookup(planner, "the workspace", grant.named, &grant.found);
-    if (!S_ISDIR(grant.found.node.mode))
-        return fail(planner->err, E_PATH_NOT_FOUND, "the workspace %s is not a directory",
-                    grant.named);
     if (!policy->workspace.text && check_default_workspace(planner, grant.found.path) < 0)
         return -1;
     planner->plan->workspace = grant.found.path;
@@ -122,7 +99,7 @@ static int find_grants(struct planner *planner, const struct policy_paths *paths
     for (size_t i = 0; i < paths->count; i++) {
         struct grant grant = {.reason = writable ? "granted by --write" : "granted by --read",
                               .writable = writable};
-        if (find_grant(planner, &paths->items[i], &grant) < 0)
+        if (planner_find(planner, &paths->items[i], &grant.named, &grant.found) < 0)
             return -1;
         bool missing = resolution_is_missing(&grant.found);
         if (missing && optional)
@@ -144,13 +121,9 @@ static int find_staging_root(struct planner *planner)
 {
     struct grant root = {0};
 
-    if (find_grant(planner, &planner->policy->staging_root, &root) < 0)
+    if (planner_find(planner, &planner->policy->staging_root, &root.named, &root.found) < 0 ||
+        planner_check_directory(planner, "the staging root", root.named, &root.found) < 0)
         return -1;
-    if (root.found.cause)
-        return planner_fail_lookup(planner, "the staging root", root.named, &root.found);
-    if (!S_ISDIR(root.found.node.mode))
-        return fail(planner->err, E_PATH_NOT_FOUND, "the staging root %s is not a directory",
-                    root.named);
     if (strcmp(root.found.path, "/") == 0) {
         error_set(planner->err, E_ROOT_GRANT_REFUSED,
                   "the staging root %s is the whole file system", root.named);
@@ -168,7 +141,7 @@ static int find_sources(struct planner *planner)
         return -1;
     for (size_t i = 0; i < policy->sources.count; i++) {
         struct grant grant = {.reason = "a source of the tool", .is_source = true};
-        if (find_grant(planner, &policy->sources.items[i], &grant) < 0)
+        if (planner_find(planner, &policy->sources.items[i], &grant.named, &grant.found) < 0)
             return -1;
         if (!path_within(grant.found.wanted, planner->staging_root)) {
             error_set(planner->err, E_GRANT_ESCAPES_STAGING,
@@ -189,7 +162,8 @@ int planner_grant_found(struct planner *planner, const struct resolution *found,
     if (keep_grant(planner, &(struct grant){found->path, reason, true, *found}) < 0)
         return -1;
     planner_settle_writable(planner);
-    return planner_add_bind(planner, found, true, reason);
+    planner_add_bind(planner, found, true, reason);
+    return 0;
 }
 
 /* A read-only mount does not stop a connection; Landlock does, but for these. */
@@ -197,7 +171,8 @@ static int find_sockets(struct planner *planner)
 {
     for (size_t i = 0; i < planner->policy->sockets.count; i++) {
         struct grant grant = {.reason = "granted by --socket"};
-        if (find_grant(planner, &planner->policy->sockets.items[i], &grant) < 0)
+        if (planner_find(planner, &planner->policy->sockets.items[i], &grant.named, &grant.found) <
+            0)
             return -1;
         if (grant.found.cause)
             return planner_fail_lookup(planner, "the socket", grant.named, &grant.found);
@@ -205,9 +180,9 @@ static int find_sockets(struct planner *planner)
             error_set(planner->err, E_PATH_NOT_GRANTABLE, "%s is not a socket", grant.named);
             return fail_hint(planner->err, "grant files and directories with --read or --write");
         }
-        if (keep_grant(planner, &grant) < 0 ||
-            planner_remember(planner, &planner->plan->sockets, grant.found.path) < 0)
+        if (keep_grant(planner, &grant) < 0)
             return -1;
+        planner_remember(planner, &planner->plan->sockets, grant.found.path);
     }
     return 0;
 }
@@ -216,7 +191,7 @@ static int find_sockets(struct planner *planner)
  * One that goes through a link in a writable tree has stayed in that tree, and so adds nothing. It
  * is forgotten, or a planted link could aim it at a protected path or a secret, and lift that.
  */
-static int bind_grants(struct planner *planner)
+static void bind_grants(struct planner *planner)
 {
     size_t kept = 0;
 
@@ -225,19 +200,16 @@ static int bind_grants(struct planner *planner)
         struct grant grant = planner->grants[i];
         if (planner_crosses_writable_link(planner, &grant.found) &&
             !(grant.writable && path_set_has(&planner->writable, grant.found.path))) {
-            if (planner_add_way(planner, &grant.found, grant.reason) < 0)
-                return -1;
+            planner_add_links(planner, &grant.found, grant.reason);
             continue;
         }
         planner->grants[kept++] = grant;
-        if (planner_add_bind(planner, &grant.found, grant.writable, grant.reason) < 0 ||
-            (grant.writable &&
-             planner_remember(planner, &planner->write_grants, grant.found.path) < 0))
-            return -1;
+        planner_add_bind(planner, &grant.found, grant.writable, grant.reason);
+        if (grant.writable)
+            planner_remember(planner, &planner->write_grants, grant.found.path);
     }
     planner->grant_count = kept;
     path_set_sort(&planner->write_grants);
-    return 0;
 }
 
 int plan_grants(struct planner *planner)
@@ -256,5 +228,6 @@ int plan_grants(struct planner *planner)
         if (planner_refuse_escape(planner, grant->named, &grant->found, grant->found.path) < 0)
             return -1;
     }
-    return bind_grants(planner);
+    bind_grants(planner);
+    return 0;
 }

@@ -19,26 +19,26 @@ struct stamp {
     int cause;
     struct node node;
     struct timespec changed;
-    const struct answer *witness;
+    const struct answer *parent;
 };
 
 /*
  * While a directory's change time stands, each name in it is still the same file, or still absent.
- * So the directory is the witness for those, and one look at it saves a look at each.
+ * So one look at the parent directory saves a look at each.
  */
 struct answer {
     const char *path;
     int cause;
     struct node node;
-    const struct answer *witness; /* or NULL */
+    const struct answer *parent; /* or NULL */
 
     enum {
-        UNASKED,
-        UNFIT,
-        SWORN,
+        UNUSED,
+        UNRELIABLE,
+        STAMPED,
         UNCHANGED
-    } as_witness;
-    struct stamp stamp; /* of a witness, from before any name in it was looked up */
+    } as_parent;
+    struct stamp stamp; /* of a parent, from before any name in it was looked up */
 };
 
 struct cache_state {
@@ -99,27 +99,26 @@ static bool is_recent(struct timespec changed)
 }
 
 /* Shared and network file systems can be careless with times, so only the system's own count. */
-static void swear_in(const struct cache_state *state, struct answer *directory)
+static void stamp_directory(const struct cache_state *state, struct answer *directory)
 {
     const struct node *node = &directory->stamp.node;
 
     directory->stamp = read_stamp(directory->path, AT_SYMLINK_NOFOLLOW);
-    bool is_fit = S_ISDIR(node->mode) && node_equals(node, &directory->node) &&
-                  (node->device == state->root_device || strcmp(directory->path, "/dev") == 0);
-    directory->as_witness = is_fit && !is_recent(directory->stamp.changed) ? SWORN : UNFIT;
+    bool is_reliable = S_ISDIR(node->mode) && node_equals(node, &directory->node) &&
+                       (node->device == state->root_device || strcmp(directory->path, "/dev") == 0);
+    directory->as_parent =
+        is_reliable && !is_recent(directory->stamp.changed) ? STAMPED : UNRELIABLE;
 }
 
-static const struct answer *find_witness(const struct cache_state *state, const char *path)
+static const struct answer *find_parent(const struct cache_state *state, const char *path)
 {
-    char parent[PATH_MAX];
-
-    if (!state->for_later || !state->slots || path[0] != '/' || strlen(path) >= sizeof(parent))
+    if (!state->for_later || !state->slots || path[0] != '/' || strlen(path) >= PATH_MAX)
         return NULL;
-    memcpy(parent, path, strlen(path) + 1);
-    path_cut_name(parent);
-    struct answer *directory = *find_slot(state->slots, state->slot_count, parent);
-    if (directory && directory->as_witness == UNASKED)
-        swear_in(state, directory);
+    char *above = FORMAT(PATH_MAX, "%s", path);
+    path_cut_name(above);
+    struct answer *directory = *find_slot(state->slots, state->slot_count, above);
+    if (directory && directory->as_parent == UNUSED)
+        stamp_directory(state, directory);
     return directory;
 }
 
@@ -135,7 +134,7 @@ static const struct answer *look_up(const struct host_cache *cache, const char *
         struct answer *answer = arena_alloc(&state->arena, 1, sizeof(*answer));
         if (!answer || !(answer->path = arena_copy(&state->arena, path)))
             return NULL;
-        answer->witness = find_witness(state, path);
+        answer->parent = find_parent(state, path);
         answer->cause = cache->real->inspect(cache->real, path, &answer->node);
         state->answer_count++;
         *slot = answer;
@@ -160,19 +159,13 @@ static const struct host *note(const struct host *host, const char *path, int fl
 
     if (!state->for_later)
         return cache->real;
-    struct stamp *stamps =
-        arena_extend(&state->arena, state->stamps, state->stamp_count, sizeof(*stamps));
-    const char *copy = arena_copy(&state->arena, path);
-    if (!stamps || !copy) {
-        state->is_unsure = true;
-        return cache->real;
-    }
-    state->stamps = stamps;
     /* Only a link cannot be changed in place. */
-    const struct answer *witness = is_link ? find_witness(state, path) : NULL;
-    stamps[state->stamp_count] = read_stamp(copy, flags);
-    stamps[state->stamp_count].witness = witness;
-    state->is_unsure |= is_recent(stamps[state->stamp_count++].changed);
+    const struct answer *parent = is_link ? find_parent(state, path) : NULL;
+    struct stamp stamp = read_stamp(path, flags);
+    stamp.path = arena_copy(&state->arena, path);
+    stamp.parent = parent;
+    state->is_unsure |= !stamp.path || is_recent(stamp.changed) ||
+                        ARENA_APPEND(&state->arena, state->stamps, state->stamp_count, stamp) < 0;
     return cache->real;
 }
 
@@ -227,18 +220,19 @@ static bool is_unchanged(const struct stamp *then)
            now.changed.tv_nsec == then->changed.tv_nsec;
 }
 
-static bool vouches(const struct answer *witness)
+static bool is_known_unchanged(const struct answer *parent)
 {
-    return witness && witness->as_witness == UNCHANGED;
+    return parent && parent->as_parent == UNCHANGED;
 }
 
-/* A witness does not see a change of permissions. Those decide only what is below a directory. */
+/* A parent's time misses a change of permissions. Those decide only what is below a directory. */
 static bool still_holds(const struct host *real, const struct answer *answer)
 {
     struct node node = {0};
 
-    if (vouches(answer) || (answer->as_witness == UNASKED && vouches(answer->witness) &&
-                            (!answer->cause || answer->cause == ENOENT)))
+    if (is_known_unchanged(answer) ||
+        (answer->as_parent == UNUSED && is_known_unchanged(answer->parent) &&
+         (!answer->cause || answer->cause == ENOENT)))
         return true;
     return real->inspect(real, answer->path, &node) == answer->cause &&
            (answer->cause || node_equals(&node, &answer->node));
@@ -252,11 +246,11 @@ bool host_cache_is_current(const struct host_cache *cache)
         return false;
     for (size_t i = 0; i < state->slot_count; i++) {
         struct answer *answer = state->slots[i];
-        if (answer && (answer->as_witness == SWORN || answer->as_witness == UNCHANGED))
-            answer->as_witness = is_unchanged(&answer->stamp) ? UNCHANGED : SWORN;
+        if (answer && (answer->as_parent == STAMPED || answer->as_parent == UNCHANGED))
+            answer->as_parent = is_unchanged(&answer->stamp) ? UNCHANGED : STAMPED;
     }
     for (size_t i = 0; i < state->stamp_count; i++)
-        if (!vouches(state->stamps[i].witness) && !is_unchanged(&state->stamps[i]))
+        if (!is_known_unchanged(state->stamps[i].parent) && !is_unchanged(&state->stamps[i]))
             return false;
     for (size_t i = 0; i < state->slot_count; i++)
         if (state->slots[i] && !still_holds(cache->real, state->slots[i]))

@@ -1,18 +1,15 @@
 /* Denied paths, and the pins that keep a command from moving them out from under a later run. */
 #include "plan/planner.h"
 
-#include "base/path.h"
-#include "base/path_set.h"
-
 #include <errno.h>
 #include <string.h>
 
 #define PIN_REASON "on the way to a path that must stay put"
 
-static int add_pin(struct planner *planner, const char *path, const struct node *node)
+static void add_pin(struct planner *planner, const char *path, const struct node *node)
 {
-    return planner_add(
-        planner, (struct entry){ENTRY_PIN, path, PIN_REASON, .writable = true, .node = *node});
+    planner_add(planner,
+                (struct entry){ENTRY_PIN, path, PIN_REASON, .writable = true, .node = *node});
 }
 
 /* Pins each directory between `path` and the top of the writable tree that it lies in. */
@@ -33,8 +30,7 @@ static int pin_ancestors(struct planner *planner, const char *path)
                               errno == ENOENT || errno == ENOTDIR ? E_PATH_CHANGED
                                                                   : E_PATH_INACCESSIBLE,
                               "cannot look at %s again", ancestor);
-        if (add_pin(planner, ancestor, &node) < 0)
-            return -1;
+        add_pin(planner, ancestor, &node);
     }
     return 0;
 }
@@ -45,13 +41,14 @@ int planner_pin_links(struct planner *planner, const struct resolution *found)
         const struct hop *hop = &found->hops[i];
         if (!path_set_find(&planner->writable, hop->path))
             continue;
-        if (add_pin(planner, hop->path, &hop->node) < 0 || pin_ancestors(planner, hop->path) < 0)
+        add_pin(planner, hop->path, &hop->node);
+        if (pin_ancestors(planner, hop->path) < 0)
             return -1;
     }
     return 0;
 }
 
-int planner_pin_way(struct planner *planner, const struct resolution *found)
+int planner_pin_path(struct planner *planner, const struct resolution *found)
 {
     return planner_pin_links(planner, found) < 0 ? -1 : pin_ancestors(planner, found->path);
 }
@@ -59,9 +56,8 @@ int planner_pin_way(struct planner *planner, const struct resolution *found)
 int planner_add_mask(struct planner *planner, enum entry_kind kind, const struct resolution *found,
                      const char *reason)
 {
-    if (planner_pin_way(planner, found) < 0)
-        return -1;
-    return planner_add(planner, (struct entry){kind, found->path, reason, .node = found->node});
+    planner_add(planner, (struct entry){kind, found->path, reason, .node = found->node});
+    return planner_pin_path(planner, found);
 }
 
 static int add_deny(struct planner *planner, const char *named, const struct resolution *found)
@@ -72,16 +68,16 @@ static int add_deny(struct planner *planner, const char *named, const struct res
         (path_within(found->wanted, "/dev") && !path_within(found->wanted, "/dev/shm")))
         return fail(planner->err, E_PATH_NOT_GRANTABLE,
                     "cannot deny %s: the sandbox has its own, which is not the host's", named);
-    if (planner_remember(planner, &plan->denies, found->wanted) < 0)
-        return -1;
+    planner_remember(planner, &plan->denies, found->wanted);
     /* There is nothing to mount over, and pinfold makes no placeholder in a user's tree. */
-    if (resolution_is_missing(found))
-        return planner_remember(planner, &plan->missing_denies, found->wanted);
+    if (resolution_is_missing(found)) {
+        planner_remember(planner, &plan->missing_denies, found->wanted);
+        return 0;
+    }
     /* A directory that cannot be searched is masked whole: its owner could open it up later. */
     if (found->cause && found->cause != EACCES)
         return planner_fail_lookup(planner, "the denied path", named, found);
-    if (planner_remember(planner, &planner->denied, found->path) < 0)
-        return -1;
+    planner_remember(planner, &planner->denied, found->path);
     return planner_add_mask(planner, ENTRY_MASK, found,
                             found->cause ? "cannot be searched for a denied path"
                                          : "denied by --deny");

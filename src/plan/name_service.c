@@ -1,8 +1,6 @@
 /* The files by which programs in the sandbox look up hosts, users and groups. */
 #include "plan/planner.h"
 
-#include "base/path_set.h"
-
 #include <string.h>
 #include <sys/stat.h>
 
@@ -13,13 +11,15 @@
 #define RESOLV_CONF "nameserver 127.0.0.1\n"
 
 /* Where the host's own file is visible, it stays. */
-static int offer(struct planner *planner, const char *path, const char *text, const char *reason)
+static void add_file(struct planner *planner, const char *path, const char *text,
+                     const char *reason)
 {
-    return planner_add(planner, (struct entry){ENTRY_FILE, path, reason, .text = text});
+    planner_add(planner, (struct entry){ENTRY_FILE, path, reason, .text = text});
 }
 
 /* The host's may be a link into a /run that is not visible; then ours goes where that leads. */
-int planner_impose(struct planner *planner, const char *path, const char *text, const char *reason)
+int planner_override(struct planner *planner, const char *path, const char *text,
+                     const char *reason)
 {
     struct resolution found;
 
@@ -29,22 +29,22 @@ int planner_impose(struct planner *planner, const char *path, const char *text, 
         return -1;
     bool is_reachable =
         path_set_find(&planner->shown, path) || path_set_find(&planner->shown, found.wanted);
-    if (!is_reachable || planner_find_escape(planner, &found, found.wanted))
-        return offer(planner, path, text, reason);
-    if (planner_add_way(planner, &found, reason) < 0)
-        return -1;
-    if (!path_set_find(&planner->shown, found.wanted))
-        return offer(planner, found.wanted, text, reason);
-    if (found.cause || !S_ISREG(found.node.mode))
+    if (!is_reachable || planner_find_escape(planner, &found, found.wanted)) {
+        add_file(planner, path, text, reason);
         return 0;
-    return planner_add(
-        planner, (struct entry){ENTRY_OVERRIDE, found.path, reason, text, .node = found.node});
+    }
+    planner_add_links(planner, &found, reason);
+    if (!path_set_find(&planner->shown, found.wanted))
+        add_file(planner, found.wanted, text, reason);
+    else if (!found.cause && S_ISREG(found.node.mode))
+        planner_add(planner,
+                    (struct entry){ENTRY_OVERRIDE, found.path, reason, text, .node = found.node});
+    return 0;
 }
 
 int plan_name_service(struct planner *planner)
 {
     struct plan *plan = planner->plan;
-
     bool has_egress = network_has_egress(&planner->policy->network);
 
     if (has_egress && upstream_find(&plan->upstream, planner->host, planner->err) < 0)
@@ -52,17 +52,17 @@ int plan_name_service(struct planner *planner)
     if (!plan->abilities.own_root)
         return 0;
     plan->hostname = "pinfold";
-    if (offer(planner, "/etc/nsswitch.conf", NSSWITCH, LOCAL_REASON) < 0)
-        return -1;
+    add_file(planner, "/etc/nsswitch.conf", NSSWITCH, LOCAL_REASON);
     if (!has_egress) {
         /* Programs expect the host name to resolve, and the host's own file does not know ours. */
         if (path_set_find(&planner->shown, "/etc/hosts"))
             plan->hostname = "localhost";
-        return offer(planner, "/etc/hosts", HOSTS, LOCAL_REASON);
+        add_file(planner, "/etc/hosts", HOSTS, LOCAL_REASON);
+        return 0;
     }
-    if (planner_impose(planner, "/etc/hosts", HOSTS, STUB_REASON) < 0)
+    if (planner_override(planner, "/etc/hosts", HOSTS, STUB_REASON) < 0)
         return -1;
-    return planner_impose(planner, "/etc/resolv.conf", RESOLV_CONF, STUB_REASON);
+    return planner_override(planner, "/etc/resolv.conf", RESOLV_CONF, STUB_REASON);
 }
 
 /* Ours goes last, so that it does not hide an entry that the host has for the same id. */
@@ -83,8 +83,9 @@ static int append_entry(struct planner *planner, const char *path, const char *l
         return -1;
     text = text ? text : "";
     const char *gap = text[0] && text[strlen(text) - 1] != '\n' ? "\n" : "";
-    return planner_impose(planner, path, arena_format(planner->arena, "%s%s%s\n", text, gap, line),
-                          "so that the user has a name");
+    return planner_override(planner, path,
+                            arena_format(planner->arena, "%s%s%s\n", text, gap, line),
+                            "so that the user has a name");
 }
 
 /* A user from a directory service is in no file, and the service is out of reach inside. */

@@ -1,9 +1,6 @@
 /* Sorts the collected entries, parents first, and drops each that adds nothing. */
 #include "plan/planner.h"
 
-#include "base/path.h"
-#include "base/path_set.h"
-
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,9 +1,6 @@
 /* Where pinfold may write a file of the caller's, given what commands may have done there. */
 #include "plan/planner.h"
 
-#include "base/path.h"
-#include "base/path_set.h"
-
 #include <string.h>
 
 /* A refusal is reported too, so this takes what it can from a policy that makes no plan. */
@@ -18,9 +15,9 @@ static int add_writable(struct planner *planner, const struct policy_path *path)
         return -1;
     if (!planner->plan->workspace)
         planner->plan->workspace = found.wanted;
-    if (strcmp(found.wanted, "/") == 0 || strcmp(found.wanted, "/dev") == 0)
-        return 0;
-    return planner_add_writable(planner, found.wanted);
+    if (strcmp(found.wanted, "/") != 0 && strcmp(found.wanted, "/dev") != 0)
+        planner_add_writable(planner, found.wanted);
+    return 0;
 }
 
 static int find_writable(struct planner *planner)
@@ -62,7 +59,7 @@ int plan_report(struct planner *planner)
     if (found.cause)
         return 0;
     found.path = arena_format(planner->arena, "%s/%s", found.path, path_name(named));
-    return found.path ? planner_pin_way(planner, &found) : fail_memory(planner->err);
+    return found.path ? planner_pin_path(planner, &found) : fail_memory(planner->err);
 }
 
 int plan_locate_output(struct output_place *place, struct arena *arena, const struct policy *policy,
@@ -73,7 +70,7 @@ int plan_locate_output(struct output_place *place, struct arena *arena, const st
     struct resolution found;
     const char *named;
 
-    if (find_writable(&planner) < 0 ||
+    if (planner_result(&planner, find_writable(&planner)) < 0 ||
         find_directory(&planner, policy->report, &named, &found) < 0 ||
         planner_refuse_escape(&planner, named, &found, found.wanted) < 0)
         return -1;

@@ -1,10 +1,6 @@
 #include "plan/planner.h"
 
-#include "base/path.h"
-#include "base/text.h"
-
 #include <string.h>
-#include <sys/stat.h>
 
 bool entry_is_mount(const struct entry *entry)
 {
@@ -25,7 +21,7 @@ const struct entry *plan_find_mount(const struct plan *plan, const char *path)
     return NULL;
 }
 
-int plan_cwd(struct planner *planner)
+static int plan_cwd(struct planner *planner)
 {
     struct plan *plan = planner->plan;
     struct resolution found;
@@ -34,8 +30,7 @@ int plan_cwd(struct planner *planner)
     plan->cwd = plan->workspace;
     if (!planner->policy->cwd.text)
         return 0;
-    if (planner_absolute(planner, &planner->policy->cwd, &named) < 0 ||
-        planner_resolve(planner, named, &found) < 0)
+    if (planner_find(planner, &planner->policy->cwd, &named, &found) < 0)
         return -1;
     const struct entry *mount = plan_find_mount(plan, found.wanted);
     if (mount && (mount->kind == ENTRY_MASK || mount->kind == ENTRY_COVER))
@@ -46,11 +41,8 @@ int plan_cwd(struct planner *planner)
                   "the working directory %s is not inside anything granted", named);
         return fail_hint(planner->err, "add --read %s", shell_quote(found.wanted).text);
     }
-    if (found.cause)
-        return planner_fail_lookup(planner, "the working directory", named, &found);
-    if (!S_ISDIR(found.node.mode))
-        return fail(planner->err, E_PATH_NOT_FOUND, "the working directory %s is not a directory",
-                    named);
+    if (planner_check_directory(planner, "the working directory", named, &found) < 0)
+        return -1;
     plan->cwd = found.path;
     return planner_refuse_escape(planner, named, &found, found.path);
 }
@@ -81,7 +73,7 @@ int plan_make_for(struct plan *plan, const struct policy *policy, const struct h
         plan_denies, plan_protections, plan_verified, plan_report,
         plan_baseline, plan_host, plan_toolchains, plan_secrets, plan_kernel_mounts,
         plan_skeleton, plan_home, plan_name_service, plan_account, plan_git_settings,
-        plan_missing_denies, plan_order, plan_cwd, plan_environment, plan_verified_ways,
+        plan_missing_denies, plan_order, plan_cwd, plan_environment, plan_verified_parents,
         plan_split_grants,
     };
     /* clang-format on */
@@ -96,7 +88,7 @@ int plan_make_for(struct plan *plan, const struct policy *policy, const struct h
     if (policy_validate(policy, err) < 0)
         return -1;
     for (size_t i = 0; i < COUNT_OF(STEPS); i++)
-        if (STEPS[i](&planner) < 0)
+        if (planner_result(&planner, STEPS[i](&planner)) < 0)
             return -1;
     return 0;
 }

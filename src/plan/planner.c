@@ -1,29 +1,25 @@
 #include "plan/planner.h"
 
-#include "base/path.h"
-#include "base/path_set.h"
-#include "base/text.h"
-
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
-int planner_add(struct planner *planner, struct entry entry)
+int planner_result(struct planner *planner, int result)
 {
-    struct plan *plan = planner->plan;
-    struct entry *entries =
-        arena_extend(planner->arena, plan->entries, plan->entry_count, sizeof(entry));
-
-    if (!entries || !entry.target)
-        return fail_memory(planner->err);
-    entry.source = entry.source ? entry.source : entry.target;
-    entries[plan->entry_count++] = entry;
-    plan->entries = entries;
-    return 0;
+    return planner->out_of_memory ? fail_memory(planner->err) : result;
 }
 
-int planner_remember(struct planner *planner, struct strings *list, const char *text)
+void planner_add(struct planner *planner, struct entry entry)
 {
-    return strings_add(list, planner->arena, text) < 0 ? fail_memory(planner->err) : 0;
+    entry.source = entry.source ? entry.source : entry.target;
+    if (entry.target)
+        PLANNER_APPEND(planner, planner->plan->entries, planner->plan->entry_count, entry);
+    planner->out_of_memory |= !entry.target;
+}
+
+void planner_remember(struct planner *planner, struct strings *list, const char *text)
+{
+    planner->out_of_memory |= strings_add(list, planner->arena, text) < 0;
 }
 
 int planner_resolve(struct planner *planner, const char *path, struct resolution *found)
@@ -46,14 +42,6 @@ const char *planner_callers_path(const struct planner *planner, const char *name
     const char *value = planner->host->is_other_user ? NULL : host_variable(planner->host, name);
 
     return value && value[0] == '/' ? value : NULL;
-}
-
-bool planner_is_granted(const struct planner *planner, const char *path)
-{
-    for (size_t i = 0; i < planner->grant_count; i++)
-        if (path_within(path, planner->grants[i].found.path))
-            return true;
-    return false;
 }
 
 static int join(struct planner *planner, const char *base, const char *rest, const char **path)
@@ -109,11 +97,17 @@ int planner_absolute(struct planner *planner, const struct policy_path *path, co
     return join(planner, planner->plan->workspace, text, absolute);
 }
 
-int planner_add_writable(struct planner *planner, const char *path)
+int planner_find(struct planner *planner, const struct policy_path *path, const char **named,
+                 struct resolution *found)
 {
-    if (planner_remember(planner, &planner->writable, path) < 0)
-        return -1;
-    return planner_remember(planner, &planner->write_grants, path);
+    return planner_absolute(planner, path, named) < 0 ? -1
+                                                      : planner_resolve(planner, *named, found);
+}
+
+void planner_add_writable(struct planner *planner, const char *path)
+{
+    planner_remember(planner, &planner->writable, path);
+    planner_remember(planner, &planner->write_grants, path);
 }
 
 void planner_settle_writable(struct planner *planner)
@@ -122,28 +116,25 @@ void planner_settle_writable(struct planner *planner)
     path_set_sort(&planner->write_grants);
 }
 
-int planner_add_way(struct planner *planner, const struct resolution *found, const char *reason)
+void planner_add_links(struct planner *planner, const struct resolution *found, const char *reason)
 {
     for (size_t i = 0; i < found->hop_count; i++) {
         const struct hop *hop = &found->hops[i];
         struct entry entry = {ENTRY_LINK, hop->path, reason, .text = hop->target};
         if (!hop->target)
             entry = (struct entry){ENTRY_DIRECTORY, hop->path, .reason = "on the way to a grant"};
-        if (!path_set_find(&planner->denied, hop->path) && planner_add(planner, entry) < 0)
-            return -1;
+        if (!path_set_find(&planner->denied, hop->path))
+            planner_add(planner, entry);
     }
-    return 0;
 }
 
-int planner_add_bind(struct planner *planner, const struct resolution *found, bool writable,
-                     const char *reason)
+void planner_add_bind(struct planner *planner, const struct resolution *found, bool writable,
+                      const char *reason)
 {
-    struct entry entry = {ENTRY_BIND, found->path, reason, .writable = writable,
-                          .node = found->node};
-
-    if (planner_add(planner, entry) < 0 || planner_add_way(planner, found, reason) < 0)
-        return -1;
-    return planner_remember(planner, &planner->shown, found->path);
+    planner_add(planner, (struct entry){ENTRY_BIND, found->path, reason, .writable = writable,
+                                        .node = found->node});
+    planner_add_links(planner, found, reason);
+    planner_remember(planner, &planner->shown, found->path);
 }
 
 int planner_fail_lookup(struct planner *planner, const char *what, const char *named,
@@ -161,6 +152,16 @@ int planner_fail_lookup(struct planner *planner, const char *what, const char *n
     if (found->cause == EACCES)
         error_set_hint(planner->err, "run pinfold as a user who may enter %s", found->path);
     return -1;
+}
+
+int planner_check_directory(struct planner *planner, const char *what, const char *named,
+                            const struct resolution *found)
+{
+    if (found->cause)
+        return planner_fail_lookup(planner, what, named, found);
+    if (!S_ISDIR(found->node.mode))
+        return fail(planner->err, E_PATH_NOT_FOUND, "%s %s is not a directory", what, named);
+    return 0;
 }
 
 bool planner_crosses_writable_link(const struct planner *planner, const struct resolution *found)

@@ -1,12 +1,15 @@
 /* The state and the steps of making a plan. Private to src/plan. */
 #pragma once
 
+#include "base/path.h"
+#include "base/path_set.h"
 #include "base/resolve.h"
+#include "base/text.h"
 #include "plan/plan.h"
 #include "policy/policy.h"
 
 struct grant {
-    const char *named; /* absolute, as the policy spells it */
+    const char *named; /* absolute, as the policy writes it */
     const char *reason;
     bool writable;
     struct resolution found;
@@ -19,6 +22,7 @@ struct planner {
     const struct policy *policy;
     const struct host *host;
     struct error *err;
+    bool out_of_memory; /* something could not be added to a list; see planner_result */
 
     struct grant *grants;
     size_t grant_count;
@@ -53,20 +57,32 @@ struct listing {
 typedef int match_handler(struct planner *planner, const char *named,
                           const struct resolution *found);
 
-/* planner.c: what the steps share. */
+/*
+ * planner.c: what the steps share. A function that only adds to a list notes a lack of memory, as
+ * stdio notes an error, and takes a NULL string for one. So each step's result, and that of any
+ * other work with a planner, must pass through planner_result.
+ */
+int planner_result(struct planner *planner, int result) MUST_CHECK;
+#define PLANNER_APPEND(planner, ...)                                                               \
+    ((planner)->out_of_memory |= ARENA_APPEND((planner)->arena, __VA_ARGS__) < 0)
 /* An entry without a source has its target for one. */
-int planner_add(struct planner *planner, struct entry entry) MUST_CHECK;
-int planner_remember(struct planner *planner, struct strings *list, const char *text) MUST_CHECK;
+void planner_add(struct planner *planner, struct entry entry);
+void planner_remember(struct planner *planner, struct strings *list, const char *text);
+void planner_add_writable(struct planner *planner, const char *path);
+void planner_settle_writable(struct planner *planner);
+/* Recreates the links on the way to a path. */
+void planner_add_links(struct planner *planner, const struct resolution *found, const char *reason);
+void planner_add_bind(struct planner *planner, const struct resolution *found, bool writable,
+                      const char *reason);
 int planner_resolve(struct planner *planner, const char *path, struct resolution *found) MUST_CHECK;
 int planner_absolute(struct planner *planner, const struct policy_path *path,
                      const char **absolute) MUST_CHECK;
-int planner_add_writable(struct planner *planner, const char *path) MUST_CHECK;
-void planner_settle_writable(struct planner *planner);
-/* Recreates the links on the way to a path. */
-int planner_add_way(struct planner *planner, const struct resolution *found,
-                    const char *reason) MUST_CHECK;
-int planner_add_bind(struct planner *planner, const struct resolution *found, bool writable,
-                     const char *reason) MUST_CHECK;
+/* Both of those. */
+int planner_find(struct planner *planner, const struct policy_path *path, const char **named,
+                 struct resolution *found) MUST_CHECK;
+/* Fails, naming `what`, unless a directory was found. */
+int planner_check_directory(struct planner *planner, const char *what, const char *named,
+                            const struct resolution *found) MUST_CHECK;
 /* Sets the error for a path that was not found, and returns -1. */
 int planner_fail_lookup(struct planner *planner, const char *what, const char *named,
                         const struct resolution *found);
@@ -76,17 +92,17 @@ const struct hop *planner_find_escape(const struct planner *planner, const struc
                                       const char *end);
 int planner_refuse_escape(struct planner *planner, const char *named,
                           const struct resolution *found, const char *end) MUST_CHECK;
-/* The caller's home directory as it is spelt, or NULL if unknown. */
+/* The caller's home directory with its links unresolved, or NULL if unknown. */
 const char *planner_home(const struct planner *planner);
 
 /* An absolute path in a variable of the caller's, or NULL. */
 const char *planner_callers_path(const struct planner *planner, const char *name);
-/* Whether a grant of the policy's own covers the path. */
-bool planner_is_granted(const struct planner *planner, const char *path);
 
 /* read_host_files.c: reading the host. Each takes a NULL path for memory having run out. */
 /* `name` itself if it is absolute. */
 const char *planner_join(struct planner *planner, const char *directory, const char *name);
+/* All before the last name of an absolute path, without the slash unless that is the root. */
+const char *planner_parent(struct planner *planner, const char *path);
 /* What is missing or no directory is empty. */
 int planner_list(struct planner *planner, const char *path, struct listing *listing) MUST_CHECK;
 /* `text` is NULL if there is no readable, regular file. */
@@ -101,7 +117,7 @@ int planner_follow_pointer(struct planner *planner, const char *directory, const
 int planner_find_checkout(struct planner *planner, const char *directory,
                           struct resolution *found) MUST_CHECK;
 /* Appends the system's and the user's configuration files, in the order in which git reads them. */
-int planner_list_git_configs(struct planner *planner, struct strings *files) MUST_CHECK;
+void planner_list_git_configs(struct planner *planner, struct strings *files);
 const char *planner_git_path(struct planner *planner, const char *directory, const char *value);
 
 /* system_paths.c: where systems keep things. */
@@ -110,33 +126,32 @@ bool is_replaced_inside(const char *path);
 
 /* The steps, in the order in which plan_make takes them. */
 
-int plan_workspace(struct planner *planner) MUST_CHECK;      /* grants.c */
-int plan_grants(struct planner *planner) MUST_CHECK;         /* grants.c */
-int plan_git_directory(struct planner *planner) MUST_CHECK;  /* git_directory.c */
-int plan_stage(struct planner *planner) MUST_CHECK;          /* stage.c */
-int plan_denies(struct planner *planner) MUST_CHECK;         /* masks.c */
-int plan_protections(struct planner *planner) MUST_CHECK;    /* protect.c */
-int plan_verified(struct planner *planner) MUST_CHECK;       /* verify.c */
-int plan_report(struct planner *planner) MUST_CHECK;         /* output.c */
-int plan_baseline(struct planner *planner) MUST_CHECK;       /* baseline.c */
-int plan_host(struct planner *planner) MUST_CHECK;           /* baseline.c */
-int plan_toolchains(struct planner *planner) MUST_CHECK;     /* toolchains.c */
-int plan_secrets(struct planner *planner) MUST_CHECK;        /* secrets.c */
-int plan_kernel_mounts(struct planner *planner) MUST_CHECK;  /* secrets.c */
-int plan_skeleton(struct planner *planner) MUST_CHECK;       /* skeleton.c */
-int plan_home(struct planner *planner) MUST_CHECK;           /* skeleton.c */
-int plan_name_service(struct planner *planner) MUST_CHECK;   /* name_service.c */
-int plan_account(struct planner *planner) MUST_CHECK;        /* name_service.c */
-int plan_git_settings(struct planner *planner) MUST_CHECK;   /* git_settings.c */
-int plan_missing_denies(struct planner *planner) MUST_CHECK; /* masks.c */
-int plan_order(struct planner *planner) MUST_CHECK;          /* order.c */
-int plan_cwd(struct planner *planner) MUST_CHECK;            /* plan.c */
-int plan_environment(struct planner *planner) MUST_CHECK;    /* environment.c */
-int plan_verified_ways(struct planner *planner) MUST_CHECK;  /* verify.c */
-int plan_split_grants(struct planner *planner) MUST_CHECK;   /* split_grants.c */
+int plan_workspace(struct planner *planner) MUST_CHECK;        /* grants.c */
+int plan_grants(struct planner *planner) MUST_CHECK;           /* grants.c */
+int plan_git_directory(struct planner *planner) MUST_CHECK;    /* git_directory.c */
+int plan_stage(struct planner *planner) MUST_CHECK;            /* stage.c */
+int plan_denies(struct planner *planner) MUST_CHECK;           /* masks.c */
+int plan_protections(struct planner *planner) MUST_CHECK;      /* protect.c */
+int plan_verified(struct planner *planner) MUST_CHECK;         /* verify.c */
+int plan_report(struct planner *planner) MUST_CHECK;           /* output.c */
+int plan_baseline(struct planner *planner) MUST_CHECK;         /* baseline.c */
+int plan_host(struct planner *planner) MUST_CHECK;             /* baseline.c */
+int plan_toolchains(struct planner *planner) MUST_CHECK;       /* toolchains.c */
+int plan_secrets(struct planner *planner) MUST_CHECK;          /* secrets.c */
+int plan_kernel_mounts(struct planner *planner) MUST_CHECK;    /* secrets.c */
+int plan_skeleton(struct planner *planner) MUST_CHECK;         /* skeleton.c */
+int plan_home(struct planner *planner) MUST_CHECK;             /* skeleton.c */
+int plan_name_service(struct planner *planner) MUST_CHECK;     /* name_service.c */
+int plan_account(struct planner *planner) MUST_CHECK;          /* name_service.c */
+int plan_git_settings(struct planner *planner) MUST_CHECK;     /* git_settings.c */
+int plan_missing_denies(struct planner *planner) MUST_CHECK;   /* masks.c */
+int plan_order(struct planner *planner) MUST_CHECK;            /* order.c */
+int plan_environment(struct planner *planner) MUST_CHECK;      /* environment.c */
+int plan_verified_parents(struct planner *planner) MUST_CHECK; /* verify.c */
+int plan_split_grants(struct planner *planner) MUST_CHECK;     /* split_grants.c */
 
 /* masks.c: keeps the links and directories on the way to what was found from being moved. */
-int planner_pin_way(struct planner *planner, const struct resolution *found) MUST_CHECK;
+int planner_pin_path(struct planner *planner, const struct resolution *found) MUST_CHECK;
 /* masks.c: the same for the links alone. */
 int planner_pin_links(struct planner *planner, const struct resolution *found) MUST_CHECK;
 /* grants.c: a writable grant that the policy does not name. */
@@ -150,8 +165,8 @@ void planner_sort(struct planner *planner);
 /* secrets.c: masks the path if it exists, unless a grant names it. */
 int planner_add_secret(struct planner *planner, const char *path) MUST_CHECK;
 /* name_service.c: a file of ours, even where the host's own is visible. */
-int planner_impose(struct planner *planner, const char *path, const char *text,
-                   const char *reason) MUST_CHECK;
+int planner_override(struct planner *planner, const char *path, const char *text,
+                     const char *reason) MUST_CHECK;
 /* masks.c: hides what was found, and pins the way to it. */
 int planner_add_mask(struct planner *planner, enum entry_kind kind, const struct resolution *found,
                      const char *reason) MUST_CHECK;

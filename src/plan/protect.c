@@ -1,14 +1,10 @@
 /* Paths that stay read-only inside a writable grant, and those that a run made where none was. */
 #include "plan/protected_search.h"
 
-#include "base/path.h"
-#include "base/path_set.h"
-
 #include <errno.h>
 #include <string.h>
 
-/* Where the way is barred, the barring directory stands in. A link's target is protected with it.
- */
+/* Below an unsearchable directory, it protects that. A link's target is protected with it. */
 static int protect(struct planner *planner, const struct resolution *found, const char *reason)
 {
     if (found->cause && found->cause != EACCES)
@@ -18,11 +14,10 @@ static int protect(struct planner *planner, const struct resolution *found, cons
     return planner_add_mask(planner, ENTRY_PROTECT, found, reason);
 }
 
-static int watch(struct planner *planner, const struct resolution *found)
+static void watch(struct planner *planner, const struct resolution *found)
 {
-    if (!resolution_is_missing(found) || !path_set_find(&planner->writable, found->wanted))
-        return 0;
-    return planner_remember(planner, &planner->plan->watch.missing, found->wanted);
+    if (resolution_is_missing(found) && path_set_find(&planner->writable, found->wanted))
+        planner_remember(planner, &planner->plan->watch.missing, found->wanted);
 }
 
 static int protect_by_name(struct planner *planner, const char *named,
@@ -48,7 +43,8 @@ static int protect_by_name(struct planner *planner, const char *named,
     if (!planner->plan->abilities.own_root && path_set_find(&planner->writable, found->wanted))
         return abilities_refuse(&planner->plan->abilities, "protect, inside a writable grant,",
                                 named, planner->err);
-    return watch(planner, found) < 0 ? -1 : protect(planner, found, "protected by --protect");
+    watch(planner, found);
+    return protect(planner, found, "protected by --protect");
 }
 
 /* A link that a command could have planted lifts only its own name, not what it leads to. */
@@ -57,7 +53,7 @@ static int unprotect(struct planner *planner, const struct policy_path *path)
     struct resolution found;
     const char *named;
 
-    if (planner_absolute(planner, path, &named) < 0 || planner_resolve(planner, named, &found) < 0)
+    if (planner_find(planner, path, &named, &found) < 0)
         return -1;
     if (resolution_is_missing(&found) && strpbrk(path->text, "*?"))
         return fail(planner->err, E_POLICY_INVALID, "--unprotect takes no pattern: %s", path->text);
@@ -66,28 +62,14 @@ static int unprotect(struct planner *planner, const struct policy_path *path)
         if (found.hops[i].target && path_set_find(&planner->writable, found.hops[i].path))
             lifted =
                 strcmp(path_name(found.hops[i].path), path_name(named)) ? NULL : found.hops[i].path;
-    return lifted ? planner_remember(planner, &planner->plan->watch.unprotected, lifted) : 0;
-}
-
-static int warn_if_unlistable(struct planner *planner, const struct sensitive *sensitive)
-{
-    if (!sensitive->unlistable)
-        return 0;
-    return planner_remember(planner, &planner->plan->warnings,
-                            arena_format(planner->arena,
-                                         "%s cannot be listed, so files below it that the host may "
-                                         "run are neither protected nor reported",
-                                         sensitive->unlistable));
-}
-
-static bool is_lifted(const struct watch *watch, const char *named, const struct resolution *found)
-{
-    return path_set_find(&watch->unprotected, named) ||
-           path_set_find(&watch->unprotected, found->wanted);
+    if (lifted)
+        planner_remember(planner, &planner->plan->watch.unprotected, lifted);
+    return 0;
 }
 
 static int protect_by_default(struct planner *planner, const char *named, const char *reason)
 {
+    const struct strings *unprotected = &planner->plan->watch.unprotected;
     struct resolution found;
 
     if (!planner->plan->abilities.own_root)
@@ -97,19 +79,10 @@ static int protect_by_default(struct planner *planner, const char *named, const 
     /* A link to the top of the tree must not make all of it read-only. */
     if (path_set_has(&planner->write_grants, found.path) && found.hop_count > 0 && !found.cause)
         return planner_pin_links(planner, &found);
-    if (is_lifted(&planner->plan->watch, named, &found))
+    if (path_set_find(unprotected, named) || path_set_find(unprotected, found.wanted))
         return 0;
-    return watch(planner, &found) < 0 ? -1 : protect(planner, &found, reason);
-}
-
-static int protect_sources(struct planner *planner)
-{
-    for (size_t i = 0; i < planner->grant_count; i++) {
-        const struct grant *grant = &planner->grants[i];
-        if (grant->is_source && protect(planner, &grant->found, grant->reason) < 0)
-            return -1;
-    }
-    return 0;
+    watch(planner, &found);
+    return protect(planner, &found, reason);
 }
 
 int plan_protections(struct planner *planner)
@@ -122,10 +95,21 @@ int plan_protections(struct planner *planner)
     for (size_t i = 0; i < policy->unprotect.count; i++)
         if (unprotect(planner, &policy->unprotect.items[i]) < 0)
             return -1;
-    if (planner_each_match(planner, &policy->protect, protect_by_name) < 0 ||
-        protect_sources(planner) < 0 || sensitive_find(planner, &sensitive) < 0 ||
-        warn_if_unlistable(planner, &sensitive) < 0)
+    if (planner_each_match(planner, &policy->protect, protect_by_name) < 0)
         return -1;
+    for (size_t i = 0; i < planner->grant_count; i++) {
+        const struct grant *grant = &planner->grants[i];
+        if (grant->is_source && protect(planner, &grant->found, grant->reason) < 0)
+            return -1;
+    }
+    if (sensitive_find(planner, &sensitive) < 0)
+        return -1;
+    if (sensitive.unlistable)
+        planner_remember(planner, &planner->plan->warnings,
+                         arena_format(planner->arena,
+                                      "%s cannot be listed, so files below it that the host may "
+                                      "run are neither protected nor reported",
+                                      sensitive.unlistable));
     path_set_reduce(&watch->unprotected);
     watch->write_grants = planner->write_grants;
     watch->writable = planner->writable;
@@ -148,24 +132,20 @@ static int add_if_created(struct planner *planner, const char *path, struct stri
 
     if (planner_resolve(planner, path, &found) < 0)
         return -1;
-    bool is_there = !resolution_is_missing(&found) || found.hop_count > 0;
-    const char *name = found.cause == EACCES ? found.path : path;
-    return is_there ? planner_remember(planner, created, name) : 0;
+    if (!resolution_is_missing(&found) || found.hop_count > 0)
+        planner_remember(planner, created, found.cause == EACCES ? found.path : path);
+    return 0;
 }
 
 int plan_find_created(struct plan *plan, const struct policy *policy, const struct host *host,
                       struct strings *created, struct error *err)
 {
     const struct watch *watch = &plan->watch;
-    struct planner planner = {plan,
-                              &plan->arena,
-                              policy,
-                              host,
-                              err,
-                              .writable = watch->writable,
-                              .write_grants = watch->write_grants};
+    struct planner planner = {plan, &plan->arena, policy, host, .err = err};
     struct sensitive now;
 
+    planner.writable = watch->writable;
+    planner.write_grants = watch->write_grants;
     if (sensitive_find(&planner, &now) < 0)
         return -1;
     for (size_t i = 0; i < now.paths.count; i++) {
@@ -178,9 +158,9 @@ int plan_find_created(struct plan *plan, const struct policy *policy, const stru
         if (add_if_created(&planner, watch->missing.items[i], created) < 0)
             return -1;
     path_set_reduce(created);
-    if (!now.is_partial || watch->is_partial)
-        return 0;
-    return planner_remember(&planner, &plan->warnings,
-                            "the command left more, or less readable, than can be searched for "
-                            "files that the host may run");
+    if (now.is_partial && !watch->is_partial)
+        planner_remember(&planner, &plan->warnings,
+                         "the command left more, or less readable, than can be searched for "
+                         "files that the host may run");
+    return planner_result(&planner, 0);
 }

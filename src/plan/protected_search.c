@@ -1,31 +1,23 @@
 #include "plan/protected_search.h"
 
-#include "base/path.h"
-#include "base/path_set.h"
 #include "workspace/protected_names.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 
-int search_add(struct search *search, const char *path)
+void search_add(struct search *search, const char *path)
 {
-    return planner_remember(search->planner, &search->found->paths, path);
+    planner_remember(search->planner, &search->found->paths, path);
 }
 
-int search_queue(struct search *search, struct place place)
+void search_queue(struct search *search, struct place place)
 {
-    if (place.depth > 0 && search->directory_count++ >= SENSITIVE_MAX_DIRECTORIES) {
+    if (place.depth > 0 && search->directory_count++ >= SENSITIVE_MAX_DIRECTORIES)
         search->found->is_partial = true;
-        return 0;
-    }
-    struct place *places =
-        arena_extend(search->planner->arena, search->places, search->place_count, sizeof(place));
-    if (!places || !place.path)
-        return fail_memory(search->planner->err);
-    places[search->place_count++] = place;
-    search->places = places;
-    return 0;
+    else if (place.path)
+        PLANNER_APPEND(search->planner, search->places, search->place_count, place);
+    search->planner->out_of_memory |= !place.path;
 }
 
 /* One that cannot be looked at is added as well: its owner could open the way to it later. */
@@ -41,19 +33,20 @@ int search_add_if_there(struct search *search, const char *path)
         return 0;
     if (errno && errno != EACCES)
         return fail_errno(search->planner->err, E_PATH_INACCESSIBLE, "cannot look at %s", path);
-    return search_add(search, path);
+    search_add(search, path);
+    return 0;
 }
 
 int search_list(struct search *search, const char *path, struct listing *listing)
 {
     if (planner_list(search->planner, path, listing) < 0)
         return -1;
-    if (!listing->is_forbidden)
-        return 0;
-    if (!path_set_has(&search->planner->write_grants, path))
-        return search_add(search, path);
-    search->found->unlistable = path;
-    search->found->is_partial = true;
+    if (listing->is_forbidden && path_set_has(&search->planner->write_grants, path)) {
+        search->found->unlistable = path;
+        search->found->is_partial = true;
+    } else if (listing->is_forbidden) {
+        search_add(search, path);
+    }
     return 0;
 }
 
@@ -73,8 +66,11 @@ static int search_name(struct search *search, const struct place *place, struct 
     if (!is_protected && !is_entered)
         return 0;
     const char *path = planner_join(search->planner, place->path, name.name);
-    return is_protected ? search_add(search, path)
-                        : search_queue(search, (struct place){path, .depth = place->depth + 1});
+    if (is_protected)
+        search_add(search, path);
+    else
+        search_queue(search, (struct place){path, .depth = place->depth + 1});
+    return 0;
 }
 
 static int search_module_name(struct search *search, const struct place *place, struct name name,
@@ -125,8 +121,7 @@ int sensitive_find(struct planner *planner, struct sensitive *found)
 
     *found = (struct sensitive){0};
     for (size_t i = 0; i < planner->write_grants.count; i++)
-        if (search_queue(&search, (struct place){.path = planner->write_grants.items[i]}) < 0)
-            return -1;
+        search_queue(&search, (struct place){.path = planner->write_grants.items[i]});
     for (size_t i = 0; i < search.place_count; i++) {
         struct place place = search.places[i];
         if ((place.kind == PLACE_GIT_DIRECTORY ? search_git_directory

@@ -41,9 +41,9 @@ struct search {
     size_t directory_count;
 };
 
-int search_add(struct search *search, const char *path) MUST_CHECK;
+void search_add(struct search *search, const char *path);
 int search_add_if_there(struct search *search, const char *path) MUST_CHECK;
-int search_queue(struct search *search, struct place place) MUST_CHECK;
+void search_queue(struct search *search, struct place place);
 
 /* A directory that cannot be listed is added whole, unless it is a grant itself. */
 int search_list(struct search *search, const char *path, struct listing *listing) MUST_CHECK;

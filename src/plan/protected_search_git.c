@@ -1,9 +1,6 @@
 /* Every file by which the host's git could be made to run something, starting from a .git. */
 #include "plan/protected_search.h"
 
-#include "base/path.h"
-#include "base/path_set.h"
-#include "base/text.h"
 #include "workspace/git/config.h"
 #include "workspace/git/index.h"
 #include "workspace/protected_names.h"
@@ -71,8 +68,9 @@ int search_queue_git(struct search *search, enum place_kind kind, const char *pa
         count += known->kind != PLACE_DIRECTORY;
     }
     if (count < SENSITIVE_MAX_DIRECTORIES)
-        return search_queue(search, (struct place){path, kind, 0, checkout, real});
-    search->found->is_partial = true;
+        search_queue(search, (struct place){path, kind, 0, checkout, real});
+    else
+        search->found->is_partial = true;
     return 0;
 }
 
@@ -112,9 +110,8 @@ static int add_named(struct search *search, const char *base, const char *value)
         return -1;
     bool has_link = planner_crosses_writable_link(planner, &found);
     bool matters = has_link || path_set_find(&planner->writable, found.wanted);
-    if (resolution_is_missing(&found) && path_set_find(&planner->writable, found.wanted) &&
-        planner_remember(planner, &planner->plan->watch.missing, found.wanted) < 0)
-        return -1;
+    if (resolution_is_missing(&found) && path_set_find(&planner->writable, found.wanted))
+        planner_remember(planner, &planner->plan->watch.missing, found.wanted);
     path = has_link ? path : found.wanted;
     return matters && !path_set_has(&planner->write_grants, found.wanted)
                ? search_add_if_there(search, path)
@@ -138,12 +135,12 @@ static int search_config(struct search *search, const struct place *place, const
     for (struct span rest = span_of(text ? text : ""); git_config_next(&rest, &setting);) {
         if (git_setting_is(&setting, "extensions", "objectformat"))
             *hash_size = strcmp(setting.value, "sha256") == 0 ? 32 : 20;
-        if ((git_setting_is(&setting, "include", "path") ||
-             git_setting_is(&setting, "includeif", "path")) &&
-            (add_named(search, directory, setting.value) < 0 ||
-             planner_remember(planner, files, planner_git_path(planner, directory, setting.value)) <
-                 0))
-            return -1;
+        if (git_setting_is(&setting, "include", "path") ||
+            git_setting_is(&setting, "includeif", "path")) {
+            planner_remember(planner, files, planner_git_path(planner, directory, setting.value));
+            if (add_named(search, directory, setting.value) < 0)
+                return -1;
+        }
         if (git_setting_is(&setting, "core", "hookspath") &&
             (add_named(search, place->checkout ? place->checkout : place->path, setting.value) <
                  0 ||
@@ -158,11 +155,9 @@ static int search_configs(struct search *search, const struct place *place, size
     struct planner *planner = search->planner;
     struct strings files = {0};
 
-    if (planner_list_git_configs(planner, &files) < 0 ||
-        planner_remember(planner, &files, planner_join(planner, place->path, "config")) < 0 ||
-        planner_remember(planner, &files, planner_join(planner, place->path, "config.worktree")) <
-            0)
-        return -1;
+    planner_list_git_configs(planner, &files);
+    planner_remember(planner, &files, planner_join(planner, place->path, "config"));
+    planner_remember(planner, &files, planner_join(planner, place->path, "config.worktree"));
     for (size_t i = 0; i < files.count && i < MAX_CONFIGS; i++)
         if (search_config(search, place, files.items[i], &files, hash_size) < 0)
             return -1;
@@ -179,9 +174,8 @@ static int search_hooks(struct search *search, const char *directory)
     if (list_inside(search, hooks, &listing) < 0)
         return -1;
     for (size_t i = 0; i < listing.count; i++)
-        if (S_ISLNK(listing.items[i].type) &&
-            search_add(search, planner_join(search->planner, hooks, listing.items[i].name)) < 0)
-            return -1;
+        if (S_ISLNK(listing.items[i].type))
+            search_add(search, planner_join(search->planner, hooks, listing.items[i].name));
     return 0;
 }
 
@@ -200,11 +194,10 @@ static int search_worktrees(struct search *search, const char *directory)
         if (planner_follow_pointer(planner, own, "gitdir", "", &back) < 0)
             return -1;
         bool is_present = back.path && path_set_find(&planner->writable, back.wanted);
-        char *checkout = is_present ? arena_copy(planner->arena, back.wanted) : NULL;
-        if (checkout)
-            path_cut_name(checkout);
-        if ((checkout ? search_queue_git(search, PLACE_GIT_DIRECTORY, own, checkout)
-                      : search_add(search, own)) < 0)
+        const char *checkout = is_present ? planner_parent(planner, back.wanted) : NULL;
+        if (!checkout)
+            search_add(search, own);
+        else if (search_queue_git(search, PLACE_GIT_DIRECTORY, own, checkout) < 0)
             return -1;
     }
     return 0;

@@ -15,6 +15,15 @@ const char *planner_join(struct planner *planner, const char *directory, const c
                         name[0] == '/' ? "" : "/", name);
 }
 
+const char *planner_parent(struct planner *planner, const char *path)
+{
+    char *parent = arena_copy(planner->arena, path);
+
+    if (parent)
+        path_cut_name(parent);
+    return parent;
+}
+
 static bool means_absent(int cause)
 {
     return cause == ENOENT || cause == ENOTDIR || cause == ELOOP || cause == ENAMETOOLONG ||
@@ -30,15 +39,11 @@ static int collect(void *context, const char *name, mode_t type)
 {
     const struct collector *collector = context;
     struct listing *listing = collector->listing;
-    struct name *items =
-        arena_extend(collector->arena, listing->items, listing->count, sizeof(*items));
-    const char *copy = arena_copy(collector->arena, name);
+    struct name item = {arena_copy(collector->arena, name), type};
 
-    if (!items || !copy)
-        return ENOMEM;
-    items[listing->count++] = (struct name){copy, type};
-    listing->items = items;
-    return 0;
+    return !item.name || ARENA_APPEND(collector->arena, listing->items, listing->count, item) < 0
+               ? ENOMEM
+               : 0;
 }
 
 int planner_list(struct planner *planner, const char *path, struct listing *listing)
@@ -81,8 +86,8 @@ static int expand(struct planner *planner, const struct policy_path *path, struc
 
     if (!start)
         return fail_memory(planner->err);
-    if (planner_absolute(planner, &(struct policy_path){start, path->base}, &named) < 0 ||
-        planner_resolve(planner, named, &base) < 0 || planner_pin_links(planner, &base) < 0)
+    if (planner_find(planner, &(struct policy_path){start, path->base}, &named, &base) < 0 ||
+        planner_pin_links(planner, &base) < 0)
         return -1;
     return glob_expand(planner, base.wanted, pattern, matches);
 }
@@ -107,7 +112,7 @@ static int each_match(struct planner *planner, const struct policy_path *path,
         if (!is_void && handle(planner, matches.items[i], &found) < 0)
             return -1;
     }
-    if (planner_absolute(planner, path, &named) < 0 || planner_resolve(planner, named, &found) < 0)
+    if (planner_find(planner, path, &named, &found) < 0)
         return -1;
     return matches.count > 0 && resolution_is_missing(&found) ? 0 : handle(planner, named, &found);
 }

@@ -1,9 +1,6 @@
-/* What is masked unasked: well-known secrets, where the host is shown, and the kernel's file
- * systems. */
+/* Default masks: well-known secrets, where the host is shown, and the kernel's file systems. */
 #include "plan/secrets.h"
 
-#include "base/path.h"
-#include "base/path_set.h"
 #include "plan/planner.h"
 
 #include <errno.h>
@@ -100,19 +97,16 @@ static int list_in(const char *base, const char *middle, const char *const *name
     return 0;
 }
 
-static int list_in_home(const char *home, struct arena *arena, struct strings *paths)
-{
-    if (list_in(home, "", IN_HOME, arena, paths) < 0)
-        return -1;
-    return list_in(home, "/.config", IN_CONFIG, arena, paths);
-}
-
 int secrets_list(const struct host *host, struct arena *arena, struct strings *paths)
 {
     /* Under sudo the two homes differ, and the command can read both. */
-    if (list_in_home(host_variable(host, "HOME"), arena, paths) < 0 ||
-        list_in_home(host->account_home, arena, paths) < 0 ||
-        list_in(host_variable(host, "XDG_CONFIG_HOME"), "", IN_CONFIG, arena, paths) < 0 ||
+    const char *homes[] = {host_variable(host, "HOME"), host->account_home};
+
+    for (size_t i = 0; i < COUNT_OF(homes); i++)
+        if (list_in(homes[i], "", IN_HOME, arena, paths) < 0 ||
+            list_in(homes[i], "/.config", IN_CONFIG, arena, paths) < 0)
+            return -1;
+    if (list_in(host_variable(host, "XDG_CONFIG_HOME"), "", IN_CONFIG, arena, paths) < 0 ||
         list_in("/etc", "", IN_ETC, arena, paths) < 0 ||
         list_in("/var", "", IN_VAR, arena, paths) < 0)
         return -1;

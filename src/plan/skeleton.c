@@ -1,11 +1,7 @@
 /* What every sandbox has of its own: /proc, /dev and private directories. */
 #include "plan/planner.h"
 
-#include "base/path.h"
-#include "base/path_set.h"
-
 #include <errno.h>
-#include <string.h>
 #include <sys/stat.h>
 
 #define DEVICES "minimal /dev"
@@ -38,7 +34,8 @@ static int add_device(struct planner *planner, const char *path)
         return fail_setup(planner->err, "cannot look at %s", path);
     if (errno || !S_ISCHR(entry.node.mode))
         return fail(planner->err, E_SETUP_FAILED, "the host has no device %s", path);
-    return planner_add(planner, entry);
+    planner_add(planner, entry);
+    return 0;
 }
 
 const char *planner_own_path(struct planner *planner, const char *name)
@@ -49,53 +46,49 @@ const char *planner_own_path(struct planner *planner, const char *name)
 }
 
 /* Without a root of its own, a sandbox can only be shown what the host has. */
-static int add_host_skeleton(struct planner *planner)
+static void add_host_skeleton(struct planner *planner)
 {
     const char *tmp = planner_own_path(planner, "tmp");
 
-    if (planner_add(planner, (struct entry){ENTRY_PROC, "/proc", .reason = "the host's"}) < 0 ||
-        planner_add(planner, (struct entry){ENTRY_TMPFS, tmp, "private, gone after the run",
-                                            .writable = true, .node.mode = 0700}) < 0)
-        return -1;
-    return planner_remember(planner, &planner->settings,
-                            arena_format(planner->arena, "TMPDIR=%s", tmp));
+    planner_add(planner, (struct entry){ENTRY_PROC, "/proc", .reason = "the host's"});
+    planner_add(planner, (struct entry){ENTRY_TMPFS, tmp, "private, gone after the run",
+                                        .writable = true, .node.mode = 0700});
+    planner_remember(planner, &planner->settings,
+                     tmp ? arena_format(planner->arena, "TMPDIR=%s", tmp) : NULL);
 }
 
 int plan_skeleton(struct planner *planner)
 {
     bool own_root = planner->plan->abilities.own_root;
 
-    if (!own_root && add_host_skeleton(planner) < 0)
-        return -1;
+    if (!own_root)
+        add_host_skeleton(planner);
     for (size_t i = 0; i < COUNT_OF(SKELETON) && own_root; i++)
-        if (planner_add(planner, SKELETON[i]) < 0)
-            return -1;
+        planner_add(planner, SKELETON[i]);
     for (size_t i = 0; i < COUNT_OF(DEVICE_PATHS); i++)
         if (add_device(planner, DEVICE_PATHS[i]) < 0)
             return -1;
     return 0;
 }
 
-static int add_private_home(struct planner *planner, const char *path)
+static void add_private_home(struct planner *planner, const char *path)
 {
     planner->plan->home = path;
-    return planner_add(planner, (struct entry){ENTRY_TMPFS, path, "private home, starts empty",
-                                               .writable = true, .node.mode = 0700});
+    planner_add(planner, (struct entry){ENTRY_TMPFS, path, "private home, starts empty",
+                                        .writable = true, .node.mode = 0700});
 }
 
 /* Programs look for their settings, such as ~/.rustup, under $HOME. */
-static int link_dot_grants(struct planner *planner, const char *real_home)
+static void link_dot_grants(struct planner *planner, const char *real_home)
 {
     for (size_t i = 0; i < planner->shown.count; i++) {
         const char *path = planner->shown.items[i];
         if (!path_within(path, real_home) || path_below(path, real_home)[0] != '.')
             continue;
         const char *link = planner_join(planner, planner->plan->home, path_below(path, real_home));
-        if (planner_add(planner, (struct entry){ENTRY_LINK, link, "a grant in the real home",
-                                                .text = path}) < 0)
-            return -1;
+        planner_add(planner,
+                    (struct entry){ENTRY_LINK, link, "a grant in the real home", .text = path});
     }
-    return 0;
 }
 
 /* In a root of its own, the home keeps its host path, so that grants below it stand where programs
@@ -105,21 +98,25 @@ int plan_home(struct planner *planner)
     const char *named = planner_home(planner);
     struct resolution home;
 
-    if (!named)
-        return add_private_home(planner, planner_own_path(planner, "home"));
+    if (!named) {
+        add_private_home(planner, planner_own_path(planner, "home"));
+        return 0;
+    }
     if (planner_resolve(planner, named, &home) < 0)
         return -1;
     bool shown = path_set_find(&planner->shown, home.wanted);
     bool is_directory = !home.cause && S_ISDIR(home.node.mode);
     if (is_system_directory(home.wanted) || path_within(home.wanted, OWN_DIRECTORY) ||
-        (shown && (!is_directory || path_set_find(&planner->denied, home.wanted))))
-        return add_private_home(planner, planner_own_path(planner, "home"));
-    if (!shown && !planner->plan->abilities.own_root)
-        return add_private_home(planner, planner_own_path(planner, "home")) < 0
-                   ? -1
-                   : link_dot_grants(planner, home.wanted);
-    planner->plan->home = home.wanted;
-    if (planner_add_way(planner, &home, "on the way to the home directory") < 0)
-        return -1;
-    return shown ? 0 : add_private_home(planner, home.wanted);
+        (shown && (!is_directory || path_set_find(&planner->denied, home.wanted)))) {
+        add_private_home(planner, planner_own_path(planner, "home"));
+    } else if (!shown && !planner->plan->abilities.own_root) {
+        add_private_home(planner, planner_own_path(planner, "home"));
+        link_dot_grants(planner, home.wanted);
+    } else {
+        planner->plan->home = home.wanted;
+        planner_add_links(planner, &home, "on the way to the home directory");
+        if (!shown)
+            add_private_home(planner, home.wanted);
+    }
+    return 0;
 }

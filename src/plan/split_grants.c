@@ -5,9 +5,6 @@
  */
 #include "plan/planner.h"
 
-#include "base/path.h"
-#include "base/path_set.h"
-
 #include <sys/stat.h>
 
 int abilities_refuse(const struct abilities *abilities, const char *what, const char *path,
@@ -51,11 +48,6 @@ struct splitter {
     struct strings hidden_directories; /* likewise */
 };
 
-static bool holds_any(const struct strings *sorted, const char *tree)
-{
-    return path_set_find_within(sorted, tree) != NULL;
-}
-
 static int queue_children(struct planner *planner, const struct entry *parent)
 {
     struct listing listing;
@@ -65,17 +57,14 @@ static int queue_children(struct planner *planner, const struct entry *parent)
     for (size_t i = 0; i < listing.count; i++) {
         const char *path = planner_join(planner, parent->target, listing.items[i].name);
         struct resolution found;
-        if (!path)
-            return fail_memory(planner->err);
         if (S_ISLNK(listing.items[i].type))
             continue;
         if (planner_resolve(planner, path, &found) < 0)
             return -1;
         if (!found.cause && found.hop_count == 0 &&
-            (S_ISDIR(found.node.mode) || S_ISREG(found.node.mode)) &&
+            (S_ISDIR(found.node.mode) || S_ISREG(found.node.mode)))
             planner_add(planner, (struct entry){ENTRY_BIND, path, parent->reason,
-                                                .node = found.node, .is_optional = true}) < 0)
-            return -1;
+                                                .node = found.node, .is_optional = true});
     }
     return 0;
 }
@@ -83,7 +72,7 @@ static int queue_children(struct planner *planner, const struct entry *parent)
 /* Returns whether the entry stays, or -1. Its children go to the end of the list that is walked. */
 static int split(struct splitter *splitter, struct entry *entry)
 {
-    if (entry->kind != ENTRY_BIND || !holds_any(&splitter->hidden, entry->target))
+    if (entry->kind != ENTRY_BIND || !path_set_find_within(&splitter->hidden, entry->target))
         return 1;
     if (path_set_has(&splitter->hidden, entry->target))
         return 0;
@@ -91,24 +80,22 @@ static int split(struct splitter *splitter, struct entry *entry)
         return -1;
     /* The right to list a directory reaches all the way down too. */
     entry->kind = ENTRY_LISTING;
-    return !holds_any(&splitter->hidden_directories, entry->target);
+    return !path_set_find_within(&splitter->hidden_directories, entry->target);
 }
 
-static int find_hidden(struct splitter *splitter)
+static void find_hidden(struct splitter *splitter)
 {
     struct planner *planner = splitter->planner;
 
     for (size_t i = 0; i < planner->plan->entry_count; i++) {
         const struct entry *entry = &planner->plan->entries[i];
-        if (hides(entry) &&
-            (planner_remember(planner, &splitter->hidden, entry->target) < 0 ||
-             (S_ISDIR(entry->node.mode) &&
-              planner_remember(planner, &splitter->hidden_directories, entry->target) < 0)))
-            return -1;
+        if (hides(entry))
+            planner_remember(planner, &splitter->hidden, entry->target);
+        if (hides(entry) && S_ISDIR(entry->node.mode))
+            planner_remember(planner, &splitter->hidden_directories, entry->target);
     }
     path_set_sort(&splitter->hidden);
     path_set_sort(&splitter->hidden_directories);
-    return 0;
 }
 
 /* Nothing can be made at a host's path. */
@@ -126,8 +113,9 @@ int plan_split_grants(struct planner *planner)
 
     if (plan->abilities.own_root)
         return 0;
-    if (refuse_inside_writable(planner) < 0 || find_hidden(&splitter) < 0)
+    if (refuse_inside_writable(planner) < 0)
         return -1;
+    find_hidden(&splitter);
     for (size_t i = 0; i < plan->entry_count; i++) {
         struct entry entry = plan->entries[i];
         int stays = can_be_made(plan, &entry) ? split(&splitter, &entry) : 0;
@@ -136,10 +124,8 @@ int plan_split_grants(struct planner *planner)
         if (entry.kind == ENTRY_OVERRIDE)
             entry = (struct entry){ENTRY_MASK, entry.target, entry.reason, .node = entry.node,
                                    .source = entry.source};
-        if (stays && !(kept = arena_extend(planner->arena, kept, count, sizeof(entry))))
-            return fail_memory(planner->err);
         if (stays)
-            kept[count++] = entry;
+            PLANNER_APPEND(planner, kept, count, entry);
     }
     plan->entries = kept;
     plan->entry_count = count;

@@ -1,10 +1,7 @@
 /* Where Linux systems keep things. */
 #include "plan/system_paths.h"
 
-#include "base/path.h"
 #include "plan/planner.h"
-
-#include <string.h>
 
 /* clang-format off */
 static const char *const SYSTEM_TREES[] = {

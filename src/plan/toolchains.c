@@ -1,10 +1,6 @@
 /* --toolchains: what PATH finds outside the baseline, with as much around it as it needs to run. */
 #include "plan/glob.h"
 
-#include "base/path.h"
-#include "base/path_set.h"
-#include "base/text.h"
-
 #include <string.h>
 #include <sys/stat.h>
 
@@ -14,7 +10,7 @@
 /* Version managers, whose shims need all of their directory. */
 static const char *const MANAGERS[] = {
     ".pyenv", ".rbenv", ".nodenv", ".goenv", ".jenv", ".asdf", ".volta", ".ghcup", ".opam", ".elan",
-    ".linuxbrew", "mise",
+    ".linuxbrew", "mise", NULL,
 };
 
 /* A directory with one of these is a whole installation: conda, a venv, Go, a JDK, Node. */
@@ -64,8 +60,7 @@ static int mask_credentials(struct planner *planner, const char *directory)
                                                 "tools/image/*/*"};
     struct strings places = {0};
 
-    if (planner_remember(planner, &places, directory) < 0)
-        return -1;
+    planner_remember(planner, &places, directory);
     for (size_t i = 0; i < COUNT_OF(INSTALLATIONS); i++)
         if (glob_expand(planner, directory, INSTALLATIONS[i], &places) < 0)
             return -1;
@@ -87,7 +82,8 @@ static int grant(struct planner *planner, const char *path)
         return 0;
     if (mask_credentials(planner, found.path) < 0)
         return -1;
-    return planner_add_bind(planner, &found, false, REASON);
+    planner_add_bind(planner, &found, false, REASON);
+    return 0;
 }
 
 static bool has(struct planner *planner, const char *directory, const char *name)
@@ -105,9 +101,8 @@ static const char *find_installation(struct planner *planner, const char *bin, c
     size_t length;
 
     while ((name = path_next(&rest, &length)))
-        for (size_t i = 0; i < COUNT_OF(MANAGERS); i++)
-            if (strlen(MANAGERS[i]) == length && strncmp(name, MANAGERS[i], length) == 0)
-                return arena_format(planner->arena, "%.*s", (int)(rest - bin), bin);
+        if (names_contain(MANAGERS, FORMAT(NAME_MAX + 1, "%.*s", (int)length, name)))
+            return arena_format(planner->arena, "%.*s", (int)(rest - bin), bin);
     for (size_t i = 0; i < COUNT_OF(MARKS); i++)
         if (has(planner, prefix, MARKS[i]))
             return prefix;
@@ -117,11 +112,10 @@ static const char *find_installation(struct planner *planner, const char *bin, c
 
 static int grant_around(struct planner *planner, const char *bin)
 {
-    char *prefix = arena_copy(planner->arena, bin);
+    const char *prefix = planner_parent(planner, bin);
 
     if (!prefix)
         return fail_memory(planner->err);
-    path_cut_name(prefix);
     const char *installation = find_installation(planner, bin, prefix);
     if (installation && grant(planner, installation) < 0)
         return -1;
@@ -148,14 +142,13 @@ static int follow_links(struct planner *planner, const char *bin)
             is_system_directory(found.path) || path_set_find(&planner->denied, found.path) ||
             planner_find_escape(planner, &found, found.path))
             continue;
-        char *directory = arena_copy(planner->arena, found.path);
+        const char *directory = planner_parent(planner, found.path);
         if (!directory)
             return fail_memory(planner->err);
-        path_cut_name(directory);
         if (strcmp(directory, bin) == 0)
             continue;
-        if (planner_add_bind(planner, &found, false, REASON) < 0 ||
-            (strcmp(path_name(directory), "bin") == 0 && grant_around(planner, directory) < 0))
+        planner_add_bind(planner, &found, false, REASON);
+        if (strcmp(path_name(directory), "bin") == 0 && grant_around(planner, directory) < 0)
             return -1;
     }
     return 0;
@@ -168,9 +161,10 @@ static int add_directory(struct planner *planner, const char *named)
     if (planner_resolve(planner, named, &found) < 0)
         return -1;
     bool is_outside = is_grantable(planner, &found);
-    if (is_outside &&
-        (grant_around(planner, found.path) < 0 || planner_add_way(planner, &found, REASON) < 0))
+    if (is_outside && grant_around(planner, found.path) < 0)
         return -1;
+    if (is_outside)
+        planner_add_links(planner, &found, REASON);
     if ((is_outside || strcmp(named, "/usr/local/bin") == 0) &&
         follow_links(planner, found.path) < 0)
         return -1;
@@ -180,7 +174,9 @@ static int add_directory(struct planner *planner, const char *named)
         if (grant(planner, home ? home : planner_join(planner, planner->real_home, ".rustup")) < 0)
             return -1;
     }
-    return is_directory(&found) ? planner_remember(planner, &planner->search_path, named) : 0;
+    if (is_directory(&found))
+        planner_remember(planner, &planner->search_path, named);
+    return 0;
 }
 
 static int pass_variables(struct planner *planner)
@@ -190,13 +186,11 @@ static int pass_variables(struct planner *planner)
         struct resolution found;
         if (value && planner_resolve(planner, value, &found) < 0)
             return -1;
-        if (value && is_directory(&found) && path_set_find(&planner->shown, found.path) &&
-            planner_remember(planner, &planner->passed_variables, HOME_VARIABLES[i]) < 0)
-            return -1;
+        if (value && is_directory(&found) && path_set_find(&planner->shown, found.path))
+            planner_remember(planner, &planner->passed_variables, HOME_VARIABLES[i]);
     }
     for (size_t i = 0; i < COUNT_OF(VERSION_VARIABLES); i++)
-        if (planner_remember(planner, &planner->passed_variables, VERSION_VARIABLES[i]) < 0)
-            return -1;
+        planner_remember(planner, &planner->passed_variables, VERSION_VARIABLES[i]);
     return 0;
 }
 

@@ -7,16 +7,13 @@
  */
 #include "plan/planner.h"
 
-#include "base/path.h"
-#include "base/path_set.h"
-
 #include <errno.h>
 #include <sha2.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #define MAX_VERIFIED_BYTES ((size_t)256 << 20)
-#define WAY_REASON "rebuilt, so that the host cannot replace a verified file"
+#define REBUILT_REASON "rebuilt, so that the host cannot replace a verified file"
 
 static int read_whole(struct planner *planner, const char *named, const struct resolution *found,
                       size_t *budget, struct span *bytes)
@@ -35,24 +32,14 @@ static int read_whole(struct planner *planner, const char *named, const struct r
     return 0;
 }
 
-static int watch_for_replacement(struct planner *planner, const struct entry *entry)
+static void keep_in_place(struct planner *planner, const struct entry *entry)
 {
     struct watch *watch = &planner->plan->watch;
-    struct entry *items =
-        arena_extend(planner->arena, watch->replaceable, watch->replaceable_count, sizeof(*entry));
 
-    if (!items)
-        return fail_memory(planner->err);
-    items[watch->replaceable_count++] = *entry;
-    watch->replaceable = items;
-    return 0;
-}
-
-static int keep_in_place(struct planner *planner, const struct entry *entry)
-{
-    return path_set_find(&planner->writable, entry->target)
-               ? watch_for_replacement(planner, entry)
-               : planner_remember(planner, &planner->verified, entry->target);
+    if (path_set_find(&planner->writable, entry->target))
+        PLANNER_APPEND(planner, watch->replaceable, watch->replaceable_count, *entry);
+    else
+        planner_remember(planner, &planner->verified, entry->target);
 }
 
 static int verify(struct planner *planner, const struct verification *pin, size_t *budget)
@@ -62,8 +49,7 @@ static int verify(struct planner *planner, const struct verification *pin, size_
     struct span bytes = {0};
     const char *named;
 
-    if (planner_absolute(planner, &pin->path, &named) < 0 ||
-        planner_resolve(planner, named, &found) < 0 ||
+    if (planner_find(planner, &pin->path, &named, &found) < 0 ||
         planner_refuse_escape(planner, named, &found, found.wanted) < 0 ||
         read_whole(planner, named, &found, budget, &bytes) < 0)
         return -1;
@@ -76,13 +62,12 @@ static int verify(struct planner *planner, const struct verification *pin, size_
                          bytes.data,     .node = found.node, .size = bytes.size};
     for (size_t i = 0; i < found.hop_count; i++) {
         const struct hop *hop = &found.hops[i];
-        if (hop->target &&
-            keep_in_place(planner, &(struct entry){.target = hop->path, .node = hop->node}) < 0)
-            return -1;
+        if (hop->target)
+            keep_in_place(planner, &(struct entry){.target = hop->path, .node = hop->node});
     }
-    if (planner_pin_way(planner, &found) < 0 || planner_add(planner, copy) < 0)
-        return -1;
-    return keep_in_place(planner, &copy);
+    planner_add(planner, copy);
+    keep_in_place(planner, &copy);
+    return planner_pin_path(planner, &found);
 }
 
 int plan_verified(struct planner *planner)
@@ -97,21 +82,16 @@ int plan_verified(struct planner *planner)
 }
 
 /* The directories above `path`, up to the top of the bind that they are seen through. */
-static int find_directories_above(struct planner *planner, const char *path,
-                                  struct strings *directories)
+static void find_directories_above(struct planner *planner, const char *path,
+                                   struct strings *directories)
 {
-    char *above = arena_copy(planner->arena, path);
-
-    if (!above)
-        return fail_memory(planner->err);
-    for (path_cut_name(above); above[1]; path_cut_name(above)) {
-        const struct entry *holder = plan_find_mount(planner->plan, above);
+    while ((path = planner_parent(planner, path)) && path[1]) {
+        const struct entry *holder = plan_find_mount(planner->plan, path);
         if (!holder || holder->kind != ENTRY_BIND || holder->writable)
-            break;
-        if (planner_remember(planner, directories, arena_copy(planner->arena, above)) < 0)
-            return -1;
+            return;
+        planner_remember(planner, directories, path);
     }
-    return 0;
+    planner->out_of_memory |= !path;
 }
 
 static int add_child(struct planner *planner, const char *path)
@@ -132,7 +112,8 @@ static int add_child(struct planner *planner, const char *path)
         return errno == ENOENT
                    ? 0
                    : fail_errno(planner->err, E_PATH_INACCESSIBLE, "cannot look at %s", path);
-    return planner_add(planner, entry);
+    planner_add(planner, entry);
+    return 0;
 }
 
 static int rebuild(struct planner *planner, const char *directory, const struct strings *all)
@@ -155,25 +136,24 @@ static int rebuild(struct planner *planner, const char *directory, const struct 
 }
 
 /* After the entries are in order, so that it opens no directory that a mask covers. */
-int plan_verified_ways(struct planner *planner)
+int plan_verified_parents(struct planner *planner)
 {
     struct strings directories = {0};
 
     for (size_t i = 0; i < planner->verified.count; i++)
-        if (find_directories_above(planner, planner->verified.items[i], &directories) < 0)
-            return -1;
+        find_directories_above(planner, planner->verified.items[i], &directories);
     path_set_sort(&directories);
     for (size_t i = 0; i < directories.count; i++) {
         const char *path = directories.items[i];
         if (i > 0 && strcmp(path, directories.items[i - 1]) == 0)
             continue;
-        char *parent = arena_copy(planner->arena, path);
+        const char *parent = planner_parent(planner, path);
         if (!parent)
             return fail_memory(planner->err);
-        path_cut_name(parent);
         struct entry entry = {path_set_has(&directories, parent) ? ENTRY_DIRECTORY : ENTRY_COVER,
-                              path, .reason = WAY_REASON};
-        if (planner_add(planner, entry) < 0 || rebuild(planner, path, &directories) < 0)
+                              path, .reason = REBUILT_REASON};
+        planner_add(planner, entry);
+        if (rebuild(planner, path, &directories) < 0)
             return -1;
     }
     return directories.count > 0 ? plan_order(planner) : 0;

@@ -1,7 +1,6 @@
 #include "policy/document.h"
 
 #include "base/base64.h"
-#include "base/io.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

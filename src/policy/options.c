@@ -1,6 +1,5 @@
 #include "policy/options.h"
 
-#include "base/buffer.h"
 #include "base/units.h"
 
 #include <ctype.h>

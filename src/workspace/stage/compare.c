@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "base/path_set.h"
+#include "base/text.h"
 #include "workspace/git/directory.h"
 #include "workspace/protected_names.h"
 
@@ -185,9 +186,8 @@ static void set_protection(struct item *item, const struct scan *scan, struct si
 {
     const struct manifest *manifest = &scan->store->manifest;
     const char *tree = manifest->trees[item->tree].path;
-    char folded[PATH_MAX];
+    char *folded = FORMAT(PATH_MAX, "%s", item->path);
 
-    memcpy(folded, item->path, strlen(item->path) + 1);
     path_fold_case(folded);
     item->has_protected_name =
         item->parent &&

@@ -1,6 +1,7 @@
 #include "workspace/stage/manifest.h"
 
 #include "base/path.h"
+#include "base/units.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -10,13 +11,8 @@ static bool take_number(struct span *line, const char *stop, uint64_t *number)
 {
     struct span digits = span_take_until(line, stop);
 
-    *number = 0;
-    for (size_t i = 0; i < digits.size; i++)
-        if (digits.data[i] < '0' || digits.data[i] > '9' ||
-            __builtin_mul_overflow(*number, 10, number) ||
-            __builtin_add_overflow(*number, digits.data[i] - '0', number))
-            return false;
-    return digits.size > 0 && span_take_prefix_nocase(line, stop);
+    return digits.size > 0 && parse_digits(digits.data, digits.size, UINT64_MAX, number) == 0 &&
+           span_take_prefix_nocase(line, stop);
 }
 
 /* Where the numbers of a record are, in the order of the format. */
