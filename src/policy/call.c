@@ -63,6 +63,7 @@ static int read_known_member(struct reader *reader, const char *name, json_t *va
         call->has_side_effects = json_is_true(value);
         return json_is_boolean(value) ? 0 : reader_wrong_type(reader, "true or false", value);
     }
+    /* What remains is "profile". */
     if (json_object_get(json_object_get(value, "limits"), "timeout"))
         return fail(reader->err, E_POLICY_INVALID, "the timeout is the call's own \"timeout\"");
     return reader_each(reader, value, read_profile_member);

@@ -7,7 +7,7 @@
 bool variable_steers_programs(const char *name);
 
 /* Whether the setting is about the terminal, locale, time zone or git's idea of the user, and so
- * passes unasked. */
+ * passes by default. */
 bool variable_is_inherited(const char *setting);
 
 /* The slot in `settings` that has the same name as `name`, itself a name or a setting; or NULL. */
