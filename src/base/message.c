@@ -90,11 +90,6 @@ int message_send_fd(int socket, int fd, int flags)
     return message_send(socket, &(int){0}, sizeof(int), FD_LIST(fd), flags);
 }
 
-int message_send_errno(int socket, int cause)
-{
-    return message_send(socket, &cause, sizeof(cause), NULL, 0);
-}
-
 int message_receive_fd(int socket)
 {
     SCOPED(fd_list_close) struct fd_list fds = {0};

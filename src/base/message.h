@@ -29,7 +29,7 @@ ssize_t message_receive(int socket, void *data, size_t size, struct fd_list *fds
 
 /* A message that is one descriptor. In its place may come an errno, with which receiving fails. */
 int message_send_fd(int socket, int fd, int flags) MUST_CHECK;
-int message_send_errno(int socket, int cause) MUST_CHECK;
+
 int message_receive_fd(int socket) MUST_CHECK;
 
 /*

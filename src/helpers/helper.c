@@ -5,6 +5,7 @@
 #include "helpers/egress/config.h"
 #include "helpers/tracer/tracer.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
@@ -24,7 +25,8 @@ void helper_fail(const struct error *err)
 {
     report_send((struct report_header){HELPER_FAILED, (int32_t)err->code, (uint64_t)err->cause},
                 err->message, err->hint);
-    _exit(1);
+    /* A sandbox that has gone during set-up is no failure of the helper's. */
+    _exit(err->cause != EPIPE && err->cause != ECONNRESET && err->cause != ESRCH);
 }
 
 void helper_begin(const char *name, struct helper_setup *setup)

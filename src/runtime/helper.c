@@ -98,6 +98,7 @@ int helper_start_broker(struct helper *helper, struct sandbox_spec *spec, struct
     const struct trial *trial = spec->trial;
     char *const argv[] = {(char[]){BROKER_NAME}, NULL};
 
+    helper->loggable = 1U << DENIED_NETWORK;
     pack_filter(&settings, spec_has(spec, LAYER_BROKER_FILTER) ? WITH(FILTER_BROKER) : 0);
     broker_config_pack(&settings, &(struct broker_config){plan->settings.network, plan->upstream,
                                                           trial ? trial->hosts_file : "/etc/hosts",
@@ -131,6 +132,7 @@ int helper_start_tracer(struct helper *helper, const struct plan *plan, struct e
     pack_filter(&settings, WITH(FILTER_TRACER));
     tracer_config_pack(&settings, &config);
     helper->plan = plan;
+    helper->loggable = ~(1U << DENIED_NETWORK);
     if (add_socket(&sockets, &job, err) < 0 ||
         start(helper, (char *[]){(char[]){TRACER_NAME}, NULL}, plan->identity, &sockets, &settings,
               err) < 0)
@@ -164,7 +166,7 @@ static bool take_report(struct helper *helper, int flags)
         helper->is_ready = true;
     else if (report.header.kind == HELPER_FAILED)
         note_failure(helper, &report);
-    else if (helper->plan)
+    else if (helper->loggable & 1U << report.header.kind)
         access_log_add(&helper->log, helper->plan, &report);
     return true;
 }

@@ -10,6 +10,7 @@
 struct helper {
     struct child child;
     const struct plan *plan;
+    unsigned loggable; /* a bit for each kind of report that it may add to the log */
     struct access_log log;
     bool is_ready;
     bool has_ended; /* its socket has */

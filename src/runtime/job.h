@@ -44,7 +44,7 @@ struct job {
     struct streams streams;
     struct terminal terminal;
     struct helper tracer;
-    unsigned memory_kills; /* the sandbox's, when it started */
+    uint64_t memory_kills; /* the sandbox's, when it started */
     double started_at;
     bool is_ready;
     bool was_executed;

@@ -113,7 +113,7 @@ void job_serve(struct job *job)
         meet_limit(job, "output");
     if (job->streams.answer_is_too_large && !job->ended_by_us)
         job_end(job, STATUS_ERROR, false);
-    if (job->sandbox->memory_kills != job->memory_kills)
+    if (job->sandbox->memory_kills > job->memory_kills)
         meet_limit(job, "memory");
     take_due_steps(job);
 }

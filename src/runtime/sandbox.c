@@ -189,7 +189,7 @@ void sandbox_serve(struct sandbox *sandbox)
         sandbox_hear(sandbox);
     helper_serve(&sandbox->broker);
     if (sandbox->cgroup && (sandbox->is_empty != was_empty || sandbox->cgroup_events))
-        sandbox->memory_kills += cgroup_ran_out_of_memory(sandbox->cgroup);
+        sandbox->memory_kills = cgroup_count_oom(sandbox->cgroup);
     if (!sandbox->is_empty && clock_ms() >= sandbox->give_up_at) {
         sandbox->is_stuck = true;
         (void)fail_to_end(&sandbox->error);

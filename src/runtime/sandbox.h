@@ -48,7 +48,7 @@ struct sandbox {
     bool is_stuck; /* SIGKILL did not empty it, and it was given up on */
     double give_up_at;
     int init_status;
-    unsigned memory_kills;
+    uint64_t memory_kills;
     struct consumption usage;
     struct error error;
     short init_events;

@@ -5,7 +5,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -130,7 +133,11 @@ size_t streams_count(struct streams *streams, size_t size)
 
 static void take_in(struct streams *streams, struct stream *stream, bool draining)
 {
-    ssize_t done = read(stream->source, stream->buffer, BUFFER_SIZE);
+    if (draining && !stream->is_draining && ioctl(stream->source, FIONREAD, &stream->left) < 0)
+        stream->left = INT_MAX;
+    stream->is_draining = draining;
+    ssize_t done = read(stream->source, stream->buffer,
+                        draining ? MIN(BUFFER_SIZE, (size_t)stream->left) : BUFFER_SIZE);
 
     if (done < 0 && errno == EAGAIN && !draining)
         return;
@@ -140,6 +147,7 @@ static void take_in(struct streams *streams, struct stream *stream, bool drainin
         return;
     }
     size_t size = (size_t)done;
+    stream->left -= draining ? (int)done : 0;
     if (stream == &streams->each[STREAM_ANSWER])
         streams->answer_is_too_large |= (streams->answer_size += size) > CAPTURE_SIZE;
     else

@@ -20,6 +20,8 @@ struct stream {
     size_t start; /* of the bytes in `buffer` that the sink has yet to take */
     size_t end;
     short events;
+    bool is_draining;
+    int left; /* then: the bytes of the command's that are still in the pipe */
 };
 
 struct streams {
@@ -55,7 +57,7 @@ void streams_handed_over(struct streams *streams);
 
 void streams_watch(struct streams *streams, struct loop *loop);
 
-/* With `draining`, no writer is left: an empty pipe counts as ended. */
+/* With `draining`, the command has gone: a pipe ends with what it holds by then. */
 void streams_serve(struct streams *streams, bool draining);
 
 bool streams_are_done(const struct streams *streams);

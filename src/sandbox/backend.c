@@ -52,6 +52,8 @@ int backend_find_shortfalls(const struct backend *backend, const struct sandbox_
         shortfalls[CONTROL_ADDRESS_GUARD] =
             "names that go through HTTPS_PROXY are resolved there, so neither private nor "
             "denied addresses are checked for them";
+    if (!request->is_last)
+        shortfalls[CONTROL_PROCESS_TREE] = "what the command leaves ends only with the sandbox";
     if (spec->plan->allows_setgid)
         shortfalls[CONTROL_SETID_FILES] =
             "the workspace is a setgid directory, so the setgid bit can be set; setuid cannot";

@@ -154,6 +154,25 @@ TEST(jobs_run_at_once_and_a_timeout_ends_only_its_own)
     assert_printed(finish(waiter), "seen\n");
 }
 
+TEST(a_timeout_ends_the_group_of_a_command_that_has_gone)
+{
+    static const char STUBBORN[] =
+        "(trap '' TERM PIPE; read -r pid rest </proc/self/stat; echo $pid >" NOTE
+        "; while :; do echo; done) & wait";
+
+    plan(NULL, NULL);
+    sandbox.plan.settings.children = true;
+    start_sandbox();
+    struct started *stubborn = start(STUBBORN);
+    assert_printed(finish(start(AWAIT_NOTE)), "");
+    job_end(&stubborn->job, STATUS_TIMEOUT, true);
+
+    assert_int_equal(finish(stubborn)->signal, SIGTERM);
+    assert_printed(
+        finish(start("read pid <" NOTE "; while [ -e /proc/$pid ]; do :; done; echo gone")),
+        "gone\n");
+}
+
 TEST(the_last_job_ends_the_sandbox)
 {
     plan(NULL, NULL);
@@ -224,6 +243,9 @@ int main(int argc, char **argv)
                                   clean_up),
         cmocka_unit_test_teardown(an_entry_is_shown_at_its_target_or_refused, clean_up),
     };
+    const struct CMUnitTest with_children[] = {
+        cmocka_unit_test_teardown(a_timeout_ends_the_group_of_a_command_that_has_gone, clean_up),
+    };
     int failures = 0;
 
     (void)argc;
@@ -233,5 +255,7 @@ int main(int argc, char **argv)
         return 1;
     for (backend = &NAMESPACE_BACKEND; backend; backend = backend->weaker)
         failures += cmocka_run_group_tests_name(backend->name, tests, NULL, NULL);
+    backend = &NAMESPACE_BACKEND;
+    failures += cmocka_run_group_tests(with_children, NULL, NULL);
     return failures;
 }

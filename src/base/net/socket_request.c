@@ -14,7 +14,7 @@ int socket_request(int sandbox, enum socket_kind kind)
     return kind == SOCKET_NO_MORE ? 0 : message_receive_fd(sandbox);
 }
 
-int socket_request_answer(int broker)
+int socket_request_answer(int broker, int send_flags)
 {
     static const int KINDS[SOCKET_NO_MORE][3] = {
         [SOCKET_TCP4] = {AF_INET, SOCK_STREAM, 0},
@@ -32,6 +32,7 @@ int socket_request_answer(int broker)
         return asked == SOCKET_NO_MORE ? 0 : -1;
     const int *kind = KINDS[asked];
     OWNED_FD int fd = socket(kind[0], kind[1] | SOCK_NONBLOCK | SOCK_CLOEXEC, kind[2]);
-    return (fd < 0 ? message_send_errno(broker, errno) : message_send_fd(broker, fd, 0)) < 0 ? -1
-                                                                                             : 1;
+    if (fd >= 0 && message_send_fd(broker, fd, send_flags) == 0)
+        return 1;
+    return message_send(broker, &(int){errno}, sizeof(int), NULL, send_flags) < 0 ? -1 : 1;
 }

@@ -20,4 +20,4 @@ enum socket_kind {
 int socket_request(int sandbox, enum socket_kind kind) MUST_CHECK;
 
 /* Answers one request. Returns 1 if more may come, 0 after SOCKET_NO_MORE, -1 if it is gone. */
-int socket_request_answer(int broker) MUST_CHECK;
+int socket_request_answer(int broker, int send_flags) MUST_CHECK;

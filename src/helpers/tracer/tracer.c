@@ -145,13 +145,10 @@ static void answer_next(struct tracer *tracer, int listener)
         _exit(0);
 }
 
-/* A job's process that has gone has said why itself. */
 static _Noreturn void fail_to_start(void)
 {
     struct error err;
 
-    if (errno == EPIPE || errno == ESRCH)
-        _exit(0);
     error_set_errno(&err, E_SETUP_FAILED, "cannot start the tracer");
     helper_fail(&err);
 }

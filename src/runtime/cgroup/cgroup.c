@@ -198,22 +198,22 @@ struct pollfd cgroup_want(const struct cgroup *cgroup)
     return (struct pollfd){cgroup->oom.own, cgroup->oom.above < 0 ? POLLPRI : POLLIN, 0};
 }
 
-bool cgroup_ran_out_of_memory(struct cgroup *cgroup)
+uint64_t cgroup_count_oom(struct cgroup *cgroup)
 {
     struct oom_watch *watch = &cgroup->oom;
     char text[512] = "";
 
     if (watch->own < 0)
-        return false;
+        return 0;
     if (watch->above < 0) {
         const char *line =
             pread(watch->own, text, sizeof(text) - 1, 0) < 0 ? NULL : strstr(text, "\noom ");
-        return line && strtoull(line + strlen("\noom "), NULL, 10) > 0;
+        return line ? strtoull(line + strlen("\noom "), NULL, 10) : 0;
     }
     /* v1 tells a subtree from the top down, so read in this order the parent is never behind. */
     watch->own_count += take_count(watch->own);
     watch->above_count += take_count(watch->above);
-    return watch->own_count > watch->above_count;
+    return watch->own_count > watch->above_count ? watch->own_count - watch->above_count : 0;
 }
 
 void cgroup_keep_only_place(struct cgroup *cgroup)

@@ -20,8 +20,9 @@ void cgroup_get_join_files(const struct cgroup *cgroup, int files[CGROUP_MAX_FIL
 /* What to poll for news of a memory kill; its fd is -1 if there is no memory limit. */
 struct pollfd cgroup_want(const struct cgroup *cgroup);
 
-/* Whether the tree has run out of memory at its limit. Takes the news, so that poll waits again. */
-bool cgroup_ran_out_of_memory(struct cgroup *cgroup);
+/* How often the tree has run out of memory at its limit. Takes the news, so that poll waits again.
+ */
+uint64_t cgroup_count_oom(struct cgroup *cgroup);
 
 /*
  * Removes an unused cgroup, but keeps its place until cgroup_remove. Processes forked meanwhile can

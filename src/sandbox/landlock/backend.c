@@ -23,11 +23,11 @@ static void inspect(struct platform *platform)
 static const char *find_unenforceable(const struct settings *settings, int abi)
 {
     if (settings->is_staged)
-        return "keep writes aside (--stage, --dry-run)";
+        return "stage writes (--stage, --dry-run)";
     if (settings->verifies)
         return "keep a file's content for the run (--verify)";
     if (settings->trace)
-        return "witness denials (--trace)";
+        return "record denials (--trace)";
     if (settings->as_pid_1)
         return "make the command PID 1 (--as-pid-1)";
     if (settings->network.publish.count > 0)

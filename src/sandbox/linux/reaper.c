@@ -146,6 +146,9 @@ static void note_status(struct reaper *reaper, struct running_job *job, int stat
 
     if (WIFEXITED(status) || WIFSIGNALED(status)) {
         consumption_add(&message.usage, usage);
+        /* Nobody would kill the rest of its group later. The signal stays within the sandbox. */
+        if (job->is_terminating && job != reaper->last && reaper->spec.plan->settings.children)
+            kill(-job->pid, SIGKILL);
         job->pid = 0;
         report(reaper, job, message);
     } else if (job->has_terminal && fd_wait(reaper->channel, POLLOUT, 0) > 0) {

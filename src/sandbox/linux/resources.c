@@ -81,11 +81,19 @@ static int join_cgroup(struct sandbox_spec *spec, control_set *applied, struct e
     return 0;
 }
 
+/* Init is in the sandbox's user namespace, and so are the tracer and another user's broker. */
+static rlim_t count_own_processes(const struct plan *plan)
+{
+    bool has_broker = plan->is_other_user && network_has_egress(&plan->settings.network);
+
+    return 1U + plan->settings.trace + has_broker;
+}
+
 int resources_apply(struct sandbox_spec *spec, control_set *applied, struct error *err)
 {
     const struct limits *limits = &spec->plan->settings.limits;
-    /* Init is counted too. */
-    rlim_t processes = limits->pids ? limits->pids + 1 : DEFAULT_PROCESS_CAP;
+    rlim_t processes =
+        limits->pids ? limits->pids + count_own_processes(spec->plan) : DEFAULT_PROCESS_CAP;
     /* Outside a user namespace it would count all of the user's processes. */
     bool caps = spec_has(spec, LAYER_PROCESS_CAP) && spec->plan->abilities.own_processes;
 

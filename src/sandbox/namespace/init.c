@@ -20,6 +20,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 struct pid_1 {
@@ -139,10 +140,12 @@ static int start_job(struct reaper *reaper, struct job_process *job, struct erro
     pid_t pid = open_terminal(init, job, err) < 0 ? -1 : reaper_fork(reaper, job, namespaces, err);
 
     if (pid == 0)
-        namespace_job_main(job, init->root);
+        namespace_job_main(job);
     if (pid < 0 || reaper_close_streams(reaper, err) < 0)
         return -1;
-    return job->is_first ? build(init, job, err) : seal(reaper, err);
+    if (job->is_first)
+        return build(init, job, err);
+    return seal(reaper, err) < 0 ? -1 : tell(init, job->init, 0, err);
 }
 
 /* From PID 1 of a namespace, -1 means that namespace; from anywhere else, all the user has. */
@@ -156,7 +159,7 @@ static void signal_tree(struct reaper *reaper, int number)
 static bool serve_broker(struct reaper *reaper, const struct served *served)
 {
     (void)reaper;
-    return socket_request_answer(served->fd) > 0;
+    return socket_request_answer(served->fd, MSG_DONTWAIT) > 0;
 }
 
 void init_main(const struct sandbox_spec *spec, int channel)

@@ -10,7 +10,7 @@
  *   job:   here is /proc; here is the network namespace; if more jobs may come, here are the others
  *   init:  you are in the new root; the old one is gone, and so are my privileges
  *
- * A later job is born into all of that, and only confines itself.
+ * A later job is born into all of that, confines itself, and waits only for init's last step.
  */
 #pragma once
 
@@ -19,5 +19,5 @@
 /* The life of PID 1, from the moment that its namespaces were made. */
 _Noreturn void init_main(const struct sandbox_spec *spec, int channel);
 
-/* Confines this process and executes the command. `root` is unset for the first job. */
-_Noreturn void namespace_job_main(struct job_process *job, struct node root);
+/* Confines this process and executes the command. */
+_Noreturn void namespace_job_main(struct job_process *job);

@@ -31,8 +31,6 @@ static int await_init(struct job_process *job, struct node *root, struct error *
 {
     struct message step;
 
-    if (!job->is_first)
-        return 0;
     if (channel_await(job->init, MESSAGE_STEP, &step, NULL) < 0)
         return fail_setup(err, "cannot hear from init");
     job->applied |= step.applied;
@@ -194,11 +192,12 @@ static int begin_trace(struct job_process *job, struct error *err)
     return 0;
 }
 
-static int confine(struct job_process *job, struct node root, struct error *err)
+static int confine(struct job_process *job, struct error *err)
 {
     const char *cwd = job->spec->plan->cwd;
+    struct node root;
 
-    if (give_up_powers(job, err) < 0 || await_init(job, &root, err) < 0 ||
+    if (give_up_powers(job, err) < 0 || (job->is_first && await_init(job, &root, err) < 0) ||
         settle_in(job, err) < 0 || await_init(job, &root, err) < 0)
         return -1;
     if (spec_has(job->spec, LAYER_SELF_CHECK)) {
@@ -211,11 +210,11 @@ static int confine(struct job_process *job, struct node root, struct error *err)
     return begin_trace(job, err);
 }
 
-void namespace_job_main(struct job_process *job, struct node root)
+void namespace_job_main(struct job_process *job)
 {
     struct error err;
 
-    if (confine(job, root, &err) < 0)
+    if (confine(job, &err) < 0)
         channel_fail(job->channel, &err);
     job_process_execute(job);
 }

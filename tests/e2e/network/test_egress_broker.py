@@ -129,3 +129,9 @@ def test_more_clients_than_descriptors_do_no_lasting_harm(net):
     for client in idle_clients:
         client.close()
     wait_until(lambda: inside.working_routes("allowed.test") == ROUTES)
+
+
+def test_a_timeout_during_set_up_is_not_blamed_on_the_broker(box):
+    for timeout in ("1ms", "2ms", "3ms", "4ms") * 5:
+        result = box.result("--allow-host", "allowed.invalid", "--timeout", timeout, "sleep", "9")
+        assert (result["status"], result["error"]) == ("timeout", None)

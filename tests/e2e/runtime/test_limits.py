@@ -117,6 +117,15 @@ def test_pids_is_the_number_that_can_run_at_once(box, pid_mode, kind):
     assert box.output(*pid_mode, *python(COUNT_TASKS, kind)) == "20\n"
 
 
+@pytest.mark.parametrize("user", [
+    pytest.param((), marks=pytest.mark.unprivileged),
+    pytest.param(("--scratch", "--user", "54400:54401"), marks=pytest.mark.root)])
+@pytest.mark.parametrize("helper", [("--trace",), ("--allow-host", "allowed.invalid")])
+def test_helpers_do_not_count_towards_pids(box, user, helper):
+    result = box.result("--pids", "5", *user, *helper, *python(COUNT_TASKS, "processes"))
+    assert result["stdout"] == "5\n"
+
+
 @pytest.mark.root
 @pytest.mark.tools
 def test_pids_binds_root_under_another_number_or_is_refused(box):
