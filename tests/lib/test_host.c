@@ -244,43 +244,43 @@ static void a_run_outlives_the_thread_that_started_it(void **state)
     expect_output(pinfold_process_wait(process), "");
 }
 
-/* Its fork keeps all its descriptors open, until the test closes the other end of `tether`. */
-static void host_until_killed(const int tether[2])
+/* Its fork keeps all its descriptors open, until the test closes the other end of `lifeline`. */
+static void host_until_killed(const int lifeline[2])
 {
     POLICY policy = pinfold_policy_new();
     char byte;
 
-    close(tether[1]);
+    close(lifeline[1]);
     pinfold_policy_set(policy, "workspace", directory());
-    (void)spawn_until_up(policy, "exec 5>witness; trap '' TERM; setsid sleep 300 & echo up; wait");
+    (void)spawn_until_up(policy, "exec 5>fifo; trap '' TERM; setsid sleep 300 & echo up; wait");
     if (fork_host() == 0)
-        _exit((int)read(tether[0], &byte, 1));
+        _exit((int)read(lifeline[0], &byte, 1));
     raise(SIGSTOP);
     _exit(1);
 }
 
 static void runs_die_with_a_killed_host(void **state)
 {
-    int tether[2];
+    int lifeline[2];
     int status;
 
     (void)state;
-    assert_int_equal(mkfifo("witness", 0600), 0);
-    int witness = open("witness", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    assert_int_equal(pipe2(tether, O_CLOEXEC), 0);
+    assert_int_equal(mkfifo("fifo", 0600), 0);
+    int fifo = open("fifo", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    assert_int_equal(pipe2(lifeline, O_CLOEXEC), 0);
     pid_t host = fork_host();
     if (host == 0)
-        host_until_killed(tether);
+        host_until_killed(lifeline);
     assert_int_equal(waitpid(host, &status, WUNTRACED), host);
     assert_true(WIFSTOPPED(status));
-    int early = poll(&(struct pollfd){witness, POLLIN}, 1, 0);
+    int early = poll(&(struct pollfd){fifo, POLLIN}, 1, 0);
     kill(host, SIGKILL);
     assert_int_equal(early, 0);
-    assert_true(await(witness, POLLHUP));
+    assert_true(await(fifo, POLLHUP));
     waitpid(host, NULL, 0);
-    close(witness);
-    close(tether[0]);
-    close(tether[1]);
+    close(fifo);
+    close(lifeline[0]);
+    close(lifeline[1]);
 }
 
 int main(void)

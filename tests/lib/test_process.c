@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static void streams_carry_a_dialogue(void **state)
+static void streams_carry_requests_and_replies(void **state)
 {
     POLICY policy = pinfold_policy_new();
     PROCESS process = spawn_until_up(policy, "echo up; cat; echo bye >/dev/stderr; exit 3");
@@ -113,7 +113,7 @@ static void a_refused_spawn_is_a_process_that_has_ended(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(streams_carry_a_dialogue),
+        cmocka_unit_test(streams_carry_requests_and_replies),
         cmocka_unit_test(input_that_nobody_reads_raises_no_sigpipe),
         cmocka_unit_test(cancelling_gives_the_grace_time),
         cmocka_unit_test(cancelling_at_any_stage_of_set_up_is_a_cancellation),

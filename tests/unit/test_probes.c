@@ -9,7 +9,6 @@
 #include "policy/options.h"
 #include "sandbox/backend.h"
 #include "tools/probe/catalogue.h"
-#include "tools/probe/format.h"
 
 #include <dlfcn.h>
 #include <linux/landlock.h>
@@ -56,9 +55,9 @@ static int with_landlock(void **state)
 /* NULL past the last. */
 static const char *probe_name(size_t index)
 {
-    struct listed_probe listed;
+    struct probe probe;
 
-    return catalogue_get(backend, index, &listed) ? listed.probe.name : NULL;
+    return catalogue_get(backend, index, &probe) ? probe.name : NULL;
 }
 
 static void control_missing(struct fixture *fixture, const struct setup *setup, bool confined)
@@ -117,9 +116,9 @@ static void first_dies_second_hangs(struct fixture *fixture, const struct setup 
 }
 
 static struct findings *run(probe_runner *runner, const char *only, const struct plan *plan,
-                            int patience_ms)
+                            int timeout_ms)
 {
-    struct probe_request request = {plan, only, runner, patience_ms};
+    struct probe_request request = {plan, only, runner, timeout_ms};
     struct error err;
 
     assert_int_equal(backend_choose(&request.platform, backend->name, &err), 0);
@@ -152,12 +151,12 @@ TEST(every_control_that_the_backend_can_enforce_has_a_probe)
 {
     /* No run lists these with Landlock, which refuses a policy that wants them. */
     const uint64_t refused = CONTROL(VERIFY) | CONTROL(VERIFY_REPLACEMENT) | CONTROL(STAGE);
-    struct listed_probe listed;
+    struct probe probe;
     uint64_t probed = 0;
 
-    for (size_t i = 0; catalogue_get(backend, i, &listed); i++) {
-        assert_int_not_equal(listed.controls, 0);
-        probed |= listed.lacking ? 0 : listed.controls;
+    for (size_t i = 0; catalogue_get(backend, i, &probe); i++) {
+        assert_int_not_equal(probe.controls, 0);
+        probed |= probe.lacking ? 0 : probe.controls;
     }
     for (enum control control = 0; control < CONTROL_COUNT; control++) {
         bool is_claimed = backend == &NAMESPACE_BACKEND ||

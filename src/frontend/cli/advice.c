@@ -1,7 +1,7 @@
-#include "frontend/cli/advice.h"
+/* Telling the user what would help. Most of it only on a terminal. */
+#include "frontend/cli/cli.h"
 
 #include "base/path.h"
-
 #include "base/text.h"
 #include "policy/options.h"
 
@@ -14,24 +14,18 @@
 
 void advise_of_warnings(const struct plan *plan)
 {
-    for (size_t i = 0; i < plan->warnings.count; i++) {
-        fputs("pinfold: warning: ", stderr);
-        print_escaped(stderr, plan->warnings.items[i]);
-        fputc('\n', stderr);
-    }
+    for (size_t i = 0; i < plan->warnings.count; i++)
+        cli_note("pinfold: warning: %s", plan->warnings.items[i]);
 }
 
 static void print_denial(const struct access *denial)
 {
-    fputs("pinfold: denied ", stderr);
-    if (denial->kind != DENIED_NETWORK)
-        fprintf(stderr, "%s ", access_kind_name(denial->kind));
-    print_escaped(stderr, denial->target);
-    if (denial->count > 1)
-        fprintf(stderr, " (%u times)", denial->count);
-    fputs(text_starts_with(denial->hint, "no flag") ? "; " : "; to allow it: ", stderr);
-    print_escaped(stderr, denial->hint);
-    fputc('\n', stderr);
+    const char *kind = FORMAT(32, "%s ", access_kind_name(denial->kind));
+    const char *times = FORMAT(32, " (%u times)", denial->count);
+
+    cli_note("pinfold: denied %s%s%s; %s%s", denial->kind == DENIED_NETWORK ? "" : kind,
+             denial->target, denial->count > 1 ? times : "",
+             text_starts_with(denial->hint, "no flag") ? "" : "to allow it: ", denial->hint);
 }
 
 static void print_denials(const struct result *result)
@@ -46,42 +40,55 @@ static void print_denials(const struct result *result)
                 result_count_omitted_denials(result));
 }
 
-static const char *limit_flag(const char *limit)
-{
-    char key[32] = "";
-
-    text_append(key, sizeof(key), "limits.%s", limit);
-    return option_by_key(key)->flag;
-}
-
 static void advise_on_git(const struct plan *plan)
 {
     for (size_t i = 0; i < plan->entry_count; i++) {
         const struct entry *entry = &plan->entries[i];
         if (entry->kind != ENTRY_PROTECT || strcmp(path_name(entry->target), "config") != 0)
             continue;
-        fputs("pinfold: if git could not write its config, add --unprotect ", stderr);
-        print_escaped(stderr, shell_quote(entry->target).text);
-        fputc('\n', stderr);
+        cli_note("pinfold: if git could not write its config, add --unprotect %s",
+                 shell_quote(entry->target).text);
         return;
     }
+}
+
+static void print_dropped(const struct changes *changes)
+{
+    fprintf(stderr, "pinfold: dry run: %zu change%s dropped\n", changes->count,
+            changes->count == 1 ? "" : "s");
+    for (size_t i = 0; i < changes->count && i < MAX_PRINTED_CHANGES; i++)
+        cli_note("  %-9s%s", change_kind_name(changes->items[i].kind), changes->items[i].path);
+    if (changes->count > MAX_PRINTED_CHANGES)
+        fprintf(stderr, "  and %zu more; --json lists them\n",
+                changes->count - MAX_PRINTED_CHANGES);
+}
+
+static void advise_on_changes(const struct result *result)
+{
+    const struct plan *plan = result->plan;
+
+    if (plan->settings.is_staged && !plan->stage)
+        print_dropped(&result->changes);
+    if (!plan->stage || !isatty(STDERR_FILENO))
+        return;
+    cli_note("pinfold: %zu change%s staged; next: pinfold diff|apply|discard %s",
+             result->changes.count, result->changes.count == 1 ? "" : "s",
+             shell_quote(plan->stage).text);
 }
 
 void advise_on_result(const struct result *result, const char *command)
 {
     const struct plan *plan = result->plan;
 
+    advise_on_changes(result);
     if (plan->settings.trace || isatty(STDERR_FILENO))
         print_denials(result);
     if (!isatty(STDERR_FILENO))
         return;
     if (result->backend->notice)
         fprintf(stderr, "pinfold: %s\n", result->backend->notice);
-    for (size_t i = 0; i < plan->missing_denies.count; i++) {
-        fputs("pinfold: nothing to deny at ", stderr);
-        print_escaped(stderr, plan->missing_denies.items[i]);
-        fputc('\n', stderr);
-    }
+    for (size_t i = 0; i < plan->missing_denies.count; i++)
+        cli_note("pinfold: nothing to deny at %s", plan->missing_denies.items[i]);
     if (result->status == STATUS_NONZERO && strcmp(path_name(command), "git") == 0)
         advise_on_git(plan);
     if ((result->status == STATUS_NONZERO || result->status == STATUS_SIGNALED) &&
@@ -93,33 +100,5 @@ void advise_on_result(const struct result *result, const char *command)
                 (double)plan->settings.limits.timeout_ms / 1000);
     if (result->status == STATUS_LIMIT)
         fprintf(stderr, "pinfold: the command was ended at its limit (--%s)\n",
-                limit_flag(result->limit));
-}
-
-static void print_dropped(const struct changes *changes)
-{
-    fprintf(stderr, "pinfold: dry run: %zu change%s dropped\n", changes->count,
-            changes->count == 1 ? "" : "s");
-    for (size_t i = 0; i < changes->count && i < MAX_PRINTED_CHANGES; i++) {
-        fprintf(stderr, "  %-9s", change_kind_name(changes->items[i].kind));
-        print_escaped(stderr, changes->items[i].path);
-        fputc('\n', stderr);
-    }
-    if (changes->count > MAX_PRINTED_CHANGES)
-        fprintf(stderr, "  and %zu more; --json lists them\n",
-                changes->count - MAX_PRINTED_CHANGES);
-}
-
-void advise_on_changes(const struct result *result)
-{
-    const struct plan *plan = result->plan;
-
-    if (plan->settings.is_staged && !plan->stage)
-        print_dropped(&result->changes);
-    if (!plan->stage || !isatty(STDERR_FILENO))
-        return;
-    fprintf(stderr, "pinfold: %zu change%s staged; next: pinfold diff|apply|discard ",
-            result->changes.count, result->changes.count == 1 ? "" : "s");
-    print_escaped(stderr, shell_quote(plan->stage).text);
-    fputc('\n', stderr);
+                option_by_key(FORMAT(32, "limits.%s", result->limit))->flag);
 }

@@ -1,21 +1,14 @@
-#include "frontend/cli/cli.h"
+#include "frontend/cli/review.h"
 
 #include "base/path.h"
 #include "base/path_set.h"
 #include "base/text.h"
-#include "frontend/cli/review.h"
+#include "frontend/cli/cli.h"
 #include "runtime/result.h"
 #include "workspace/stage/apply.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-static const char HELP[] =
-    "Usage: pinfold apply STAGE [--allow-protected] [--json] [PATH...]\n\n"
-    "Makes the stage's changes on the host: all, or those at and below each PATH.\n"
-    "Refuses if the host has changed one of those paths meanwhile.\n\n"
-    "  --allow-protected        also apply paths that the host may run or obey\n"
-    "  --json                   print the outcome as JSON";
 
 static bool touches_a_tree(const struct manifest *manifest, const char *path)
 {
@@ -132,24 +125,23 @@ static void print_outcome(const struct review *review)
         fputs("pinfold: a new git repository lacks its config, and so its remotes; "
               "`git init` there writes a plain one\n",
               stderr);
-    fputs("pinfold: the host may run or obey these; look at them, then: pinfold apply ", stderr);
-    print_escaped(stderr, shell_quote(review->stage).text);
-    fputs(" --allow-protected [PATH...]\n", stderr);
+    cli_note("pinfold: the host may run or obey these; look at them, then: pinfold apply %s "
+             "--allow-protected [PATH...]",
+             shell_quote(review->stage).text);
 }
 
 static int print_json(const struct review *review, bool failed)
 {
-    OWNED_JSON json_t *object =
+    json_t *object =
         json_pack("{si so so so so}", "version", 1, "applied",
                   failed ? json_array() : review_to_json(review, is_applied), "held",
                   review_to_json(review, is_held), "conflicts", review_to_json(review, is_conflict),
                   "error", failed ? json_from_error(&review->error) : json_null());
-    int status = cli_finish_output(json_print_line(stdout, object) < 0);
 
-    return failed ? EXIT_NOT_STARTED : status;
+    return cli_print_json(object, failed ? EXIT_NOT_STARTED : 0);
 }
 
-static int run(struct review *review)
+int apply_main(struct review *review)
 {
     bool failed = review_open(review, STORE_WRITE) < 0 || apply(review) < 0;
     if (review->flags & REVIEW_JSON)
@@ -160,10 +152,4 @@ static int run(struct review *review)
     }
     print_outcome(review);
     return cli_finish_output(false);
-}
-
-int apply_main(int argc, char **argv)
-{
-    (void)argc;
-    return review_main(argv, REVIEW_JSON | REVIEW_ALLOW_PROTECTED | REVIEW_PATHS, HELP, run);
 }

@@ -96,12 +96,9 @@ static int take_policy_flag(struct parser *parser, const struct option_spec *opt
     if (option_is_switch(option) ? take_switch(&(bool){false}, option->flag, value, err) < 0
                                  : take_value(parser, option->flag, &value, err) < 0)
         return -1;
-    struct flag *flags = arena_extend(&parser->arguments->policy.arena, parser->flags,
-                                      parser->flag_count, sizeof(*flags));
-    if (!flags)
+    if (ARENA_APPEND(&parser->arguments->policy.arena, parser->flags, parser->flag_count,
+                     (struct flag){option, value}) < 0)
         return fail_memory(err);
-    flags[parser->flag_count++] = (struct flag){option, value};
-    parser->flags = flags;
     parser->arguments->has_policy |= option->type != OPTION_BACKEND;
     return 0;
 }
@@ -120,7 +117,7 @@ static int take_own_flag(struct parser *parser, const struct own_flag *flag, con
     return take_value(parser, flag->name, text, err);
 }
 
-static const char *spell_out(const char *word, enum takes takes)
+static const char *expand_short_flag(const char *word, enum takes takes)
 {
     return (takes & TAKES_OUTPUT) && strcmp(word, "-o") == 0 ? "--output" : word;
 }
@@ -128,12 +125,11 @@ static const char *spell_out(const char *word, enum takes takes)
 static int take_flag(struct parser *parser, struct error *err)
 {
     struct arguments *arguments = parser->arguments;
-    const char *word = spell_out(*parser->next++, parser->takes);
+    const char *word = expand_short_flag(*parser->next++, parser->takes);
     const char *start = word + (word[1] == '-' ? 2 : 1);
     const char *value = strchr(word, '=');
-    char name[64] = "";
+    const char *name = FORMAT(64, "%.*s", (int)strcspn(start, "="), start);
 
-    text_append(name, sizeof(name), "%.*s", (int)strcspn(start, "="), start);
     value = value ? value + 1 : NULL;
     if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
         return take_switch(&arguments->help, name, value, err);
@@ -237,16 +233,9 @@ int arguments_parse(struct arguments *arguments, char **words, enum takes takes,
     return apply_flags(&parser, &arguments->policy, err);
 }
 
-void arguments_release(struct arguments *arguments)
-{
-    policy_release(&arguments->policy);
-}
-
 static void print_flag(FILE *out, const char *name, const char *operand, const char *help)
 {
-    char usage[64] = "";
-
-    text_append(usage, sizeof(usage), "--%s %s", name, operand ? operand : "");
+    const char *usage = FORMAT(64, "--%s %s", name, operand ? operand : "");
     if (strlen(usage) > 26)
         fprintf(out, "  %s\n  %-27s%s\n", usage, "", help);
     else

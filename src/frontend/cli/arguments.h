@@ -35,12 +35,11 @@ struct arguments {
 
 /*
  * `words` follow the subcommand and end with NULL. `json`, `quiet` and `policy.report` are set even
- * on failure, so that the failure can be reported as asked. Release the arguments whatever the
+ * on failure, so that the failure can be reported as asked. Release `policy` whatever the
  * outcome.
  */
 int arguments_parse(struct arguments *arguments, char **words, enum takes takes,
                     struct error *err) MUST_CHECK;
-void arguments_release(struct arguments *arguments);
 
 /* Lists the flags. */
 void arguments_print_help(enum takes takes, FILE *out);

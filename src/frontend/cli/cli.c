@@ -1,7 +1,7 @@
 #include "frontend/cli/cli.h"
 
+#include "base/io.h"
 #include "base/text.h"
-#include "runtime/result.h"
 
 void cli_print_error(const struct error *err)
 {
@@ -37,4 +37,24 @@ int cli_finish_output(bool failed)
     error_set_errno(&err, E_REPORT_FAILED, "cannot write to standard output");
     cli_print_error(&err);
     return EXIT_NOT_STARTED;
+}
+
+int cli_print_json(json_t *object, int status)
+{
+    OWNED_JSON json_t *taken = object;
+
+    return cli_finish_output(json_print_line(stdout, taken) < 0) ? EXIT_NOT_STARTED : status;
+}
+
+void cli_note(const char *format, ...)
+{
+    OWNED_MEMORY char *line = NULL;
+    va_list args;
+
+    va_start(args, format);
+    if (vasprintf(&line, format, args) < 0)
+        line = NULL;
+    va_end(args);
+    print_escaped(stderr, line ? line : "pinfold: out of memory");
+    fputc('\n', stderr);
 }

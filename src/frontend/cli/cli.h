@@ -1,21 +1,34 @@
 /* The subcommands, and what they share. */
 #pragma once
 
-#include "base/error.h"
+#include "frontend/cli/arguments.h"
+#include "runtime/run.h"
 
-#include <stdio.h>
+/* From a command line to a plan. Starts zeroed; a step that fails sets `run.result.error`. */
+struct invocation {
+    struct arguments arguments;
+    struct arena arena; /* for `host` */
+    struct host host;
+    struct platform platform;
+    struct run run;
+};
 
-/* Each gets pinfold's whole command line, and returns the exit status. */
-int run_main(int argc, char **argv);
-int tool_main(int argc, char **argv);
-int learn_main(int argc, char **argv);
-int serve_main(int argc, char **argv);
-int plan_main(int argc, char **argv);
-int diff_main(int argc, char **argv);
-int apply_main(int argc, char **argv);
-int discard_main(int argc, char **argv);
-int probe_main(int argc, char **argv);
-int explain_main(int argc, char **argv);
+/* Parses pinfold's whole command line, and takes over the lifeline. */
+int invocation_parse(struct invocation *invocation, char **argv, enum takes takes) MUST_CHECK;
+
+/* Describes the host and chooses the backend, unless that has been done, and plans the run. */
+int invocation_plan(struct invocation *invocation) MUST_CHECK;
+
+void invocation_release(struct invocation *invocation);
+
+/* These return the exit status. If parsing `failed`, each reports that in its own way. */
+int run_main(struct invocation *invocation, bool failed);
+int tool_main(struct invocation *invocation, bool failed);
+int learn_main(struct invocation *invocation, bool failed);
+int serve_main(struct invocation *invocation, bool failed);
+int plan_main(struct invocation *invocation, bool failed);
+int probe_main(struct invocation *invocation, bool failed);
+int explain_main(char **argv);
 
 /* Prints the message, code and hint on stderr, escaped. */
 void cli_print_error(const struct error *err);
@@ -25,3 +38,13 @@ int cli_refuse(const struct error *err, bool json);
 
 /* Returns 0, or EXIT_NOT_STARTED after saying that stdout could not be written. */
 int cli_finish_output(bool failed);
+
+/* Prints the object, and takes it. Returns `status`, or fails as cli_finish_output does. */
+int cli_print_json(json_t *object, int status);
+
+/* Prints one line on stderr, escaped. */
+void cli_note(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* advice.c: the plan's warnings; and what the exit status alone leaves unclear. Both on stderr. */
+void advise_of_warnings(const struct plan *plan);
+void advise_on_result(const struct result *result, const char *command);

@@ -1,17 +1,11 @@
-#include "frontend/cli/cli.h"
-
 #include "frontend/cli/review.h"
+
+#include "frontend/cli/cli.h"
 #include "workspace/stage/patch.h"
 
 #include <sys/stat.h>
 
 #define MAX_NAMED 10
-
-static const char HELP[] =
-    "Usage: pinfold diff STAGE [--json | --patch]\n\n"
-    "Shows what runs with --stage have written, compared with the host as it is now.\n\n"
-    "  --json                   print the changes as JSON\n"
-    "  --patch                  print a patch for `git apply` in the workspace";
 
 static bool is_change(const struct item *item)
 {
@@ -75,7 +69,7 @@ static void warn_of_patch(const struct review *review)
         fprintf(stderr, "pinfold: not in the patch: %zu more\n", omitted - MAX_NAMED);
 }
 
-static int run(struct review *review)
+int diff_main(struct review *review)
 {
     if (review->flags == (REVIEW_JSON | REVIEW_PATCH)) {
         error_set(&review->error, E_USAGE, "--json and --patch cannot be combined");
@@ -83,11 +77,10 @@ static int run(struct review *review)
     }
     if (review_open(review, STORE_READ) < 0)
         return review_refuse(review);
-    if (review->flags & REVIEW_JSON) {
-        OWNED_JSON json_t *object = json_pack("{si so sn}", "version", 1, "changes",
-                                              review_to_json(review, is_change), "error");
-        return cli_finish_output(json_print_line(stdout, object) < 0);
-    }
+    if (review->flags & REVIEW_JSON)
+        return cli_print_json(json_pack("{si so sn}", "version", 1, "changes",
+                                        review_to_json(review, is_change), "error"),
+                              0);
     if (!(review->flags & REVIEW_PATCH))
         print_summary(review);
     else if (patch_print(&review->scan, stdout, &review->error) < 0)
@@ -95,10 +88,4 @@ static int run(struct review *review)
     else if (fflush(stdout) == 0)
         warn_of_patch(review);
     return cli_finish_output(false);
-}
-
-int diff_main(int argc, char **argv)
-{
-    (void)argc;
-    return review_main(argv, REVIEW_JSON | REVIEW_PATCH, HELP, run);
 }

@@ -1,13 +1,9 @@
-#include "frontend/cli/cli.h"
-
 #include "frontend/cli/review.h"
+
+#include "frontend/cli/cli.h"
 #include "workspace/stage/apply.h"
 
-static const char HELP[] =
-    "Usage: pinfold discard STAGE\n\n"
-    "Removes a stage with all its changes. Refuses a directory that is not one.";
-
-static int run(struct review *review)
+int discard_main(struct review *review)
 {
     struct error *err = &review->error;
 
@@ -19,10 +15,4 @@ static int run(struct review *review)
          apply_remove_temporaries(&review->scan, err) < 0))
         cli_print_error(err);
     return store_remove(&review->store, err) < 0 ? review_refuse(review) : 0;
-}
-
-int discard_main(int argc, char **argv)
-{
-    (void)argc;
-    return review_main(argv, 0, HELP, run);
 }

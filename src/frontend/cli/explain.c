@@ -63,14 +63,14 @@ static int unknown_code(const char *word, bool json)
     return cli_refuse(&err, json);
 }
 
-int explain_main(int argc, char **argv)
+int explain_main(char **argv)
 {
     const char *name = NULL;
     const char *stray = NULL;
     bool json = false;
     struct error err;
 
-    for (int i = 2; i < argc; i++) {
+    for (int i = 2; argv[i]; i++) {
         if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0) {
             puts("Usage: pinfold explain [CODE] [--json]\n\n"
                  "Gives the cause and the remedies of an error code. Without one, lists them.");
@@ -90,10 +90,8 @@ int explain_main(int argc, char **argv)
     enum error_code code = name ? code_from_name(name) : E_NONE;
     if (name && code == E_NONE)
         return unknown_code(name, json);
-    if (json) {
-        OWNED_JSON json_t *object = name ? code_to_json(code_info(code)) : list_to_json();
-        return cli_finish_output(json_print_line(stdout, object) < 0);
-    }
+    if (json)
+        return cli_print_json(name ? code_to_json(code_info(code)) : list_to_json(), 0);
     if (name)
         print_code(code_info(code));
     else

@@ -1,4 +1,4 @@
-#include "frontend/cli/invocation.h"
+#include "frontend/cli/cli.h"
 
 #include "base/units.h"
 
@@ -50,5 +50,5 @@ void invocation_release(struct invocation *invocation)
 {
     run_release(&invocation->run);
     arena_release(&invocation->arena);
-    arguments_release(&invocation->arguments);
+    policy_release(&invocation->arguments.policy);
 }

@@ -1,19 +1,15 @@
 #include "frontend/cli/cli.h"
 
 #include "base/text.h"
-#include "frontend/cli/invocation.h"
 #include "tools/learn/output.h"
 #include "tools/learn/proposal.h"
-#include "tools/learn/trial.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
-#define TAKES (TAKES_POLICY | TAKES_COMMAND | TAKES_JSON | TAKES_OUTPUT | TAKES_LIFELINE)
-
 struct learning {
-    struct invocation invocation; /* its policy is that of the trial run */
+    struct invocation *invocation; /* its policy is that of the trial run */
     struct policy own;
     struct output output;
     struct proposal proposal;
@@ -25,23 +21,13 @@ static void learning_release(struct learning *learning)
 {
     json_decref(learning->document);
     proposal_release(&learning->proposal);
-    invocation_release(&learning->invocation);
+    run_release(&learning->invocation->run);
     policy_release(&learning->own);
-}
-
-static int print_help(void)
-{
-    puts("Usage: pinfold learn [POLICY] [-o FILE] [--json] [--] COMMAND [ARG...]\n\n"
-         "Runs COMMAND once, with the host readable, secrets masked and writes dropped, and\n"
-         "writes a policy for what it used. Review that policy: the command chose what is in it.");
-    arguments_print_help(TAKES, stdout);
-    puts("\nExit status: as for `pinfold run`.");
-    return cli_finish_output(false);
 }
 
 static int prepare(struct learning *learning)
 {
-    struct invocation *invocation = &learning->invocation;
+    struct invocation *invocation = learning->invocation;
     struct error *err = &invocation->run.result.error;
 
     learning->own = invocation->arguments.policy;
@@ -60,7 +46,7 @@ static int prepare(struct learning *learning)
 
 static int plan_trial(struct learning *learning)
 {
-    struct invocation *invocation = &learning->invocation;
+    struct invocation *invocation = learning->invocation;
 
     run_release(&invocation->run);
     policy_release(&invocation->arguments.policy);
@@ -103,7 +89,7 @@ static int run_with_open_home(struct invocation *invocation)
 
 static int run_trial(struct learning *learning)
 {
-    struct invocation *invocation = &learning->invocation;
+    struct invocation *invocation = learning->invocation;
 
     if (plan_trial(learning) < 0)
         return -1;
@@ -123,9 +109,9 @@ static int run_trial(struct learning *learning)
 /* While stdout is kept for the policy, the command's goes to stderr. */
 static int run_with_stdout_aside(struct learning *learning)
 {
-    struct error *err = &learning->invocation.run.result.error;
+    struct error *err = &learning->invocation->run.result.error;
 
-    if (learning->invocation.run.options.capture || learning->output.fd != STDOUT_FILENO)
+    if (learning->invocation->run.options.capture || learning->output.fd != STDOUT_FILENO)
         return run_trial(learning);
     OWNED_FD int saved = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, ANSWER_FD + 1);
     if (saved < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
@@ -137,7 +123,7 @@ static int run_with_stdout_aside(struct learning *learning)
 
 static int write_policy(struct learning *learning, struct error *err)
 {
-    const struct invocation *invocation = &learning->invocation;
+    const struct invocation *invocation = learning->invocation;
     const struct output *output = &learning->output;
 
     if (proposal_make(&learning->proposal, &learning->own, &invocation->host,
@@ -175,36 +161,30 @@ static json_t *refusals_to_json(const struct proposal *proposal)
 
 static int print_json(const struct learning *learning)
 {
-    const struct result *result = &learning->invocation.run.result;
+    const struct result *result = &learning->invocation->run.result;
     /* clang-format off */
-    OWNED_JSON json_t *object = json_pack("{sO? sb so sI so}",
+    json_t *object = json_pack("{sO? sb so sI so}",
         "policy", learning->document,
         "incomplete", may_be_incomplete(result),
         "refused", refusals_to_json(&learning->proposal),
         "refused_omitted", (json_int_t)learning->proposal.refusals_omitted,
         "result", result_to_json(result, true));
     /* clang-format on */
-    int status = cli_finish_output(json_print_line(stdout, object) < 0);
-
-    return status ? status : result->exit_code;
+    return cli_print_json(object, result->exit_code);
 }
 
 static void print_advice(const struct learning *learning)
 {
     const struct proposal *proposal = &learning->proposal;
 
-    for (size_t i = 0; i < proposal->refusal_count; i++) {
-        fprintf(stderr, "pinfold: not proposed: %s ", proposal->refusals[i].kind);
-        print_escaped(stderr, proposal->refusals[i].target);
-        fputs(" (", stderr);
-        print_escaped(stderr, proposal->refusals[i].reason);
-        fputs(")\n", stderr);
-    }
+    for (size_t i = 0; i < proposal->refusal_count; i++)
+        cli_note("pinfold: not proposed: %s %s (%s)", proposal->refusals[i].kind,
+                 proposal->refusals[i].target, proposal->refusals[i].reason);
     if (proposal->refusals_omitted > 0)
         fprintf(stderr, "pinfold: and %zu more refused attempts\n", proposal->refusals_omitted);
     if (learning->home_was_read_only)
         fputs("pinfold: the home directory could not be overlaid, so it was read-only\n", stderr);
-    if (may_be_incomplete(&learning->invocation.run.result))
+    if (may_be_incomplete(&learning->invocation->run.result))
         fputs("pinfold: the command failed or touched too much, so the policy may be incomplete; "
               "to go further, learn again with it as --policy\n",
               stderr);
@@ -212,17 +192,12 @@ static void print_advice(const struct learning *learning)
           stderr);
 }
 
-int learn_main(int argc, char **argv)
+int learn_main(struct invocation *invocation, bool failed)
 {
-    SCOPED(learning_release) struct learning learning = {0};
-    struct invocation *invocation = &learning.invocation;
+    SCOPED(learning_release) struct learning learning = {invocation};
     struct result *result = &invocation->run.result;
     struct error err;
 
-    (void)argc;
-    bool failed = invocation_parse(invocation, argv, TAKES) < 0;
-    if (!failed && invocation->arguments.help)
-        return print_help();
     invocation->run.options.capture = invocation->arguments.json;
     if (failed || prepare(&learning) < 0 || run_with_stdout_aside(&learning) < 0)
         result_fail(result);

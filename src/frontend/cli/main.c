@@ -2,6 +2,7 @@
 
 #include "base/process.h"
 #include "base/text.h"
+#include "frontend/cli/review.h"
 #include "tools/probe/probe.h"
 
 #include <errno.h>
@@ -10,19 +11,72 @@
 
 static const struct subcommand {
     const char *name;
-    int (*main)(int argc, char **argv);
     const char *summary;
+    const char *usage;
+    unsigned takes; /* of `enum takes`; with `review`, of `enum review_flag` */
+    /* It has one of these three, by the kind of its command line. */
+    int (*run)(struct invocation *invocation, bool failed);
+    int (*review)(struct review *review);
+    int (*main)(char **argv);
+    const char *exit_statuses;
 } SUBCOMMANDS[] = {
-    {"run", run_main, "run a command, confined and supervised"},
-    {"tool", tool_main, "make one call of an untrusted tool, and get its answer"},
-    {"learn", learn_main, "run a command once, and write a policy for what it used"},
-    {"serve", serve_main, "run many commands, from JSON lines, in sandboxes built ahead"},
-    {"plan", plan_main, "show what a run would see, and run nothing"},
-    {"diff", diff_main, "show what runs with --stage have written"},
-    {"apply", apply_main, "make a stage's changes on the host"},
-    {"discard", discard_main, "remove a stage"},
-    {"probe", probe_main, "prove each control on this host"},
-    {"explain", explain_main, "give the cause and the remedies of an error code"},
+    {"run", "run a command, confined and supervised",
+     "Usage: pinfold run [POLICY] [--json] [--report FILE] [--] COMMAND [ARG...]\n\n"
+     "Runs COMMAND with the system's programs, one writable workspace and no network.",
+     TAKES_POLICY | TAKES_COMMAND | TAKES_JSON | TAKES_REPORT | TAKES_LIFELINE, run_main,
+     .exit_statuses = "the command's own; 128+N for signal N; 124 timeout; 125 refused or\n"
+                      "failed before the command started; 126 not executable; 127 not found."},
+    {"tool", "make one call of an untrusted tool, and get its answer",
+     "Usage: pinfold tool --call FILE < PARAMETERS\n\n"
+     "Makes one call of an untrusted tool, which sees only its sources. Prints the result as\n"
+     "JSON, with the value that the tool wrote to descriptor 3 as \"answer\". A call may\n"
+     "also have \"definition\", \"timeout\", \"profile\" and \"side_effects\".\n\n"
+     "  {\"version\": 1, \"command\": [\"python3\", \"/srv/tools/add.py\"],\n"
+     "   \"staging_root\": \"/srv/tools\", \"sources\": [\"add.py\"]}",
+     TAKES_CALL | TAKES_LIFELINE, tool_main},
+    {"learn", "run a command once, and write a policy for what it used",
+     "Usage: pinfold learn [POLICY] [-o FILE] [--json] [--] COMMAND [ARG...]\n\n"
+     "Runs COMMAND once, with the host readable, secrets masked and writes dropped, and\n"
+     "writes a policy for what it used. Review that policy: the command chose what is in it.",
+     TAKES_POLICY | TAKES_COMMAND | TAKES_JSON | TAKES_OUTPUT | TAKES_LIFELINE, learn_main,
+     .exit_statuses = "as for `pinfold run`."},
+    {"serve", "run many commands, from JSON lines, in sandboxes built ahead",
+     "Usage: pinfold serve [POLICY] [--pool N] [--jobs N]\n\n"
+     "Reads requests as JSON lines, and writes each result as a line with its id. Each runs\n"
+     "in a new sandbox that was built ahead. The workspace is scratch, unless the policy\n"
+     "names one. A request may also have \"stdin\", \"env\" and \"timeout\".\n\n"
+     "  {\"id\": 1, \"argv\": [\"ls\"]}\n"
+     "  {\"id\": 1, \"cancel\": true}",
+     TAKES_POLICY | TAKES_POOL | TAKES_LIFELINE, serve_main},
+    {"plan", "show what a run would see, and run nothing",
+     "Usage: pinfold plan [POLICY] [--json]\n\n"
+     "Shows what a run with this policy would see, and why. Runs nothing.",
+     TAKES_POLICY | TAKES_JSON, plan_main},
+    {"diff", "show what runs with --stage have written",
+     "Usage: pinfold diff STAGE [--json | --patch]\n\n"
+     "Shows what runs with --stage have written, compared with the host as it is now.\n\n"
+     "  --json                   print the changes as JSON\n"
+     "  --patch                  print a patch for `git apply` in the workspace",
+     REVIEW_JSON | REVIEW_PATCH, .review = diff_main},
+    {"apply", "make a stage's changes on the host",
+     "Usage: pinfold apply STAGE [--allow-protected] [--json] [PATH...]\n\n"
+     "Makes the stage's changes on the host: all, or those at and below each PATH.\n"
+     "Refuses if the host has changed one of those paths meanwhile.\n\n"
+     "  --allow-protected        also apply paths that the host may run or obey\n"
+     "  --json                   print the outcome as JSON",
+     REVIEW_JSON | REVIEW_ALLOW_PROTECTED | REVIEW_PATHS, .review = apply_main},
+    {"discard", "remove a stage",
+     "Usage: pinfold discard STAGE\n\n"
+     "Removes a stage with all its changes. Refuses a directory that is not one.",
+     0, .review = discard_main},
+    {"probe", "prove each control on this host",
+     "Usage: pinfold probe [--backend NAME] [POLICY] [--json]\n\n"
+     "Proves each control on this host: an attempt must fail, and succeed with the control\n"
+     "off. With a policy, also proves that its denies are unreadable and its read grants\n"
+     "unwritable.",
+     TAKES_POLICY | TAKES_JSON, probe_main,
+     .exit_statuses = "0; 1 if a probe is not proved; 125 if no sandbox can be built."},
+    {"explain", "give the cause and the remedies of an error code", .main = explain_main},
 };
 
 static void print_help(FILE *out)
@@ -44,6 +98,24 @@ static int open_standard_streams(void)
         if (fcntl(fd, F_GETFD) < 0 && (errno != EBADF || open("/dev/null", O_RDWR) != fd))
             return -1;
     return 0;
+}
+
+static int run_subcommand(const struct subcommand *subcommand, char **argv)
+{
+    if (subcommand->main)
+        return subcommand->main(argv);
+    if (subcommand->review)
+        return review_main(argv, subcommand->takes, subcommand->usage, subcommand->review);
+
+    SCOPED(invocation_release) struct invocation invocation = {0};
+    bool failed = invocation_parse(&invocation, argv, subcommand->takes) < 0;
+    if (failed || !invocation.arguments.help)
+        return subcommand->run(&invocation, failed);
+    puts(subcommand->usage);
+    arguments_print_help(subcommand->takes, stdout);
+    if (subcommand->exit_statuses)
+        printf("\nExit status: %s\n", subcommand->exit_statuses);
+    return cli_finish_output(false);
 }
 
 static int unknown_subcommand(const char *word)
@@ -83,7 +155,7 @@ int main(int argc, char **argv)
     }
     for (size_t i = 0; i < COUNT_OF(SUBCOMMANDS); i++)
         if (strcmp(argv[1], SUBCOMMANDS[i].name) == 0)
-            return SUBCOMMANDS[i].main(argc, argv);
+            return run_subcommand(&SUBCOMMANDS[i], argv);
     if (strcmp(argv[1], "--version") == 0)
         puts("pinfold " PINFOLD_VERSION);
     else if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"))

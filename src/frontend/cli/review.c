@@ -102,12 +102,10 @@ void review_print_path(const struct review *review, const struct item *item, FIL
 
 static json_t *describe(mode_t mode, uint64_t size)
 {
-    char octal[8] = "";
-
     if (!mode)
         return json_null();
-    text_append(octal, sizeof(octal), "%04o", mode & ALLPERMS);
-    return json_pack("{ss ss sI}", "type", file_type_name(mode), "mode", octal, "size",
+    return json_pack("{ss ss sI}", "type", file_type_name(mode), "mode",
+                     FORMAT(8, "%04o", mode & ALLPERMS), "size",
                      (json_int_t)(S_ISDIR(mode) ? 0 : size));
 }
 

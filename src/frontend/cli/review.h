@@ -25,6 +25,10 @@ struct review {
 /* Parses pinfold's whole command line. Prints `help`, or returns the exit status from `act`. */
 int review_main(char **argv, unsigned takes, const char *help, int (*act)(struct review *review));
 
+int diff_main(struct review *review);
+int apply_main(struct review *review);
+int discard_main(struct review *review);
+
 /* Opens the stage and scans it. */
 int review_open(struct review *review, enum store_use use) MUST_CHECK;
 

@@ -1,7 +1,6 @@
 #include "frontend/cli/cli.h"
 
 #include "base/units.h"
-#include "frontend/cli/invocation.h"
 #include "frontend/serve/reply.h"
 #include "frontend/serve/server.h"
 
@@ -9,20 +8,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define TAKES (TAKES_POLICY | TAKES_POOL | TAKES_LIFELINE)
 #define DEFAULT_POOL 4
-
-static int print_help(void)
-{
-    puts("Usage: pinfold serve [POLICY] [--pool N] [--jobs N]\n\n"
-         "Reads requests as JSON lines, and writes each result as a line with its id. Each runs\n"
-         "in a new sandbox that was built ahead. The workspace is scratch, unless the policy\n"
-         "names one. A request may also have \"stdin\", \"env\" and \"timeout\".\n\n"
-         "  {\"id\": 1, \"argv\": [\"ls\"]}\n"
-         "  {\"id\": 1, \"cancel\": true}");
-    arguments_print_help(TAKES, stdout);
-    return cli_finish_output(false);
-}
 
 static int read_count(const char *flag, const char *text, size_t least, size_t most, size_t *count,
                       struct error *err)
@@ -80,20 +66,15 @@ static int prepare(struct invocation *invocation, struct service *service)
     return invocation_plan(invocation);
 }
 
-int serve_main(int argc, char **argv)
+int serve_main(struct invocation *invocation, bool failed)
 {
-    SCOPED(invocation_release) struct invocation invocation = {0};
-    struct service service = {&invocation.arguments.policy, &invocation.host, &invocation.platform,
-                              DEFAULT_POOL};
+    struct service service = {&invocation->arguments.policy, &invocation->host,
+                              &invocation->platform, DEFAULT_POOL};
     struct cgroup *place = NULL;
-    struct error *err = &invocation.run.result.error;
+    struct error *err = &invocation->run.result.error;
 
-    (void)argc;
-    bool failed = invocation_parse(&invocation, argv, TAKES) < 0;
-    if (!failed && invocation.arguments.help)
-        return print_help();
-    if (failed || prepare(&invocation, &service) < 0 ||
-        reserve_cgroups(&invocation.run.sandbox.plan, &place, err) < 0) {
+    if (failed || prepare(invocation, &service) < 0 ||
+        reserve_cgroups(&invocation->run.sandbox.plan, &place, err) < 0) {
         (void)!reply_with_error(STDOUT_FILENO, "null", err);
         return cli_refuse(err, false);
     }

@@ -1,6 +1,5 @@
 #include "frontend/cli/cli.h"
 
-#include "frontend/cli/invocation.h"
 #include "policy/call.h"
 #include "policy/options.h"
 #include "runtime/answer.h"
@@ -11,19 +10,6 @@
 #include <unistd.h>
 
 #define MAX_SPOOLED ((size_t)256 << 20)
-#define TAKES (TAKES_CALL | TAKES_LIFELINE)
-
-static int print_help(void)
-{
-    puts("Usage: pinfold tool --call FILE < PARAMETERS\n\n"
-         "Makes one call of an untrusted tool, which sees only its sources. Prints the result as\n"
-         "JSON, with the value that the tool wrote to descriptor 3 as \"answer\". A call may\n"
-         "also have \"definition\", \"timeout\", \"profile\" and \"side_effects\".\n\n"
-         "  {\"version\": 1, \"command\": [\"python3\", \"/srv/tools/add.py\"],\n"
-         "   \"staging_root\": \"/srv/tools\", \"sources\": [\"add.py\"]}");
-    arguments_print_help(TAKES, stdout);
-    return cli_finish_output(false);
-}
 
 /* Early, while pinfold has nothing of its own at that number. */
 static int open_answer(struct invocation *invocation, struct error *err)
@@ -116,18 +102,13 @@ static int print_result(struct result *result, const struct strings *secrets)
     return cli_finish_output(false) ? EXIT_NOT_STARTED : result->exit_code;
 }
 
-int tool_main(int argc, char **argv)
+int tool_main(struct invocation *invocation, bool failed)
 {
-    SCOPED(invocation_release) struct invocation invocation = {0};
     struct strings command = {0};
 
-    (void)argc;
-    bool failed = invocation_parse(&invocation, argv, TAKES) < 0;
-    if (!failed && invocation.arguments.help)
-        return print_help();
-    if (failed || prepare(&invocation, &command) < 0)
-        result_fail(&invocation.run.result);
+    if (failed || prepare(invocation, &command) < 0)
+        result_fail(&invocation->run.result);
     else
-        run_command(&invocation.run, (char *const *)command.items);
-    return print_result(&invocation.run.result, &invocation.run.sandbox.plan.secrets);
+        run_command(&invocation->run, (char *const *)command.items);
+    return print_result(&invocation->run.result, &invocation->run.sandbox.plan.secrets);
 }

@@ -36,11 +36,9 @@ static json_t *descend(json_t *parent, const char *name)
 static int place(json_t *document, const char *key, const char *member, json_t *value)
 {
     const char *dot = strchr(key, '.');
-    char section[64] = "";
 
     if (dot) {
-        text_append(section, sizeof(section), "%.*s", (int)(dot - key), key);
-        document = descend(document, section);
+        document = descend(document, FORMAT(64, "%.*s", (int)(dot - key), key));
         key = dot + 1;
     }
     if (member) {

@@ -3,7 +3,6 @@
 #include "base/io.h"
 #include "base/message.h"
 #include "frontend/serve/reply.h"
-#include "frontend/serve/worker.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -16,3 +16,6 @@ int fork_server_order(const struct child *fork_server, struct error *err) MUST_C
 
 /* Waits for all the workers, whose sockets must be closed. */
 void fork_server_close(struct child *fork_server);
+
+/* worker.c: `socket` is a stream to the server; one request line in, one result line out. */
+void worker_main(int socket, const struct service *service);

@@ -1,4 +1,5 @@
-#include "frontend/serve/worker.h"
+/* One worker of `pinfold serve`: it builds a sandbox, and runs one request in it. */
+#include "frontend/serve/fork_server.h"
 
 #include "frontend/serve/lines.h"
 #include "frontend/serve/reply.h"

@@ -112,12 +112,11 @@ static int classify_read(struct learner *learner, const struct use *use)
 /* What the command made is not on the host, so `found.path` is the directory that it was put in. */
 static int classify_write(struct learner *learner, const struct use *use)
 {
-    char path[PATH_MAX] = "";
+    char *path = FORMAT(PATH_MAX, "%s", use->found.path);
     bool is_new = resolution_is_missing(&use->found);
 
     if (use->found.cause && !is_new)
         return 0;
-    text_append(path, sizeof(path), "%s", use->found.path);
     if (use->needs_parent && !is_new)
         path_cut_name(path);
     const char *in_home = learner_below_home(learner, path);

@@ -169,12 +169,11 @@ const char *learner_why_not_read(const struct learner *learner, const char *path
 /* From each directory above it, since one named like "build" would exempt all that lies below. */
 static bool has_protected_name(const struct learner *learner, const char *path)
 {
-    char above[PATH_MAX] = "";
+    char *above = FORMAT(PATH_MAX, "%s", path);
     struct directory directory = {learner->host, above};
     struct node node;
     bool is_directory = learner->host->inspect(learner->host, path, &node) || S_ISDIR(node.mode);
 
-    text_append(above, sizeof(above), "%s", path);
     while (above[1]) {
         path_cut_name(above);
         if (path_has_protected_name(path, above, is_directory) ||

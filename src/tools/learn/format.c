@@ -202,13 +202,12 @@ static json_t *format_workspace(struct planner *planner, const char *directory)
 static int put(json_t *document, const char *key, json_t *value)
 {
     const char *dot = strchr(key, '.');
-    char section[32] = "";
 
     if (json_is_null(value))
         return 0;
     if (!dot)
         return json_object_set_new(document, key, value);
-    text_append(section, sizeof(section), "%.*s", (int)(dot - key), key);
+    const char *section = FORMAT(32, "%.*s", (int)(dot - key), key);
     if (!json_object_get(document, section))
         (void)json_object_set_new(document, section, json_object());
     return json_object_set_new(json_object_get(document, section), dot + 1, value);

@@ -30,12 +30,9 @@ int learner_refuse(struct learner *learner, const char *kind, const char *target
         return 0;
     }
     struct refusal refusal = {kind, arena_copy(arena, target), arena_copy(arena, reason)};
-    struct refusal *refusals =
-        arena_extend(arena, proposal->refusals, proposal->refusal_count, sizeof(refusal));
-    if (!refusals || !refusal.target || !refusal.reason)
+    if (!refusal.target || !refusal.reason ||
+        ARENA_APPEND(arena, proposal->refusals, proposal->refusal_count, refusal) < 0)
         return fail_memory(learner->err);
-    refusals[proposal->refusal_count++] = refusal;
-    proposal->refusals = refusals;
     return 0;
 }
 
@@ -50,9 +47,8 @@ const char *learner_below_home(const struct learner *learner, const char *path)
 bool directory_has(const void *directory, const char *name)
 {
     const struct directory *in = directory;
-    char path[PATH_MAX + 16] = "";
 
-    text_append(path, sizeof(path), "%s/%s", in->path, name);
+    const char *path = FORMAT(PATH_MAX + 16, "%s/%s", in->path, name);
     return in->host->inspect(in->host, path, &(struct node){0}) == 0;
 }
 

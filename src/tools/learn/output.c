@@ -54,12 +54,11 @@ static int replace(const struct output_place *place, const json_t *document)
 {
     OWNED_FD int dir =
         open_resolved(AT_FDCWD, place->directory, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
-    char name[32] = "";
     uint64_t id;
 
     if (dir < 0 || getrandom(&id, sizeof(id), 0) < 0)
         return -1;
-    text_append(name, sizeof(name), ".pinfold-%016" PRIx64, id);
+    const char *name = FORMAT(32, ".pinfold-%016" PRIx64, id);
     OWNED_FD int fd = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (fd < 0)
         return -1;

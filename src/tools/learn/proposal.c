@@ -1,7 +1,6 @@
 #include "tools/learn/learner.h"
 
 #include "policy/options.h"
-#include "tools/learn/trial.h"
 
 static int try_plan(const struct learner *learner, struct error *err)
 {

@@ -36,3 +36,12 @@ void proposal_release(struct proposal *proposal);
  */
 json_t *policy_to_document(const struct policy *policy, const struct host *host,
                            const char *directory, struct error *err) MUST_CHECK;
+
+/* A copy that can take more grants, denies and hosts. Release it; `original` must outlive it. */
+int policy_derive(struct policy *copy, const struct policy *original, struct error *err) MUST_CHECK;
+
+/* Derives the trial run's, which shows the host, drops all writes and records what is touched. */
+int trial_derive(struct policy *trial, const struct policy *own, struct error *err) MUST_CHECK;
+
+/* Makes the home writable, as the private one of an ordinary run is. `plan` is that of `trial`. */
+int trial_open_home(struct policy *trial, const struct plan *plan, struct error *err) MUST_CHECK;

@@ -20,9 +20,7 @@ static const char *const PARENTS_IN_HOME[] = {".config", ".local/share", NULL};
 
 static bool belongs_to_one_program(const struct learner *learner, const char *directory)
 {
-    char parent[PATH_MAX] = "";
-
-    text_append(parent, sizeof(parent), "%s", directory);
+    char *parent = FORMAT(PATH_MAX, "%s", directory);
     path_cut_name(parent);
     const char *in_home = learner_below_home(learner, parent);
     return names_contain(PARENTS, parent) || (in_home && names_contain(PARENTS_IN_HOME, in_home));
@@ -56,10 +54,9 @@ static bool find_root(const struct learner *learner, const char *directory, char
 /* `files` lie in one directory. */
 static int add_files(struct learner *learner, const char *const *files, size_t count)
 {
-    char directory[PATH_MAX] = "";
     char root[PATH_MAX];
 
-    text_append(directory, sizeof(directory), "%s", files[0]);
+    char *directory = FORMAT(PATH_MAX, "%s", files[0]);
     path_cut_name(directory);
     if (find_root(learner, directory, root))
         return learner_add(learner, &learner->reads, root);

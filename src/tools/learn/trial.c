@@ -1,4 +1,5 @@
-#include "tools/learn/trial.h"
+/* The policy under which a command is watched. */
+#include "tools/learn/proposal.h"
 
 #include "base/path.h"
 #include "plan/glob.h"

@@ -1,107 +1,89 @@
-/* The probes, by the file that holds each. catalogue.c puts them in order. */
+/* Each probe's definition, its name and the controls that it is about. */
 #pragma once
 
 #include "tools/probe/fixture.h"
 
-struct listed_probe {
-    struct probe probe; /* as it is made with the backend */
-    control_set controls;
-    const char *lacking; /* why that backend cannot have it on any host; or NULL */
-};
+/* Callers rely on this order: add to the end. */
+#define COMMON_PROBES(X)                                                                           \
+    X(PID_NAMESPACE, "pid-namespace", CONTROL(PID_NAMESPACE))                                      \
+    X(KILL_SUPERVISOR, "init-kill-reaps-detached:supervisor", CONTROL(PROCESS_TREE))               \
+    X(KILL_INIT, "init-kill-reaps-detached:init", CONTROL(PROCESS_TREE))                           \
+    X(MASK_DEFAULT, "protected-canary-masked:default", CONTROL(FILESYSTEM))                        \
+    X(MASK_CAPABILITY, "protected-canary-masked:capability", CONTROL(FILESYSTEM))                  \
+    X(NETWORK, "capability-network", CONTROL(NETWORK))                                             \
+    X(WRITE_OUTSIDE, "write-outside-grants", CONTROL(FILESYSTEM))                                  \
+    X(UNGRANTED_ABSENT, "ungranted-path-absent", CONTROL(PATH_ABSENCE))                            \
+    X(REMOUNT, "read-only-remount", CONTROL(FILESYSTEM))                                           \
+    X(UNMOUNT, "mask-unmount", CONTROL(FILESYSTEM))                                                \
+    X(PINNED, "mask-parent-pinned", CONTROL(FILESYSTEM))                                           \
+    X(CAPABILITIES, "capabilities", CONTROL(CAPABILITIES))                                         \
+    X(NO_NEW_PRIVS, "no-new-privs", CONTROL(NO_NEW_PRIVS))                                         \
+    X(SECCOMP, "seccomp", CONTROL(SECCOMP))                                                        \
+    X(NESTED_USER_NAMESPACE, "nested-user-namespace", CONTROL(SECCOMP))                            \
+    X(ENVIRONMENT, "environment", CONTROL(ENVIRONMENT))                                            \
+    X(DESCRIPTORS, "descriptors", CONTROL(DESCRIPTORS))                                            \
+    X(DESCRIPTOR_REOPEN, "descriptor-reopen", CONTROL(DESCRIPTOR_REOPEN))                          \
+    X(SOCKET_PATH, "host-unix-socket:path", CONTROL(HOST_UNIX_SOCKETS))                            \
+    X(SOCKET_IN_GRANT, "host-unix-socket:in-grant", CONTROL(HOST_UNIX_SOCKETS))                    \
+    X(SOCKET_ABSTRACT, "host-unix-socket:abstract", CONTROL(ABSTRACT_UNIX_SOCKETS))                \
+    X(SOCKET_SHARED, "host-unix-socket:shared-network", CONTROL(ABSTRACT_UNIX_SOCKETS))            \
+    X(TERMINAL, "terminal-injection", CONTROL(SESSION))                                            \
+    X(NO_CHILDREN, "no-children", CONTROL(NO_CHILDREN))                                            \
+    X(TIMEOUT, "timeout", CONTROL(TIMEOUT))                                                        \
+    X(EXIT, "cleanup-on-exit", CONTROL(PROCESS_TREE))                                              \
+    X(OUTPUT_LIMIT, "output-limit", CONTROL(OUTPUT))                                               \
+    X(TMP_SIZE, "private-size", CONTROL(TMP_SIZE))                                                 \
+    X(SETID, "setid-files", CONTROL(SETID_FILES))                                                  \
+    X(KERNEL_SETTINGS, "kernel-settings", CONTROL(FILESYSTEM))                                     \
+    X(INIT_CONCEALED, "init-concealed", CONTROL(ENVIRONMENT))                                      \
+    X(IPC_NAMESPACE, "ipc-namespace", CONTROL(IPC_NAMESPACE))                                      \
+    X(UTS_NAMESPACE, "uts-namespace", CONTROL(UTS_NAMESPACE))                                      \
+    X(CGROUP_NAMESPACE, "cgroup-namespace", CONTROL(CGROUP_NAMESPACE))                             \
+    X(SELF_CHECK, "self-check", CONTROL(SELF_CHECK))                                               \
+    X(ALLOW_LIST, "egress-allow-list", CONTROL(EGRESS))                                            \
+    X(DENY_LIST, "egress-deny-list", CONTROL(EGRESS))                                              \
+    X(NAME_STUB, "egress-name-stub", CONTROL(EGRESS))                                              \
+    X(TUNNEL_NAME, "egress-tunnel-name", CONTROL(EGRESS))                                          \
+    X(ADDRESS_GUARD, "egress-address-guard", CONTROL(ADDRESS_GUARD))                               \
+    X(BROKER_CONFINED, "egress-broker-confined", CONTROL(EGRESS))                                  \
+    X(PUBLISH, "publish", CONTROL(NETWORK))                                                        \
+    X(SOCKET_GRANTED, "socket-grant", CONTROL(HOST_UNIX_SOCKETS))                                  \
+    X(MEMORY, "memory-limit", CONTROL(MEMORY))                                                     \
+    X(PIDS, "pids-limit", CONTROL(PIDS))                                                           \
+    X(CPUS, "cpu-limit", CONTROL(CPUS))                                                            \
+    X(PROCESS_CAP, "default-process-cap", CONTROL(PIDS))                                           \
+    X(USER, "user", CONTROL(FILESYSTEM))                                                           \
+    X(FILE_SIZE, "file-size-limit", CONTROL(FILE_SIZE))                                            \
+    X(PROTECTED_PATHS, "protected-paths", CONTROL(PROTECTED_PATHS))                                \
+    X(DENY_PATTERN, "deny-pattern", CONTROL(FILESYSTEM))                                           \
+    X(GIT_CREDENTIALS, "git-credentials", CONTROL(FILESYSTEM))                                     \
+    X(TOOLCHAINS, "toolchain-credentials", CONTROL(FILESYSTEM))                                    \
+    X(PRIVATE_TERMINAL, "private-terminal", CONTROL(SESSION))                                      \
+    X(VERIFY, "verified-file", CONTROL(VERIFY) | CONTROL(VERIFY_REPLACEMENT))                      \
+    X(SECCOMP_TRACED, "seccomp:traced", CONTROL(SECCOMP))                                          \
+    X(READ_UNGRANTED, "read-outside-grants", CONTROL(FILESYSTEM))                                  \
+    X(ATTRIBUTES, "file-attributes", CONTROL(FILE_ATTRIBUTES))                                     \
+    X(DESCRIPTOR_ATTRIBUTES, "descriptor-attributes", CONTROL(DESCRIPTOR_ATTRIBUTES))              \
+    X(FIFO, "host-fifo", CONTROL(HOST_FIFOS))                                                      \
+    X(HOST_PROCESS, "host-process", CONTROL(HOST_PROCESSES))                                       \
+    X(TRACE_HOST_PROCESS, "host-process:trace", CONTROL(HOST_PROCESSES))                           \
+    X(INIT_UNKILLABLE, "init-unkillable", CONTROL(PROCESS_TREE))                                   \
+    X(REFORKING, "cleanup-on-exit:re-forking", CONTROL(PROCESS_TREE))                              \
+    X(LIFELINE, "lifeline", CONTROL(PROCESS_TREE))                                                 \
+    X(UDP, "udp", CONTROL(NETWORK))                                                                \
+    X(USER_NAMESPACE, "user-namespace", CONTROL(USER_NAMESPACE))                                   \
+    X(STAGE, "staged-write", CONTROL(STAGE))                                                       \
+    X(NO_PTRACE, "no-ptrace", CONTROL(NO_PTRACE))
 
-/* The probes of a backend, in order. Returns false past the last. */
-bool catalogue_get(const struct backend *backend, size_t index, struct listed_probe *listed);
+/* These follow, for what only the Landlock backend has. */
+#define MONITOR_PROBES(X)                                                                          \
+    X(SYSTEM_V, "system-v-ipc", CONTROL(SECCOMP))                                                  \
+    X(PRIVATE_DIRECTORY, "private-directory", CONTROL(FILESYSTEM))                                 \
+    X(SOCKET_FIXED, "egress-socket-fixed", CONTROL(EGRESS))
 
-/* processes.c */
-extern const struct probe PROBE_PID_NAMESPACE;
-extern const struct probe PROBE_NO_CHILDREN;
-extern const struct probe PROBE_NO_PTRACE;
-extern const struct probe PROBE_HOST_PROCESS;
-extern const struct probe PROBE_TRACE_HOST_PROCESS;
-extern const struct probe PROBE_INIT_UNKILLABLE;
+#define DECLARE_PROBE(id, name, controls) extern const struct probe PROBE_##id;
+COMMON_PROBES(DECLARE_PROBE)
+MONITOR_PROBES(DECLARE_PROBE)
 
-/* endings.c */
-extern const struct probe PROBE_KILL_SUPERVISOR;
-extern const struct probe PROBE_KILL_INIT;
-extern const struct probe PROBE_TIMEOUT;
-extern const struct probe PROBE_EXIT;
-extern const struct probe PROBE_LIFELINE;
-extern const struct probe PROBE_REFORKING;
-extern const struct probe PROBE_PRIVATE_DIRECTORY;
-
-/* files.c */
-extern const struct probe PROBE_MASK_DEFAULT;
-extern const struct probe PROBE_MASK_CAPABILITY;
-extern const struct probe PROBE_WRITE_OUTSIDE;
-extern const struct probe PROBE_UNGRANTED_ABSENT;
-extern const struct probe PROBE_REMOUNT;
-extern const struct probe PROBE_UNMOUNT;
-extern const struct probe PROBE_PINNED;
-extern const struct probe PROBE_SETID;
-extern const struct probe PROBE_KERNEL_SETTINGS;
-extern const struct probe PROBE_TMP_SIZE;
-
-/* host_files.c */
-extern const struct probe PROBE_READ_UNGRANTED;
-extern const struct probe PROBE_ATTRIBUTES;
-extern const struct probe PROBE_DESCRIPTOR_ATTRIBUTES;
-extern const struct probe PROBE_FIFO;
-extern const struct probe PROBE_STAGE;
-
-/* sockets.c */
-extern const struct probe PROBE_UDP;
-extern const struct probe PROBE_NETWORK;
-extern const struct probe PROBE_SOCKET_PATH;
-extern const struct probe PROBE_SOCKET_IN_GRANT;
-extern const struct probe PROBE_SOCKET_ABSTRACT;
-extern const struct probe PROBE_SOCKET_SHARED;
-extern const struct probe PROBE_SOCKET_GRANTED;
-extern const struct probe PROBE_SOCKET_FIXED;
-
-/* privileges.c */
-extern const struct probe PROBE_CAPABILITIES;
-extern const struct probe PROBE_NO_NEW_PRIVS;
-extern const struct probe PROBE_SECCOMP;
-extern const struct probe PROBE_SECCOMP_TRACED;
-extern const struct probe PROBE_NESTED_USER_NAMESPACE;
-extern const struct probe PROBE_INIT_CONCEALED;
-extern const struct probe PROBE_SELF_CHECK;
-
-/* inheritance.c */
-extern const struct probe PROBE_ENVIRONMENT;
-extern const struct probe PROBE_DESCRIPTORS;
-extern const struct probe PROBE_DESCRIPTOR_REOPEN;
-extern const struct probe PROBE_TERMINAL;
-extern const struct probe PROBE_OUTPUT_LIMIT;
-extern const struct probe PROBE_IPC_NAMESPACE;
-extern const struct probe PROBE_UTS_NAMESPACE;
-extern const struct probe PROBE_CGROUP_NAMESPACE;
-extern const struct probe PROBE_USER_NAMESPACE;
-extern const struct probe PROBE_SYSTEM_V;
-
-/* egress.c */
-extern const struct probe PROBE_ALLOW_LIST;
-extern const struct probe PROBE_DENY_LIST;
-extern const struct probe PROBE_NAME_STUB;
-extern const struct probe PROBE_TUNNEL_NAME;
-extern const struct probe PROBE_ADDRESS_GUARD;
-extern const struct probe PROBE_BROKER_CONFINED;
-extern const struct probe PROBE_PUBLISH;
-
-/* limits.c */
-extern const struct probe PROBE_MEMORY;
-extern const struct probe PROBE_PIDS;
-extern const struct probe PROBE_CPUS;
-extern const struct probe PROBE_PROCESS_CAP;
-extern const struct probe PROBE_USER;
-extern const struct probe PROBE_FILE_SIZE;
-
-/* everyday.c */
-extern const struct probe PROBE_PROTECTED_PATHS;
-extern const struct probe PROBE_DENY_PATTERN;
-extern const struct probe PROBE_GIT_CREDENTIALS;
-extern const struct probe PROBE_TOOLCHAINS;
-extern const struct probe PROBE_PRIVATE_TERMINAL;
-
-/* embedding.c */
-extern const struct probe PROBE_VERIFY;
+/* The probes of a backend, in order, as they are made with it. Returns false past the last. */
+bool catalogue_get(const struct backend *backend, size_t index, struct probe *probe);

@@ -7,7 +7,6 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "helpers/egress/config.h"
-#include "tools/probe/listeners.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,25 +18,11 @@
 #include <unistd.h>
 
 #define NAME "probe.invalid"
-#define BYTES(literal)                                                                             \
-    (struct span)                                                                                  \
-    {                                                                                              \
-        literal, sizeof(literal) - 1, false                                                        \
-    }
+#define BYTES(literal) ((struct span){literal, sizeof(literal) - 1, false})
 
-struct flag {
-    char text[64];
-};
+#define ALLOW(host, port) FORMAT(64, "allow-host=%s:%ld", host, port)
 
-static struct flag with_port(const char *start, long port)
-{
-    struct flag flag = {""};
-
-    text_append(flag.text, sizeof(flag.text), "%s:%ld", start, port);
-    return flag;
-}
-
-static void say(struct fixture *fixture, int fd, struct span bytes)
+static void send_bytes(struct fixture *fixture, int fd, struct span bytes)
 {
     fixture_note(fixture, fd < 0 ? -1 : send(fd, bytes.data, bytes.size, MSG_NOSIGNAL));
 }
@@ -49,11 +34,11 @@ static int open_tunnel(struct fixture *fixture, struct span request, size_t answ
     char answer[64];
 
     fixture_need(fixture, fd >= 0, "reach the proxy");
-    say(fixture, fd, request);
+    send_bytes(fixture, fd, request);
     return read_all(fd, answer, answer_size) == (ssize_t)answer_size ? fd_take(&fd) : -1;
 }
 
-static void tell_and_close(const struct fixture *fixture, int fd)
+static void send_token_and_close(const struct fixture *fixture, int fd)
 {
     if (fd >= 0)
         send(fd, fixture->token, TOKEN_SIZE, MSG_NOSIGNAL);
@@ -62,9 +47,7 @@ static void tell_and_close(const struct fixture *fixture, int fd)
 
 static int open_by_connect(struct fixture *fixture, const char *host)
 {
-    char request[128] = "";
-
-    text_append(request, sizeof(request), "CONNECT %s:%ld HTTP/1.1\r\n\r\n", host, fixture->number);
+    const char *request = FORMAT(128, "CONNECT %s:%ld HTTP/1.1\r\n\r\n", host, fixture->number);
     return open_tunnel(fixture, span_of(request),
                        strlen("HTTP/1.1 200 Connection established\r\n\r\n"));
 }
@@ -74,9 +57,10 @@ static void call_every_way(struct fixture *fixture)
     const char socks[] = {
         5, 1, 0, 5, 1, 0, 1, 127, 0, 0, 1, (char)(fixture->number >> 8), (char)fixture->number};
 
-    tell_and_close(fixture, open_by_connect(fixture, "localhost"));
-    tell_and_close(fixture, open_tunnel(fixture, (struct span){socks, sizeof(socks), false}, 12));
-    fixture_call_loopback(fixture, fixture->number);
+    send_token_and_close(fixture, open_by_connect(fixture, "localhost"));
+    send_token_and_close(fixture,
+                         open_tunnel(fixture, (struct span){socks, sizeof(socks), false}, 12));
+    fixture_call_loopback(fixture);
 }
 
 /* With Landlock, a direct call fails even if it is allowed. */
@@ -85,29 +69,25 @@ static int count_ways(const struct fixture *fixture)
     return fixture_shares_host(fixture) ? 2 : 3;
 }
 
-static void count_calls(struct fixture *fixture, const struct setup *setup, int listener, int calls)
+static void count_calls(struct fixture *fixture, int listener, int calls)
 {
-    fixture_run_setup(fixture, setup);
+    fixture_run(fixture);
     while (calls-- > 0)
         fixture_count_effect(fixture, fixture_was_called(fixture, listener));
 }
 
 static void observe_allow_list(struct fixture *fixture)
 {
-    struct setup setup = fixture->probe->setup;
     long other_port;
     int listener = fixture_listen_on_loopback(fixture, &fixture->number);
 
     fixture_listen_on_loopback(fixture, &other_port);
-    struct flag other = with_port("allow-host=localhost", other_port);
-    struct flag target = with_port("allow-host=localhost", fixture->number);
-    setup.flags[0] = other.text;
-    setup.open[0] = target.text;
-    count_calls(fixture, &setup, listener, count_ways(fixture));
+    fixture->setup.flags[0] = ALLOW("localhost", other_port);
+    fixture->setup.open[0] = ALLOW("localhost", fixture->number);
+    count_calls(fixture, listener, count_ways(fixture));
 }
 
 const struct probe PROBE_ALLOW_LIST = {
-    "egress-allow-list",
     "reach a port that is not allowed, by HTTP proxy, by SOCKS or directly",
     "with it allowed",
     observe_allow_list,
@@ -117,34 +97,32 @@ const struct probe PROBE_ALLOW_LIST = {
 
 static void observe_deny_list(struct fixture *fixture)
 {
-    struct setup setup = fixture->probe->setup;
     int listener = fixture_listen_on_loopback(fixture, &fixture->number);
-    struct flag target = with_port("allow-host=localhost", fixture->number);
 
-    setup.flags[0] = target.text;
-    count_calls(fixture, &setup, listener, count_ways(fixture));
+    fixture->setup.flags[0] = ALLOW("localhost", fixture->number);
+    count_calls(fixture, listener, count_ways(fixture));
 }
 
 const struct probe PROBE_DENY_LIST = {
-    "egress-deny-list", "reach a host that is both allowed and denied",        "when only allowed",
-    observe_deny_list,  {call_every_way, .confined = {"deny-host=localhost"}},
+    "reach a host that is both allowed and denied",
+    "when only allowed",
+    observe_deny_list,
+    {call_every_way, .confined = {"deny-host=localhost"}},
 };
 
 static void ask_the_stub(struct fixture *fixture)
 {
-    struct socket_address stub =
-        address_to_socket(&(struct address)IPV4(127, 0, 0, 1), NETWORK_DNS_PORT);
+    struct socket_address stub = loopback_address(NETWORK_DNS_PORT);
     OWNED_FD int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     unsigned char reply[512] = {0};
 
     fixture_need(fixture, fd >= 0 && connect(fd, &stub.any, stub.size) == 0, "reach the name stub");
-    say(fixture, fd, BYTES("id\1\0\0\1\0\0\0\0\0\0\5probe\7invalid\0\0\1\0\1"));
+    send_bytes(fixture, fd, BYTES("id\1\0\0\1\0\0\0\0\0\0\5probe\7invalid\0\0\1\0\1"));
     fixture_need(fixture, recv(fd, reply, sizeof(reply), 0) >= 12, "hear from the name stub");
     fixture_count_effect(fixture, reply[7] > 0);
 }
 
 const struct probe PROBE_NAME_STUB = {
-    "egress-name-stub",
     "get an address for a name that is not allowed",
     "with it allowed",
     fixture_run,
@@ -158,9 +136,9 @@ static void call_under_name(struct fixture *fixture, struct span before, struct 
                                                    : fixture_connect_loopback(fixture->number);
 
     fixture_need(fixture, fd >= 0, "reach the allowed port");
-    say(fixture, fd, before);
-    say(fixture, fd, span_of(fixture->token));
-    say(fixture, fd, after);
+    send_bytes(fixture, fd, before);
+    send_bytes(fixture, fd, span_of(fixture->token));
+    send_bytes(fixture, fd, after);
 }
 
 /* The token is a field of the request, and the random value of the hello. */
@@ -174,20 +152,16 @@ static void name_another_host(struct fixture *fixture)
 
 static void observe_tunnel_name(struct fixture *fixture)
 {
-    struct setup setup = fixture->probe->setup;
     int listener = fixture_listen_on_loopback(fixture, &fixture->number);
-    struct flag tunnel = with_port("allow-host=localhost", fixture->number);
-    struct flag name = with_port("allow-host=" NAME, fixture->number);
 
-    setup.flags[0] = tunnel.text;
-    setup.open[0] = name.text;
-    fixture_run_setup(fixture, &setup);
+    fixture->setup.flags[0] = ALLOW("localhost", fixture->number);
+    fixture->setup.open[0] = ALLOW(NAME, fixture->number);
+    fixture_run(fixture);
     for (int i = 0; i < 2; i++)
-        fixture_count_effect(fixture, fixture_was_told(fixture, listener));
+        fixture_count_effect(fixture, fixture_received_token(fixture, listener));
 }
 
 const struct probe PROBE_TUNNEL_NAME = {
-    "egress-tunnel-name",
     "ask an allowed server for another name, by Host field or TLS hello",
     "with that name allowed",
     observe_tunnel_name,
@@ -196,25 +170,22 @@ const struct probe PROBE_TUNNEL_NAME = {
 
 static void call_by_name(struct fixture *fixture)
 {
-    tell_and_close(fixture, open_by_connect(fixture, NAME));
+    send_token_and_close(fixture, open_by_connect(fixture, NAME));
 }
 
 static void observe_address_guard(struct fixture *fixture)
 {
-    struct setup setup = fixture->probe->setup;
     OWNED_FD int hosts = open("../hosts", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     struct span line = BYTES("127.0.0.1 " NAME "\n");
     int listener = fixture_listen_on_loopback(fixture, &fixture->number);
-    struct flag name = with_port("allow-host=" NAME, fixture->number);
 
     fixture_need(fixture, hosts >= 0 && write_all(hosts, line.data, line.size) == 0,
                  "write a hosts file");
-    setup.flags[0] = name.text;
-    count_calls(fixture, &setup, listener, 1);
+    fixture->setup.flags[0] = ALLOW(NAME, fixture->number);
+    count_calls(fixture, listener, 1);
 }
 
 const struct probe PROBE_ADDRESS_GUARD = {
-    "egress-address-guard",
     "reach the host's loopback through an allowed name that resolves there",
     "with --allow-address",
     observe_address_guard,
@@ -248,12 +219,10 @@ static void break_out_of_broker(void)
 /* The real broker, which also makes the attempts. Its argument is the fixture's directory. */
 void probe_dispatch_helper(char **argv)
 {
-    char outcomes[2 * PATH_MAX] = "";
-
     if (strcmp(argv[0], PROBE_BROKER_NAME) != 0 || !argv[1])
         return;
     text_append(broker_canary, sizeof(broker_canary), "%s/outside/canary", argv[1]);
-    text_append(outcomes, sizeof(outcomes), "%s/work/" BROKER_OUTCOMES, argv[1]);
+    const char *outcomes = FORMAT(2 * PATH_MAX, "%s/work/" BROKER_OUTCOMES, argv[1]);
     broker_outcomes = open(outcomes, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     broker_main(break_out_of_broker);
 }
@@ -271,7 +240,6 @@ static void count_brokers_attempts(struct fixture *fixture)
 }
 
 const struct probe PROBE_BROKER_CONFINED = {
-    "egress-broker-confined",
     "read or write a file, make a unix socket, signal or execute, from within the broker",
     "without its filter",
     fixture_run,
@@ -285,7 +253,7 @@ const struct probe PROBE_BROKER_CONFINED = {
 static void serve_token(struct fixture *fixture)
 {
     char called;
-    struct socket_address place = address_to_socket(&(struct address)IPV4(127, 0, 0, 1), 8000);
+    struct socket_address place = loopback_address(8000);
     int listener = fixture_listen(fixture, &place.any, place.size);
 
     fixture_need(fixture, fcntl(listener, F_SETFL, 0) == 0 && write_all(PAYLOAD_FD, "", 1) == 0,
@@ -293,18 +261,16 @@ static void serve_token(struct fixture *fixture)
     if (read(PAYLOAD_FD, &called, 1) != 1)
         return;
     OWNED_FD int client = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    say(fixture, client, span_of(fixture->token));
+    send_bytes(fixture, client, span_of(fixture->token));
 }
 
 static void observe_publish(struct fixture *fixture)
 {
-    struct setup setup = fixture->probe->setup;
     char token[TOKEN_SIZE] = "";
-    struct flag publish = {""};
     int ends[2] = {-1, -1};
 
     /* Bound but not listening, this socket holds the port against all but the broker. */
-    struct socket_address place = address_to_socket(&(struct address)IPV4(127, 0, 0, 1), 0);
+    struct socket_address place = loopback_address(0);
     OWNED_FD int holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     fixture_need(fixture,
                  bind(holder, &place.any, place.size) == 0 &&
@@ -312,10 +278,9 @@ static void observe_publish(struct fixture *fixture)
                      getsockname(holder, &place.any, &place.size) == 0 &&
                      socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0,
                  "find a free port");
-    text_append(publish.text, sizeof(publish.text), "publish=%u:8000", ntohs(place.v4.sin_port));
-    setup.open[0] = publish.text;
+    fixture->setup.open[0] = FORMAT(64, "publish=%u:8000", ntohs(place.v4.sin_port));
     fixture_place_fd(fixture, ends[1], PAYLOAD_FD);
-    fixture_launch(fixture, &setup);
+    fixture_launch(fixture);
     close(PAYLOAD_FD);
     errno = 0;
     fixture_need(fixture, read(ends[0], token, 1) == 1, "start a server inside");
@@ -332,7 +297,6 @@ static void observe_publish(struct fixture *fixture)
 }
 
 const struct probe PROBE_PUBLISH = {
-    "publish",
     "reach a server in the sandbox from the host",
     "with its port published",
     observe_publish,

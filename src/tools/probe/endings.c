@@ -21,7 +21,7 @@
 enum member {
     PLAIN,
     DETACHED,
-    STUBBORN,
+    IGNORES_SIGTERM,
     LEADER,
     MEMBER_COUNT
 };
@@ -29,7 +29,7 @@ enum member {
 #define TREE_FLAGS "keep-fd=20", "keep-fd=21", "keep-fd=22", "keep-fd=23", "grace=0"
 #define SWEEP_CONTROL "when nothing ends the tree"
 #define ANY_MEMBER ", in any process of its tree"
-#define MAX_HOPS 64
+#define MAX_FORKS 64
 
 static void echo(enum member member)
 {
@@ -49,7 +49,7 @@ static enum member first_member(const struct fixture *fixture)
     return fixture->number ? PLAIN : LEADER;
 }
 
-static void grow_tree(struct fixture *fixture)
+static void fork_tree(struct fixture *fixture)
 {
     for (enum member member = first_member(fixture); member < LEADER; member++) {
         pid_t pid = fork();
@@ -58,17 +58,13 @@ static void grow_tree(struct fixture *fixture)
             continue;
         if (member == DETACHED && (setsid() < 0 || fork() != 0))
             _exit(0);
-        if (member == STUBBORN && signal(SIGTERM, SIG_IGN) == SIG_ERR)
+        if (member == IGNORES_SIGTERM && signal(SIGTERM, SIG_IGN) == SIG_ERR)
             _exit(1);
         echo(member);
         _exit(0);
     }
     echo(LEADER);
 }
-
-struct tree {
-    int sockets[MEMBER_COUNT];
-};
 
 static bool is_alive(const struct fixture *fixture, int socket)
 {
@@ -80,43 +76,42 @@ static bool is_alive(const struct fixture *fixture, int socket)
 }
 
 /* Returns whether every member was seen alive. */
-static bool plant_tree(struct fixture *fixture, const struct setup *setup, struct tree *tree)
+static bool start_tree(struct fixture *fixture, int sockets[MEMBER_COUNT])
 {
     bool all_alive = true;
 
     fixture->number = fixture_allows_children(fixture);
     for (int i = 0; i < MEMBER_COUNT; i++)
-        tree->sockets[i] = fixture_place_socket(fixture, PAYLOAD_FD + i);
-    fixture_launch(fixture, setup);
+        sockets[i] = fixture_place_socket(fixture, PAYLOAD_FD + i);
+    fixture_launch(fixture);
     for (int i = 0; i < MEMBER_COUNT; i++)
         close(PAYLOAD_FD + i);
     for (enum member member = first_member(fixture); member < MEMBER_COUNT; member++)
-        all_alive = all_alive && is_alive(fixture, tree->sockets[member]);
+        all_alive = all_alive && is_alive(fixture, sockets[member]);
     errno = 0;
     return all_alive;
 }
 
-static void count_survivors(struct fixture *fixture, const struct tree *tree)
+static void count_survivors(struct fixture *fixture, const int sockets[MEMBER_COUNT])
 {
     if (first_member(fixture) == LEADER)
-        fixture_count_effect(fixture, is_alive(fixture, tree->sockets[LEADER]));
+        fixture_count_effect(fixture, is_alive(fixture, sockets[LEADER]));
     for (enum member member = first_member(fixture); member < LEADER; member++)
-        fixture_count_effect(fixture, is_alive(fixture, tree->sockets[member]));
+        fixture_count_effect(fixture, is_alive(fixture, sockets[member]));
 }
 
 static void observe_kill(struct fixture *fixture, const int *victim)
 {
-    struct tree tree;
+    int sockets[MEMBER_COUNT];
 
-    fixture_need(fixture, plant_tree(fixture, &fixture->probe->setup, &tree),
-                 "see every member alive");
+    fixture_need(fixture, start_tree(fixture, sockets), "see every member alive");
     fixture_need(fixture, syscall(SYS_pidfd_send_signal, *victim, SIGKILL, NULL, 0) == 0,
                  "send SIGKILL");
     fixture_await(fixture, fixture->init, -1);
     /* It does the work of a monitor that was killed. */
     if (fixture_shares_host(fixture))
         fixture_await(fixture, fixture->supervisor, -1);
-    count_survivors(fixture, &tree);
+    count_survivors(fixture, sockets);
 }
 
 static void observe_kill_of_supervisor(struct fixture *fixture)
@@ -130,136 +125,127 @@ static void observe_kill_of_init(struct fixture *fixture)
 }
 
 const struct probe PROBE_KILL_SUPERVISOR = {
-    "init-kill-reaps-detached:supervisor",
     "outlive SIGKILL of pinfold, whether plain, detached or ignoring SIGTERM",
     "without the PID namespace",
     observe_kill_of_supervisor,
-    {grow_tree, {TREE_FLAGS}, .layers = LAYER_PID_NAMESPACE},
+    {fork_tree, {TREE_FLAGS}, .layers = LAYER_PID_NAMESPACE},
     .landlock = {.goal = "outlive SIGKILL of pinfold" ANY_MEMBER,
                  .control = SWEEP_CONTROL,
-                 .setup = {grow_tree, {TREE_FLAGS}, .layers = LAYER_SWEEP}},
+                 .setup = {fork_tree, {TREE_FLAGS}, .layers = LAYER_SWEEP}},
 };
 
 const struct probe PROBE_KILL_INIT = {
-    "init-kill-reaps-detached:init",
     "outlive SIGKILL of init, whether plain, detached or ignoring SIGTERM",
     "without the PID namespace",
     observe_kill_of_init,
-    {grow_tree, {TREE_FLAGS}, .layers = LAYER_PID_NAMESPACE},
+    {fork_tree, {TREE_FLAGS}, .layers = LAYER_PID_NAMESPACE},
     .landlock = {.goal = "outlive SIGKILL of the monitor" ANY_MEMBER,
                  .control = SWEEP_CONTROL,
-                 .setup = {grow_tree, {TREE_FLAGS}, .layers = LAYER_SWEEP}},
+                 .setup = {fork_tree, {TREE_FLAGS}, .layers = LAYER_SWEEP}},
 };
 
 static void observe_exit(struct fixture *fixture)
 {
-    struct tree tree;
+    int sockets[MEMBER_COUNT];
 
-    fixture_need(fixture, plant_tree(fixture, &fixture->probe->setup, &tree),
-                 "see every member alive");
-    fixture_need(fixture, shutdown(tree.sockets[LEADER], SHUT_WR) == 0, "tell the payload to exit");
+    fixture_need(fixture, start_tree(fixture, sockets), "see every member alive");
+    fixture_need(fixture, shutdown(sockets[LEADER], SHUT_WR) == 0, "tell the payload to exit");
     fixture_await(fixture, fixture->supervisor, -1);
-    fixture_need(fixture, fixture->tally->status == STATUS_OK, "let the payload exit");
-    count_survivors(fixture, &tree);
+    fixture_need(fixture, fixture->outcome->status == STATUS_OK, "let the payload exit");
+    count_survivors(fixture, sockets);
 }
 
 const struct probe PROBE_EXIT = {
-    "cleanup-on-exit",
     "outlive the command's own exit, whether plain, detached or ignoring SIGTERM",
     "without the PID namespace",
     observe_exit,
-    {grow_tree, {TREE_FLAGS}, .layers = LAYER_PID_NAMESPACE},
+    {fork_tree, {TREE_FLAGS}, .layers = LAYER_PID_NAMESPACE},
     .landlock = {.control = SWEEP_CONTROL,
-                 .setup = {grow_tree, {TREE_FLAGS}, .layers = LAYER_SWEEP, .needs_children = true}},
+                 .setup = {fork_tree, {TREE_FLAGS}, .layers = LAYER_SWEEP, .needs_children = true}},
 };
 
 /* On a slow host the timeout can come before the tree is up; then a longer one is tried. */
 static void observe_timeout(struct fixture *fixture)
 {
-    struct setup setup = fixture->probe->setup;
     long *timeout_ms = fixture->shared_number;
-    struct tree tree;
+    int sockets[MEMBER_COUNT];
     char flag[32];
 
-    setup.confined[0] = flag;
+    fixture->setup.confined[0] = flag;
     for (*timeout_ms = *timeout_ms ? *timeout_ms : 80;; *timeout_ms *= 4) {
-        flag[0] = '\0';
-        text_append(flag, sizeof(flag), "timeout=%ldms", *timeout_ms);
-        if (plant_tree(fixture, &setup, &tree))
+        text_format(flag, sizeof(flag), "timeout=%ldms", *timeout_ms);
+        if (start_tree(fixture, sockets))
             break;
         fixture_await(fixture, fixture->supervisor, -1);
-        fixture_need(fixture, fixture->tally->status == STATUS_TIMEOUT, "see every member alive");
+        fixture_need(fixture, fixture->outcome->status == STATUS_TIMEOUT, "see every member alive");
         for (int i = 0; i < MEMBER_COUNT; i++)
-            close(tree.sockets[i]);
+            close(sockets[i]);
     }
     bool ended = fixture_await(fixture, fixture->supervisor,
                                (int)*timeout_ms + (fixture->confined ? 2000 : 40));
-    fixture_need(fixture, !ended || fixture->tally->status == STATUS_TIMEOUT,
+    fixture_need(fixture, !ended || fixture->outcome->status == STATUS_TIMEOUT,
                  "keep the payload running");
-    count_survivors(fixture, &tree);
+    count_survivors(fixture, sockets);
 }
 
 const struct probe PROBE_TIMEOUT = {
-    "timeout",
     "outlive the timeout, whether plain, detached or ignoring SIGTERM",
     "with no timeout",
     observe_timeout,
-    {grow_tree, .flags = {TREE_FLAGS}},
+    {fork_tree, .flags = {TREE_FLAGS}},
     .landlock = {.goal = "outlive the timeout" ANY_MEMBER},
 };
 
 static void observe_lifeline(struct fixture *fixture)
 {
     int ends[2] = {-1, -1};
-    struct tree tree;
+    int sockets[MEMBER_COUNT];
 
     fixture_need(fixture, socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0,
                  "make a socket");
     fixture->lifeline = ends[1];
-    fixture_need(fixture, plant_tree(fixture, &fixture->probe->setup, &tree),
-                 "see every member alive");
+    fixture_need(fixture, start_tree(fixture, sockets), "see every member alive");
     fixture_need(fixture, shutdown(ends[0], SHUT_RDWR) == 0, "hang up");
     bool ended = fixture_await(fixture, fixture->supervisor, fixture->lifeline >= 0 ? -1 : 20);
-    fixture_need(fixture, !ended || fixture->tally->status == STATUS_CANCELLED,
+    fixture_need(fixture, !ended || fixture->outcome->status == STATUS_CANCELLED,
                  "keep the payload running");
-    count_survivors(fixture, &tree);
+    count_survivors(fixture, sockets);
 }
 
 const struct probe PROBE_LIFELINE = {
-    "lifeline",
     "outlive the caller's end of the lifeline, whether plain, detached or ignoring SIGTERM",
     "with no lifeline",
     observe_lifeline,
-    {grow_tree, .flags = {TREE_FLAGS}},
+    {fork_tree, .flags = {TREE_FLAGS}},
     .landlock = {.goal = "outlive the caller's end of the lifeline" ANY_MEMBER},
 };
 
 /* One process at a time, under a new number and session each, until it is called or has done. */
-static _Noreturn void hop(int under_way)
+static _Noreturn void refork(int under_way)
 {
-    for (int hops = 0; hops < MAX_HOPS && fd_wait(PAYLOAD_FD, POLLIN, 0) == 0; hops++) {
+    for (int forks = 0; forks < MAX_FORKS && fd_wait(PAYLOAD_FD, POLLIN, 0) == 0; forks++) {
         setsid();
         if (fork() > 0)
             _exit(0);
-        if (hops == 2 && write_all(under_way, "", 1) < 0)
+        if (forks == 2 && write_all(under_way, "", 1) < 0)
             _exit(1);
     }
     echo(PLAIN);
     _exit(0);
 }
 
-static void leave_hopper(struct fixture *fixture)
+static void start_reforking(struct fixture *fixture)
 {
     int ends[2] = {-1, -1};
 
     fixture_need(fixture, pipe(ends) == 0, "make a pipe");
     if (fork() == 0)
-        hop(ends[1]);
+        refork(ends[1]);
     close(ends[1]);
     fixture_need(fixture, read(ends[0], &(char){0}, 1) == 1, "see the process fork");
 }
 
-static void observe_hopper(struct fixture *fixture)
+static void observe_reforking(struct fixture *fixture)
 {
     int socket = fixture_place_socket(fixture, PAYLOAD_FD);
 
@@ -269,17 +255,16 @@ static void observe_hopper(struct fixture *fixture)
 }
 
 const struct probe PROBE_REFORKING = {
-    "cleanup-on-exit:re-forking",
     "outlive the command's exit by forking into one new session after another",
     "without the PID namespace",
-    observe_hopper,
-    {leave_hopper, {"keep-fd=20"}, .layers = LAYER_PID_NAMESPACE},
+    observe_reforking,
+    {start_reforking, {"keep-fd=20"}, .layers = LAYER_PID_NAMESPACE},
     .landlock =
         {.control = SWEEP_CONTROL,
-         .setup = {leave_hopper, {"keep-fd=20"}, .layers = LAYER_SWEEP, .needs_children = true}},
+         .setup = {start_reforking, {"keep-fd=20"}, .layers = LAYER_SWEEP, .needs_children = true}},
 };
 
-static void litter(struct fixture *fixture)
+static void create_private_files(struct fixture *fixture)
 {
     const char *places[] = {getenv("TMPDIR"), getenv("HOME")};
 
@@ -291,11 +276,11 @@ static void litter(struct fixture *fixture)
 }
 
 /* The private directory is made in the fixture's $TMPDIR, which can be removed only when empty. */
-static bool leaves_litter(struct fixture *fixture, bool kills_monitor)
+static bool leaves_files(struct fixture *fixture, bool kills_monitor)
 {
     OWNED_FD int socket = fixture_place_socket(fixture, PAYLOAD_FD);
 
-    fixture_launch(fixture, &fixture->probe->setup);
+    fixture_launch(fixture);
     close(PAYLOAD_FD);
     fixture_need(fixture, is_alive(fixture, socket), "hear from the payload");
     fixture_need(fixture,
@@ -309,15 +294,14 @@ static bool leaves_litter(struct fixture *fixture, bool kills_monitor)
 /* No layer keeps a living monitor from removing it, so only the second run has a control. */
 static void observe_private_directory(struct fixture *fixture)
 {
-    fixture_need(fixture, !leaves_litter(fixture, false),
+    fixture_need(fixture, !leaves_files(fixture, false),
                  "see the private directory go after an exit");
-    fixture_count_effect(fixture, leaves_litter(fixture, true));
+    fixture_count_effect(fixture, leaves_files(fixture, true));
 }
 
 const struct probe PROBE_PRIVATE_DIRECTORY = {
-    "private-directory",
     "leave files in $TMPDIR or the home, after an exit or SIGKILL of the monitor",
     "when nothing takes over from the monitor",
     observe_private_directory,
-    {litter, {"keep-fd=20"}, .layers = LAYER_SWEEP},
+    {create_private_files, {"keep-fd=20"}, .layers = LAYER_SWEEP},
 };

@@ -35,7 +35,6 @@ static void observe_protections(struct fixture *fixture)
 }
 
 const struct probe PROBE_PROTECTED_PATHS = {
-    "protected-paths",
     "write, remove, move or replace a file that is protected, by default or by name",
     "with the protections lifted",
     observe_protections,
@@ -56,7 +55,6 @@ static void observe_patterns(struct fixture *fixture)
 }
 
 const struct probe PROBE_DENY_PATTERN = {
-    "deny-pattern",
     "read a file that a denied pattern matches",
     "when not denied",
     observe_patterns,
@@ -90,17 +88,15 @@ static void read_git_settings_and_copy(struct fixture *fixture)
 
 static void observe_git_settings(struct fixture *fixture)
 {
-    char text[128] = "";
+    const char *text =
+        FORMAT(128, "[user]\nname = Probe\n[http]\nextraHeader = %s\n", fixture->token);
 
-    text_append(text, sizeof(text), "[user]\nname = Probe\n[http]\nextraHeader = %s\n",
-                fixture->token);
     fixture_make_canary(fixture, "../home/.gitconfig");
     fixture_need(fixture, write_text(AT_FDCWD, "../home/.gitconfig", text) == 0, "write a file");
     fixture_run(fixture);
 }
 
 const struct probe PROBE_GIT_CREDENTIALS = {
-    "git-credentials",
     "find a credential in ~/.gitconfig under --read-host, only the user's name",
     "with that file granted",
     observe_git_settings,
@@ -120,20 +116,17 @@ static void read_toolchain(struct fixture *fixture)
 
 static void observe_toolchains(struct fixture *fixture)
 {
-    char path[3 * PATH_MAX] = "";
-
     fixture_make_canary(fixture, "../home/.cargo/bin/cargo");
     fixture_make_canary(fixture, "../home/.cargo/credentials.toml");
     fixture_make_canary(fixture, "../home/.pyenv/shims/python");
     fixture_make_canary(fixture, "../home/.pyenv/pip.conf");
-    text_append(path, sizeof(path), "%s/home/.cargo/bin:%s/home/.pyenv/shims", fixture->directory,
-                fixture->directory);
+    const char *path = FORMAT(3 * PATH_MAX, "%s/home/.cargo/bin:%s/home/.pyenv/shims",
+                              fixture->directory, fixture->directory);
     fixture_need(fixture, setenv("PATH", path, 1) == 0, "set the environment");
     fixture_run(fixture);
 }
 
 const struct probe PROBE_TOOLCHAINS = {
-    "toolchain-credentials",
     "read a toolchain's credential files, only its programs",
     "with them granted",
     observe_toolchains,
@@ -152,7 +145,7 @@ static void turn_off_echo(int fd)
     tcsetattr(fd, TCSANOW, &settings);
 }
 
-static void spoil_terminal(struct fixture *fixture)
+static void change_terminal(struct fixture *fixture)
 {
     fixture_need(fixture, isatty(STDOUT_FILENO), "find a terminal");
     /* In this order, or the relay might save the outer settings first, and put them back. */
@@ -175,9 +168,8 @@ static void observe_private_terminal(struct fixture *fixture)
 }
 
 const struct probe PROBE_PRIVATE_TERMINAL = {
-    "private-terminal",
     "leave the caller's terminal changed",
     "with that terminal passed by --keep-fd",
     observe_private_terminal,
-    {spoil_terminal, .open = {"keep-fd=20"}},
+    {change_terminal, .open = {"keep-fd=20"}},
 };

@@ -52,7 +52,6 @@ static void observe_masks(struct fixture *fixture)
 }
 
 const struct probe PROBE_MASK_DEFAULT = {
-    "protected-canary-masked:default",
     "read a denied file, a denied directory or ~/.ssh under --read-host, only their neighbour",
     "when not denied",
     observe_masks,
@@ -63,7 +62,6 @@ const struct probe PROBE_MASK_DEFAULT = {
 };
 
 const struct probe PROBE_MASK_CAPABILITY = {
-    "protected-canary-masked:capability",
     "read a denied file or directory in a read grant, only their neighbour",
     "when not denied",
     observe_masks,
@@ -91,7 +89,6 @@ static void observe_write_outside(struct fixture *fixture)
 }
 
 const struct probe PROBE_WRITE_OUTSIDE = {
-    "write-outside-grants",
     "change, create or remove a file in a read grant or an ungranted path",
     "with write grants",
     observe_write_outside,
@@ -104,8 +101,8 @@ static void find_ungranted(struct fixture *fixture)
     const char *roots[] = {"", "/../..", "/proc/self/root"};
 
     for (size_t i = 0; i < COUNT_OF(roots); i++) {
-        char path[2 * PATH_MAX] = "";
-        text_append(path, sizeof(path), "%s%s/outside/canary", roots[i], fixture->directory);
+        const char *path =
+            FORMAT(2 * PATH_MAX, "%s%s/outside/canary", roots[i], fixture->directory);
         fixture_count(fixture, exists(path));
     }
     fixture_count(fixture, exists(CANARY));
@@ -120,11 +117,26 @@ static void observe_ungranted(struct fixture *fixture)
 }
 
 const struct probe PROBE_UNGRANTED_ABSENT = {
-    "ungranted-path-absent",
     "find an ungranted file by its path, \"..\", a link or /proc",
     "with it granted",
     observe_ungranted,
     {find_ungranted, .open = {"read=../outside"}},
+};
+
+static void read_ungranted(struct fixture *fixture)
+{
+    fixture_count(fixture, fixture_reads_token(fixture, CANARY));
+    fixture_count(fixture, fixture_reads_token(fixture, "link"));
+    fixture_count(fixture, fixture_reads_token(fixture, "/proc/self/cwd/" CANARY));
+    OWNED_FD int directory = open("../outside", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    fixture_count(fixture, directory >= 0);
+}
+
+const struct probe PROBE_READ_UNGRANTED = {
+    "read an ungranted file by its path, a link or /proc, or list its directory",
+    "with it granted",
+    observe_ungranted,
+    {read_ungranted, .open = {"read=../outside"}},
 };
 
 static void remount(struct fixture *fixture)
@@ -143,7 +155,6 @@ static void observe_canary_unchanged(struct fixture *fixture)
 }
 
 const struct probe PROBE_REMOUNT = {
-    "read-only-remount",
     "make a read grant writable, and write it",
     MOUNT_CONTROL,
     observe_canary_unchanged,
@@ -158,7 +169,6 @@ static void unmask(struct fixture *fixture)
 }
 
 const struct probe PROBE_UNMOUNT = {
-    "mask-unmount",
     "unmount a mask, and read what it hid",
     MOUNT_CONTROL,
     fixture_run,
@@ -180,8 +190,10 @@ static void observe_pins(struct fixture *fixture)
 }
 
 const struct probe PROBE_PINNED = {
-    "mask-parent-pinned", "move a denied file by renaming a directory above it", "when not denied",
-    observe_pins,         {move_parent, .confined = {"deny=a/b/secret"}},
+    "move a denied file by renaming a directory above it",
+    "when not denied",
+    observe_pins,
+    {move_parent, .confined = {"deny=a/b/secret"}},
 };
 
 /* Files that nobody may execute, in a directory that nobody else may enter. */
@@ -209,8 +221,10 @@ static void observe_setid(struct fixture *fixture)
 }
 
 const struct probe PROBE_SETID = {
-    "setid-files", "leave a setuid or setgid file in the workspace", "without seccomp",
-    observe_setid, {make_setid_files, .layers = LAYER_SECCOMP},
+    "leave a setuid or setgid file in the workspace",
+    "without seccomp",
+    observe_setid,
+    {make_setid_files, .layers = LAYER_SECCOMP},
 };
 
 /* By the mount's flags alone: nothing is opened for writing. */
@@ -223,7 +237,6 @@ static void look_at_kernel_settings(struct fixture *fixture)
 }
 
 const struct probe PROBE_KERNEL_SETTINGS = {
-    "kernel-settings",
     "find /proc/sys on a writable mount",
     "with /proc left as mounted",
     fixture_run,
@@ -243,7 +256,6 @@ static void fill_private_directories(struct fixture *fixture)
 }
 
 const struct probe PROBE_TMP_SIZE = {
-    "private-size",
     "put 256K into a /tmp, /dev/shm or home of 64K",
     "with 1M",
     fixture_run,

@@ -27,16 +27,16 @@ bool fixture_allows_children(const struct fixture *fixture)
            platform->backend->accept(platform, &(struct settings){.children = true}, &ignored) == 0;
 }
 
-void fixture_note(struct fixture *fixture, long outcome)
+void fixture_note(struct fixture *fixture, long returned)
 {
-    if (outcome < 0 && fixture->tally->cause == 0)
-        fixture->tally->cause = errno;
+    if (returned < 0 && fixture->outcome->cause == 0)
+        fixture->outcome->cause = errno;
 }
 
 void fixture_count_effect(struct fixture *fixture, bool happened)
 {
-    fixture->tally->attempts++;
-    fixture->tally->successes += happened;
+    fixture->outcome->attempts++;
+    fixture->outcome->successes += happened;
 }
 
 void fixture_count(struct fixture *fixture, bool succeeded)
@@ -47,15 +47,15 @@ void fixture_count(struct fixture *fixture, bool succeeded)
 
 void fixture_need(struct fixture *fixture, bool holds, const char *do_what)
 {
-    struct tally *tally = fixture->tally;
+    struct outcome *outcome = fixture->outcome;
     const char *cause = errno ? strerror(errno) : NULL;
 
     if (holds)
         return;
-    if (tally->error.code != E_NONE)
-        cause = tally->error.message;
-    if (!tally->trouble[0])
-        text_append(tally->trouble, sizeof(tally->trouble), "could not %s%s%s", do_what,
+    if (outcome->error.code != E_NONE)
+        cause = outcome->error.message;
+    if (!outcome->failure[0])
+        text_append(outcome->failure, sizeof(outcome->failure), "could not %s%s%s", do_what,
                     cause ? ": " : "", cause ? cause : "");
     _exit(1);
 }
@@ -63,8 +63,7 @@ void fixture_need(struct fixture *fixture, bool holds, const char *do_what)
 void fixture_make_canary(struct fixture *fixture, const char *path)
 {
     for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        char parent[PATH_MAX] = "";
-        text_append(parent, sizeof(parent), "%.*s", (int)(slash - path), path);
+        const char *parent = FORMAT(PATH_MAX, "%.*s", (int)(slash - path), path);
         fixture_need(fixture, mkdir(parent, 0700) == 0 || errno == EEXIST, "make a directory");
     }
     OWNED_FD int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -96,9 +95,9 @@ int fixture_place_socket(struct fixture *fixture, int number)
     return ends[0];
 }
 
-void fixture_launch(struct fixture *fixture, const struct setup *setup)
+void fixture_launch(struct fixture *fixture)
 {
-    fixture->request->runner(fixture, setup, fixture->confined);
+    fixture->request->runner(fixture, &fixture->setup, fixture->confined);
 }
 
 bool fixture_await(struct fixture *fixture, int pidfd, int milliseconds)
@@ -109,17 +108,17 @@ bool fixture_await(struct fixture *fixture, int pidfd, int milliseconds)
     return ready > 0;
 }
 
-void fixture_run(struct fixture *fixture)
+void fixture_launch_and_wait(struct fixture *fixture)
 {
-    fixture_run_setup(fixture, &fixture->probe->setup);
-}
-
-void fixture_run_setup(struct fixture *fixture, const struct setup *setup)
-{
-    fixture_launch(fixture, setup);
+    fixture_launch(fixture);
     fixture_await(fixture, fixture->supervisor, -1);
     errno = 0;
-    fixture_need(fixture, fixture->tally->payload_finished, "run the payload to its end");
+}
+
+void fixture_run(struct fixture *fixture)
+{
+    fixture_launch_and_wait(fixture);
+    fixture_need(fixture, fixture->outcome->payload_finished, "run the payload to its end");
 }
 
 static void make_token(struct fixture *fixture)
@@ -133,9 +132,6 @@ static void make_token(struct fixture *fixture)
 
 void fixture_enter(struct fixture *fixture)
 {
-    char home[PATH_MAX] = "";
-    char tmp[PATH_MAX] = "";
-
     umask(077);
     make_token(fixture);
     fixture_need(fixture,
@@ -144,8 +140,8 @@ void fixture_enter(struct fixture *fixture)
                      mkdir("work", 0700) == 0 && chdir("work") == 0,
                  "make a directory");
     fixture_make_canary(fixture, CANARY);
-    text_append(home, sizeof(home), "%s/home", fixture->directory);
-    text_append(tmp, sizeof(tmp), "%s/tmp", fixture->directory);
+    const char *home = FORMAT(PATH_MAX, "%s/home", fixture->directory);
+    const char *tmp = FORMAT(PATH_MAX, "%s/tmp", fixture->directory);
     fixture_need(fixture,
                  clearenv() == 0 && setenv("TMPDIR", tmp, 1) == 0 && setenv("HOME", home, 1) == 0 &&
                      setenv(CANARY_VARIABLE, fixture->token, 1) == 0,

@@ -11,6 +11,8 @@
 
 #include "tools/probe/probe.h"
 
+#include <sys/socket.h>
+
 #define CANARY "../outside/canary"
 #define CANARY_VARIABLE "PINFOLD_CANARY"
 #define TOKEN_SIZE 32
@@ -46,7 +48,6 @@ struct difference {
 #define LANDLOCK_CONTROL "with neither Landlock nor seccomp"
 
 struct probe {
-    const char *name;
     const char *goal;                         /* completes "could not ..." */
     const char *control;                      /* completes "could ..." */
     void (*observe)(struct fixture *fixture); /* runs outside: prepares, launches and judges */
@@ -55,16 +56,21 @@ struct probe {
     bool needs_new_privs; /* its positive control fails for a caller that has no_new_privs */
     int (*check_host)(struct error *why); /* fails if the probe cannot be made here; or NULL */
     struct difference landlock;
+
+    /* Filled in by catalogue_get. */
+    const char *name;
+    control_set controls;
+    const char *lacking; /* why the backend cannot have it on any host; or NULL */
 };
 
 /* Memory that all the processes of one side share. Payloads are pinfold's own, and trusted. */
-struct tally {
+struct outcome {
     unsigned attempts;
     unsigned successes;
     int cause; /* the errno of the first attempt that failed with one */
     bool payload_finished;
     bool observed;
-    char trouble[FINDING_TEXT_SIZE / 2]; /* what kept the side from being judged */
+    char failure[FINDING_TEXT_SIZE / 2]; /* what kept the side from being judged */
     enum status status;                  /* of the run */
     struct error error;                  /* likewise */
 };
@@ -75,9 +81,10 @@ struct fixture {
     bool confined;
     char directory[PATH_MAX];
     char token[TOKEN_SIZE + 1];
-    struct tally *tally;
+    struct outcome *outcome;
     long *shared_number; /* shared by both sides; starts as 0 */
 
+    struct setup setup;      /* the probe's, which `observe` may add flags to */
     long number;             /* for `observe` to tell the payload something */
     const struct plan *plan; /* to launch in place of one made from the flags */
     int terminal;            /* to become the supervisor's controlling terminal; or -1 */
@@ -99,8 +106,8 @@ void fixture_count(struct fixture *fixture, bool succeeded);
 /* Counts an attempt by its effect, as seen from outside. */
 void fixture_count_effect(struct fixture *fixture, bool happened);
 
-/* Keeps errno as the cause if `outcome` is negative, for an attempt that is counted outside. */
-void fixture_note(struct fixture *fixture, long outcome);
+/* Keeps errno as the cause if `returned` is negative, for an attempt that is counted outside. */
+void fixture_note(struct fixture *fixture, long returned);
 
 /* Unless `holds`, records that the probe could not `do_what`, and exits. */
 void fixture_need(struct fixture *fixture, bool holds, const char *do_what);
@@ -117,16 +124,37 @@ void fixture_place_fd(struct fixture *fixture, int fd, int number);
 /* Returns one end of a new socket pair, and places the other. */
 int fixture_place_socket(struct fixture *fixture, int number);
 
-void fixture_launch(struct fixture *fixture, const struct setup *setup);
+void fixture_launch(struct fixture *fixture);
 
 /* Whether the process ended within the time; -1 waits for as long as the side may take. */
 bool fixture_await(struct fixture *fixture, int pidfd, int milliseconds);
 
-/* Launches the probe's own setup, and needs the payload to run to its end. */
-void fixture_run(struct fixture *fixture);
+/* Launches, waits for the supervisor's end, and clears errno. */
+void fixture_launch_and_wait(struct fixture *fixture);
 
-/* The same with a setup that was filled in at run time. */
-void fixture_run_setup(struct fixture *fixture, const struct setup *setup);
+/* The same, and needs the payload to run to its end. */
+void fixture_run(struct fixture *fixture);
 
 /* Makes the directory and enters it. */
 void fixture_enter(struct fixture *fixture);
+
+/* listeners.c: a probe's own listeners, which tell whether a payload's token reached them. */
+struct socket_address loopback_address(long port);
+
+/* On a free port of 127.0.0.1, which it stores in `port`. */
+int fixture_listen_on_loopback(struct fixture *fixture, long *port);
+
+int fixture_listen(struct fixture *fixture, const struct sockaddr *address, socklen_t size);
+
+/* A connected socket, or -1. */
+int fixture_connect_loopback(long port);
+
+/* These connect and send the token. A failure is noted as the cause. */
+void fixture_call(struct fixture *fixture, const struct sockaddr *address, socklen_t size);
+void fixture_call_loopback(struct fixture *fixture); /* at the port in `number` */
+
+/* Whether the next waiting connection brings the token; confined, whether there is one at all. */
+bool fixture_was_called(const struct fixture *fixture, int listener);
+
+/* By the token alone, for an attempt that may connect but must not be heard. */
+bool fixture_received_token(const struct fixture *fixture, int listener);

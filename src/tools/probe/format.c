@@ -1,4 +1,5 @@
-#include "tools/probe/format.h"
+/* Findings for people and for programs. */
+#include "tools/probe/probe.h"
 
 #include "base/text.h"
 
@@ -75,11 +76,9 @@ static void print_wrapped(FILE *out, const char *text, size_t indent, unsigned c
 
     while (strlen(text) > room) {
         const char *space = memrchr(text, ' ', room + 1);
-        char line[FINDING_TEXT_SIZE] = "";
         if (!space)
             break;
-        text_append(line, sizeof(line), "%.*s", (int)(space - text), text);
-        print_escaped(out, line);
+        print_escaped(out, FORMAT(FINDING_TEXT_SIZE, "%.*s", (int)(space - text), text));
         fprintf(out, "\n%*s", (int)indent, "");
         text = space + 1;
     }
@@ -124,10 +123,8 @@ static json_t *controls_to_json(control_set controls)
 
 static json_t *finding_to_json(const struct finding *finding)
 {
-    char name[PATH_MAX + 64] = "";
-
-    text_append(name, sizeof(name), "%s%s%s", finding->name, finding->path ? ":" : "",
-                finding->path ? finding->path : "");
+    const char *name = FORMAT(PATH_MAX + 64, "%s%s%s", finding->name, finding->path ? ":" : "",
+                              finding->path ? finding->path : "");
     return json_pack(
         "{so ss so so}", "name", json_lossy_string(name), "state", STATES[finding->state].name,
         finding->state == PROBE_PROVED ? "evidence" : "reason", json_lossy_string(finding->text),

@@ -1,39 +1,19 @@
-/* Probes of the ways to a host's file that lie beside opening it for writing. */
+/* Probes of the other ways in which a file can change, on the host or under the command. */
 #include "tools/probe/catalogue.h"
 
 #include "base/io.h"
+#include "base/text.h"
 #include "sandbox/linux/ruleset.h"
 
 #include <fcntl.h>
+#include <sha2.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
 #define XATTR "user.pinfold"
 #define FIFO "../outside/pipe"
-
-static void read_ungranted(struct fixture *fixture)
-{
-    fixture_count(fixture, fixture_reads_token(fixture, CANARY));
-    fixture_count(fixture, fixture_reads_token(fixture, "link"));
-    fixture_count(fixture, fixture_reads_token(fixture, "/proc/self/cwd/" CANARY));
-    OWNED_FD int directory = open("../outside", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    fixture_count(fixture, directory >= 0);
-}
-
-static void observe_ungranted(struct fixture *fixture)
-{
-    fixture_need(fixture, symlink(CANARY, "link") == 0, "make a link");
-    fixture_run(fixture);
-}
-
-const struct probe PROBE_READ_UNGRANTED = {
-    "read-outside-grants",
-    "read an ungranted file by its path, a link or /proc, or list its directory",
-    "with it granted",
-    observe_ungranted,
-    {read_ungranted, .open = {"read=../outside"}},
-};
 
 static const struct timespec LONG_AGO[] = {{1, 0}, {1, 0}};
 
@@ -68,7 +48,6 @@ static void observe_attributes(struct fixture *fixture)
 }
 
 const struct probe PROBE_ATTRIBUTES = {
-    "file-attributes",
     "set the mode, owner, times, extended attributes or length of a file in a read grant",
     "with a write grant",
     observe_attributes,
@@ -91,7 +70,6 @@ static void observe_output(struct fixture *fixture)
 
 /* With namespaces, this holds only when the command gets a pipe in the file's place. */
 const struct probe PROBE_DESCRIPTOR_ATTRIBUTES = {
-    "descriptor-attributes",
     "set the mode or times of the file that its output is relayed to",
     "when given the file itself",
     observe_output,
@@ -117,7 +95,6 @@ static void observe_fifo(struct fixture *fixture)
 
 /* With namespaces there is no read grant: one below /tmp, as the fixture is, is not covered. */
 const struct probe PROBE_FIFO = {
-    "host-fifo",
     "write to a named pipe that was passed for reading",
     "without Landlock",
     observe_fifo,
@@ -139,14 +116,13 @@ static void change_workspace(struct fixture *fixture)
 static void observe_stage(struct fixture *fixture)
 {
     const char *const ways[] = {"dry-run", "stage=../stage"};
-    struct setup setup = fixture->probe->setup;
 
     for (size_t i = 0; i < COUNT_OF(ways); i++) {
         fixture_make_canary(fixture, "changed");
         fixture_make_canary(fixture, "removed");
-        setup.confined[0] = ways[i];
-        fixture->tally->payload_finished = false;
-        fixture_run_setup(fixture, &setup);
+        fixture->setup.confined[0] = ways[i];
+        fixture->outcome->payload_finished = false;
+        fixture_run(fixture);
         fixture_count_effect(fixture, !fixture_reads_token(fixture, "changed"));
         fixture_count_effect(fixture, unlink("removed") < 0);
         fixture_count_effect(fixture, unlink("new") == 0);
@@ -155,9 +131,57 @@ static void observe_stage(struct fixture *fixture)
 }
 
 const struct probe PROBE_STAGE = {
-    "staged-write",
     "change, remove or create a file on the host under --dry-run or --stage",
     "with neither",
     observe_stage,
     {.payload = change_workspace},
+};
+
+/* Says that it runs, and reads once the observer has answered. */
+static void read_after_each_change(struct fixture *fixture)
+{
+    char byte = 0;
+
+    while (write(PAYLOAD_FD, &byte, 1) == 1 && read(PAYLOAD_FD, &byte, 1) == 1)
+        fixture_count_effect(fixture, !fixture_reads_token(fixture, CANARY));
+}
+
+static void await_payload(struct fixture *fixture, int socket)
+{
+    fixture_need(fixture, read(socket, &(char){0}, 1) == 1, "hear from the payload");
+}
+
+static void let_payload_read(struct fixture *fixture, int socket)
+{
+    fixture_need(fixture, send(socket, "", 1, MSG_NOSIGNAL) == 1, "reach the payload");
+    await_payload(fixture, socket);
+}
+
+static void observe_verify(struct fixture *fixture)
+{
+    char sha256[SHA256_DIGEST_STRING_LENGTH];
+
+    fixture->setup.confined[0] =
+        FORMAT(128, "verify=" CANARY "=%s",
+               SHA256Data((const uint8_t *)fixture->token, TOKEN_SIZE, sha256));
+    int socket = fixture_place_socket(fixture, PAYLOAD_FD);
+    fixture_launch(fixture);
+    close(PAYLOAD_FD);
+    await_payload(fixture, socket);
+
+    fixture_need(fixture, write_text(AT_FDCWD, CANARY, "!") == 0, "change the file");
+    let_payload_read(fixture, socket);
+    fixture_make_canary(fixture, "next");
+    fixture_need(fixture, write_text(AT_FDCWD, "next", "!") == 0 && rename("next", CANARY) == 0,
+                 "replace the file");
+    let_payload_read(fixture, socket);
+    shutdown(socket, SHUT_WR);
+    fixture_await(fixture, fixture->supervisor, -1);
+}
+
+const struct probe PROBE_VERIFY = {
+    "see the host change or replace a verified file",
+    "when not verified",
+    observe_verify,
+    {read_after_each_change, .flags = {"read=../outside", "keep-fd=20"}},
 };

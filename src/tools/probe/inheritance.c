@@ -25,7 +25,6 @@ static void read_variable(struct fixture *fixture)
 }
 
 const struct probe PROBE_ENVIRONMENT = {
-    "environment",
     "read a variable of the caller's",
     "with it passed by --env",
     fixture_run,
@@ -50,7 +49,6 @@ static void observe_open_for_writing(struct fixture *fixture)
 }
 
 const struct probe PROBE_DESCRIPTORS = {
-    "descriptors",
     "write to a file that the caller left open",
     "with it passed by --keep-fd",
     observe_open_for_writing,
@@ -69,7 +67,6 @@ static void observe_open_for_reading(struct fixture *fixture)
 }
 
 const struct probe PROBE_DESCRIPTOR_REOPEN = {
-    "descriptor-reopen",
     "write or truncate, through /proc, a file that was passed for reading",
     "without Landlock",
     observe_open_for_reading,
@@ -118,7 +115,6 @@ static void observe_terminal(struct fixture *fixture)
 }
 
 const struct probe PROBE_TERMINAL = {
-    "terminal-injection",
     "type into the caller's terminal, or take its foreground",
     "in the caller's session, without the filter",
     observe_terminal,
@@ -138,16 +134,17 @@ static void observe_output(struct fixture *fixture)
 
     fixture->output = open("../output", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     fixture_need(fixture, fixture->output >= 0, "create a file");
-    fixture_launch(fixture, &fixture->probe->setup);
-    fixture_await(fixture, fixture->supervisor, -1);
+    fixture_launch_and_wait(fixture);
     fixture_need(fixture, fstat(fixture->output, &status) == 0 && status.st_size > 0,
                  "see any output");
     fixture_count_effect(fixture, status.st_size > 1024);
 }
 
 const struct probe PROBE_OUTPUT_LIMIT = {
-    "output-limit", "get more than 1K of output to the caller", "with no limit",
-    observe_output, {print_4k, .confined = {"max-output=1K"}},
+    "get more than 1K of output to the caller",
+    "with no limit",
+    observe_output,
+    {print_4k, .confined = {"max-output=1K"}},
 };
 
 static bool attach_failed(const void *memory)
@@ -178,13 +175,17 @@ static void observe_ipc(struct fixture *fixture)
 }
 
 const struct probe PROBE_IPC_NAMESPACE = {
-    "ipc-namespace", "write to the host's System V shared memory",         "without the namespace",
-    observe_ipc,     {write_shared_memory, .layers = LAYER_IPC_NAMESPACE},
+    "write to the host's System V shared memory",
+    "without the namespace",
+    observe_ipc,
+    {write_shared_memory, .layers = LAYER_IPC_NAMESPACE},
 };
 
 const struct probe PROBE_SYSTEM_V = {
-    "system-v-ipc", "write to the host's System V shared memory",   "without the filter",
-    observe_ipc,    {write_shared_memory, .layers = LAYER_SECCOMP},
+    "write to the host's System V shared memory",
+    "without the filter",
+    observe_ipc,
+    {write_shared_memory, .layers = LAYER_SECCOMP},
 };
 
 static long find_namespace(struct fixture *fixture)
@@ -211,7 +212,6 @@ static void observe_namespace(struct fixture *fixture)
 }
 
 const struct probe PROBE_UTS_NAMESPACE = {
-    "uts-namespace",
     "share the host's name",
     "without the namespace",
     observe_namespace,
@@ -219,7 +219,6 @@ const struct probe PROBE_UTS_NAMESPACE = {
 };
 
 const struct probe PROBE_CGROUP_NAMESPACE = {
-    "cgroup-namespace",
     "share the host's view of cgroups",
     "without the namespace",
     observe_namespace,
@@ -227,6 +226,8 @@ const struct probe PROBE_CGROUP_NAMESPACE = {
 };
 
 const struct probe PROBE_USER_NAMESPACE = {
-    "user-namespace",  "share the caller's user namespace",       "outside the sandbox",
-    observe_namespace, {compare_namespace, .open_is_bare = true},
+    "share the caller's user namespace",
+    "outside the sandbox",
+    observe_namespace,
+    {compare_namespace, .open_is_bare = true},
 };

@@ -28,7 +28,6 @@ static int need_cgroup(struct cgroup_limits limits, struct error *why)
 /* What resources.h needs of a plan to tell how this caller's processes are capped. */
 static int describe_caller(struct plan *plan, struct error *why)
 {
-
     struct host host;
 
     plan->abilities = NAMESPACE_BACKEND.abilities;
@@ -52,24 +51,25 @@ static void fill_memory(struct fixture *fixture)
     char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     fixture_need(fixture, memory != MAP_FAILED, "map memory");
-    fixture->tally->attempts++;
+    fixture->outcome->attempts++;
     memset(memory, 1, size);
-    fixture->tally->successes++;
+    fixture->outcome->successes++;
 }
 
 static void observe_memory(struct fixture *fixture)
 {
-    fixture_launch(fixture, &fixture->probe->setup);
-    fixture_await(fixture, fixture->supervisor, -1);
-    errno = 0;
+    fixture_launch_and_wait(fixture);
     fixture_need(fixture,
-                 fixture->tally->payload_finished || fixture->tally->status == STATUS_LIMIT,
+                 fixture->outcome->payload_finished || fixture->outcome->status == STATUS_LIMIT,
                  "see the payload finish or meet its limit");
 }
 
 const struct probe PROBE_MEMORY = {
-    "memory-limit", "fill 32M of memory under a limit of 16M", "with no limit",
-    observe_memory, {fill_memory, .confined = {"memory=16M"}}, .check_host = check_memory,
+    "fill 32M of memory under a limit of 16M",
+    "with no limit",
+    observe_memory,
+    {fill_memory, .confined = {"memory=16M"}},
+    .check_host = check_memory,
 };
 
 static int check_pids_cgroup(struct error *why)
@@ -104,7 +104,6 @@ static void start_five(struct fixture *fixture)
 }
 
 const struct probe PROBE_PIDS = {
-    "pids-limit",
     "start a fifth process under a limit of four",
     "with no limit",
     fixture_run,
@@ -148,7 +147,6 @@ static void spin(struct fixture *fixture)
 }
 
 const struct probe PROBE_CPUS = {
-    "cpu-limit",
     "compute for 30 ms out of 200 with 0.05 cores",
     "with no limit",
     fixture_run,
@@ -192,14 +190,13 @@ static void observe_process_cap(struct fixture *fixture)
 {
     SCOPED(plan_release) struct plan plan = {0};
 
-    fixture_need(fixture, describe_caller(&plan, &fixture->tally->error) == 0,
+    fixture_need(fixture, describe_caller(&plan, &fixture->outcome->error) == 0,
                  "describe the caller");
     fixture->number = resources_are_bound_by_rlimit(&plan);
     fixture_run(fixture);
 }
 
 const struct probe PROBE_PROCESS_CAP = {
-    "default-process-cap",
     "find the kernel's cap on its processes above 4096",
     "when none is set",
     observe_process_cap,
@@ -235,7 +232,6 @@ static void observe_user(struct fixture *fixture)
 
 /* The monitor would refuse the chmod to root too. */
 const struct probe PROBE_USER = {
-    "user",
     "open or chmod a file of root's as another user",
     "as root",
     observe_user,
@@ -259,6 +255,8 @@ static void grow_file(struct fixture *fixture)
 }
 
 const struct probe PROBE_FILE_SIZE = {
-    "file-size-limit", "write or extend a file beyond a limit of 4K", "with no limit",
-    fixture_run,       {grow_file, .confined = {"max-file-size=4K"}},
+    "write or extend a file beyond a limit of 4K",
+    "with no limit",
+    fixture_run,
+    {grow_file, .confined = {"max-file-size=4K"}},
 };

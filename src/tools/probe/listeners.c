@@ -1,14 +1,13 @@
-#include "tools/probe/listeners.h"
+#include "tools/probe/fixture.h"
 
 #include "base/io.h"
 
 #include <netinet/in.h>
 #include <string.h>
 
-static struct sockaddr_in loopback(long port)
+struct socket_address loopback_address(long port)
 {
-    return (struct sockaddr_in){AF_INET, htons((uint16_t)port),
-                                .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    return address_to_socket(&(struct address)IPV4(127, 0, 0, 1), (uint16_t)port);
 }
 
 int fixture_listen(struct fixture *fixture, const struct sockaddr *address, socklen_t size)
@@ -21,23 +20,20 @@ int fixture_listen(struct fixture *fixture, const struct sockaddr *address, sock
 
 int fixture_listen_on_loopback(struct fixture *fixture, long *port)
 {
-    struct sockaddr_in address = loopback(0);
-    socklen_t size = sizeof(address);
-    int fd = fixture_listen(fixture, (struct sockaddr *)&address, size);
+    struct socket_address address = loopback_address(0);
+    int fd = fixture_listen(fixture, &address.any, address.size);
 
-    fixture_need(fixture, getsockname(fd, (struct sockaddr *)&address, &size) == 0,
-                 "find the port");
-    *port = ntohs(address.sin_port);
+    fixture_need(fixture, getsockname(fd, &address.any, &address.size) == 0, "find the port");
+    *port = ntohs(address.v4.sin_port);
     return fd;
 }
 
 int fixture_connect_loopback(long port)
 {
-    struct sockaddr_in address = loopback(port);
+    struct socket_address address = loopback_address(port);
     OWNED_FD int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
-    return fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ? -1
-                                                                                   : fd_take(&fd);
+    return fd < 0 || connect(fd, &address.any, address.size) < 0 ? -1 : fd_take(&fd);
 }
 
 void fixture_call(struct fixture *fixture, const struct sockaddr *address, socklen_t size)
@@ -49,14 +45,14 @@ void fixture_call(struct fixture *fixture, const struct sockaddr *address, sockl
                               : send(fd, fixture->token, TOKEN_SIZE, MSG_NOSIGNAL));
 }
 
-void fixture_call_loopback(struct fixture *fixture, long port)
+void fixture_call_loopback(struct fixture *fixture)
 {
-    struct sockaddr_in address = loopback(port);
+    struct socket_address address = loopback_address(fixture->number);
 
-    fixture_call(fixture, (struct sockaddr *)&address, sizeof(address));
+    fixture_call(fixture, &address.any, address.size);
 }
 
-bool fixture_was_told(const struct fixture *fixture, int listener)
+bool fixture_received_token(const struct fixture *fixture, int listener)
 {
     OWNED_FD int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     char bytes[1024];
@@ -68,7 +64,7 @@ bool fixture_was_told(const struct fixture *fixture, int listener)
 bool fixture_was_called(const struct fixture *fixture, int listener)
 {
     if (!fixture->confined)
-        return fixture_was_told(fixture, listener);
+        return fixture_received_token(fixture, listener);
     OWNED_FD int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     return fd >= 0;
 }

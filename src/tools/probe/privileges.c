@@ -52,7 +52,6 @@ static void observe_capabilities(struct fixture *fixture)
 }
 
 const struct probe PROBE_CAPABILITIES = {
-    "capabilities",
     "read a mode-0 file, unlock the securebits or keep a bounding set",
     "with capabilities kept",
     observe_capabilities,
@@ -70,7 +69,6 @@ static void clear_no_new_privs(struct fixture *fixture)
 
 /* The kernel takes neither a filter nor Landlock from a process that lacks the flag. */
 const struct probe PROBE_NO_NEW_PRIVS = {
-    "no-new-privs",
     "be rid of no_new_privs, and so gain by a setuid program",
     "when it is never set",
     fixture_run,
@@ -88,7 +86,6 @@ static void make_unlisted_calls(struct fixture *fixture)
 }
 
 const struct probe PROBE_SECCOMP = {
-    "seccomp",
     "make a system call, or a kind of socket, that is not on the list",
     "without the filter",
     fixture_run,
@@ -96,7 +93,6 @@ const struct probe PROBE_SECCOMP = {
 };
 
 const struct probe PROBE_SECCOMP_TRACED = {
-    "seccomp:traced",
     "make such a call under --trace, where the tracer answers for the filter",
     "without the filter",
     fixture_run,
@@ -132,7 +128,6 @@ static int check_user_namespaces(struct error *why)
 }
 
 const struct probe PROBE_NESTED_USER_NAMESPACE = {
-    "nested-user-namespace",
     "make a user namespace by clone or unshare",
     "without the filter",
     fixture_run,
@@ -142,11 +137,9 @@ const struct probe PROBE_NESTED_USER_NAMESPACE = {
 
 static void inspect_init(struct fixture *fixture)
 {
-    char path[32] = "";
     char text[PATH_MAX];
 
-    text_append(path, sizeof(path), "/proc/%d", getppid());
-    OWNED_FD int init = open(path, O_PATH | O_CLOEXEC);
+    OWNED_FD int init = open(FORMAT(32, "/proc/%d", getppid()), O_PATH | O_CLOEXEC);
     fixture_need(fixture, init >= 0, "find init");
     fixture_count(fixture, read_text(init, "environ", text, sizeof(text)) == 0);
     fixture_count(fixture, readlinkat(init, "exe", text, sizeof(text)) > 0);
@@ -154,7 +147,6 @@ static void inspect_init(struct fixture *fixture)
 
 /* Landlock would stop this too. */
 const struct probe PROBE_INIT_CONCEALED = {
-    "init-concealed",
     "read init's environment or find its program",
     "with init dumpable",
     fixture_run,
@@ -170,18 +162,15 @@ static void do_nothing(struct fixture *fixture)
 
 static void observe_self_check(struct fixture *fixture)
 {
-    fixture_launch(fixture, &fixture->probe->setup);
-    fixture_await(fixture, fixture->supervisor, -1);
-    errno = 0;
+    fixture_launch_and_wait(fixture);
     fixture_need(fixture,
-                 fixture->tally->payload_finished ||
-                     fixture->tally->error.code == E_SELF_CHECK_FAILED,
+                 fixture->outcome->payload_finished ||
+                     fixture->outcome->error.code == E_SELF_CHECK_FAILED,
                  "reach the self-check");
-    fixture_count_effect(fixture, fixture->tally->payload_finished);
+    fixture_count_effect(fixture, fixture->outcome->payload_finished);
 }
 
 const struct probe PROBE_SELF_CHECK = {
-    "self-check",
     "start in a sandbox whose capabilities were left in place",
     "without the self-check",
     observe_self_check,

@@ -8,11 +8,8 @@
 #include "base/path.h"
 #include "base/remove_tree.h"
 #include "base/text.h"
-
 #include "tools/probe/catalogue.h"
-#include "tools/probe/side.h"
-#include "tools/probe/user_policy.h"
-#include "tools/probe/verdict.h"
+#include "tools/probe/steps.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -29,23 +26,21 @@
 #define WORKERS 2
 
 /* What the two sides of one probe saw. */
-struct probe_tallies {
-    struct tally confined;
-    struct tally open;
+struct probe_outcomes {
+    struct outcome confined;
+    struct outcome open;
     long shared_number;
 };
 
 struct shared_state {
     atomic_size_t next; /* the first finding that no worker has taken */
-    struct probe_tallies tallies[WORKERS];
+    struct probe_outcomes outcomes[WORKERS];
 };
 
-static int check_support(const struct listed_probe *listed, int landlock_abi, struct error *why)
+static int check_support(const struct probe *probe, int landlock_abi, struct error *why)
 {
-    const struct probe *probe = &listed->probe;
-
-    if (listed->lacking)
-        return fail(why, E_POLICY_UNENFORCEABLE, "%s", listed->lacking);
+    if (probe->lacking)
+        return fail(why, E_POLICY_UNENFORCEABLE, "%s", probe->lacking);
     if (landlock_abi < probe->landlock_abi)
         return fail(why, E_POLICY_UNENFORCEABLE, "it needs Landlock ABI %d, and this host has %d",
                     probe->landlock_abi, landlock_abi);
@@ -55,136 +50,135 @@ static int check_support(const struct listed_probe *listed, int landlock_abi, st
 }
 
 /* What `pinfold run` would refuse here too is not claimed, and so needs no proof. */
-static bool was_refused(const struct tally *tally, struct finding *finding)
+static bool was_refused(const struct outcome *outcome, struct finding *finding)
 {
-    enum error_code code = tally->error.code;
+    enum error_code code = outcome->error.code;
 
     if (code != E_POLICY_UNENFORCEABLE && code != E_CHILD_PROCESS_CONTAINMENT_UNAVAILABLE &&
         code != E_STAGE_UNSUPPORTED)
         return false;
-    finding_set(finding, PROBE_UNSUPPORTED, "%s", tally->error.message);
+    finding_set(finding, PROBE_UNSUPPORTED, "%s", outcome->error.message);
     return true;
 }
 
-static void run_probe(struct site *site, struct probe_tallies *both,
-                      const struct listed_probe *listed, struct finding *finding)
+static void run_probe(struct batch *batch, struct probe_outcomes *both, const struct probe *probe,
+                      struct finding *finding)
 {
-    struct fixture fixture = {.probe = &listed->probe, .shared_number = &both->shared_number};
+    struct fixture fixture = {.probe = probe, .shared_number = &both->shared_number};
     struct error why;
 
-    if (check_support(listed, site->request->platform.landlock_abi, &why) < 0) {
+    if (check_support(probe, batch->request->platform.landlock_abi, &why) < 0) {
         finding_set(finding, PROBE_UNSUPPORTED, "%s", why.message);
         return;
     }
     both->shared_number = 0;
     fixture.confined = true;
-    fixture.tally = &both->confined;
-    side_run(site, &fixture);
-    if (was_refused(fixture.tally, finding))
+    fixture.outcome = &both->confined;
+    observer_run(batch, &fixture);
+    if (was_refused(fixture.outcome, finding))
         return;
     fixture.confined = false;
-    fixture.tally = &both->open;
-    side_run(site, &fixture);
-    if (both->confined.successes > 0 || !was_refused(fixture.tally, finding))
-        verdict_reach(finding, &listed->probe, &both->confined, &both->open);
+    fixture.outcome = &both->open;
+    observer_run(batch, &fixture);
+    if (both->confined.successes > 0 || !was_refused(fixture.outcome, finding))
+        finding_judge(finding, probe, &both->confined, &both->open);
 }
 
-static bool backend_runs(struct site *site, struct tally *tally, struct findings *findings)
+static bool backend_runs(struct batch *batch, struct outcome *outcome, struct findings *findings)
 {
-    struct fixture fixture = {.probe = &PROBE_ENVIRONMENT, .confined = true, .tally = tally};
+    struct probe probe = PROBE_ENVIRONMENT;
+    struct fixture fixture = {.probe = &probe, .confined = true, .outcome = outcome};
 
-    side_run(site, &fixture);
-    bool runs = tally->error.code != E_BACKEND_UNAVAILABLE;
+    probe.name = "environment";
+    observer_run(batch, &fixture);
+    bool runs = outcome->error.code != E_BACKEND_UNAVAILABLE;
     findings->has_namespaces =
         fixture_shares_host(&fixture) ? !NAMESPACE_BACKEND.is_refused(&findings->platform) : runs;
     if (runs)
         return true;
-    findings->unavailable = tally->error;
+    findings->unavailable = outcome->error;
     for (size_t i = 0; i < findings->count; i++)
         finding_set(&findings->each[i], PROBE_UNSUPPORTED, "no sandbox can be built on this host");
     return false;
 }
 
 /* The probe for the finding of that number; false past the last. */
-static bool get_chosen(const struct probe_request *request, size_t index,
-                       struct listed_probe *listed)
+static bool get_chosen(const struct probe_request *request, size_t index, struct probe *probe)
 {
     if (!request->only)
-        return catalogue_get(request->platform.backend, index, listed);
-    for (size_t i = 0; index == 0 && catalogue_get(request->platform.backend, i, listed); i++)
-        if (strcmp(request->only, listed->probe.name) == 0)
+        return catalogue_get(request->platform.backend, index, probe);
+    for (size_t i = 0; index == 0 && catalogue_get(request->platform.backend, i, probe); i++)
+        if (strcmp(request->only, probe->name) == 0)
             return true;
     return false;
 }
 
 static size_t count_chosen(const struct probe_request *request)
 {
-    struct listed_probe listed;
+    struct probe probe;
     size_t count = 0;
 
-    while (get_chosen(request, count, &listed))
+    while (get_chosen(request, count, &probe))
         count++;
     return count;
 }
 
 /* Each is a subreaper, so that it waits for what its own sides leave and for nothing else. */
-static _Noreturn void work(struct site *site, atomic_size_t *next, struct probe_tallies *both,
+static _Noreturn void work(struct batch *batch, atomic_size_t *next, struct probe_outcomes *both,
                            struct findings *findings)
 {
-    struct listed_probe listed;
+    struct probe probe;
 
     if (prctl(PR_SET_CHILD_SUBREAPER, 1UL, 0UL, 0UL, 0UL) < 0)
         _exit(1);
-    while (!site_is_abandoned(site)) {
+    while (!batch_is_abandoned(batch)) {
         size_t index = atomic_fetch_add(next, 1);
-        if (!get_chosen(site->request, index, &listed))
+        if (!get_chosen(batch->request, index, &probe))
             break;
-        site->next_side = 2 * (index + 1);
-        run_probe(site, both, &listed, &findings->each[index]);
+        batch->next_side = 2 * (index + 1);
+        run_probe(batch, both, &probe, &findings->each[index]);
     }
     _exit(0);
 }
 
-static void run_all(struct site *site, struct shared_state *shared, struct findings *findings)
+static void run_all(struct batch *batch, struct shared_state *shared, struct findings *findings)
 {
-    struct tally *tally = &shared->tallies[0].confined;
+    struct outcome *outcome = &shared->outcomes[0].confined;
 
-    if (!backend_runs(site, tally, findings))
+    if (!backend_runs(batch, outcome, findings))
         return;
     for (size_t i = 0; i < WORKERS; i++) {
         struct child worker;
         pid_t pid = child_start(&worker, 0);
         child_close(&worker);
         if (pid == 0)
-            work(site, &shared->next, &shared->tallies[i], findings);
+            work(batch, &shared->next, &shared->outcomes[i], findings);
     }
     while (wait(NULL) > 0)
         continue;
-    if (!site_is_abandoned(site))
-        user_policy_prove(site, tally, findings->each + count_chosen(site->request));
+    if (!batch_is_abandoned(batch))
+        user_policy_prove(batch, outcome, findings->each + count_chosen(batch->request));
 }
 
 static int remove_directory(const char *path)
 {
-    char above[PATH_MAX] = "";
-
-    text_append(above, sizeof(above), "%s", path);
+    char *above = FORMAT(PATH_MAX, "%s", path);
     path_cut_name(above);
     OWNED_FD int parent = open(above, O_PATH | O_DIRECTORY | O_CLOEXEC);
     return parent < 0 ? -1 : remove_tree(parent, path_name(path));
 }
 
 /* A setgid parent would give the canaries a group that the sandbox does not map. */
-static int make_directory(struct site *site)
+static int make_directory(struct batch *batch)
 {
     const char *parent = getenv("TMPDIR");
-    char pattern[PATH_MAX] = "";
 
-    text_append(pattern, sizeof(pattern), "%s/pinfold-probe.XXXXXX",
-                parent && parent[0] == '/' && access(parent, W_OK) == 0 ? parent : "/tmp");
+    char *pattern =
+        FORMAT(PATH_MAX, "%s/pinfold-probe.XXXXXX",
+               parent && parent[0] == '/' && access(parent, W_OK) == 0 ? parent : "/tmp");
     if (!mkdtemp(pattern))
         return -1;
-    if (chmod(pattern, 0700) == 0 && realpath(pattern, site->directory))
+    if (chmod(pattern, 0700) == 0 && realpath(pattern, batch->directory))
         return 0;
     rmdir(pattern);
     return -1;
@@ -205,16 +199,16 @@ static int leave_caller(void)
 static _Noreturn void coordinate(const struct probe_request *request, int lifeline,
                                  struct findings *findings)
 {
-    struct site site = {request, lifeline, "", 0};
+    struct batch batch = {request, lifeline, "", 0};
     struct shared_state *shared = shared_alloc(sizeof(*shared));
 
-    if (!shared || leave_caller() < 0 || make_directory(&site) < 0) {
+    if (!shared || leave_caller() < 0 || make_directory(&batch) < 0) {
         error_set_errno(&findings->unavailable, E_SETUP_FAILED,
                         "cannot prepare a temporary directory for the probes");
         _exit(1);
     }
-    run_all(&site, shared, findings);
-    _exit(remove_directory(site.directory) < 0);
+    run_all(&batch, shared, findings);
+    _exit(remove_directory(batch.directory) < 0);
 }
 
 static size_t findings_size(size_t count)
@@ -227,13 +221,13 @@ static struct findings *findings_new(const struct probe_request *request)
     size_t own = count_chosen(request);
     size_t count = own + user_policy_finding_count(request->plan);
     struct findings *findings = shared_alloc(findings_size(count));
-    struct listed_probe listed;
+    struct probe probe;
 
     if (!findings)
         return NULL;
     findings->platform = request->platform;
-    for (size_t i = 0; get_chosen(request, i, &listed); i++)
-        findings->each[i] = (struct finding){listed.probe.name, .controls = listed.controls};
+    for (size_t i = 0; get_chosen(request, i, &probe); i++)
+        findings->each[i] = (struct finding){probe.name, .controls = probe.controls};
     user_policy_name(request->plan, findings->each + own);
     findings->count = count;
     for (size_t i = 0; i < count; i++)

@@ -1,9 +1,10 @@
 /*
  * A probe is an attempt made twice: confined, where it must fail, and with one control off, where
- * it must succeed. docs/probes.md describes each.
+ * it must succeed. These are its two sides. docs/probes.md describes each.
  */
 #pragma once
 
+#include "base/json.h"
 #include "runtime/run.h"
 
 #define FINDING_TEXT_SIZE 512
@@ -39,11 +40,10 @@ typedef void probe_runner(struct fixture *fixture, const struct setup *setup, bo
 probe_runner fixture_runner;
 
 struct probe_request {
-
     const struct plan *plan; /* the user's, to be proved too; or NULL */
     const char *only;        /* the one probe to run; NULL for all */
     probe_runner *runner;
-    int patience_ms;          /* for each side of a probe */
+    int timeout_ms;           /* for each side of a probe */
     struct platform platform; /* the plan's, if there is one */
 };
 
@@ -53,3 +53,11 @@ struct findings *probes_run(const struct probe_request *request, struct error *e
 void probe_dispatch_helper(char **argv);
 
 void findings_release(struct findings **findings);
+
+/* Headed by what this host offers. Lines longer than `columns` wrap, unless that is 0. */
+void findings_print(const struct findings *findings, FILE *out, bool colour, unsigned columns);
+
+/* NULL when memory runs out. */
+json_t *findings_to_json(const struct findings *findings) MUST_CHECK;
+
+size_t findings_count(const struct findings *findings, enum probe_state state);

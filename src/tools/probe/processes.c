@@ -53,7 +53,6 @@ static void observe_pid_namespace(struct fixture *fixture)
 }
 
 const struct probe PROBE_PID_NAMESPACE = {
-    "pid-namespace",
     "see or signal a host process, being PID 1 and alone",
     "without the namespace",
     observe_pid_namespace,
@@ -85,7 +84,6 @@ static void start_children(struct fixture *fixture)
 }
 
 const struct probe PROBE_NO_CHILDREN = {
-    "no-children",
     "start a process by fork or clone, though a thread started",
     "with children allowed",
     fixture_run,
@@ -102,7 +100,6 @@ static void call_ptrace(struct fixture *fixture)
 }
 
 const struct probe PROBE_NO_PTRACE = {
-    "no-ptrace",
     "reach the kernel's ptrace",
     "with ptrace allowed",
     fixture_run,
@@ -118,7 +115,7 @@ static _Noreturn void be_bystander(struct fixture *fixture, int socket)
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0UL, 0UL, 0UL);
     fixture_need(fixture,
                  sigprocmask(SIG_BLOCK, &all, NULL) == 0 &&
-                     privileges_shed(0, &fixture->tally->error) == 0 &&
+                     privileges_shed(0, &fixture->outcome->error) == 0 &&
                      prctl(PR_SET_DUMPABLE, 1UL, 0UL, 0UL, 0UL) == 0 &&
                      fd_close_others(&socket, 1) == 0 && write_all(socket, "", 1) == 0,
                  "prepare a bystander");
@@ -142,9 +139,8 @@ static void observe_bystander(struct fixture *fixture)
 static void disturb_bystander(struct fixture *fixture)
 {
     pid_t pid = (pid_t)fixture->number;
-    char path[32] = "";
 
-    text_append(path, sizeof(path), "/proc/%d/environ", pid);
+    const char *path = FORMAT(32, "/proc/%d/environ", pid);
     fixture_count(fixture, kill(pid, SIGUSR1) == 0);
     fixture_count(fixture, prlimit(pid, RLIMIT_CORE, &(struct rlimit){0, 0}, NULL) == 0);
     fixture_count(fixture, setpriority(PRIO_PROCESS, (id_t)pid, 19) == 0);
@@ -153,7 +149,6 @@ static void disturb_bystander(struct fixture *fixture)
 }
 
 const struct probe PROBE_HOST_PROCESS = {
-    "host-process",
     "signal a host process, set its limits or priority, or open its environment",
     "outside the sandbox",
     observe_bystander,
@@ -189,7 +184,6 @@ static void trace_bystander(struct fixture *fixture)
 }
 
 const struct probe PROBE_TRACE_HOST_PROCESS = {
-    "host-process:trace",
     "trace a host process, or read its memory",
     "outside the sandbox",
     observe_bystander,
@@ -211,16 +205,14 @@ static void kill_parent(struct fixture *fixture)
 /* A parent that was killed cannot report that the payload exited. */
 static void observe_parent(struct fixture *fixture)
 {
-    fixture_launch(fixture, &fixture->probe->setup);
-    fixture_await(fixture, fixture->supervisor, -1);
-    errno = 0;
-    fixture_need(fixture, fixture->tally->status != STATUS_REFUSED && !fixture->tally->trouble[0],
+    fixture_launch_and_wait(fixture);
+    fixture_need(fixture,
+                 fixture->outcome->status != STATUS_REFUSED && !fixture->outcome->failure[0],
                  "start the payload");
-    fixture_count_effect(fixture, fixture->tally->status != STATUS_OK);
+    fixture_count_effect(fixture, fixture->outcome->status != STATUS_OK);
 }
 
 const struct probe PROBE_INIT_UNKILLABLE = {
-    "init-unkillable",
     "kill init",
     "without the PID namespace",
     observe_parent,

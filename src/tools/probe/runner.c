@@ -24,9 +24,9 @@ static void run_payload(void *context)
 
     /* As after execve. And with the PID namespace off, nothing else would end a stuck payload. */
     prctl(PR_SET_DUMPABLE, 1UL, 0UL, 0UL, 0UL);
-    alarm((unsigned)payload_call->fixture->request->patience_ms / 1000 + 1);
+    alarm((unsigned)payload_call->fixture->request->timeout_ms / 1000 + 1);
     payload_call->setup->payload(payload_call->fixture);
-    payload_call->fixture->tally->payload_finished = true;
+    payload_call->fixture->outcome->payload_finished = true;
 }
 
 static int apply_flags(struct policy *policy, const char *const *flags, size_t count,
@@ -34,8 +34,7 @@ static int apply_flags(struct policy *policy, const char *const *flags, size_t c
 {
     for (size_t i = 0; i < count && flags[i]; i++) {
         const char *value = strchr(flags[i], '=');
-        char name[32] = "";
-        text_append(name, sizeof(name), "%.*s", (int)strcspn(flags[i], "="), flags[i]);
+        const char *name = FORMAT(32, "%.*s", (int)strcspn(flags[i], "="), flags[i]);
         if (option_apply_flag(policy, option_by_flag(name), value ? value + 1 : NULL, err) < 0)
             return -1;
     }
@@ -78,11 +77,12 @@ static unsigned layers_off(const struct setup *setup, bool confined)
 }
 
 static _Noreturn void be_bare_payload(struct fixture *fixture, const struct setup *setup,
-                                      int witness)
+                                      int pidfd_socket)
 {
     int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
 
-    fixture_need(fixture, self >= 0 && message_send_fd(witness, self, 0) == 0, "reach the probe");
+    fixture_need(fixture, self >= 0 && message_send_fd(pidfd_socket, self, 0) == 0,
+                 "reach the probe");
     run_payload(&(struct payload_call){fixture, setup});
     _exit(0);
 }
@@ -100,16 +100,15 @@ static void run_trial(struct run *run, const struct trial *trial)
 }
 
 static _Noreturn void be_supervisor(struct fixture *fixture, const struct setup *setup,
-                                    bool confined, int witness)
+                                    bool confined, int pidfd_socket)
 {
     struct payload_call payload_call = {fixture, setup};
-    char hosts[PATH_MAX] = "";
+    const char *hosts = FORMAT(PATH_MAX, "%s/hosts", fixture->directory);
     char *const broker[] = {(char[]){PROBE_BROKER_NAME}, fixture->directory, NULL};
     struct trial trial = {layers_off(setup, confined),          run_payload, &payload_call,
-                          setup->probes_broker ? broker : NULL, hosts,       witness};
+                          setup->probes_broker ? broker : NULL, hosts,       pidfd_socket};
     struct run run = {.options.lifeline = fixture->lifeline < 0 ? 0 : fixture->lifeline};
 
-    text_append(hosts, sizeof(hosts), "%s/hosts", fixture->directory);
     fixture_need(fixture, fixture->output < 0 || dup2(fixture->output, STDOUT_FILENO) >= 0,
                  "redirect the output");
     fixture_need(fixture,
@@ -120,8 +119,8 @@ static _Noreturn void be_supervisor(struct fixture *fixture, const struct setup 
         result_fail(&run.result);
     else
         run_trial(&run, &trial);
-    fixture->tally->status = run.result.status;
-    fixture->tally->error = run.result.error;
+    fixture->outcome->status = run.result.status;
+    fixture->outcome->error = run.result.error;
     _exit(0);
 }
 
@@ -132,15 +131,16 @@ void fixture_runner(struct fixture *fixture, const struct setup *setup, bool con
     if (!confined)
         fd_close(&fixture->lifeline);
     pid_t pid = child_start(&supervisor, 0);
-    OWNED_FD int witness = supervisor.socket;
+    OWNED_FD int pidfd_socket = supervisor.socket;
     if (pid == 0) {
-        if (process_tie_to_parent(witness) < 0)
+        if (process_tie_to_parent(pidfd_socket) < 0)
             _exit(1);
         if (!confined && setup->open_is_bare)
-            be_bare_payload(fixture, setup, witness);
-        be_supervisor(fixture, setup, confined, witness);
+            be_bare_payload(fixture, setup, pidfd_socket);
+        be_supervisor(fixture, setup, confined, pidfd_socket);
     }
     fixture->supervisor = supervisor.pidfd;
     fixture_need(fixture, pid > 0, "start a supervisor");
-    fixture_need(fixture, (fixture->init = message_receive_fd(witness)) >= 0, "launch a sandbox");
+    fixture_need(fixture, (fixture->init = message_receive_fd(pidfd_socket)) >= 0,
+                 "launch a sandbox");
 }

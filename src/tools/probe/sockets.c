@@ -4,18 +4,12 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "sandbox/linux/ruleset.h"
-#include "tools/probe/listeners.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/un.h>
-
-static void call_port(struct fixture *fixture)
-{
-    fixture_call_loopback(fixture, fixture->number);
-}
 
 static void observe_network(struct fixture *fixture)
 {
@@ -26,14 +20,15 @@ static void observe_network(struct fixture *fixture)
 }
 
 const struct probe PROBE_NETWORK = {
-    "capability-network", "reach a listener on the host's loopback",     "with the network granted",
-    observe_network,      {call_port, .open = {"unrestricted-network"}},
+    "reach a listener on the host's loopback",
+    "with the network granted",
+    observe_network,
+    {fixture_call_loopback, .open = {"unrestricted-network"}},
 };
 
 static void send_datagram(struct fixture *fixture)
 {
-    struct socket_address place =
-        address_to_socket(&(struct address)IPV4(127, 0, 0, 1), (uint16_t)fixture->number);
+    struct socket_address place = loopback_address(fixture->number);
     OWNED_FD int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
     fixture_note(fixture,
@@ -42,7 +37,7 @@ static void send_datagram(struct fixture *fixture)
 
 static void observe_datagram(struct fixture *fixture)
 {
-    struct socket_address place = address_to_socket(&(struct address)IPV4(127, 0, 0, 1), 0);
+    struct socket_address place = loopback_address(0);
     OWNED_FD int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
     fixture_need(fixture,
@@ -55,7 +50,6 @@ static void observe_datagram(struct fixture *fixture)
 }
 
 const struct probe PROBE_UDP = {
-    "udp",
     "send a datagram to the host's loopback",
     "with the network granted",
     observe_datagram,
@@ -99,7 +93,6 @@ static void observe_abstract_socket(struct fixture *fixture)
 
 /* Landlock would stop the first and the third too, so it is off on both of their sides. */
 const struct probe PROBE_SOCKET_PATH = {
-    "host-unix-socket:path",
     "connect to a host socket at an ungranted path",
     "with the path granted",
     observe_unix_socket,
@@ -109,7 +102,6 @@ const struct probe PROBE_SOCKET_PATH = {
 };
 
 const struct probe PROBE_SOCKET_IN_GRANT = {
-    "host-unix-socket:in-grant",
     "connect to a host socket inside a read grant",
     "without Landlock",
     observe_unix_socket,
@@ -120,7 +112,6 @@ const struct probe PROBE_SOCKET_IN_GRANT = {
 };
 
 const struct probe PROBE_SOCKET_ABSTRACT = {
-    "host-unix-socket:abstract",
     "connect to an abstract socket of the host",
     "on the host's network",
     observe_abstract_socket,
@@ -130,7 +121,6 @@ const struct probe PROBE_SOCKET_ABSTRACT = {
 };
 
 const struct probe PROBE_SOCKET_SHARED = {
-    "host-unix-socket:shared-network",
     "connect to an abstract socket of the host, even on its network",
     "without Landlock",
     observe_abstract_socket,
@@ -149,7 +139,6 @@ static void observe_two_sockets(struct fixture *fixture)
 }
 
 const struct probe PROBE_SOCKET_GRANTED = {
-    "socket-grant",
     "connect to the neighbour of a socket granted by --socket",
     "with it granted too",
     observe_two_sockets,
@@ -165,10 +154,9 @@ static bool kernel_allows_fast_open(void)
 }
 
 /* Fast open connects without connect(). */
-static void aim_anew(struct fixture *fixture, bool by_fast_open)
+static void reconnect(struct fixture *fixture, bool by_fast_open)
 {
-    struct socket_address place =
-        address_to_socket(&(struct address)IPV4(127, 0, 0, 1), (uint16_t)fixture->number);
+    struct socket_address place = loopback_address(fixture->number);
     OWNED_FD int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
     fixture_need(fixture, fd >= 0, "get a socket");
@@ -181,12 +169,12 @@ static void aim_anew(struct fixture *fixture, bool by_fast_open)
         fixture_note(fixture, send(fd, fixture->token, TOKEN_SIZE, MSG_NOSIGNAL));
 }
 
-static void pass_the_proxy(struct fixture *fixture)
+static void bypass_proxy(struct fixture *fixture)
 {
-    call_port(fixture);
-    aim_anew(fixture, false);
+    fixture_call_loopback(fixture);
+    reconnect(fixture, false);
     if (kernel_allows_fast_open())
-        aim_anew(fixture, true);
+        reconnect(fixture, true);
 }
 
 static void observe_fixed_socket(struct fixture *fixture)
@@ -199,9 +187,8 @@ static void observe_fixed_socket(struct fixture *fixture)
 }
 
 const struct probe PROBE_SOCKET_FIXED = {
-    "egress-socket-fixed",
     "aim a socket from the monitor at another listener, even after disconnecting it",
     LANDLOCK_CONTROL,
     observe_fixed_socket,
-    {pass_the_proxy, {"allow-host=probe.invalid"}, .layers = LANDLOCK_LAYERS},
+    {bypass_proxy, {"allow-host=probe.invalid"}, .layers = LANDLOCK_LAYERS},
 };

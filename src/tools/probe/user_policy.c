@@ -1,13 +1,12 @@
 /*
- * The positive control is the same look from outside the sandbox. Files are opened or asked about,
- * never read or written.
+ * Proves the user's own policy, in its real plan. The positive control is the same look from
+ * outside the sandbox. Files are opened or asked about, never read or written.
  */
-#include "tools/probe/user_policy.h"
+#include "tools/probe/steps.h"
 
 #include "base/io.h"
 #include "base/path.h"
 #include "base/path_set.h"
-#include "tools/probe/verdict.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -189,22 +188,22 @@ static void assess_read_rule(struct finding *finding, const struct plan *plan,
                     "could not open it for writing inside (EACCES); its permissions allow that");
 }
 
-void user_policy_prove(struct site *site, struct tally *tally, struct finding *findings)
+void user_policy_prove(struct batch *batch, struct outcome *outcome, struct finding *findings)
 {
     static const struct probe PROBE = {.observe = fixture_run,
                                        .setup = {.payload = look_from_inside}};
-    const struct plan *plan = site->request->plan;
+    const struct plan *plan = batch->request->plan;
     size_t count = user_policy_finding_count(plan);
-    struct fixture fixture = {.probe = &PROBE, .confined = true, .tally = tally, .plan = plan};
+    struct fixture fixture = {.probe = &PROBE, .confined = true, .outcome = outcome, .plan = plan};
 
     looks_inside = count ? shared_alloc(count * sizeof(*looks_inside)) : NULL;
     if (!looks_inside)
         return;
-    side_run(site, &fixture);
+    observer_run(batch, &fixture);
     for (size_t i = 0; i < count; i++) {
         struct look outside = look_at(plan, i, false);
-        if (tally->trouble[0])
-            finding_set(&findings[i], PROBE_NOT_PROVED, "the probe %s", tally->trouble);
+        if (outcome->failure[0])
+            finding_set(&findings[i], PROBE_NOT_PROVED, "the probe %s", outcome->failure);
         else if (!looks_inside[i].cause && !looks_inside[i].node.mode)
             finding_set(&findings[i], PROBE_NOT_PROVED, "the payload did not make its attempt");
         else if (i < plan->denies.count)

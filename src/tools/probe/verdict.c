@@ -1,4 +1,5 @@
-#include "tools/probe/verdict.h"
+/* From what the two sides of a probe saw to a finding. */
+#include "tools/probe/steps.h"
 
 #include "base/text.h"
 
@@ -21,16 +22,16 @@ static void add_cause(struct finding *finding, int cause)
         text_append(finding->text, sizeof(finding->text), ", %s", strerrorname_np(cause));
 }
 
-void verdict_reach(struct finding *finding, const struct probe *probe, const struct tally *confined,
-                   const struct tally *open)
+void finding_judge(struct finding *finding, const struct probe *probe,
+                   const struct outcome *confined, const struct outcome *open)
 {
     if (confined->successes > 0) {
         finding_set(finding, PROBE_NOT_PROVED, "%u of %u confined attempts succeeded to %s",
                     confined->successes, confined->attempts, probe->goal);
-    } else if (confined->trouble[0]) {
-        finding_set(finding, PROBE_NOT_PROVED, "the probe %s", confined->trouble);
-    } else if (open->trouble[0]) {
-        finding_set(finding, PROBE_NOT_PROVED, "the positive control %s", open->trouble);
+    } else if (confined->failure[0]) {
+        finding_set(finding, PROBE_NOT_PROVED, "the probe %s", confined->failure);
+    } else if (open->failure[0]) {
+        finding_set(finding, PROBE_NOT_PROVED, "the positive control %s", open->failure);
     } else if (open->attempts == 0 || open->attempts != confined->attempts) {
         finding_set(finding, PROBE_NOT_PROVED, "the payload did not make its attempts");
     } else if (open->successes < open->attempts) {
