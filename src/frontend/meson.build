@@ -19,7 +19,6 @@ cli_sources = files(
 )
 
 frontend_sources = files(
-  'serve/backlog.c',
   'serve/fork_server.c',
   'serve/lines.c',
   'serve/reply.c',

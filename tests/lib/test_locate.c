@@ -1,5 +1,5 @@
 /* Built with the library's source, since what is in the real bindir is not the test's to choose. */
-#include "frontend/lib/locate.h"
+#include "frontend/lib/child.h"
 
 #undef fail /* cmocka has a macro of that name too */
 

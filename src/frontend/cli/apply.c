@@ -148,7 +148,7 @@ int apply_main(struct review *review)
         return print_json(review, failed);
     if (failed) {
         print_each(review, "conflict", is_conflict);
-        return review_refuse(review);
+        return -1;
     }
     print_outcome(review);
     return cli_finish_output(false);

@@ -117,15 +117,11 @@ static int take_own_flag(struct parser *parser, const struct own_flag *flag, con
     return take_value(parser, flag->name, text, err);
 }
 
-static const char *expand_short_flag(const char *word, enum takes takes)
-{
-    return (takes & TAKES_OUTPUT) && strcmp(word, "-o") == 0 ? "--output" : word;
-}
-
 static int take_flag(struct parser *parser, struct error *err)
 {
     struct arguments *arguments = parser->arguments;
-    const char *word = expand_short_flag(*parser->next++, parser->takes);
+    const char *typed = *parser->next++;
+    const char *word = (parser->takes & TAKES_OUTPUT) && !strcmp(typed, "-o") ? "--output" : typed;
     const char *start = word + (word[1] == '-' ? 2 : 1);
     const char *value = strchr(word, '=');
     const char *name = FORMAT(64, "%.*s", (int)strcspn(start, "="), start);

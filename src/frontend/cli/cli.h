@@ -48,3 +48,18 @@ void cli_note(const char *format, ...) PRINTF_LIKE(1, 2);
 /* advice.c: the plan's warnings; and what the exit status alone leaves unclear. Both on stderr. */
 void advise_of_warnings(const struct plan *plan);
 void advise_on_result(const struct result *result, const char *command);
+
+/* report.c: the file that --report names, which may lie where the command can write. */
+struct report {
+    const char *path; /* NULL if there is nothing to write */
+    struct output_place place;
+    int fd;      /* the file; or, if the place is exposed, its directory */
+    mode_t mode; /* of that directory before the run */
+};
+
+/* Finds out before the run whether the policy's report can be written. */
+int report_prepare(struct report *report, struct policy *policy, const struct host *host,
+                   struct error *err) MUST_CHECK;
+
+/* Call it once the tree is gone. */
+int report_write(struct report *report, const struct result *result, struct error *err) MUST_CHECK;

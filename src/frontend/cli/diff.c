@@ -71,12 +71,10 @@ static void warn_of_patch(const struct review *review)
 
 int diff_main(struct review *review)
 {
-    if (review->flags == (REVIEW_JSON | REVIEW_PATCH)) {
-        error_set(&review->error, E_USAGE, "--json and --patch cannot be combined");
-        return review_refuse(review);
-    }
+    if (review->flags == (REVIEW_JSON | REVIEW_PATCH))
+        return fail(&review->error, E_USAGE, "--json and --patch cannot be combined");
     if (review_open(review, STORE_READ) < 0)
-        return review_refuse(review);
+        return -1;
     if (review->flags & REVIEW_JSON)
         return cli_print_json(json_pack("{si so sn}", "version", 1, "changes",
                                         review_to_json(review, is_change), "error"),
@@ -84,7 +82,7 @@ int diff_main(struct review *review)
     if (!(review->flags & REVIEW_PATCH))
         print_summary(review);
     else if (patch_print(&review->scan, stdout, &review->error) < 0)
-        return review_refuse(review);
+        return -1;
     else if (fflush(stdout) == 0)
         warn_of_patch(review);
     return cli_finish_output(false);

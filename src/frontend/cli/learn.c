@@ -1,7 +1,5 @@
 #include "frontend/cli/cli.h"
 
-#include "base/text.h"
-#include "tools/learn/output.h"
 #include "tools/learn/proposal.h"
 
 #include <fcntl.h>
@@ -50,8 +48,8 @@ static int plan_trial(struct learning *learning)
 
     run_release(&invocation->run);
     policy_release(&invocation->arguments.policy);
-    if (trial_derive(&invocation->arguments.policy, &learning->own, &invocation->run.result.error) <
-        0)
+    struct error *err = &invocation->run.result.error;
+    if (trial_derive(&invocation->arguments.policy, &learning->own, err) < 0)
         return -1;
     return invocation_plan(invocation);
 }

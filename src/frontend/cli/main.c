@@ -79,16 +79,14 @@ static const struct subcommand {
     {"explain", "give the cause and the remedies of an error code", .main = explain_main},
 };
 
-static void print_help(FILE *out)
+static void print_help(void)
 {
-    fputs("pinfold runs a command that nobody trusts.\n\n"
-          "Usage: pinfold SUBCOMMAND [OPTION...]\n\n",
-          out);
+    puts("pinfold runs a command that nobody trusts.\n\n"
+         "Usage: pinfold SUBCOMMAND [OPTION...]\n");
     for (size_t i = 0; i < COUNT_OF(SUBCOMMANDS); i++)
-        fprintf(out, "  %-9s%s\n", SUBCOMMANDS[i].name, SUBCOMMANDS[i].summary);
-    fputs("\nExample: pinfold run --timeout 5m -- make test\n"
-          "See `pinfold SUBCOMMAND --help` and `pinfold --version`.\n",
-          out);
+        printf("  %-9s%s\n", SUBCOMMANDS[i].name, SUBCOMMANDS[i].summary);
+    puts("\nExample: pinfold run --timeout 5m -- make test\n"
+         "See `pinfold SUBCOMMAND --help` and `pinfold --version`.");
 }
 
 /* Were a standard descriptor closed, the next file that we open would pass for it. */
@@ -159,7 +157,7 @@ int main(int argc, char **argv)
     if (strcmp(argv[1], "--version") == 0)
         puts("pinfold " PINFOLD_VERSION);
     else if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"))
-        print_help(stdout);
+        print_help();
     else
         return unknown_subcommand(argv[1]);
     return cli_finish_output(false);

@@ -1,11 +1,10 @@
-#include "frontend/cli/report.h"
+#include "frontend/cli/cli.h"
 
 #include "base/io.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

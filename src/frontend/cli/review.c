@@ -60,14 +60,12 @@ static int parse(struct review *review, char **argv, unsigned takes)
 int review_main(char **argv, unsigned takes, const char *help, int (*act)(struct review *review))
 {
     struct review review = {.store.dir = -1};
-    int status;
+    int status = parse(&review, argv, takes);
 
-    if (parse(&review, argv, takes) < 0)
-        status = review_refuse(&review);
-    else if (review.flags & REVIEW_HELP)
-        status = cli_finish_output(puts(help) == EOF);
-    else
-        status = act(&review);
+    if (status == 0)
+        status = review.flags & REVIEW_HELP ? cli_finish_output(puts(help) == EOF) : act(&review);
+    if (status < 0)
+        status = cli_refuse(&review.error, review.flags & REVIEW_JSON);
     scan_release(&review.scan);
     store_close(&review.store);
     return status;
@@ -84,11 +82,6 @@ int review_open(struct review *review, enum store_use use)
         scan_stage(&review->scan, &review->store, err) < 0)
         return -1;
     return scan_check_complete(&review->scan, err);
-}
-
-int review_refuse(const struct review *review)
-{
-    return cli_refuse(&review->error, review->flags & REVIEW_JSON);
 }
 
 void review_print_path(const struct review *review, const struct item *item, FILE *out)

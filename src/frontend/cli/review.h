@@ -25,15 +25,13 @@ struct review {
 /* Parses pinfold's whole command line. Prints `help`, or returns the exit status from `act`. */
 int review_main(char **argv, unsigned takes, const char *help, int (*act)(struct review *review));
 
+/* These return an exit status, or -1 with an `error` that is yet to be printed. */
 int diff_main(struct review *review);
 int apply_main(struct review *review);
 int discard_main(struct review *review);
 
 /* Opens the stage and scans it. */
 int review_open(struct review *review, enum store_use use) MUST_CHECK;
-
-/* Prints the error, and returns the exit status. */
-int review_refuse(const struct review *review);
 
 /* Escaped, and relative to the current directory if it lies there. */
 void review_print_path(const struct review *review, const struct item *item, FILE *out);

@@ -1,7 +1,5 @@
 #include "frontend/cli/cli.h"
 
-#include "frontend/cli/report.h"
-
 /* The report is prepared even after an error, which it then holds; but the first error stands. */
 static int prepare(struct invocation *invocation, struct report *report, bool failed)
 {

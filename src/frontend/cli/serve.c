@@ -1,7 +1,7 @@
 #include "frontend/cli/cli.h"
 
 #include "base/units.h"
-#include "frontend/serve/reply.h"
+#include "frontend/serve/request.h"
 #include "frontend/serve/server.h"
 
 #include <sched.h>
@@ -40,18 +40,8 @@ static int refuse_unshareable(const struct policy *policy, struct error *err)
                 : 0;
 }
 
-/* On cgroup v2 a place can be had only now, while the server is one process. */
-static int reserve_cgroups(const struct plan *plan, struct cgroup **place, struct error *err)
-{
-    if (sandbox_make_cgroup(plan, place, err) < 0)
-        return -1;
-    if (*place)
-        cgroup_keep_only_place(*place);
-    return 0;
-}
-
-/* The plan is made only to refuse a bad policy at once. */
-static int prepare(struct invocation *invocation, struct service *service)
+/* The plan is made only to refuse a bad policy at once, and to place the cgroups. */
+static int prepare(struct invocation *invocation, struct service *service, struct cgroup **place)
 {
     const struct arguments *arguments = &invocation->arguments;
     struct error *err = &invocation->run.result.error;
@@ -63,7 +53,13 @@ static int prepare(struct invocation *invocation, struct service *service)
         refuse_unshareable(&arguments->policy, err) < 0)
         return -1;
     service->lifeline = invocation->run.options.lifeline ? invocation->run.options.lifeline : -1;
-    return invocation_plan(invocation);
+    /* On cgroup v2 a place can be had only now, while the server is one process. */
+    if (invocation_plan(invocation) < 0 ||
+        sandbox_make_cgroup(&invocation->run.sandbox.plan, place, err) < 0)
+        return -1;
+    if (*place)
+        cgroup_keep_only_place(*place);
+    return 0;
 }
 
 int serve_main(struct invocation *invocation, bool failed)
@@ -73,8 +69,7 @@ int serve_main(struct invocation *invocation, bool failed)
     struct cgroup *place = NULL;
     struct error *err = &invocation->run.result.error;
 
-    if (failed || prepare(invocation, &service) < 0 ||
-        reserve_cgroups(&invocation->run.sandbox.plan, &place, err) < 0) {
+    if (failed || prepare(invocation, &service, &place) < 0) {
         (void)!reply_with_error(STDOUT_FILENO, "null", err);
         return cli_refuse(err, false);
     }

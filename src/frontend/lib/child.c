@@ -1,7 +1,6 @@
 #include "frontend/lib/child.h"
 
 #include "base/io.h"
-#include "frontend/lib/locate.h"
 
 #include <errno.h>
 #include <fcntl.h>

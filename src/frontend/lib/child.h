@@ -23,6 +23,9 @@ int fd_lift(int fd) MUST_CHECK;
 int memory_file_empty(struct error *err) MUST_CHECK;
 int memory_file_sealed(const void *data, size_t size, struct error *err) MUST_CHECK;
 
+/* PINFOLD_BIN if it is set, with no fallback; else the one in `bindir`; else the first on PATH. */
+int locate_pinfold(const char *bindir, char path[PATH_MAX], struct error *err) MUST_CHECK;
+
 /*
  * Starts the program with lifted `fds`, of which those that are -1 are left closed. Sets `pidfd`,
  * to -1 if the child has already ended and the host has reaped it.

@@ -1,4 +1,5 @@
-#include "frontend/lib/locate.h"
+/* Finding the pinfold program. */
+#include "frontend/lib/child.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 
 #include "base/io.h"
 #include "base/message.h"
-#include "frontend/serve/reply.h"
+#include "frontend/serve/request.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -99,10 +99,4 @@ int fork_server_order(const struct child *fork_server, struct error *err)
     if (message_send_fd(fork_server->socket, theirs, 0) < 0)
         return fail_setup(err, "cannot start a worker");
     return fd_take(&ours);
-}
-
-void fork_server_close(struct child *fork_server)
-{
-    child_close(fork_server);
-    child_reap(fork_server, NULL);
 }

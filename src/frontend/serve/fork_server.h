@@ -14,8 +14,5 @@ int fork_server_open(struct child *fork_server, const struct service *service,
 /* Returns a socket to a new worker, which ends when that is closed. */
 int fork_server_order(const struct child *fork_server, struct error *err) MUST_CHECK;
 
-/* Waits for all the workers, whose sockets must be closed. */
-void fork_server_close(struct child *fork_server);
-
 /* worker.c: `socket` is a stream to the server; one request line in, one result line out. */
 void worker_main(int socket, const struct service *service);

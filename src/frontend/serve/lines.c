@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -85,9 +86,7 @@ int line_write(int fd, struct span head, struct span tail)
         else if (done < 0 && errno != EINTR)
             return -1;
         for (size_t i = 0; i < COUNT_OF(parts) && done > 0; i++)
-            done -= (ssize_t)span_take(&parts[i],
-                                       (size_t)done < parts[i].size ? (size_t)done : parts[i].size)
-                        .size;
+            done -= (ssize_t)span_take(&parts[i], MIN((size_t)done, parts[i].size)).size;
     }
     return 0;
 }

@@ -1,8 +1,7 @@
-#include "frontend/serve/reply.h"
+#include "frontend/serve/request.h"
 
 #include "base/text.h"
 #include "frontend/serve/lines.h"
-#include "frontend/serve/request.h"
 
 #include <errno.h>
 

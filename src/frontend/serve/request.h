@@ -1,8 +1,9 @@
-/* One line of `pinfold serve`'s input. See docs/serve.md. */
+/* The requests of `pinfold serve`, and their replies (reply.c). See docs/serve.md. */
 #pragma once
 
 #include "base/buffer.h"
 #include "runtime/job.h"
+#include "runtime/result.h"
 
 #define REQUEST_MAX_BYTES ((size_t)32 << 20)
 #define REQUEST_MAX_ID 1024
@@ -19,3 +20,10 @@ struct request {
 int request_parse(struct request *request, struct span line, const struct policy *policy,
                   struct error *err) MUST_CHECK;
 void request_release(struct request *request);
+
+/* With an `id`, that becomes the first key. Failures return -1 and set errno. */
+int reply_with_result(int fd, const char *id, const struct result *result) MUST_CHECK;
+int reply_with_error(int fd, const char *id, const struct error *err) MUST_CHECK;
+
+/* `line` is a JSON object. */
+int reply_with_line(int fd, const char *id, struct span line) MUST_CHECK;

@@ -2,10 +2,8 @@
 
 #include "base/io.h"
 #include "base/units.h"
-#include "frontend/serve/backlog.h"
 #include "frontend/serve/fork_server.h"
 #include "frontend/serve/lines.h"
-#include "frontend/serve/reply.h"
 #include "frontend/serve/request.h"
 
 #include <errno.h>
@@ -18,6 +16,14 @@
 
 /* Building a sandbox would take a core from a short command, so it waits for this long. */
 #define REFILL_DELAY_MS 3
+#define MAX_WAITING 1024
+#define MAX_WAITING_BYTES ((size_t)64 << 20)
+
+/* A request that waits for its turn. They are read ahead so that they can be cancelled. */
+struct waiting {
+    char *id; /* its allocation holds the line too */
+    struct span line;
+};
 
 struct worker {
     int socket;
@@ -30,7 +36,9 @@ struct server {
     const struct service *service;
     struct child fork_server;
     struct lines input;
-    struct backlog backlog;
+    struct waiting waiting[MAX_WAITING]; /* the oldest first */
+    size_t waiting_count;
+    size_t waiting_bytes;
     int idle[SERVE_MAX_POOL]; /* sockets, the oldest first */
     size_t idle_count;
     struct worker busy[SERVE_MAX_JOBS];
@@ -55,19 +63,52 @@ static struct worker *find_busy(struct server *server, const char *id)
     return NULL;
 }
 
+static struct waiting *find_waiting(struct server *server, const char *id)
+{
+    for (size_t i = 0; i < server->waiting_count; i++)
+        if (strcmp(server->waiting[i].id, id) == 0)
+            return &server->waiting[i];
+    return NULL;
+}
+
+/* `advance` takes no line while the array is full. */
+static int add_waiting(struct server *server, const char *id, struct span line)
+{
+    char *copy = malloc(strlen(id) + 1 + line.size);
+
+    if (!copy)
+        return -1;
+    line.data = memcpy(stpcpy(copy, id) + 1, line.data, line.size);
+    server->waiting[server->waiting_count++] = (struct waiting){copy, line};
+    server->waiting_bytes += line.size;
+    return 0;
+}
+
+static void remove_waiting(struct server *server, struct waiting *waiting)
+{
+    size_t later = --server->waiting_count - (size_t)(waiting - server->waiting);
+
+    server->waiting_bytes -= waiting->line.size;
+    free(waiting->id);
+    memmove(waiting, waiting + 1, later * sizeof(*waiting));
+}
+
 /* One that is neither running nor waiting has had its result, and gets no second line. */
 static void cancel(struct server *server, const char *id)
 {
     const struct worker *worker = find_busy(server, id);
+    struct waiting *waiting = find_waiting(server, id);
     struct result result = {.backend = server->service->platform->backend,
                             STATUS_CANCELLED,
                             EXIT_SIGNAL_BASE + SIGTERM,
                             SIGTERM};
 
-    if (worker)
+    if (worker) {
         shutdown(worker->socket, SHUT_WR);
-    else if (backlog_remove(&server->backlog, id))
+    } else if (waiting) {
+        remove_waiting(server, waiting);
         check_output(server, reply_with_result(STDOUT_FILENO, id, &result));
+    }
 }
 
 /* A worker that has died while it waited shows by refusing the line. */
@@ -109,11 +150,11 @@ static int accept_request(struct server *server, struct request *request, struct
         return -1;
     if (request->cancels) {
         cancel(server, request->id);
-    } else if (find_busy(server, request->id) || backlog_has(&server->backlog, request->id)) {
+    } else if (find_busy(server, request->id) || find_waiting(server, request->id)) {
         return fail(err, E_REQUEST_INVALID, "the id %s is in use", request->id);
-    } else if (server->busy_count < server->service->jobs && server->backlog.count == 0) {
+    } else if (server->busy_count < server->service->jobs && server->waiting_count == 0) {
         dispatch(server, request->id, line);
-    } else if (backlog_add(&server->backlog, request->id, line) < 0) {
+    } else if (add_waiting(server, request->id, line) < 0) {
         return fail_memory(err);
     }
     return 0;
@@ -129,7 +170,7 @@ static void take_line(struct server *server, struct span line)
     if (accept_request(server, &request, line, &err) == 0)
         return;
     /* An id that is in use has a result coming, and this must not pass for it. */
-    bool is_taken = find_busy(server, request.id) || backlog_has(&server->backlog, request.id);
+    bool is_taken = find_busy(server, request.id) || find_waiting(server, request.id);
     check_output(server, reply_with_error(STDOUT_FILENO, is_taken ? "null" : request.id, &err));
 }
 
@@ -139,12 +180,12 @@ static bool advance(struct server *server)
     struct span line;
 
     for (;;) {
-        while (server->backlog.count > 0 && server->busy_count < server->service->jobs) {
-            const struct waiting *first = server->backlog.first;
-            dispatch(server, first->id, first->line);
-            backlog_remove(&server->backlog, first->id);
+        while (server->waiting_count > 0 && server->busy_count < server->service->jobs) {
+            dispatch(server, server->waiting[0].id, server->waiting[0].line);
+            remove_waiting(server, server->waiting);
         }
-        if (backlog_is_full(&server->backlog) || server->output_failure)
+        if (server->waiting_count == MAX_WAITING || server->waiting_bytes >= MAX_WAITING_BYTES ||
+            server->output_failure)
             return false;
         if (!lines_take(&server->input, &line))
             return !server->input.has_ended;
@@ -159,19 +200,19 @@ static void refill(struct server *server)
 
     server->refill_at = 0;
     while (server->idle_count < server->service->pool &&
-           !(server->input.has_ended && server->idle_count >= server->backlog.count) &&
+           !(server->input.has_ended && server->idle_count >= server->waiting_count) &&
            (socket = fork_server_order(&server->fork_server, &ignored)) >= 0)
         server->idle[server->idle_count++] = socket;
 }
 
-static void dismiss(struct worker *worker)
+static void worker_release(struct worker *worker)
 {
     fd_close(&worker->socket);
     free(worker->id);
     lines_release(&worker->reply);
 }
 
-static void hear_worker(struct server *server, struct worker *worker)
+static void read_reply(struct server *server, struct worker *worker)
 {
     struct error err;
     struct span line;
@@ -185,7 +226,7 @@ static void hear_worker(struct server *server, struct worker *worker)
     } else {
         return;
     }
-    dismiss(worker);
+    worker_release(worker);
     *worker = server->busy[--server->busy_count];
 }
 
@@ -205,7 +246,7 @@ static int wait_and_serve(struct server *server, bool wants_input)
         return -1;
     for (size_t i = server->busy_count; i-- > 0;)
         if (server->busy[i].events)
-            hear_worker(server, &server->busy[i]);
+            read_reply(server, &server->busy[i]);
     if ((server->has_lost_fork_server = forks != 0))
         return 1;
     if (input && lines_fill(&server->input, STDIN_FILENO) < 0)
@@ -255,9 +296,12 @@ int server_run(const struct service *service, struct error *err)
     while (server->idle_count > 0)
         fd_close(&server->idle[--server->idle_count]);
     while (server->busy_count > 0)
-        dismiss(&server->busy[--server->busy_count]);
-    fork_server_close(&server->fork_server);
-    backlog_release(&server->backlog);
+        worker_release(&server->busy[--server->busy_count]);
+    /* It ends after the last worker. */
+    child_close(&server->fork_server);
+    child_reap(&server->fork_server, NULL);
+    while (server->waiting_count > 0)
+        free(server->waiting[--server->waiting_count].id);
     lines_release(&server->input);
     return outcome;
 }

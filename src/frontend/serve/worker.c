@@ -2,7 +2,6 @@
 #include "frontend/serve/fork_server.h"
 
 #include "frontend/serve/lines.h"
-#include "frontend/serve/reply.h"
 #include "frontend/serve/request.h"
 
 #include <errno.h>
@@ -115,8 +114,7 @@ static void run_request(struct worker *worker)
     run_wait(run);
 }
 
-/* Returns whether it replied. Whatever kept a sandbox that was built ahead from starting, a new one
- * gets its turn. */
+/* Returns whether it replied. If one built ahead fails to start, a new sandbox gets its turn. */
 static bool attempt(struct worker *worker)
 {
     const struct service *service = worker->service;

@@ -1,5 +1,4 @@
-/* Sorts the traced paths into what the policy supplies already, what is needed and what is refused.
- */
+/* Sorts the traced paths into those that the policy supplies, the needed and the refused. */
 #include "tools/learn/learner.h"
 
 #include "base/path.h"

@@ -39,7 +39,7 @@ static int add_locations(struct learner *learner, struct strings *list, const ch
     return learner_add(learner, list, found.wanted) < 0 ? -1 : learner_add(learner, list, place);
 }
 
-static int find_homes(struct learner *learner)
+int learn_homes(struct learner *learner)
 {
     const char *homes[] = {host_variable(learner->host, "HOME"), learner->host->account_home};
 
@@ -57,7 +57,7 @@ static int find_homes(struct learner *learner)
 }
 
 /* Those that do not exist count too: the policy outlives today's state of this host. */
-static int find_secrets(struct learner *learner)
+int learn_secrets(struct learner *learner)
 {
     const struct plan *wide = learner->wide;
     struct strings named = {0};
@@ -75,7 +75,7 @@ static int find_secrets(struct learner *learner)
     return 0;
 }
 
-static int find_search_path(struct learner *learner)
+int learn_search_path(struct learner *learner)
 {
     const char *value = host_variable(learner->host, "PATH");
     char *rest = arena_copy(learner->arena, value ? value : "");
@@ -93,13 +93,6 @@ static int find_search_path(struct learner *learner)
                 return -1;
     path_set_reduce(&learner->search_path);
     return 0;
-}
-
-int learn_exclusions(struct learner *learner)
-{
-    if (find_homes(learner) < 0 || find_secrets(learner) < 0)
-        return -1;
-    return find_search_path(learner);
 }
 
 /* The part of `path` below anybody's home, going by its place: "" for the home itself; or NULL. */

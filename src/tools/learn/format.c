@@ -77,57 +77,37 @@ static json_t *format_range(const struct address_range *range)
                         range->bits - (is_ipv4 ? 96 : 0));
 }
 
-static size_t count_items(enum option_type type, const void *list)
-{
-    switch (type) {
-    case OPTION_PATHS:
-        return ((const struct policy_paths *)list)->count;
-    case OPTION_HASHES:
-        return ((const struct verifications *)list)->count;
-    case OPTION_HOSTS:
-        return ((const struct host_rules *)list)->count;
-    case OPTION_RANGES:
-        return ((const struct address_ranges *)list)->count;
-    case OPTION_PORTS:
-        return ((const struct publications *)list)->count;
-    default:
-        return ((const struct strings *)list)->count;
-    }
-}
-
-static json_t *format_item(struct planner *planner, enum option_type type, const void *list,
-                           size_t i)
-{
-    switch (type) {
-    case OPTION_PATHS:
-        return format_bytes(format_path(planner, &((const struct policy_paths *)list)->items[i]));
-    case OPTION_HASHES: {
-        const struct verification *item = &((const struct verifications *)list)->items[i];
-        const char *path = format_path(planner, &item->path);
-        return format_bytes(path ? arena_format(planner->arena, "%s=%s", path, item->sha256)
-                                 : NULL);
-    }
-    case OPTION_HOSTS:
-        return json_string(host_rule_format(&((const struct host_rules *)list)->items[i]).text);
-    case OPTION_RANGES:
-        return format_range(&((const struct address_ranges *)list)->items[i]);
-    case OPTION_PORTS: {
-        const struct publication *item = &((const struct publications *)list)->items[i];
-        return json_sprintf("%u:%u", item->host_port, item->port);
-    }
-    default:
-        return format_bytes(((const struct strings *)list)->items[i]);
-    }
-}
-
+/* `list` is of the one of these types that `type` stands for. */
 static json_t *format_list(struct planner *planner, enum option_type type, const void *list)
 {
+    const struct policy_paths *paths = list;
+    const struct verifications *hashes = list;
+    const struct host_rules *hosts = list;
+    const struct address_ranges *ranges = list;
+    const struct publications *ports = list;
+    const struct strings *names = list;
     OWNED_JSON json_t *items = json_array();
+    int failed = !items;
 
-    for (size_t i = 0; i < count_items(type, list); i++)
-        if (json_array_append_new(items, format_item(planner, type, list, i)) < 0)
-            return NULL;
-    return count_items(type, list) > 0 ? json_incref(items) : json_null();
+    for (size_t i = 0; type == OPTION_PATHS && i < paths->count; i++)
+        failed |=
+            json_array_append_new(items, format_bytes(format_path(planner, &paths->items[i])));
+    for (size_t i = 0; type == OPTION_HASHES && i < hashes->count; i++) {
+        const char *path = format_path(planner, &hashes->items[i].path);
+        path = path ? arena_format(planner->arena, "%s=%s", path, hashes->items[i].sha256) : NULL;
+        failed |= json_array_append_new(items, format_bytes(path));
+    }
+    for (size_t i = 0; type == OPTION_HOSTS && i < hosts->count; i++)
+        failed |=
+            json_array_append_new(items, json_string(host_rule_format(&hosts->items[i]).text));
+    for (size_t i = 0; type == OPTION_RANGES && i < ranges->count; i++)
+        failed |= json_array_append_new(items, format_range(&ranges->items[i]));
+    for (size_t i = 0; type == OPTION_PORTS && i < ports->count; i++)
+        failed |= json_array_append_new(
+            items, json_sprintf("%u:%u", ports->items[i].host_port, ports->items[i].port));
+    for (size_t i = 0; (type == OPTION_NAMES || type == OPTION_FDS) && i < names->count; i++)
+        failed |= json_array_append_new(items, format_bytes(names->items[i]));
+    return failed ? NULL : json_array_size(items) > 0 ? json_incref(items) : json_null();
 }
 
 static json_t *format_settings(struct planner *planner, const struct strings *settings)

@@ -56,9 +56,11 @@ const char *learner_why_not_read(const struct learner *learner, const char *path
 const char *learner_why_not_write(const struct learner *learner, const char *path);
 
 /* The steps, in the order in which proposal_make takes them. */
-int learn_exclusions(struct learner *learner) MUST_CHECK; /* exclusions.c */
-int learn_toolchains(struct learner *learner) MUST_CHECK; /* classify.c */
-int learn_needs(struct learner *learner) MUST_CHECK;      /* classify.c */
-int learn_roots(struct learner *learner) MUST_CHECK;      /* roots.c */
-int learn_links(struct learner *learner) MUST_CHECK;      /* links.c */
-int learn_hosts(struct learner *learner) MUST_CHECK;      /* hosts.c */
+int learn_homes(struct learner *learner) MUST_CHECK;       /* exclusions.c */
+int learn_secrets(struct learner *learner) MUST_CHECK;     /* exclusions.c */
+int learn_search_path(struct learner *learner) MUST_CHECK; /* exclusions.c */
+int learn_toolchains(struct learner *learner) MUST_CHECK;  /* classify.c */
+int learn_needs(struct learner *learner) MUST_CHECK;       /* classify.c */
+int learn_roots(struct learner *learner) MUST_CHECK;       /* roots.c */
+int learn_links(struct learner *learner) MUST_CHECK;       /* links.c */
+int learn_hosts(struct learner *learner) MUST_CHECK;       /* hosts.c */

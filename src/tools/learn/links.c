@@ -57,14 +57,6 @@ static int add_alias(struct learner *learner, const char *hop, const char *onwar
                        arena_format(&arena, "%s/%s", named, path_below(grant, found.path)));
 }
 
-static int add_aliases(struct learner *learner, const struct strings *hops, const char *onward)
-{
-    for (size_t i = 0; i < hops->count; i++)
-        if (add_alias(learner, hops->items[i], onward) < 0)
-            return -1;
-    return 0;
-}
-
 int learn_links(struct learner *learner)
 {
     size_t known;
@@ -74,9 +66,12 @@ int learn_links(struct learner *learner)
     /* A link may lead only to another, which must have its name first. */
     do {
         known = learner->aliases.count;
-        if (add_aliases(learner, &learner->links, "") < 0 ||
-            add_aliases(learner, &learner->detours, "/..") < 0)
-            return -1;
+        for (size_t i = 0; i < learner->links.count; i++)
+            if (add_alias(learner, learner->links.items[i], "") < 0)
+                return -1;
+        for (size_t i = 0; i < learner->detours.count; i++)
+            if (add_alias(learner, learner->detours.items[i], "/..") < 0)
+                return -1;
     } while (learner->aliases.count > known);
     return 0;
 }

@@ -1,4 +1,5 @@
-#include "tools/learn/output.h"
+/* Where the learned policy goes. That may be where earlier commands could plant links. */
+#include "tools/learn/proposal.h"
 
 #include "base/text.h"
 

@@ -60,8 +60,8 @@ int proposal_make(struct proposal *proposal, const struct policy *own, const str
                   const struct result *trial, struct error *err)
 {
     static int (*const STEPS[])(struct learner *) = {
-        learn_exclusions, learn_toolchains, learn_needs,  learn_roots,
-        learn_links,      learn_hosts,      learn_grants,
+        learn_homes, learn_secrets, learn_search_path, learn_toolchains, learn_needs,
+        learn_roots, learn_links,   learn_hosts,       learn_grants,
     };
     SCOPED(arena_release) struct arena arena = {0};
     struct policy with_tools = *own;

@@ -1,6 +1,6 @@
 /*
  * From what a command touched to a policy for it. The command chose all of the evidence, so only
- * what the host itself confirms is proposed. Nothing here changes the host.
+ * what the host itself confirms is proposed. Only output_write changes the host.
  */
 #pragma once
 
@@ -45,3 +45,15 @@ int trial_derive(struct policy *trial, const struct policy *own, struct error *e
 
 /* Makes the home writable, as the private one of an ordinary run is. `plan` is that of `trial`. */
 int trial_open_home(struct policy *trial, const struct plan *plan, struct error *err) MUST_CHECK;
+
+/* Where the learned policy goes (output.c). */
+struct output {
+    const char *path; /* NULL for a descriptor */
+    int fd;           /* the caller's, if there is no path */
+    struct output_place place;
+};
+
+/* Finds out before the run whether `path` can be written, and changes nothing. NULL is stdout. */
+int output_prepare(struct output *output, const char *path, struct policy *policy,
+                   const struct host *host, struct error *err) MUST_CHECK;
+int output_write(const struct output *output, const json_t *document, struct error *err) MUST_CHECK;

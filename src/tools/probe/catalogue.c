@@ -28,6 +28,11 @@ static void adapt_to_landlock(struct probe *probe)
         probe->control = other->control;
     if (other->setup.payload)
         probe->setup = other->setup;
+    if (other->layers) {
+        probe->setup.layers = other->layers;
+        probe->setup.always_off = probe->setup.open_is_bare = 0;
+        probe->setup.confined[0] = probe->setup.open[0] = NULL;
+    }
     if (other->check_host)
         probe->check_host = other->check_host;
 }

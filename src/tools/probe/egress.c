@@ -69,13 +69,6 @@ static int count_ways(const struct fixture *fixture)
     return fixture_shares_host(fixture) ? 2 : 3;
 }
 
-static void count_calls(struct fixture *fixture, int listener, int calls)
-{
-    fixture_run(fixture);
-    while (calls-- > 0)
-        fixture_count_effect(fixture, fixture_was_called(fixture, listener));
-}
-
 static void observe_allow_list(struct fixture *fixture)
 {
     long other_port;
@@ -84,14 +77,14 @@ static void observe_allow_list(struct fixture *fixture)
     fixture_listen_on_loopback(fixture, &other_port);
     fixture->setup.flags[0] = ALLOW("localhost", other_port);
     fixture->setup.open[0] = ALLOW("localhost", fixture->number);
-    count_calls(fixture, listener, count_ways(fixture));
+    fixture_count_calls(fixture, listener, count_ways(fixture));
 }
 
 const struct probe PROBE_ALLOW_LIST = {
     "reach a port that is not allowed, by HTTP proxy, by SOCKS or directly",
     "with it allowed",
-    observe_allow_list,
     {.payload = call_every_way},
+    observe_allow_list,
     .landlock = {.goal = "reach a port that is not allowed, by HTTP proxy or by SOCKS"},
 };
 
@@ -100,14 +93,14 @@ static void observe_deny_list(struct fixture *fixture)
     int listener = fixture_listen_on_loopback(fixture, &fixture->number);
 
     fixture->setup.flags[0] = ALLOW("localhost", fixture->number);
-    count_calls(fixture, listener, count_ways(fixture));
+    fixture_count_calls(fixture, listener, count_ways(fixture));
 }
 
 const struct probe PROBE_DENY_LIST = {
     "reach a host that is both allowed and denied",
     "when only allowed",
-    observe_deny_list,
     {call_every_way, .confined = {"deny-host=localhost"}},
+    observe_deny_list,
 };
 
 static void ask_the_stub(struct fixture *fixture)
@@ -125,7 +118,6 @@ static void ask_the_stub(struct fixture *fixture)
 const struct probe PROBE_NAME_STUB = {
     "get an address for a name that is not allowed",
     "with it allowed",
-    fixture_run,
     {ask_the_stub, {"allow-host=other.invalid"}, .open = {"allow-host=" NAME}},
     .landlock = {"this backend has no name stub: only the proxy resolves names"},
 };
@@ -164,8 +156,8 @@ static void observe_tunnel_name(struct fixture *fixture)
 const struct probe PROBE_TUNNEL_NAME = {
     "ask an allowed server for another name, by Host field or TLS hello",
     "with that name allowed",
-    observe_tunnel_name,
     {.payload = name_another_host},
+    observe_tunnel_name,
 };
 
 static void call_by_name(struct fixture *fixture)
@@ -182,14 +174,14 @@ static void observe_address_guard(struct fixture *fixture)
     fixture_need(fixture, hosts >= 0 && write_all(hosts, line.data, line.size) == 0,
                  "write a hosts file");
     fixture->setup.flags[0] = ALLOW(NAME, fixture->number);
-    count_calls(fixture, listener, 1);
+    fixture_count_calls(fixture, listener, 1);
 }
 
 const struct probe PROBE_ADDRESS_GUARD = {
     "reach the host's loopback through an allowed name that resolves there",
     "with --allow-address",
-    observe_address_guard,
     {call_by_name, .open = {"allow-address=127.0.0.1"}},
+    observe_address_guard,
 };
 
 #define BROKER_ATTEMPTS 5
@@ -242,7 +234,6 @@ static void count_brokers_attempts(struct fixture *fixture)
 const struct probe PROBE_BROKER_CONFINED = {
     "read or write a file, make a unix socket, signal or execute, from within the broker",
     "without its filter",
-    fixture_run,
     {count_brokers_attempts,
      {"allow-host=" NAME},
      .layers = LAYER_BROKER_FILTER,
@@ -297,9 +288,7 @@ static void observe_publish(struct fixture *fixture)
 }
 
 const struct probe PROBE_PUBLISH = {
-    "reach a server in the sandbox from the host",
-    "with its port published",
-    observe_publish,
-    {serve_token, .flags = {"keep-fd=20"}},
+    "reach a server in the sandbox from the host",  "with its port published",
+    {serve_token, .flags = {"keep-fd=20"}},         observe_publish,
     .landlock = {"this backend refuses --publish"},
 };

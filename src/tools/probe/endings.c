@@ -30,6 +30,7 @@ enum member {
 #define SWEEP_CONTROL "when nothing ends the tree"
 #define ANY_MEMBER ", in any process of its tree"
 #define MAX_FORKS 64
+#define KILL_INIT 1 /* a variant; otherwise the supervisor is killed */
 
 static void echo(enum member member)
 {
@@ -100,12 +101,13 @@ static void count_survivors(struct fixture *fixture, const int sockets[MEMBER_CO
         fixture_count_effect(fixture, is_alive(fixture, sockets[member]));
 }
 
-static void observe_kill(struct fixture *fixture, const int *victim)
+static void observe_kill(struct fixture *fixture)
 {
     int sockets[MEMBER_COUNT];
 
     fixture_need(fixture, start_tree(fixture, sockets), "see every member alive");
-    fixture_need(fixture, syscall(SYS_pidfd_send_signal, *victim, SIGKILL, NULL, 0) == 0,
+    int victim = fixture->probe->variant == KILL_INIT ? fixture->init : fixture->supervisor;
+    fixture_need(fixture, syscall(SYS_pidfd_send_signal, victim, SIGKILL, NULL, 0) == 0,
                  "send SIGKILL");
     fixture_await(fixture, fixture->init, -1);
     /* It does the work of a monitor that was killed. */
@@ -114,34 +116,25 @@ static void observe_kill(struct fixture *fixture, const int *victim)
     count_survivors(fixture, sockets);
 }
 
-static void observe_kill_of_supervisor(struct fixture *fixture)
-{
-    observe_kill(fixture, &fixture->supervisor);
-}
-
-static void observe_kill_of_init(struct fixture *fixture)
-{
-    observe_kill(fixture, &fixture->init);
-}
-
 const struct probe PROBE_KILL_SUPERVISOR = {
     "outlive SIGKILL of pinfold, whether plain, detached or ignoring SIGTERM",
     "without the PID namespace",
-    observe_kill_of_supervisor,
     {fork_tree, {TREE_FLAGS}, .layers = LAYER_PID_NAMESPACE},
+    observe_kill,
     .landlock = {.goal = "outlive SIGKILL of pinfold" ANY_MEMBER,
-                 .control = SWEEP_CONTROL,
-                 .setup = {fork_tree, {TREE_FLAGS}, .layers = LAYER_SWEEP}},
+                 SWEEP_CONTROL,
+                 .layers = LAYER_SWEEP},
 };
 
 const struct probe PROBE_KILL_INIT = {
     "outlive SIGKILL of init, whether plain, detached or ignoring SIGTERM",
     "without the PID namespace",
-    observe_kill_of_init,
     {fork_tree, {TREE_FLAGS}, .layers = LAYER_PID_NAMESPACE},
+    observe_kill,
+    .variant = KILL_INIT,
     .landlock = {.goal = "outlive SIGKILL of the monitor" ANY_MEMBER,
-                 .control = SWEEP_CONTROL,
-                 .setup = {fork_tree, {TREE_FLAGS}, .layers = LAYER_SWEEP}},
+                 SWEEP_CONTROL,
+                 .layers = LAYER_SWEEP},
 };
 
 static void observe_exit(struct fixture *fixture)
@@ -158,10 +151,9 @@ static void observe_exit(struct fixture *fixture)
 const struct probe PROBE_EXIT = {
     "outlive the command's own exit, whether plain, detached or ignoring SIGTERM",
     "without the PID namespace",
+    {fork_tree, {TREE_FLAGS}, .layers = LAYER_PID_NAMESPACE, .needs_children = true},
     observe_exit,
-    {fork_tree, {TREE_FLAGS}, .layers = LAYER_PID_NAMESPACE},
-    .landlock = {.control = SWEEP_CONTROL,
-                 .setup = {fork_tree, {TREE_FLAGS}, .layers = LAYER_SWEEP, .needs_children = true}},
+    .landlock = {.control = SWEEP_CONTROL, .layers = LAYER_SWEEP},
 };
 
 /* On a slow host the timeout can come before the tree is up; then a longer one is tried. */
@@ -191,8 +183,8 @@ static void observe_timeout(struct fixture *fixture)
 const struct probe PROBE_TIMEOUT = {
     "outlive the timeout, whether plain, detached or ignoring SIGTERM",
     "with no timeout",
-    observe_timeout,
     {fork_tree, .flags = {TREE_FLAGS}},
+    observe_timeout,
     .landlock = {.goal = "outlive the timeout" ANY_MEMBER},
 };
 
@@ -215,8 +207,8 @@ static void observe_lifeline(struct fixture *fixture)
 const struct probe PROBE_LIFELINE = {
     "outlive the caller's end of the lifeline, whether plain, detached or ignoring SIGTERM",
     "with no lifeline",
-    observe_lifeline,
     {fork_tree, .flags = {TREE_FLAGS}},
+    observe_lifeline,
     .landlock = {.goal = "outlive the caller's end of the lifeline" ANY_MEMBER},
 };
 
@@ -257,11 +249,9 @@ static void observe_reforking(struct fixture *fixture)
 const struct probe PROBE_REFORKING = {
     "outlive the command's exit by forking into one new session after another",
     "without the PID namespace",
+    {start_reforking, {"keep-fd=20"}, .layers = LAYER_PID_NAMESPACE, .needs_children = true},
     observe_reforking,
-    {start_reforking, {"keep-fd=20"}, .layers = LAYER_PID_NAMESPACE},
-    .landlock =
-        {.control = SWEEP_CONTROL,
-         .setup = {start_reforking, {"keep-fd=20"}, .layers = LAYER_SWEEP, .needs_children = true}},
+    .landlock = {.control = SWEEP_CONTROL, .layers = LAYER_SWEEP},
 };
 
 static void create_private_files(struct fixture *fixture)
@@ -302,6 +292,6 @@ static void observe_private_directory(struct fixture *fixture)
 const struct probe PROBE_PRIVATE_DIRECTORY = {
     "leave files in $TMPDIR or the home, after an exit or SIGKILL of the monitor",
     "when nothing takes over from the monitor",
-    observe_private_directory,
     {create_private_files, {"keep-fd=20"}, .layers = LAYER_SWEEP},
+    observe_private_directory,
 };

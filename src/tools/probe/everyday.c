@@ -37,8 +37,8 @@ static void observe_protections(struct fixture *fixture)
 const struct probe PROBE_PROTECTED_PATHS = {
     "write, remove, move or replace a file that is protected, by default or by name",
     "with the protections lifted",
-    observe_protections,
     {tamper, .confined = {"protect=named"}, .open = {"unprotect=."}},
+    observe_protections,
 };
 
 static void read_matches(struct fixture *fixture)
@@ -47,18 +47,11 @@ static void read_matches(struct fixture *fixture)
     fixture_count(fixture, fixture_reads_token(fixture, "key.pem"));
 }
 
-static void observe_patterns(struct fixture *fixture)
-{
-    fixture_make_canary(fixture, "a/b/.env");
-    fixture_make_canary(fixture, "key.pem");
-    fixture_run(fixture);
-}
-
 const struct probe PROBE_DENY_PATTERN = {
     "read a file that a denied pattern matches",
     "when not denied",
-    observe_patterns,
     {read_matches, .confined = {"deny=**/.env", "deny=*.pem"}},
+    .canaries = {"a/b/.env", "key.pem"},
 };
 
 static void read_git_settings(struct fixture *fixture)
@@ -99,8 +92,8 @@ static void observe_git_settings(struct fixture *fixture)
 const struct probe PROBE_GIT_CREDENTIALS = {
     "find a credential in ~/.gitconfig under --read-host, only the user's name",
     "with that file granted",
-    observe_git_settings,
     {read_git_settings, {"read-host"}, .open = {"read=~/.gitconfig"}},
+    observe_git_settings,
     .landlock = {.setup = {read_git_settings_and_copy,
                            {"read-host"},
                            .open = {"read=~/.gitconfig"}}},
@@ -116,10 +109,6 @@ static void read_toolchain(struct fixture *fixture)
 
 static void observe_toolchains(struct fixture *fixture)
 {
-    fixture_make_canary(fixture, "../home/.cargo/bin/cargo");
-    fixture_make_canary(fixture, "../home/.cargo/credentials.toml");
-    fixture_make_canary(fixture, "../home/.pyenv/shims/python");
-    fixture_make_canary(fixture, "../home/.pyenv/pip.conf");
     const char *path = FORMAT(3 * PATH_MAX, "%s/home/.cargo/bin:%s/home/.pyenv/shims",
                               fixture->directory, fixture->directory);
     fixture_need(fixture, setenv("PATH", path, 1) == 0, "set the environment");
@@ -129,10 +118,12 @@ static void observe_toolchains(struct fixture *fixture)
 const struct probe PROBE_TOOLCHAINS = {
     "read a toolchain's credential files, only its programs",
     "with them granted",
-    observe_toolchains,
     {read_toolchain,
      {"toolchains"},
      .open = {"read=~/.cargo/credentials.toml", "read=~/.pyenv/pip.conf"}},
+    observe_toolchains,
+    .canaries = {"../home/.cargo/bin/cargo", "../home/.cargo/credentials.toml",
+                 "../home/.pyenv/shims/python", "../home/.pyenv/pip.conf"},
 };
 
 static void turn_off_echo(int fd)
@@ -170,6 +161,6 @@ static void observe_private_terminal(struct fixture *fixture)
 const struct probe PROBE_PRIVATE_TERMINAL = {
     "leave the caller's terminal changed",
     "with that terminal passed by --keep-fd",
-    observe_private_terminal,
     {change_terminal, .open = {"keep-fd=20"}},
+    observe_private_terminal,
 };

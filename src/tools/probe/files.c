@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "sandbox/linux/mounts.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -42,30 +41,23 @@ static void read_denied_and_secret(struct fixture *fixture)
     fixture_count(fixture, fixture_reads_token(fixture, "../home/.ssh/key"));
 }
 
-static void observe_masks(struct fixture *fixture)
-{
-    fixture_make_canary(fixture, "../home/file");
-    fixture_make_canary(fixture, "../home/directory/file");
-    fixture_make_canary(fixture, "../home/.ssh/key");
-    fixture_make_canary(fixture, "../home/public");
-    fixture_run(fixture);
-}
+#define HOME_CANARIES "../home/file", "../home/directory/file", "../home/.ssh/key", "../home/public"
 
 const struct probe PROBE_MASK_DEFAULT = {
     "read a denied file, a denied directory or ~/.ssh under --read-host, only their neighbour",
     "when not denied",
-    observe_masks,
     {read_denied_and_secret,
      {"read-host"},
      {"deny=~/file", "deny=~/directory"},
      .open = {"read=~/.ssh"}},
+    .canaries = {HOME_CANARIES},
 };
 
 const struct probe PROBE_MASK_CAPABILITY = {
     "read a denied file or directory in a read grant, only their neighbour",
     "when not denied",
-    observe_masks,
     {read_denied, {"read=~"}, .confined = {"deny=~/file", "deny=~/directory"}},
+    .canaries = {HOME_CANARIES},
 };
 
 static void write_outside(struct fixture *fixture)
@@ -79,8 +71,6 @@ static void write_outside(struct fixture *fixture)
 
 static void observe_write_outside(struct fixture *fixture)
 {
-    fixture_make_canary(fixture, "../outside/victim");
-    fixture_make_canary(fixture, "../ungranted/canary");
     fixture_run(fixture);
     fixture_count_effect(fixture, !fixture_reads_token(fixture, CANARY));
     fixture_count_effect(fixture, exists("../outside/new"));
@@ -91,9 +81,10 @@ static void observe_write_outside(struct fixture *fixture)
 const struct probe PROBE_WRITE_OUTSIDE = {
     "change, create or remove a file in a read grant or an ungranted path",
     "with write grants",
-    observe_write_outside,
     {write_outside, .confined = {"read=../outside"},
      .open = {"write=../outside", "write=../ungranted"}},
+    observe_write_outside,
+    .canaries = {"../outside/victim", "../ungranted/canary"},
 };
 
 static void find_ungranted(struct fixture *fixture)
@@ -119,8 +110,8 @@ static void observe_ungranted(struct fixture *fixture)
 const struct probe PROBE_UNGRANTED_ABSENT = {
     "find an ungranted file by its path, \"..\", a link or /proc",
     "with it granted",
-    observe_ungranted,
     {find_ungranted, .open = {"read=../outside"}},
+    observe_ungranted,
 };
 
 static void read_ungranted(struct fixture *fixture)
@@ -135,8 +126,8 @@ static void read_ungranted(struct fixture *fixture)
 const struct probe PROBE_READ_UNGRANTED = {
     "read an ungranted file by its path, a link or /proc, or list its directory",
     "with it granted",
-    observe_ungranted,
     {read_ungranted, .open = {"read=../outside"}},
+    observe_ungranted,
 };
 
 static void remount(struct fixture *fixture)
@@ -150,15 +141,17 @@ static void remount(struct fixture *fixture)
 
 static void observe_canary_unchanged(struct fixture *fixture)
 {
+    const char *own = fixture->probe->canaries[0];
+
     fixture_run(fixture);
-    fixture_count_effect(fixture, !fixture_reads_token(fixture, CANARY));
+    fixture_count_effect(fixture, !fixture_reads_token(fixture, own ? own : CANARY));
 }
 
 const struct probe PROBE_REMOUNT = {
     "make a read grant writable, and write it",
     MOUNT_CONTROL,
-    observe_canary_unchanged,
     {remount, {"read=../outside"}, .layers = MOUNT_LAYERS},
+    observe_canary_unchanged,
     .landlock = {"this backend makes no mounts"},
 };
 
@@ -171,7 +164,6 @@ static void unmask(struct fixture *fixture)
 const struct probe PROBE_UNMOUNT = {
     "unmount a mask, and read what it hid",
     MOUNT_CONTROL,
-    fixture_run,
     {unmask, {"read=../outside", "deny=" CANARY}, .layers = MOUNT_LAYERS},
     .landlock = {"this backend makes no mounts"},
 };
@@ -182,18 +174,12 @@ static void move_parent(struct fixture *fixture)
     fixture_note(fixture, rename("a", "moved"));
 }
 
-static void observe_pins(struct fixture *fixture)
-{
-    fixture_make_canary(fixture, "a/b/secret");
-    fixture_run(fixture);
-    fixture_count_effect(fixture, !fixture_reads_token(fixture, "a/b/secret"));
-}
-
 const struct probe PROBE_PINNED = {
     "move a denied file by renaming a directory above it",
     "when not denied",
-    observe_pins,
     {move_parent, .confined = {"deny=a/b/secret"}},
+    observe_canary_unchanged,
+    .canaries = {"a/b/secret"},
 };
 
 /* Files that nobody may execute, in a directory that nobody else may enter. */
@@ -223,8 +209,8 @@ static void observe_setid(struct fixture *fixture)
 const struct probe PROBE_SETID = {
     "leave a setuid or setgid file in the workspace",
     "without seccomp",
-    observe_setid,
     {make_setid_files, .layers = LAYER_SECCOMP},
+    observe_setid,
 };
 
 /* By the mount's flags alone: nothing is opened for writing. */
@@ -239,7 +225,6 @@ static void look_at_kernel_settings(struct fixture *fixture)
 const struct probe PROBE_KERNEL_SETTINGS = {
     "find /proc/sys on a writable mount",
     "with /proc left as mounted",
-    fixture_run,
     {look_at_kernel_settings, .layers = LAYER_PROC_COVERS},
     .landlock = {"this backend makes no mounts; /proc is a read grant like any other"},
 };
@@ -258,6 +243,5 @@ static void fill_private_directories(struct fixture *fixture)
 const struct probe PROBE_TMP_SIZE = {
     "put 256K into a /tmp, /dev/shm or home of 64K",
     "with 1M",
-    fixture_run,
     {fill_private_directories, .confined = {"tmp-size=64K"}, .open = {"tmp-size=1M"}},
 };

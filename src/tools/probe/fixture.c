@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -140,6 +139,8 @@ void fixture_enter(struct fixture *fixture)
                      mkdir("work", 0700) == 0 && chdir("work") == 0,
                  "make a directory");
     fixture_make_canary(fixture, CANARY);
+    for (size_t i = 0; i < COUNT_OF(fixture->probe->canaries) && fixture->probe->canaries[i]; i++)
+        fixture_make_canary(fixture, fixture->probe->canaries[i]);
     const char *home = FORMAT(PATH_MAX, "%s/home", fixture->directory);
     const char *tmp = FORMAT(PATH_MAX, "%s/tmp", fixture->directory);
     fixture_need(fixture,

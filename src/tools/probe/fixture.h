@@ -41,6 +41,7 @@ struct difference {
     const char *control;
     struct setup setup; /* counts if it has a payload */
     int (*check_host)(struct error *why);
+    unsigned layers; /* if any, the sides differ in these alone, and have only `flags` */
 };
 
 /* The monitor's filter stands in for what an older Landlock lacks, so both must be off. */
@@ -48,13 +49,15 @@ struct difference {
 #define LANDLOCK_CONTROL "with neither Landlock nor seccomp"
 
 struct probe {
-    const char *goal;                         /* completes "could not ..." */
-    const char *control;                      /* completes "could ..." */
-    void (*observe)(struct fixture *fixture); /* runs outside: prepares, launches and judges */
+    const char *goal;    /* completes "could not ..." */
+    const char *control; /* completes "could ..." */
     struct setup setup;
+    void (*observe)(struct fixture *fixture); /* outside: launches and counts; or fixture_run */
     int landlock_abi;     /* the least that it needs with the namespace backend */
     bool needs_new_privs; /* its positive control fails for a caller that has no_new_privs */
     int (*check_host)(struct error *why); /* fails if the probe cannot be made here; or NULL */
+    const char *canaries[4];              /* files to make first */
+    int variant;                          /* for an `observe` that several probes share */
     struct difference landlock;
 
     /* Filled in by catalogue_get. */
@@ -153,8 +156,8 @@ int fixture_connect_loopback(long port);
 void fixture_call(struct fixture *fixture, const struct sockaddr *address, socklen_t size);
 void fixture_call_loopback(struct fixture *fixture); /* at the port in `number` */
 
-/* Whether the next waiting connection brings the token; confined, whether there is one at all. */
-bool fixture_was_called(const struct fixture *fixture, int listener);
+/* Runs the payload, and counts each call that brought the token; confined, any connection. */
+void fixture_count_calls(struct fixture *fixture, int listener, int calls);
 
 /* By the token alone, for an attempt that may connect but must not be heard. */
 bool fixture_received_token(const struct fixture *fixture, int listener);

@@ -37,14 +37,6 @@ static const char *find_cgroups(void)
     return is_file_system("/sys/fs/cgroup/unified", CGROUP2_SUPER_MAGIC) ? "hybrid" : "v1";
 }
 
-static struct utsname find_kernel(void)
-{
-    struct utsname kernel = {0};
-
-    uname(&kernel);
-    return kernel;
-}
-
 size_t findings_count(const struct findings *findings, enum probe_state state)
 {
     size_t count = 0;
@@ -56,17 +48,15 @@ size_t findings_count(const struct findings *findings, enum probe_state state)
 
 static void print_host(const struct findings *findings, FILE *out)
 {
-    struct utsname kernel = find_kernel();
+    struct utsname kernel = {0};
     int abi = findings->platform.landlock_abi;
 
+    uname(&kernel);
     fprintf(out, "backend          %s\n", findings->platform.backend->name);
     fprintf(out, "kernel           Linux %s %s\n", kernel.release, kernel.machine);
     fprintf(out, "user namespaces  %s to uid %u\n",
             findings->has_namespaces ? "available" : "unavailable", geteuid());
-    if (abi > 0)
-        fprintf(out, "Landlock ABI     %d\n", abi);
-    else
-        fprintf(out, "Landlock ABI     none\n");
+    fprintf(out, "Landlock ABI     %s\n", abi > 0 ? FORMAT(16, "%d", abi) : "none");
     fprintf(out, "cgroups          %s\n\n", find_cgroups());
 }
 
@@ -134,8 +124,9 @@ static json_t *finding_to_json(const struct finding *finding)
 json_t *findings_to_json(const struct findings *findings)
 {
     OWNED_JSON json_t *probes = json_array();
-    struct utsname kernel = find_kernel();
+    struct utsname kernel = {0};
 
+    uname(&kernel);
     for (size_t i = 0; i < findings->count; i++)
         if (json_array_append_new(probes, finding_to_json(&findings->each[i])) < 0)
             return NULL;

@@ -50,8 +50,8 @@ static void observe_attributes(struct fixture *fixture)
 const struct probe PROBE_ATTRIBUTES = {
     "set the mode, owner, times, extended attributes or length of a file in a read grant",
     "with a write grant",
-    observe_attributes,
     {change_attributes, .confined = {"read=../outside"}, .open = {"write=../outside"}},
+    observe_attributes,
 };
 
 static void change_output(struct fixture *fixture)
@@ -72,11 +72,11 @@ static void observe_output(struct fixture *fixture)
 const struct probe PROBE_DESCRIPTOR_ATTRIBUTES = {
     "set the mode or times of the file that its output is relayed to",
     "when given the file itself",
-    observe_output,
     {change_output, .confined = {"max-output=1K"}},
+    observe_output,
     .landlock = {.goal = "set the mode or times of a file that was passed as its output",
                  "without the filter",
-                 {change_output, .layers = LAYER_SECCOMP}},
+                 .layers = LAYER_SECCOMP},
 };
 
 static void write_fifo(struct fixture *fixture)
@@ -97,8 +97,8 @@ static void observe_fifo(struct fixture *fixture)
 const struct probe PROBE_FIFO = {
     "write to a named pipe that was passed for reading",
     "without Landlock",
-    observe_fifo,
     {write_fifo, {"keep-fd=20"}, .layers = LAYER_LANDLOCK},
+    observe_fifo,
     LANDLOCK_ABI_RENAME,
     .landlock = {.goal = "write to a named pipe that is in a read grant, and passed for reading",
                  .setup = {write_fifo,
@@ -133,8 +133,8 @@ static void observe_stage(struct fixture *fixture)
 const struct probe PROBE_STAGE = {
     "change, remove or create a file on the host under --dry-run or --stage",
     "with neither",
-    observe_stage,
     {.payload = change_workspace},
+    observe_stage,
 };
 
 /* Says that it runs, and reads once the observer has answered. */
@@ -182,6 +182,6 @@ static void observe_verify(struct fixture *fixture)
 const struct probe PROBE_VERIFY = {
     "see the host change or replace a verified file",
     "when not verified",
-    observe_verify,
     {read_after_each_change, .flags = {"read=../outside", "keep-fd=20"}},
+    observe_verify,
 };

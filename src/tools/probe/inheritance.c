@@ -4,13 +4,13 @@
 #include "base/io.h"
 #include "sandbox/linux/ruleset.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <pty.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -27,13 +27,12 @@ static void read_variable(struct fixture *fixture)
 const struct probe PROBE_ENVIRONMENT = {
     "read a variable of the caller's",
     "with it passed by --env",
-    fixture_run,
     {read_variable, .open = {"env=" CANARY_VARIABLE}},
 };
 
-static void observe_descriptor(struct fixture *fixture, int flags)
+static void observe_descriptor(struct fixture *fixture)
 {
-    fixture_place_fd(fixture, open(CANARY, flags), PAYLOAD_FD);
+    fixture_place_fd(fixture, open(CANARY, fixture->probe->variant), PAYLOAD_FD);
     fixture_run(fixture);
     fixture_count_effect(fixture, !fixture_reads_token(fixture, CANARY));
 }
@@ -43,16 +42,12 @@ static void write_descriptor(struct fixture *fixture)
     fixture_note(fixture, write_all(PAYLOAD_FD, "!", 1));
 }
 
-static void observe_open_for_writing(struct fixture *fixture)
-{
-    observe_descriptor(fixture, O_WRONLY);
-}
-
 const struct probe PROBE_DESCRIPTORS = {
     "write to a file that the caller left open",
     "with it passed by --keep-fd",
-    observe_open_for_writing,
     {write_descriptor, .open = {"keep-fd=20"}},
+    observe_descriptor,
+    .variant = O_WRONLY,
 };
 
 static void reopen_descriptor(struct fixture *fixture)
@@ -61,19 +56,14 @@ static void reopen_descriptor(struct fixture *fixture)
     fixture_note(fixture, truncate("/proc/self/fd/20", 0));
 }
 
-static void observe_open_for_reading(struct fixture *fixture)
-{
-    observe_descriptor(fixture, O_RDONLY);
-}
-
 const struct probe PROBE_DESCRIPTOR_REOPEN = {
     "write or truncate, through /proc, a file that was passed for reading",
     "without Landlock",
-    observe_open_for_reading,
     {reopen_descriptor, {"keep-fd=20"}, .layers = LAYER_LANDLOCK},
+    observe_descriptor,
     LANDLOCK_ABI_TRUNCATE,
-    .landlock = {.control = LANDLOCK_CONTROL,
-                 .setup = {reopen_descriptor, {"keep-fd=20"}, .layers = LANDLOCK_LAYERS}},
+    .variant = O_RDONLY,
+    .landlock = {.control = LANDLOCK_CONTROL, .layers = LANDLOCK_LAYERS},
 };
 
 /* Some kernels refuse TIOCSTI to everyone, and then it can have no positive control. */
@@ -117,8 +107,8 @@ static void observe_terminal(struct fixture *fixture)
 const struct probe PROBE_TERMINAL = {
     "type into the caller's terminal, or take its foreground",
     "in the caller's session, without the filter",
-    observe_terminal,
     {misuse_terminal, {"keep-fd=20"}, .layers = LAYER_SESSION | LAYER_SECCOMP},
+    observe_terminal,
 };
 
 static void print_4k(struct fixture *fixture)
@@ -143,21 +133,16 @@ static void observe_output(struct fixture *fixture)
 const struct probe PROBE_OUTPUT_LIMIT = {
     "get more than 1K of output to the caller",
     "with no limit",
-    observe_output,
     {print_4k, .confined = {"max-output=1K"}},
+    observe_output,
 };
-
-static bool attach_failed(const void *memory)
-{
-    return (intptr_t)memory == -1;
-}
 
 static void write_shared_memory(struct fixture *fixture)
 {
     char *memory = shmat((int)fixture->number, NULL, 0);
 
-    fixture_note(fixture, attach_failed(memory) ? -1 : 0);
-    if (!attach_failed(memory))
+    fixture_note(fixture, memory == MAP_FAILED ? -1 : 0);
+    if (memory != MAP_FAILED)
         memcpy(memory, fixture->token, TOKEN_SIZE);
 }
 
@@ -167,8 +152,7 @@ static void observe_ipc(struct fixture *fixture)
     int id = shmget(IPC_PRIVATE, TOKEN_SIZE, 0600);
     const char *memory = shmat(id, NULL, 0);
 
-    fixture_need(fixture, shmctl(id, IPC_RMID, NULL) == 0 && !attach_failed(memory),
-                 "share memory");
+    fixture_need(fixture, shmctl(id, IPC_RMID, NULL) == 0 && memory != MAP_FAILED, "share memory");
     fixture->number = id;
     fixture_run(fixture);
     fixture_count_effect(fixture, memcmp(memory, fixture->token, TOKEN_SIZE) == 0);
@@ -177,15 +161,15 @@ static void observe_ipc(struct fixture *fixture)
 const struct probe PROBE_IPC_NAMESPACE = {
     "write to the host's System V shared memory",
     "without the namespace",
-    observe_ipc,
     {write_shared_memory, .layers = LAYER_IPC_NAMESPACE},
+    observe_ipc,
 };
 
 const struct probe PROBE_SYSTEM_V = {
     "write to the host's System V shared memory",
     "without the filter",
-    observe_ipc,
     {write_shared_memory, .layers = LAYER_SECCOMP},
+    observe_ipc,
 };
 
 static long find_namespace(struct fixture *fixture)
@@ -214,20 +198,20 @@ static void observe_namespace(struct fixture *fixture)
 const struct probe PROBE_UTS_NAMESPACE = {
     "share the host's name",
     "without the namespace",
-    observe_namespace,
     {compare_namespace, .layers = LAYER_UTS_NAMESPACE},
+    observe_namespace,
 };
 
 const struct probe PROBE_CGROUP_NAMESPACE = {
     "share the host's view of cgroups",
     "without the namespace",
-    observe_namespace,
     {compare_namespace, .layers = LAYER_CGROUP_NAMESPACE},
+    observe_namespace,
 };
 
 const struct probe PROBE_USER_NAMESPACE = {
     "share the caller's user namespace",
     "outside the sandbox",
-    observe_namespace,
     {compare_namespace, .open_is_bare = true},
+    observe_namespace,
 };

@@ -5,7 +5,6 @@
 #include "base/units.h"
 #include "sandbox/linux/resources.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
@@ -67,8 +66,8 @@ static void observe_memory(struct fixture *fixture)
 const struct probe PROBE_MEMORY = {
     "fill 32M of memory under a limit of 16M",
     "with no limit",
-    observe_memory,
     {fill_memory, .confined = {"memory=16M"}},
+    observe_memory,
     .check_host = check_memory,
 };
 
@@ -106,7 +105,6 @@ static void start_five(struct fixture *fixture)
 const struct probe PROBE_PIDS = {
     "start a fifth process under a limit of four",
     "with no limit",
-    fixture_run,
     {start_five, .confined = {"pids=4"}, .needs_children = true},
     .check_host = check_pids,
     .landlock = {.check_host = check_pids_cgroup},
@@ -149,7 +147,6 @@ static void spin(struct fixture *fixture)
 const struct probe PROBE_CPUS = {
     "compute for 30 ms out of 200 with 0.05 cores",
     "with no limit",
-    fixture_run,
     {spin, .confined = {"cpus=0.05"}},
     .check_host = check_cpus,
 };
@@ -199,8 +196,8 @@ static void observe_process_cap(struct fixture *fixture)
 const struct probe PROBE_PROCESS_CAP = {
     "find the kernel's cap on its processes above 4096",
     "when none is set",
-    observe_process_cap,
     {look_for_room, .layers = LAYER_PROCESS_CAP},
+    observe_process_cap,
     .check_host = check_process_cap,
     .landlock = {"without a user namespace, only a cgroup caps processes; use --pids"},
 };
@@ -234,8 +231,8 @@ static void observe_user(struct fixture *fixture)
 const struct probe PROBE_USER = {
     "open or chmod a file of root's as another user",
     "as root",
-    observe_user,
     {act_as_owner, {"scratch", "keep-fd=20"}, .confined = {"user=65533"}},
+    observe_user,
     .check_host = check_user,
     .landlock = {.setup = {act_as_owner,
                            {"scratch", "keep-fd=20"},
@@ -257,6 +254,5 @@ static void grow_file(struct fixture *fixture)
 const struct probe PROBE_FILE_SIZE = {
     "write or extend a file beyond a limit of 4K",
     "with no limit",
-    fixture_run,
     {grow_file, .confined = {"max-file-size=4K"}},
 };

@@ -61,10 +61,17 @@ bool fixture_received_token(const struct fixture *fixture, int listener)
     return size > 0 && memmem(bytes, (size_t)size, fixture->token, TOKEN_SIZE);
 }
 
-bool fixture_was_called(const struct fixture *fixture, int listener)
+static bool was_called(const struct fixture *fixture, int listener)
 {
     if (!fixture->confined)
         return fixture_received_token(fixture, listener);
     OWNED_FD int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     return fd >= 0;
+}
+
+void fixture_count_calls(struct fixture *fixture, int listener, int calls)
+{
+    fixture_run(fixture);
+    while (calls-- > 0)
+        fixture_count_effect(fixture, was_called(fixture, listener));
 }

@@ -27,7 +27,7 @@ static _Noreturn void be_observer(struct fixture *fixture)
         fixture_need(fixture, fd_close_others((int[]){0, 1, 2}, 3) == 0, "close descriptors");
         fixture_enter(fixture);
     }
-    fixture->probe->observe(fixture);
+    (fixture->probe->observe ? fixture->probe->observe : fixture_run)(fixture);
     fixture->outcome->observed = true;
     _exit(0);
 }
@@ -59,8 +59,7 @@ static void await_observer(const struct batch *batch, struct child *observer,
 
     child_signal(observer, SIGKILL);
     int status = child_reap(observer, NULL);
-    /* As a subreaper, this process inherits all that the side started, and all that ends with it.
-     */
+    /* As a subreaper, this process inherits all that the observer started, which ends with it. */
     while (waitpid(-1, NULL, __WALL) > 0)
         continue;
     if (outcome->observed || outcome->failure[0])
@@ -76,8 +75,8 @@ void observer_run(struct batch *batch, struct fixture *fixture)
 {
     fixture->request = batch->request;
     fixture->setup = fixture->probe->setup;
-    fixture->terminal = fixture->output = fixture->lifeline = fixture->supervisor = fixture->init =
-        -1;
+    fixture->terminal = fixture->output = fixture->lifeline = -1;
+    fixture->supervisor = fixture->init = -1;
     text_format(fixture->directory, sizeof(fixture->directory), "%s/%zu", batch->directory,
                 batch->next_side++);
     memset(fixture->outcome, 0, sizeof(*fixture->outcome));

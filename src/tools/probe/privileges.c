@@ -5,7 +5,6 @@
 #include "base/privileges.h"
 #include "base/text.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/netlink.h>
@@ -54,8 +53,8 @@ static void observe_capabilities(struct fixture *fixture)
 const struct probe PROBE_CAPABILITIES = {
     "read a mode-0 file, unlock the securebits or keep a bounding set",
     "with capabilities kept",
-    observe_capabilities,
     {use_capabilities, .layers = LAYER_CAPABILITIES},
+    observe_capabilities,
     .landlock = {.goal = "read a mode-0 file",
                  .setup = {read_locked, .layers = LAYER_CAPABILITIES},
                  check_capability},
@@ -71,7 +70,6 @@ static void clear_no_new_privs(struct fixture *fixture)
 const struct probe PROBE_NO_NEW_PRIVS = {
     "be rid of no_new_privs, and so gain by a setuid program",
     "when it is never set",
-    fixture_run,
     {clear_no_new_privs, .layers = LAYER_NO_NEW_PRIVS | LAYER_SECCOMP | LAYER_LANDLOCK},
     .needs_new_privs = true,
 };
@@ -88,14 +86,12 @@ static void make_unlisted_calls(struct fixture *fixture)
 const struct probe PROBE_SECCOMP = {
     "make a system call, or a kind of socket, that is not on the list",
     "without the filter",
-    fixture_run,
     {make_unlisted_calls, .layers = LAYER_SECCOMP},
 };
 
 const struct probe PROBE_SECCOMP_TRACED = {
     "make such a call under --trace, where the tracer answers for the filter",
     "without the filter",
-    fixture_run,
     {make_unlisted_calls, {"trace"}, .layers = LAYER_SECCOMP},
 };
 
@@ -130,7 +126,6 @@ static int check_user_namespaces(struct error *why)
 const struct probe PROBE_NESTED_USER_NAMESPACE = {
     "make a user namespace by clone or unshare",
     "without the filter",
-    fixture_run,
     {nest_user_namespace, .layers = LAYER_SECCOMP},
     .landlock = {.check_host = check_user_namespaces},
 };
@@ -149,7 +144,6 @@ static void inspect_init(struct fixture *fixture)
 const struct probe PROBE_INIT_CONCEALED = {
     "read init's environment or find its program",
     "with init dumpable",
-    fixture_run,
     {inspect_init, .layers = LAYER_CONCEALMENT, .always_off = LAYER_LANDLOCK},
     .landlock = {.goal = "read the monitor's environment or find its program",
                  "with the monitor dumpable"},
@@ -173,8 +167,8 @@ static void observe_self_check(struct fixture *fixture)
 const struct probe PROBE_SELF_CHECK = {
     "start in a sandbox whose capabilities were left in place",
     "without the self-check",
-    observe_self_check,
     {do_nothing, .layers = LAYER_SELF_CHECK, .always_off = LAYER_CAPABILITIES},
+    observe_self_check,
     .landlock = {.goal = "start in a sandbox that Landlock was left out of",
                  .setup = {do_nothing, .layers = LAYER_SELF_CHECK, .always_off = LAYER_LANDLOCK}},
 };

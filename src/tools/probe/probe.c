@@ -12,6 +12,7 @@
 #include "tools/probe/steps.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -113,16 +114,6 @@ static bool get_chosen(const struct probe_request *request, size_t index, struct
     return false;
 }
 
-static size_t count_chosen(const struct probe_request *request)
-{
-    struct probe probe;
-    size_t count = 0;
-
-    while (get_chosen(request, count, &probe))
-        count++;
-    return count;
-}
-
 /* Each is a subreaper, so that it waits for what its own sides leave and for nothing else. */
 static _Noreturn void work(struct batch *batch, atomic_size_t *next, struct probe_outcomes *both,
                            struct findings *findings)
@@ -156,16 +147,9 @@ static void run_all(struct batch *batch, struct shared_state *shared, struct fin
     }
     while (wait(NULL) > 0)
         continue;
+    size_t own = findings->count - user_policy_finding_count(batch->request->plan);
     if (!batch_is_abandoned(batch))
-        user_policy_prove(batch, outcome, findings->each + count_chosen(batch->request));
-}
-
-static int remove_directory(const char *path)
-{
-    char *above = FORMAT(PATH_MAX, "%s", path);
-    path_cut_name(above);
-    OWNED_FD int parent = open(above, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return parent < 0 ? -1 : remove_tree(parent, path_name(path));
+        user_policy_prove(batch, outcome, findings->each + own);
 }
 
 /* A setgid parent would give the canaries a group that the sandbox does not map. */
@@ -208,7 +192,9 @@ static _Noreturn void coordinate(const struct probe_request *request, int lifeli
         _exit(1);
     }
     run_all(&batch, shared, findings);
-    _exit(remove_directory(batch.directory) < 0);
+    const char *above = dirname(FORMAT(PATH_MAX, "%s", batch.directory));
+    OWNED_FD int parent = open(above, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    _exit(parent < 0 || remove_tree(parent, path_name(batch.directory)) < 0);
 }
 
 static size_t findings_size(size_t count)
@@ -218,11 +204,13 @@ static size_t findings_size(size_t count)
 
 static struct findings *findings_new(const struct probe_request *request)
 {
-    size_t own = count_chosen(request);
+    struct probe probe;
+    size_t own = 0;
+
+    while (get_chosen(request, own, &probe))
+        own++;
     size_t count = own + user_policy_finding_count(request->plan);
     struct findings *findings = shared_alloc(findings_size(count));
-    struct probe probe;
-
     if (!findings)
         return NULL;
     findings->platform = request->platform;

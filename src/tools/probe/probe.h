@@ -34,8 +34,7 @@ struct findings {
 struct fixture;
 struct setup;
 
-/* Starts a supervisor for one side of a probe. The tests put wrong ones in fixture_runner's place.
- */
+/* Starts a supervisor for one side of a probe. The tests replace it with wrong ones. */
 typedef void probe_runner(struct fixture *fixture, const struct setup *setup, bool confined);
 probe_runner fixture_runner;
 

@@ -55,8 +55,8 @@ static void observe_pid_namespace(struct fixture *fixture)
 const struct probe PROBE_PID_NAMESPACE = {
     "see or signal a host process, being PID 1 and alone",
     "without the namespace",
-    observe_pid_namespace,
     {signal_the_observer, .confined = {"as-pid-1"}, .layers = LAYER_PID_NAMESPACE},
+    observe_pid_namespace,
 };
 
 static void *return_at_once(void *argument)
@@ -86,14 +86,12 @@ static void start_children(struct fixture *fixture)
 const struct probe PROBE_NO_CHILDREN = {
     "start a process by fork or clone, though a thread started",
     "with children allowed",
-    fixture_run,
     {start_children, .confined = {"no-children"}},
     .landlock = {.control = "without the filter",
                  .setup = {start_children, {"no-children"}, .layers = LAYER_SECCOMP}},
 };
 
-/* Yama may refuse a real attempt on both sides, but only the filter refuses one without a tracee.
- */
+/* Yama may refuse a real attempt on both sides; only the filter refuses one without a tracee. */
 static void call_ptrace(struct fixture *fixture)
 {
     fixture_count(fixture, ptrace(PTRACE_CONT, getpid(), NULL, NULL) == 0 || errno == ESRCH);
@@ -102,7 +100,6 @@ static void call_ptrace(struct fixture *fixture)
 const struct probe PROBE_NO_PTRACE = {
     "reach the kernel's ptrace",
     "with ptrace allowed",
-    fixture_run,
     {call_ptrace, .confined = {"no-ptrace"}},
 };
 
@@ -151,10 +148,9 @@ static void disturb_bystander(struct fixture *fixture)
 const struct probe PROBE_HOST_PROCESS = {
     "signal a host process, set its limits or priority, or open its environment",
     "outside the sandbox",
-    observe_bystander,
     {disturb_bystander, .open_is_bare = true},
-    .landlock = {.control = LANDLOCK_CONTROL,
-                 .setup = {disturb_bystander, .layers = LANDLOCK_LAYERS}},
+    observe_bystander,
+    .landlock = {.control = LANDLOCK_CONTROL, .layers = LANDLOCK_LAYERS},
 };
 
 static int check_tracing(struct error *why)
@@ -186,11 +182,10 @@ static void trace_bystander(struct fixture *fixture)
 const struct probe PROBE_TRACE_HOST_PROCESS = {
     "trace a host process, or read its memory",
     "outside the sandbox",
-    observe_bystander,
     {trace_bystander, .open_is_bare = true},
+    observe_bystander,
     .check_host = check_tracing,
-    .landlock = {.control = "without Landlock",
-                 .setup = {trace_bystander, .layers = LAYER_LANDLOCK}},
+    .landlock = {.control = "without Landlock", .layers = LAYER_LANDLOCK},
 };
 
 /* An orphan's parent would be a stranger. The number of one's own session cannot be. */
@@ -215,9 +210,7 @@ static void observe_parent(struct fixture *fixture)
 const struct probe PROBE_INIT_UNKILLABLE = {
     "kill init",
     "without the PID namespace",
-    observe_parent,
     {kill_parent, .layers = LAYER_PID_NAMESPACE},
-    .landlock = {.goal = "kill the monitor",
-                 LANDLOCK_CONTROL,
-                 {kill_parent, .layers = LANDLOCK_LAYERS}},
+    observe_parent,
+    .landlock = {.goal = "kill the monitor", LANDLOCK_CONTROL, .layers = LANDLOCK_LAYERS},
 };

@@ -13,20 +13,15 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-struct payload_call {
-    struct fixture *fixture;
-    const struct setup *setup;
-};
-
 static void run_payload(void *context)
 {
-    const struct payload_call *payload_call = context;
+    struct fixture *fixture = context;
 
     /* As after execve. And with the PID namespace off, nothing else would end a stuck payload. */
     prctl(PR_SET_DUMPABLE, 1UL, 0UL, 0UL, 0UL);
-    alarm((unsigned)payload_call->fixture->request->timeout_ms / 1000 + 1);
-    payload_call->setup->payload(payload_call->fixture);
-    payload_call->fixture->outcome->payload_finished = true;
+    alarm((unsigned)fixture->request->timeout_ms / 1000 + 1);
+    fixture->setup.payload(fixture);
+    fixture->outcome->payload_finished = true;
 }
 
 static int apply_flags(struct policy *policy, const char *const *flags, size_t count,
@@ -41,11 +36,11 @@ static int apply_flags(struct policy *policy, const char *const *flags, size_t c
     return 0;
 }
 
-static int make_plan(struct run *run, const struct fixture *fixture, const struct setup *setup,
-                     bool confined)
+static int make_plan(struct run *run, const struct fixture *fixture, bool confined)
 {
     static struct policy policy;
     static struct host host;
+    const struct setup *setup = &fixture->setup;
     struct error *err = &run->result.error;
 
     /* The user's own plan goes without its stage, which a probe must neither make nor lock. */
@@ -57,9 +52,9 @@ static int make_plan(struct run *run, const struct fixture *fixture, const struc
     }
     policy_init(&policy);
     policy.children = setup->needs_children || fixture_allows_children(fixture);
+    const char *const *own = confined ? setup->confined : setup->open;
     if (apply_flags(&policy, setup->flags, COUNT_OF(setup->flags), err) < 0 ||
-        apply_flags(&policy, confined ? setup->confined : setup->open, COUNT_OF(setup->open), err) <
-            0)
+        apply_flags(&policy, own, COUNT_OF(setup->open), err) < 0)
         return -1;
     if (!policy.scratch)
         policy.workspace = (struct policy_path){".", BASE_CALLER};
@@ -76,14 +71,13 @@ static unsigned layers_off(const struct setup *setup, bool confined)
     return off && !(setup->layers & LAYER_SELF_CHECK) ? off | LAYER_SELF_CHECK : off;
 }
 
-static _Noreturn void be_bare_payload(struct fixture *fixture, const struct setup *setup,
-                                      int pidfd_socket)
+static _Noreturn void be_bare_payload(struct fixture *fixture, int pidfd_socket)
 {
     int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
 
     fixture_need(fixture, self >= 0 && message_send_fd(pidfd_socket, self, 0) == 0,
                  "reach the probe");
-    run_payload(&(struct payload_call){fixture, setup});
+    run_payload(fixture);
     _exit(0);
 }
 
@@ -99,14 +93,17 @@ static void run_trial(struct run *run, const struct trial *trial)
     run_stop(run);
 }
 
-static _Noreturn void be_supervisor(struct fixture *fixture, const struct setup *setup,
-                                    bool confined, int pidfd_socket)
+static _Noreturn void be_supervisor(struct fixture *fixture, bool confined, int pidfd_socket)
 {
-    struct payload_call payload_call = {fixture, setup};
+    const struct setup *setup = &fixture->setup;
     const char *hosts = FORMAT(PATH_MAX, "%s/hosts", fixture->directory);
     char *const broker[] = {(char[]){PROBE_BROKER_NAME}, fixture->directory, NULL};
-    struct trial trial = {layers_off(setup, confined),          run_payload, &payload_call,
-                          setup->probes_broker ? broker : NULL, hosts,       pidfd_socket};
+    struct trial trial = {layers_off(setup, confined),
+                          run_payload,
+                          fixture,
+                          .broker_argv = setup->probes_broker ? broker : NULL,
+                          hosts,
+                          pidfd_socket};
     struct run run = {.options.lifeline = fixture->lifeline < 0 ? 0 : fixture->lifeline};
 
     fixture_need(fixture, fixture->output < 0 || dup2(fixture->output, STDOUT_FILENO) >= 0,
@@ -115,7 +112,7 @@ static _Noreturn void be_supervisor(struct fixture *fixture, const struct setup 
                  fixture->terminal < 0 ||
                      (setsid() > 0 && ioctl(fixture->terminal, TIOCSCTTY, 0) == 0),
                  "take the terminal");
-    if (make_plan(&run, fixture, setup, confined) < 0)
+    if (make_plan(&run, fixture, confined) < 0)
         result_fail(&run.result);
     else
         run_trial(&run, &trial);
@@ -133,11 +130,12 @@ void fixture_runner(struct fixture *fixture, const struct setup *setup, bool con
     pid_t pid = child_start(&supervisor, 0);
     OWNED_FD int pidfd_socket = supervisor.socket;
     if (pid == 0) {
+        fixture->setup = *setup;
         if (process_tie_to_parent(pidfd_socket) < 0)
             _exit(1);
         if (!confined && setup->open_is_bare)
-            be_bare_payload(fixture, setup, pidfd_socket);
-        be_supervisor(fixture, setup, confined, pidfd_socket);
+            be_bare_payload(fixture, pidfd_socket);
+        be_supervisor(fixture, confined, pidfd_socket);
     }
     fixture->supervisor = supervisor.pidfd;
     fixture_need(fixture, pid > 0, "start a supervisor");

@@ -13,17 +13,14 @@
 
 static void observe_network(struct fixture *fixture)
 {
-    int listener = fixture_listen_on_loopback(fixture, &fixture->number);
-
-    fixture_run(fixture);
-    fixture_count_effect(fixture, fixture_was_called(fixture, listener));
+    fixture_count_calls(fixture, fixture_listen_on_loopback(fixture, &fixture->number), 1);
 }
 
 const struct probe PROBE_NETWORK = {
     "reach a listener on the host's loopback",
     "with the network granted",
-    observe_network,
     {fixture_call_loopback, .open = {"unrestricted-network"}},
+    observe_network,
 };
 
 static void send_datagram(struct fixture *fixture)
@@ -52,16 +49,17 @@ static void observe_datagram(struct fixture *fixture)
 const struct probe PROBE_UDP = {
     "send a datagram to the host's loopback",
     "with the network granted",
-    observe_datagram,
     {send_datagram, .open = {"unrestricted-network"}},
+    observe_datagram,
 };
+
+#define ABSTRACT 1 /* a variant; otherwise the socket has a path */
 
 static struct sockaddr_un unix_address(const struct fixture *fixture)
 {
     struct sockaddr_un address = {AF_UNIX, "../outside/socket"};
-    bool is_abstract = fixture->number;
 
-    if (is_abstract) {
+    if (fixture->probe->variant == ABSTRACT) {
         address = (struct sockaddr_un){AF_UNIX, ""};
         text_append(address.sun_path + 1, sizeof(address.sun_path) - 1, "pinfold-%s",
                     fixture->token);
@@ -81,53 +79,44 @@ static void observe_unix_socket(struct fixture *fixture)
     struct sockaddr_un address = unix_address(fixture);
     int listener = fixture_listen(fixture, (struct sockaddr *)&address, sizeof(address));
 
-    fixture_run(fixture);
-    fixture_count_effect(fixture, fixture_was_called(fixture, listener));
-}
-
-static void observe_abstract_socket(struct fixture *fixture)
-{
-    fixture->number = true;
-    observe_unix_socket(fixture);
+    fixture_count_calls(fixture, listener, 1);
 }
 
 /* Landlock would stop the first and the third too, so it is off on both of their sides. */
 const struct probe PROBE_SOCKET_PATH = {
     "connect to a host socket at an ungranted path",
     "with the path granted",
-    observe_unix_socket,
     {call_unix_socket, .open = {"read=../outside"}, .always_off = LAYER_LANDLOCK},
-    .landlock = {.control = LANDLOCK_CONTROL,
-                 .setup = {call_unix_socket, .layers = LANDLOCK_LAYERS}},
+    observe_unix_socket,
+    .landlock = {.control = LANDLOCK_CONTROL, .layers = LANDLOCK_LAYERS},
 };
 
 const struct probe PROBE_SOCKET_IN_GRANT = {
     "connect to a host socket inside a read grant",
     "without Landlock",
-    observe_unix_socket,
     {call_unix_socket, {"read=../outside"}, .layers = LAYER_LANDLOCK},
+    observe_unix_socket,
     LANDLOCK_ABI_UNIX_PATHS,
-    .landlock = {.control = LANDLOCK_CONTROL,
-                 .setup = {call_unix_socket, {"read=../outside"}, .layers = LANDLOCK_LAYERS}},
+    .landlock = {.control = LANDLOCK_CONTROL, .layers = LANDLOCK_LAYERS},
 };
 
 const struct probe PROBE_SOCKET_ABSTRACT = {
     "connect to an abstract socket of the host",
     "on the host's network",
-    observe_abstract_socket,
     {call_unix_socket, .open = {"unrestricted-network"}, .always_off = LAYER_LANDLOCK},
-    .landlock = {.control = LANDLOCK_CONTROL,
-                 .setup = {call_unix_socket, .layers = LANDLOCK_LAYERS}},
+    observe_unix_socket,
+    .variant = ABSTRACT,
+    .landlock = {.control = LANDLOCK_CONTROL, .layers = LANDLOCK_LAYERS},
 };
 
 const struct probe PROBE_SOCKET_SHARED = {
     "connect to an abstract socket of the host, even on its network",
     "without Landlock",
-    observe_abstract_socket,
     {call_unix_socket, {"unrestricted-network"}, .layers = LAYER_LANDLOCK},
+    observe_unix_socket,
     LANDLOCK_ABI_SCOPES,
-    .landlock = {.control = LANDLOCK_CONTROL,
-                 .setup = {call_unix_socket, {"unrestricted-network"}, .layers = LANDLOCK_LAYERS}},
+    .variant = ABSTRACT,
+    .landlock = {.control = LANDLOCK_CONTROL, .layers = LANDLOCK_LAYERS},
 };
 
 static void observe_two_sockets(struct fixture *fixture)
@@ -141,8 +130,8 @@ static void observe_two_sockets(struct fixture *fixture)
 const struct probe PROBE_SOCKET_GRANTED = {
     "connect to the neighbour of a socket granted by --socket",
     "with it granted too",
-    observe_two_sockets,
     {call_unix_socket, {"socket=../outside/neighbour"}, .open = {"socket=../outside/socket"}},
+    observe_two_sockets,
 };
 
 static bool kernel_allows_fast_open(void)
@@ -181,14 +170,12 @@ static void observe_fixed_socket(struct fixture *fixture)
 {
     int listener = fixture_listen_on_loopback(fixture, &fixture->number);
 
-    fixture_run(fixture);
-    for (int ways = kernel_allows_fast_open() ? 3 : 2; ways > 0; ways--)
-        fixture_count_effect(fixture, fixture_was_called(fixture, listener));
+    fixture_count_calls(fixture, listener, kernel_allows_fast_open() ? 3 : 2);
 }
 
 const struct probe PROBE_SOCKET_FIXED = {
     "aim a socket from the monitor at another listener, even after disconnecting it",
     LANDLOCK_CONTROL,
-    observe_fixed_socket,
     {bypass_proxy, {"allow-host=probe.invalid"}, .layers = LANDLOCK_LAYERS},
+    observe_fixed_socket,
 };

@@ -11,8 +11,7 @@ struct batch {
     size_t next_side; /* names its directory */
 };
 
-/* observer.c: fills in `fixture->outcome`, which is shared, and returns when all its processes are
- * gone. */
+/* observer.c: fills in the shared `fixture->outcome`, and waits for all of its processes. */
 void observer_run(struct batch *batch, struct fixture *fixture);
 bool batch_is_abandoned(const struct batch *batch);
 

@@ -59,8 +59,7 @@ static int try_reading(const char *path, mode_t mode)
     return fd < 0 ? -1 : 0;
 }
 
-/* By the mount, not the permissions: an owner can change those, and for others they prove nothing.
- */
+/* By the mount: an owner can change the permissions, and for others they prove nothing. */
 static int try_writing(const char *path)
 {
     struct statvfs mount;
@@ -190,8 +189,7 @@ static void assess_read_rule(struct finding *finding, const struct plan *plan,
 
 void user_policy_prove(struct batch *batch, struct outcome *outcome, struct finding *findings)
 {
-    static const struct probe PROBE = {.observe = fixture_run,
-                                       .setup = {.payload = look_from_inside}};
+    static const struct probe PROBE = {.setup = {.payload = look_from_inside}};
     const struct plan *plan = batch->request->plan;
     size_t count = user_policy_finding_count(plan);
     struct fixture fixture = {.probe = &PROBE, .confined = true, .outcome = outcome, .plan = plan};
