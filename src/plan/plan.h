@@ -44,7 +44,7 @@ struct settings {
 
 /* In order of precedence among entries for one path. */
 enum entry_kind {
-    ENTRY_MASK,     /* an empty, unreadable stand-in over a host path */
+    ENTRY_MASK,     /* an empty, unreadable file or directory over a host path */
     ENTRY_COVER,    /* the same for a directory, but with grants inside it */
     ENTRY_VERIFIED, /* a copy, in `text`, of the host's file as it was hashed */
     ENTRY_OVERRIDE, /* a file that holds `text`, in place of the host's */

@@ -29,5 +29,5 @@ struct trial {
     void *context;
     char *const *broker_argv; /* a helper to run in the egress broker's place; or NULL */
     const char *hosts_file;   /* for the broker, in place of /etc/hosts */
-    int witness;              /* a socket over which the supervisor sends a pidfd for init */
+    int pidfd_socket;         /* a socket over which the supervisor sends a pidfd for init */
 };
