@@ -40,9 +40,14 @@ export interface Policy {
   read?: readonly Path[];
   read_optional?: readonly Path[];
   write?: readonly Path[];
+  write_optional?: readonly Path[];
+  repository?: boolean;
   deny?: readonly Path[];
+  hide?: readonly Path[];
+  except?: readonly Path[];
   protect?: readonly Path[];
   unprotect?: readonly Path[];
+  quarantine?: boolean;
   /** The SHA-256, in hex, that each path must have. */
   verify?: Readonly<Record<string, string>>;
   stage?: Path;

@@ -59,9 +59,14 @@ struct policy {
     struct policy_paths read;
     struct policy_paths read_optional;
     struct policy_paths write;
+    struct policy_paths write_optional;
+    bool repository;
     struct policy_paths deny;
+    struct policy_paths hide;
+    struct policy_paths except;
     struct policy_paths protect;
     struct policy_paths unprotect;
+    bool quarantine;
     struct policy_paths sockets;
     struct verifications verify;
     struct policy_path staging_root; /* only in a tool call, like the next */

@@ -1,4 +1,5 @@
 workspace_sources = files(
+  'quarantine.c',
   'protected_names.c',
   'git/config.c',
   'git/directory.c',

@@ -41,9 +41,14 @@ class Policy(TypedDict, total=False):
     read: Sequence[Text]
     read_optional: Sequence[Text]
     write: Sequence[Text]
+    write_optional: Sequence[Text]
+    repository: bool
     deny: Sequence[Text]
+    hide: Sequence[Text]
+    except: Sequence[Text]
     protect: Sequence[Text]
     unprotect: Sequence[Text]
+    quarantine: bool
     verify: Mapping[Any, str]  # The SHA-256, in hex, that each path must have.
     stage: Text
     dry_run: bool
