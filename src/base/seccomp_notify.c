@@ -69,9 +69,13 @@ int notify_read_string(const struct notification *notification, uint64_t address
         size_t part = MIN(size - at, SMALLEST_PAGE - (address + at) % SMALLEST_PAGE);
         if (notify_read(notification, address + at, text + at, part) < 0)
             return -1;
-        if (memchr(text + at, '\0', part))
-            return 0;
+        char *end = memchr(text + at, '\0', part);
         at += part;
+        if (end) {
+            /* What follows it on the page may be a credential. */
+            explicit_bzero(end, (size_t)(text + at - end));
+            return 0;
+        }
     }
     errno = ENAMETOOLONG;
     return -1;

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.harness import FOREVER, read_line, sh, token
+from support.harness import FOREVER, PINFOLD, read_line, sh, token
 from support.processes import children, status_fields
 
 pytestmark = pytest.mark.root  # nobody else may look into these processes
@@ -16,12 +16,14 @@ BROKER, TRACER, CLEANER = "pinfold-egress", "pinfold-trace", "stage-cleaner"
 WITH_BROKER = ("--allow-host", "allowed.invalid")
 EVERY_HELPER = (*WITH_BROKER, "--trace", "--dry-run")
 CAP_NET_BIND_SERVICE, CAP_SYS_PTRACE = 1 << 10, 1 << 19
-LARGEST_MAPPING = 256 << 20  # beyond that lies only a sanitizer's shadow
+# A sanitizer keeps a copy of the environment, and has more memory than can be searched.
+UNSANITIZED = os.environ.get("PINFOLD_UNSANITIZED_BIN", PINFOLD)
 
 
 def running(box, *flags, **options):
     """The supervisor's id, and its children's by name, once the command runs."""
-    process = box.start("--scratch", *flags, *sh(f"echo ready; exec sleep {FOREVER}"), **options)
+    process = box.spawn(UNSANITIZED, "run", "--scratch", *flags,
+                        *sh(f"echo ready; exec sleep {FOREVER}"), **options)
     assert read_line(process.stdout) == "ready\n"
     return process.pid, {Path(f"/proc/{pid}/comm").read_text().strip(): pid
                          for pid in children(process.pid)}
@@ -31,8 +33,7 @@ def memory_holds(pid, text):
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         for start, end in re.findall(r"(?m)^(\w+)-(\w+) rw", Path(f"/proc/{pid}/maps").read_text()):
             size = int(end, 16) - int(start, 16)
-            if size <= LARGEST_MAPPING and text.encode() in os.pread(
-                    memory.fileno(), size, int(start, 16)):
+            if text.encode() in os.pread(memory.fileno(), size, int(start, 16)):
                 return True
     return False
 
