@@ -26,7 +26,8 @@ MAY_USE: dict[str, tuple[str, ...]] = {
 
 
 def layer_of(path: str) -> str | None:
-    return max((name for name in MAY_USE if path.startswith(name + "/")), key=len, default=None)
+    names = [name for name in MAY_USE if path.startswith(name + "/")]
+    return max(names, key=len) if names else None
 
 
 def faults(source: Path, root: Path) -> list[str]:

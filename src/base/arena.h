@@ -24,7 +24,8 @@ void *arena_extend(struct arena *arena, void *items, size_t count, size_t size) 
 /* Appends to such an array, given by its two variables. Worth -1 if memory runs out, else 0. */
 #define ARENA_APPEND(arena, items, count, ...)                                                     \
     __extension__({                                                                                \
-        __typeof__(items) longer_ = arena_extend(arena, items, count, sizeof(*longer_));           \
+        __typeof__(items) longer_ =                                                                \
+            arena_extend(arena, items, count, sizeof(__typeof__(*(items))));                       \
         if (longer_)                                                                               \
             ((items) = longer_)[(count)++] = (__VA_ARGS__);                                        \
         longer_ ? 0 : -1;                                                                          \

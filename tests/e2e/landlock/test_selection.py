@@ -46,7 +46,7 @@ class TestChoosing:
 
     @pytest.mark.parametrize("kind, take_one", [
         ("net", ("unshare", "--net")), ("mnt", ("unshare", "--mount"))])
-    def test_auto_does_not_weaken_a_run_because_namespaces_have_run_out(self, plain, kind, take_one):
+    def test_auto_does_not_weaken_a_run_when_namespaces_run_out(self, plain, kind, take_one):
         words = ("--backend", "auto", *LONE, "true")
         result = plain.result(*words, via=with_limit(kind, 1, *take_one))
         assert (result["backend"], result["error"]["code"]) == ("namespace", "backend_unavailable")

@@ -62,7 +62,8 @@ def test_only_the_supervisor_holds_a_credential_or_another_variable(box, flags, 
 
 def test_only_the_broker_is_given_the_upstream_proxys_password(box):
     password = token()
-    _, others = running(box, *EVERY_HELPER, env={"HTTPS_PROXY": f"http://me:{password}@127.0.0.1:9"})
+    proxy = f"http://me:{password}@127.0.0.1:9"
+    _, others = running(box, *EVERY_HELPER, env={"HTTPS_PROXY": proxy})
     assert [name for name, pid in others.items() if memory_holds(pid, password)] == [BROKER]
 
 
