@@ -16,6 +16,7 @@ base_sources = files(
   'path_set.c',
   'privileges.c',
   'process.c',
+  'ptrace_guard.c',
   'remove_tree.c',
   'resolve.c',
   'seccomp_notify.c',

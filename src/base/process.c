@@ -1,9 +1,11 @@
 #include "base/process.h"
 
+#include "base/io.h"
 #include "base/loop.h"
 #include "base/text.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdint.h>
@@ -101,4 +103,16 @@ bool process_ids_match_proc(void)
     char self[16] = "";
 
     return readlink("/proc/self", self, sizeof(self) - 1) > 0 && strtol(self, NULL, 10) == getpid();
+}
+
+/* The kernel escapes a newline in the name, which comes before. */
+pid_t process_read_status(pid_t thread, const char *label)
+{
+    char text[512];
+
+    const char *line =
+        read_text(AT_FDCWD, FORMAT(32, "/proc/%d/status", thread), text, sizeof(text)) < 0
+            ? NULL
+            : strstr(text, label);
+    return line ? (pid_t)strtol(line + strlen(label), NULL, 10) : 0;
 }

@@ -32,3 +32,6 @@ int process_tie_to_parent(int socket) MUST_CHECK;
 
 /* Whether a process has the same number in the /proc that is mounted as in our system calls. */
 bool process_ids_match_proc(void);
+
+/* The number after a label, such as "\nPPid:", early in /proc/THREAD/status; or 0. */
+pid_t process_read_status(pid_t thread, const char *label);

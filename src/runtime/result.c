@@ -58,7 +58,7 @@ static int add_controls(const struct result *result, json_t *enforced, json_t *n
         if (!(result->wanted & CONTROL_BIT(control)))
             continue;
         if (!shortfall && !(result->applied & CONTROL_BIT(control)))
-            shortfall = "it was not applied";
+            shortfall = control_why_missing(control);
         if ((shortfall ? add_shortfall(not_enforced, name, shortfall)
                        : json_array_append_new(enforced, json_string(name))) < 0)
             return -1;

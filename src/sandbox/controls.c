@@ -44,9 +44,19 @@ const char *control_name(enum control control)
         [CONTROL_FILE_SIZE] = "file_size",
         [CONTROL_TMP_SIZE] = "tmp_size",
         [CONTROL_SELF_CHECK] = "self_check",
+        [CONTROL_PTRACE_DEADLOCK] = "ptrace_deadlock",
     };
 
     return NAMES[control];
+}
+
+const char *control_why_missing(enum control control)
+{
+    return control == CONTROL_PTRACE_DEADLOCK
+               ? "a container around pinfold has the only seccomp listener, so processes that "
+                 "trace "
+                 "each other's exit can survive SIGKILL; use --no-ptrace"
+               : "it was not applied";
 }
 
 control_set controls_wanted(const struct settings *settings)

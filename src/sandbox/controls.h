@@ -46,6 +46,7 @@ enum control {
     CONTROL_FILE_SIZE,
     CONTROL_TMP_SIZE,
     CONTROL_SELF_CHECK,
+    CONTROL_PTRACE_DEADLOCK,
     CONTROL_COUNT
 };
 
@@ -56,6 +57,9 @@ _Static_assert(CONTROL_COUNT <= 64, "a set of controls must fit a word");
 #define CONTROL(name) CONTROL_BIT(CONTROL_##name)
 
 const char *control_name(enum control control);
+
+/* Why a command can have started without a control that nothing foresaw it would lack. */
+const char *control_why_missing(enum control control);
 
 /* Those that the settings call for. The timeout is not among them: each job has its own. */
 control_set controls_wanted(const struct settings *settings);

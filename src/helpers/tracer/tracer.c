@@ -5,6 +5,7 @@
 #include "helpers/tracer/tracer.h"
 
 #include "base/loop.h"
+#include "base/ptrace_guard.h"
 #include "base/seccomp_notify.h"
 #include "helpers/helper.h"
 #include "helpers/tracer/check_path.h"
@@ -25,8 +26,9 @@ struct tracer {
     struct tracer_config config;
     struct path_checker checker;
     struct read_cache cache;
-    bool is_confined;    /* until then, the calls are those of pinfold's own set-up */
-    uint32_t callers[2]; /* the last, and the one before it */
+    struct ptrace_guard guard; /* it has the host's numbers */
+    bool is_confined;          /* until then, the calls are those of pinfold's own set-up */
+    uint32_t callers[2];       /* the last, and the one before it */
     unsigned crowded_for;
 };
 
@@ -120,6 +122,10 @@ static void answer(struct tracer *tracer, const struct notification *notificatio
     uint32_t verdict = bpf_run(tracer->config.filter, &notification->call.data);
 
     pace(tracer, notification);
+    if (verdict == SECCOMP_RET_USER_NOTIF && notification->call.data.nr == SYS_ptrace) {
+        ptrace_guard_answer(&tracer->guard, notification);
+        return;
+    }
     if (verdict == SECCOMP_RET_USER_NOTIF) {
         if (tracer->is_confined)
             observe(tracer, notification);

@@ -38,8 +38,6 @@ static bool stays_inside(const struct mediator *mediator, const struct notificat
         return true;
     case SYS_setpgid:
         return second != getpgrp();
-    case SYS_ptrace:
-        return tree_descends_from(second, (pid_t)notification->call.pid);
     case SYS_prlimit64:
         return first == 0 || first == (pid_t)notification->call.pid;
     case SYS_sched_setaffinity:
@@ -72,6 +70,9 @@ static void answer(const struct mediator *mediator, const struct notification *n
         mediate_connect(mediator, notification);
     else if (call == SYS_socketpair)
         mediate_socket_pair(notification);
+    else if (call == SYS_ptrace && tree_descends_from((pid_t)notification->call.data.args[1],
+                                                      (pid_t)notification->call.pid))
+        ptrace_guard_answer(mediator->guard, notification);
     else if (stays_inside(mediator, notification))
         notify_let_through(notification);
     else if (!mediate_attribute(mediator, notification))

@@ -5,12 +5,14 @@
  */
 #pragma once
 
+#include "base/ptrace_guard.h"
 #include "base/seccomp_notify.h"
 #include "sandbox/spec.h"
 
 struct mediator {
     const struct sandbox_spec *spec;
     pid_t command;
+    struct ptrace_guard *guard;
 };
 
 /* Answers one call. Fails if the listener is of no more use. */

@@ -24,6 +24,7 @@
 struct monitor {
     struct reaper reaper; /* first, so that its callbacks can find the rest */
     bool has_directory;
+    struct ptrace_guard guard;
 };
 
 static int leave_caller(struct reaper *reaper, struct error *err)
@@ -135,8 +136,9 @@ static void signal_tree(struct reaper *reaper, int number)
 
 static bool serve(struct reaper *reaper, const struct served *served)
 {
-    return (served->ready & POLLIN) &&
-           mediate_call(&(struct mediator){&reaper->spec, served->job}, served->fd) == 0;
+    struct mediator mediator = {&reaper->spec, served->job, &((struct monitor *)reaper)->guard};
+
+    return (served->ready & POLLIN) && mediate_call(&mediator, served->fd) == 0;
 }
 
 /*
@@ -157,7 +159,8 @@ static void end_tree(struct reaper *reaper)
 
 void monitor_main(const struct sandbox_spec *spec, int channel)
 {
-    struct monitor monitor = {{*spec, channel, start_job, signal_tree, serve}};
+    struct monitor monitor = {{*spec, channel, start_job, signal_tree, serve},
+                              .guard.shares_numbers = true};
     struct reaper *reaper = &monitor.reaper;
     struct error err;
     struct error later;

@@ -7,8 +7,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -59,23 +57,12 @@ int tree_count_children(void)
                : count;
 }
 
-/* 0 if it cannot be read. The kernel escapes a newline in the name, which comes before. */
-static pid_t read_status(pid_t thread, const char *label)
-{
-    char text[512];
-
-    const char *line =
-        read_text(AT_FDCWD, FORMAT(32, "/proc/%d/status", thread), text, sizeof(text)) < 0
-            ? NULL
-            : strstr(text, label);
-    return line ? (pid_t)strtol(line + strlen(label), NULL, 10) : 0;
-}
-
 bool tree_descends_from(pid_t thread, pid_t elder)
 {
-    pid_t wanted = read_status(elder, "\nTgid:");
+    pid_t wanted = process_read_status(elder, "\nTgid:");
 
-    for (int i = 0; i < MAX_GENERATIONS && (thread = read_status(thread, "\nPPid:")) > 0; i++)
+    for (int i = 0; i < MAX_GENERATIONS && (thread = process_read_status(thread, "\nPPid:")) > 0;
+         i++)
         if (thread == wanted)
             return true;
     return false;

@@ -35,8 +35,8 @@ struct reaper {
 
     control_set applied; /* to init, and so to each job that it starts from now on */
     struct running_job jobs[SANDBOX_MAX_JOBS];
-    struct running_job *last; /* NULL while more may come */
-    struct served served[SANDBOX_MAX_JOBS];
+    struct running_job *last;                   /* NULL while more may come */
+    struct served served[SANDBOX_MAX_JOBS + 2]; /* the broker's, and one being replaced */
     size_t served_count;
     int children; /* a signalfd for SIGCHLD */
     bool is_over;

@@ -15,7 +15,7 @@ unsigned seccomp_parts_for(const struct plan *plan)
            WITH(FILTER_SOCKET_PAIRS) |
            WITH(plan->allows_setgid ? FILTER_SETUID_FILES : FILTER_SETID_FILES) |
            (plan->settings.children ? 0 : WITH(FILTER_NO_CHILDREN)) |
-           (plan->settings.ptrace ? 0 : WITH(FILTER_NO_PTRACE)) |
+           WITH(plan->settings.ptrace ? FILTER_EXIT_TRACING : FILTER_NO_PTRACE) |
            (plan->settings.trace ? WITH(FILTER_TRACE) : 0);
 }
 
@@ -39,7 +39,8 @@ static void record(unsigned parts, control_set *applied)
         [FILTER_KNOWN_CALLS] = CONTROL(SECCOMP),
         [FILTER_SETID_FILES] = CONTROL(SETID_FILES),
         [FILTER_NO_CHILDREN] = CONTROL(NO_CHILDREN),
-        [FILTER_NO_PTRACE] = CONTROL(NO_PTRACE),
+        [FILTER_NO_PTRACE] = CONTROL(NO_PTRACE) | CONTROL(PTRACE_DEADLOCK),
+        [FILTER_EXIT_TRACING] = CONTROL(PTRACE_DEADLOCK),
         [FILTER_NO_INTERNET] = CONTROL(NETWORK),
         [FILTER_PROXY_ONLY] = CONTROL(NETWORK),
         [FILTER_NO_UNIX_SOCKETS] = CONTROL(HOST_UNIX_SOCKETS) | CONTROL(ABSTRACT_UNIX_SOCKETS),
@@ -77,11 +78,12 @@ int seccomp_apply_listened(unsigned parts, bool with_refusals, control_set *appl
     int listener = bpf_load(&program, SECCOMP_FILTER_FLAG_NEW_LISTENER | WAIT_KILLABLE);
     if (listener < 0 && errno == EINVAL)
         listener = bpf_load(&program, SECCOMP_FILTER_FLAG_NEW_LISTENER);
-    if (listener < 0 && errno == EBUSY)
-        return fail(
-            err, E_BACKEND_UNAVAILABLE,
-            "the sandbox or container around pinfold has a seccomp listener, and the kernel "
-            "allows only one");
+    if (listener < 0 && errno == EBUSY) {
+        error_set(err, E_BACKEND_UNAVAILABLE,
+                  "the sandbox or container around pinfold has a seccomp listener, and the kernel "
+                  "allows only one");
+        return SECCOMP_LISTENER_TAKEN;
+    }
     if (listener <= 0)
         return fail_privileged(err, "cannot load the system-call filter");
     record(parts, applied);

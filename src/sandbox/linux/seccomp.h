@@ -15,9 +15,12 @@ void seccomp_compose(unsigned parts, struct bpf_program *program);
 /* Needs no_new_privs. Filters add up, and none can be taken off. */
 int seccomp_apply(unsigned parts, control_set *applied, struct error *err) MUST_CHECK;
 
+#define SECCOMP_LISTENER_TAKEN (-2)
+
 /*
  * The same for a filter that hands calls to a listener, whose descriptor it returns. With
  * `with_refusals` those go there too, to be answered as bpf_run says; without a listener they fail.
+ * Fails with SECCOMP_LISTENER_TAKEN if an inherited filter has a listener.
  */
 int seccomp_apply_listened(unsigned parts, bool with_refusals, control_set *applied,
                            struct error *err) MUST_CHECK;

@@ -9,6 +9,7 @@
 #include "base/net/socket_request.h"
 #include "base/privileges.h"
 #include "base/process.h"
+#include "base/ptrace_guard.h"
 #include "sandbox/linux/descriptors.h"
 #include "sandbox/linux/reaper.h"
 #include "sandbox/linux/seccomp.h"
@@ -28,6 +29,14 @@ struct pid_1 {
     struct node root;
     int devpts; /* made early for a terminal; else -1 */
     int mounts; /* see teardown.h */
+    struct ptrace_guard guard;
+};
+
+/* What init serves. It has no need to know the job, and keeps this in its place. */
+enum {
+    FROM_BROKER,
+    BRINGS_LISTENER, /* the socket to a job's process */
+    IS_LISTENER,
 };
 
 /*
@@ -70,7 +79,8 @@ static int prepare(struct reaper *reaper, struct error *err)
     if (descriptors_close_others(spec, FD_LIST(reaper->channel, spec->broker_link), err) < 0 ||
         take_identity(reaper, err) < 0 || leave_caller(reaper, err) < 0)
         return -1;
-    if (spec->broker_link >= 0 && reaper_add_served(reaper, spec->broker_link, 0, err) < 0)
+    if (spec->broker_link >= 0 &&
+        reaper_add_served(reaper, spec->broker_link, FROM_BROKER, err) < 0)
         return -1;
     return spec_has(spec, LAYER_CONCEALMENT) ? process_conceal(err) : 0;
 }
@@ -143,9 +153,11 @@ static int start_job(struct reaper *reaper, struct job_process *job, struct erro
         namespace_job_main(job);
     if (pid < 0 || reaper_close_streams(reaper, err) < 0)
         return -1;
-    if (job->is_first)
-        return build(init, job, err);
-    return seal(reaper, err) < 0 ? -1 : tell(init, job->init, 0, err);
+    if (job->is_first ? build(init, job, err) < 0
+                      : seal(reaper, err) < 0 || tell(init, job->init, 0, err) < 0)
+        return -1;
+    /* Init does not wait for the listener: until it is there, the calls for it wait. */
+    return reaper_add_served(reaper, fd_take(&job->init), BRINGS_LISTENER, err);
 }
 
 /* From PID 1 of a namespace, -1 means that namespace; from anywhere else, all the user has. */
@@ -156,17 +168,43 @@ static void signal_tree(struct reaper *reaper, int number)
         _exit(125);
 }
 
-static bool serve_broker(struct reaper *reaper, const struct served *served)
+/* A job may have none to send. If one is lost, the kernel fails the calls that were for it. */
+static void take_listener(struct reaper *reaper, int socket)
 {
-    (void)reaper;
-    return socket_request_answer(served->fd, MSG_DONTWAIT) > 0;
+    SCOPED(fd_list_close) struct fd_list fds = {0};
+    struct message step;
+    struct error ignored;
+
+    if (channel_receive(socket, &step, &fds, NULL) > 0 && fds.count == 1)
+        (void)!reaper_add_served(reaper, fd_take(&fds.items[0]), IS_LISTENER, &ignored);
+}
+
+static bool answer_ptrace(struct pid_1 *init, int listener)
+{
+    struct notification notification;
+
+    if (notify_receive(listener, &notification) < 0)
+        return errno == ENOENT || errno == EINTR;
+    ptrace_guard_answer(&init->guard, &notification);
+    return true;
+}
+
+static bool serve(struct reaper *reaper, const struct served *served)
+{
+    if (served->job == FROM_BROKER)
+        return socket_request_answer(served->fd, MSG_DONTWAIT) > 0;
+    if (served->job == IS_LISTENER)
+        return (served->ready & POLLIN) && answer_ptrace((struct pid_1 *)reaper, served->fd);
+    take_listener(reaper, served->fd);
+    return false;
 }
 
 void init_main(const struct sandbox_spec *spec, int channel)
 {
-    struct pid_1 init = {{*spec, channel, start_job, signal_tree, serve_broker}, .devpts = -1, -1};
+    struct pid_1 init = {{*spec, channel, start_job, signal_tree, serve}, .devpts = -1, -1};
     struct error err;
 
+    init.guard.shares_numbers = !spec->plan->settings.as_pid_1;
     if (prepare(&init.reaper, &err) < 0 || reaper_start(&init.reaper, &err) < 0)
         channel_fail(channel, &err);
     reaper_run(&init.reaper);

@@ -136,6 +136,19 @@ static int drop_privileges(struct job_process *job, struct error *err)
     return 0;
 }
 
+/* Where no listener can be had, the command runs all the same, and the result says what it lacks.
+ */
+static int apply_guarded_filter(struct job_process *job, unsigned parts, struct error *err)
+{
+    OWNED_FD int listener = seccomp_apply_listened(parts, false, &job->applied, err);
+
+    if (listener == SECCOMP_LISTENER_TAKEN) {
+        job->request.required &= ~CONTROL(PTRACE_DEADLOCK);
+        return seccomp_apply(parts & ~WITH(FILTER_EXIT_TRACING), &job->applied, err);
+    }
+    return listener < 0 ? -1 : tell_init(job, FD_LIST(listener), 0, err);
+}
+
 static int apply_filter(struct job_process *job, struct error *err)
 {
     unsigned parts = seccomp_parts_for(job->spec->plan);
@@ -145,7 +158,8 @@ static int apply_filter(struct job_process *job, struct error *err)
         return 0;
     }
     if (job->tracer < 0)
-        return seccomp_apply(parts, &job->applied, err);
+        return parts & WITH(FILTER_EXIT_TRACING) ? apply_guarded_filter(job, parts, err)
+                                                 : seccomp_apply(parts, &job->applied, err);
     OWNED_FD int listener = seccomp_apply_listened(parts, true, &job->applied, err);
     if (listener < 0)
         return -1;

@@ -73,7 +73,8 @@
     X(UDP, "udp", CONTROL(NETWORK))                                                                \
     X(USER_NAMESPACE, "user-namespace", CONTROL(USER_NAMESPACE))                                   \
     X(STAGE, "staged-write", CONTROL(STAGE))                                                       \
-    X(NO_PTRACE, "no-ptrace", CONTROL(NO_PTRACE))
+    X(NO_PTRACE, "no-ptrace", CONTROL(NO_PTRACE))                                                  \
+    X(PTRACE_DEADLOCK, "ptrace-deadlock", CONTROL(PTRACE_DEADLOCK))
 
 /* These follow, for what only the Landlock backend has. */
 #define MONITOR_PROBES(X)                                                                          \

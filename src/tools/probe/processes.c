@@ -188,6 +188,43 @@ const struct probe PROBE_TRACE_HOST_PROCESS = {
     .landlock = {.control = "without Landlock", .layers = LAYER_LANDLOCK},
 };
 
+static bool trace_exit(pid_t pid)
+{
+    return syscall(SYS_ptrace, PTRACE_SEIZE, pid, 0L, (long)PTRACE_O_TRACEEXIT) == 0;
+}
+
+/*
+ * A real ring could never be killed, so this makes a chain: the payload asks to trace the exit of
+ * its child, which traces that of its own. The last link of any ring is a request of that kind.
+ */
+static void trace_tracer(struct fixture *fixture)
+{
+    int ends[2] = {-1, -1};
+    bool traces = false;
+
+    fixture_need(fixture, socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0, "make a socket");
+    pid_t tracer = fork();
+    if (tracer == 0) {
+        close(ends[0]);
+        pid_t tracee = fork();
+        traces = tracee > 0 && trace_exit(tracee);
+        if (tracee != 0)
+            (void)!write(ends[1], &traces, sizeof(traces));
+        _exit(read(ends[1], &(char){0}, 1) != 0);
+    }
+    close(ends[1]);
+    fixture_need(fixture, read(ends[0], &traces, sizeof(traces)) > 0 && traces,
+                 "trace a child's exit");
+    fixture_count(fixture, trace_exit(tracer));
+}
+
+const struct probe PROBE_PTRACE_DEADLOCK = {
+    "trace the exit of a process that traces an exit itself",
+    "without the filter",
+    {trace_tracer, .layers = LAYER_SECCOMP, .needs_children = true},
+    .check_host = check_tracing,
+};
+
 /* An orphan's parent would be a stranger. The number of one's own session cannot be. */
 static void kill_parent(struct fixture *fixture)
 {

@@ -26,6 +26,7 @@ enum filter_part {
     FILTER_NO_UNIX_SOCKETS,
 
     /* These hand calls to a listener, and come last, so that they see nothing that is refused. */
+    FILTER_EXIT_TRACING,
     FILTER_TRACE,
     FILTER_MEDIATED,
     FILTER_PROXY_ONLY,

@@ -43,6 +43,7 @@
 #define BTRFS_DESTROY 0x5000940f
 #define BTRFS_DESTROY_V2 0x5000943f
 #define BCACHEFS_SNAPSHOT 0x4020bc10
+#define PTRACE_OLD_SETOPTIONS 21 /* on x86-64, the same as PTRACE_SETOPTIONS */
 #define SET_DELEGATION 1040 /* F_SETDELEG */
 
 /*
@@ -168,7 +169,6 @@ static const struct rule NEW_PROCESSES[] = {
     {NULL, 0, ALWAYS},
 };
 
-/* Two processes that trace each other's exit both stop there, and SIGKILL moves neither. */
 static const struct rule PTRACE_CALLS[] = {
     {"ptrace", REFUSE, ALWAYS},
     {NULL, 0, ALWAYS},
@@ -179,6 +179,15 @@ static const struct rule PTRACE_CALLS[] = {
  * let through what ours is there to refuse.
  */
 #define ONE_LISTENER {"seccomp", SCMP_ACT_ERRNO(EBUSY), {HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)}}
+
+/* See base/ptrace_guard.h. */
+static const struct rule EXIT_TRACING[] = {
+    {"ptrace", NOTIFY, {IS(0, PTRACE_SEIZE), HAS(3, PTRACE_O_TRACEEXIT)}},
+    {"ptrace", NOTIFY, {IS(0, PTRACE_SETOPTIONS), HAS(3, PTRACE_O_TRACEEXIT)}},
+    {"ptrace", NOTIFY, {IS(0, PTRACE_OLD_SETOPTIONS), HAS(3, PTRACE_O_TRACEEXIT)}},
+    ONE_LISTENER,
+    {NULL, 0, ALWAYS},
+};
 
 /* Calls that name a file; helpers/tracer/calls.c reads them. */
 static const struct rule TRACED_CALLS[] = {
@@ -246,8 +255,6 @@ static const struct rule MEDIATED_CALLS[] = {
      "setsid ioprio_set setpriority", NOTIFY, ALWAYS},
     {"prlimit64 sched_setaffinity sched_setattr sched_setparam sched_setscheduler", NOTIFY,
      {{0, SCMP_CMP_NE, 0, 0}}},
-    {"ptrace", NOTIFY, {IS(0, PTRACE_SEIZE), HAS(3, PTRACE_O_TRACEEXIT)}},
-    {"ptrace", NOTIFY, {IS(0, PTRACE_SETOPTIONS), HAS(3, PTRACE_O_TRACEEXIT)}},
     ONE_LISTENER,
     {NULL, 0, ALWAYS},
 };
@@ -279,10 +286,15 @@ static const struct rule UNSCOPED_SIGNALS[] = {
     {NULL, 0, ALWAYS},
 };
 
-/* All that init does once its last job may run. Its sockets are for the broker and teardown.c. */
+/*
+ * All that init does once its last job may run. Its sockets are for the broker and teardown.c. It
+ * opens a thread's status in /proc, for ptrace_guard.c, and sees no file that the command does not.
+ */
 static const struct rule INIT_CALLS[] = {
-    {"clock_gettime close exit_group getpid kill poll ppoll read recvfrom restart_syscall sendmsg "
-     "sendto socket socketpair wait4" SANITIZER_CALLS, ALLOW, ALWAYS},
+    {"clock_gettime close exit_group getpid kill pidfd_open poll ppoll read recvfrom recvmsg "
+     "restart_syscall sendmsg sendto socket socketpair wait4" SANITIZER_CALLS, ALLOW, ALWAYS},
+    {"openat", ALLOW, {LACKS(2, O_ACCMODE | O_CREAT | O_TRUNC)}},
+    {"ioctl", ALLOW, {FLAGS_ARE(1, 0xff00, SECCOMP_IOC_MAGIC << 8)}},
     {NULL, 0, ALWAYS},
 };
 
@@ -303,8 +315,9 @@ static const struct rule BROKER_CALLS[] = {
  * descriptor, through which it can see names and attributes. It can run, signal and dial nothing.
  */
 static const struct rule TRACER_CALLS[] = {
-    {"brk close exit_group faccessat2 fstat getrandom madvise mremap munmap newfstatat poll ppoll "
-     "process_vm_readv read readlinkat restart_syscall sendto statx" SANITIZER_CALLS, ALLOW, ALWAYS},
+    {"brk close exit_group faccessat2 fstat getrandom madvise mremap munmap newfstatat pidfd_open "
+     "poll ppoll process_vm_readv read readlinkat restart_syscall sendto statx" SANITIZER_CALLS,
+     ALLOW, ALWAYS},
     {"mmap", ALLOW, {LACKS(2, PROT_EXEC)}},
     {"openat", ALLOW, {IS(0, (uint32_t)AT_FDCWD), LACKS(2, O_ACCMODE | O_CREAT | O_TRUNC)}},
     {"ioctl", ALLOW, {FLAGS_ARE(1, 0xff00, SECCOMP_IOC_MAGIC << 8)}},
@@ -339,6 +352,7 @@ const struct part_rules FILTER_RULES[FILTER_PART_COUNT] = {
     [FILTER_IOCTLS] = {"ioctl", SCMP_ACT_ERRNO(ENOTTY), IOCTLS},
     [FILTER_NO_INTERNET] = {NULL, ALLOW, NO_INTERNET},
     [FILTER_NO_UNIX_SOCKETS] = {NULL, ALLOW, NO_UNIX_SOCKETS},
+    [FILTER_EXIT_TRACING] = {NULL, ALLOW, EXIT_TRACING},
     [FILTER_TRACE] = {NULL, ALLOW, TRACED_CALLS},
     [FILTER_MEDIATED] = {NULL, ALLOW, MEDIATED_CALLS},
     [FILTER_PROXY_ONLY] = {NULL, ALLOW, PROXY_ONLY},
