@@ -298,9 +298,9 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .trigger = "A system call of the supervisor failed, one of pinfold's own processes died, a "
                    "process was still there 30 s after SIGKILL, or the Landlock backend's private "
                    "directory could not be removed.",
-        .where = "Hosts that are out of memory, and hostile code that uses ptrace.",
+        .where = "Hosts that are out of memory, and file systems that have hung.",
         .remedy = "Treat the command's work as incomplete, free the resource and run again. If a "
-                  "process survived SIGKILL, use --no-ptrace from now on.",
+                  "process survived SIGKILL and ptrace_deadlock was not enforced, use --no-ptrace from now on.",
         .before = "ulimit -v 3000; pinfold run --json -- make",
         .after = "pinfold run --json -- make",
     },

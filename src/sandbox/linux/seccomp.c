@@ -84,8 +84,11 @@ int seccomp_apply_listened(unsigned parts, bool with_refusals, control_set *appl
                   "allows only one");
         return SECCOMP_LISTENER_TAKEN;
     }
-    if (listener <= 0)
+    if (listener < 0)
         return fail_privileged(err, "cannot load the system-call filter");
+    /* Descriptor 0 is a stream, so an outer filter has only feigned success. */
+    if (listener == 0)
+        return fail(err, E_SELF_CHECK_FAILED, "self-check: the system-call filter was not loaded");
     record(parts, applied);
     return listener;
 }

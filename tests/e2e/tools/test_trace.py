@@ -170,8 +170,8 @@ def test_without_a_trace_only_the_network_is_recorded(box):
 def test_command_cannot_install_a_listener_of_its_own(box):
     # With no program, the kernel's own answer is EFAULT.
     attempt = python(CALL, SECCOMP, 1, 8, 0)
-    assert box.output(*attempt) == f"-1 {errno.EFAULT}\n"
-    assert box.output("--trace", *attempt) == f"-1 {errno.EBUSY}\n"
+    assert box.output("--no-ptrace", *attempt) == f"-1 {errno.EFAULT}\n"
+    assert box.output("--no-ptrace", "--trace", *attempt) == f"-1 {errno.EBUSY}\n"
 
 
 def test_dead_tracer_lets_nothing_through(box):
