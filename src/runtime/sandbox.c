@@ -147,7 +147,7 @@ static int reap_init(struct sandbox *sandbox, struct error *err)
         consumption_add(&sandbox->usage, &usage);
     sandbox->is_empty = true;
     return sandbox->init_status != 0 && backend->clean_up
-               ? backend->clean_up(&sandbox->spec, &sandbox->init, err)
+               ? backend->clean_up(&sandbox->spec, &sandbox->init, &sandbox->is_stuck, err)
                : 0;
 }
 

@@ -61,8 +61,12 @@ struct backend {
     /* For an init that does not obey. */
     void (*kill)(const struct init *init);
 
-    /* After an init that did not end well: ends what it left. NULL if the kernel does. */
-    int (*clean_up)(const struct sandbox_spec *spec, const struct init *init, struct error *err);
+    /*
+     * After an init that did not end well: ends what it left, and says whether a process
+     * `is_stuck`. NULL if the kernel does.
+     */
+    int (*clean_up)(const struct sandbox_spec *spec, const struct init *init, bool *is_stuck,
+                    struct error *err);
 
     /* Adds the host's reason, and the remedy, to a backend_unavailable error. May be NULL. */
     void (*explain)(struct error *err, bool init_was_started);

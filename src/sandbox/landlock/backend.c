@@ -106,12 +106,13 @@ static void kill_monitor(const struct init *init)
     child_signal(&init->child, init->is_adoptable ? SIGKILL : SIGCONT);
 }
 
-static int clean_up(const struct sandbox_spec *spec, const struct init *init, struct error *err)
+static int clean_up(const struct sandbox_spec *spec, const struct init *init, bool *is_stuck,
+                    struct error *err)
 {
-    bool is_gone = !init->is_adoptable || tree_end_adopted(spec->broker, GIVE_UP_MS);
+    *is_stuck = init->is_adoptable && !tree_end_adopted(spec->broker, GIVE_UP_MS);
     int outcome = spec_has(spec, LAYER_SWEEP) ? private_remove(spec->plan, err) : 0;
 
-    return is_gone ? outcome : fail_to_end(err);
+    return *is_stuck ? fail_to_end(err) : outcome;
 }
 
 const struct backend LANDLOCK_BACKEND = {
