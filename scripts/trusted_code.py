@@ -12,7 +12,7 @@ TRUSTED = {
     "Reads what a command left in files": ("workspace/",),
     "Primitives of those": tuple(f"base/{name}.c" for name in (
         "bpf", "buffer", "child", "io", "loop", "message", "privileges", "process", "remove_tree",
-        "seccomp_notify")),
+        "ptrace_guard", "seccomp_notify")),
 }
 BUILD_TOOL = ("sandbox/linux/filters/compile.c", "sandbox/linux/filters/compress.c")
 OTHER = {

@@ -169,7 +169,8 @@ void sandbox_watch(struct sandbox *sandbox, struct loop *loop)
     short news = 0;
 
     for (size_t i = 0; i < COUNT_OF(sandbox->jobs); i++)
-        news = sandbox->jobs[i].is_urgent ? POLLIN : news;
+        if (sandbox->jobs[i].is_urgent)
+            news = POLLIN;
     loop_watch(loop, sandbox->is_empty ? -1 : init->pidfd, POLLIN, &sandbox->init_events);
     loop_watch(loop, sandbox->channel_has_ended ? -1 : init->socket, news,
                &sandbox->channel_events);
