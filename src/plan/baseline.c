@@ -45,7 +45,7 @@ static const struct baseline_group WITHOUT_OWN_ROOT[] = {
 /* clang-format on */
 
 /* Nobody asked for these paths by name, so one that is absent or unusable is left out. */
-static bool is_usable(const struct planner *planner, const struct resolution *found)
+static bool is_usable(struct planner *planner, const struct resolution *found)
 {
     const char *path = found->path;
 
@@ -53,7 +53,7 @@ static bool is_usable(const struct planner *planner, const struct resolution *fo
         return false;
     if (is_replaced_inside(path) && (is_system_directory(path) || path_within(path, "/proc")))
         return false;
-    return strcmp(path, "/") != 0 && !path_set_find(&planner->denied, path) &&
+    return strcmp(path, "/") != 0 && !planner_withholds(planner, path) &&
            !planner_find_escape(planner, found, path);
 }
 

@@ -106,8 +106,10 @@ static int find_grants(struct planner *planner, const struct policy_paths *paths
             continue;
         if (grant.found.cause) {
             planner_fail_lookup(planner, "the granted path", grant.named, &grant.found);
-            if (missing)
-                error_set_hint(planner->err, writable ? "create it first"
+            if (missing && strpbrk(paths->items[i].text, "*?{$"))
+                error_set_hint(planner->err, "a grant takes no pattern, and no variable but $HOME; name the directory itself");
+            else if (missing)
+                error_set_hint(planner->err, writable ? "create it first, or use --write-optional"
                                                       : "use --read-optional if it need not exist");
             return -1;
         }
@@ -217,6 +219,7 @@ int plan_grants(struct planner *planner)
     const struct policy *policy = planner->policy;
 
     if (find_grants(planner, &policy->write, true, false) < 0 ||
+        find_grants(planner, &policy->write_optional, true, true) < 0 ||
         find_grants(planner, &policy->read, false, false) < 0 ||
         find_grants(planner, &policy->read_optional, false, true) < 0)
         return -1;

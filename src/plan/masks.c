@@ -60,14 +60,22 @@ int planner_add_mask(struct planner *planner, enum entry_kind kind, const struct
     return planner_pin_path(planner, found);
 }
 
-static int add_deny(struct planner *planner, const char *named, const struct resolution *found)
+static int mask_match(struct planner *planner, const char *named, const struct resolution *found, bool hides)
 {
     struct plan *plan = planner->plan;
+    bool has_exception = !resolution_is_missing(found) &&
+                         path_set_find_within(&plan->exceptions, found->path);
 
     if (path_within(found->wanted, "/proc") || path_within(found->wanted, OWN_DIRECTORY) ||
         (path_within(found->wanted, "/dev") && !path_within(found->wanted, "/dev/shm")))
         return fail(planner->err, E_PATH_NOT_GRANTABLE,
                     "cannot deny %s: the sandbox has its own, which is not the host's", named);
+    if (has_exception && planner_check_exception(planner, found) < 0)
+        return -1;
+    if (has_exception && path_set_has(&plan->exceptions, found->path)) {
+        planner_remember(planner, &planner->lifted, found->path);
+        return 0;
+    }
     planner_remember(planner, &plan->denies, found->wanted);
     /* There is nothing to mount over, and pinfold makes no placeholder in a user's tree. */
     if (resolution_is_missing(found)) {
@@ -77,27 +85,54 @@ static int add_deny(struct planner *planner, const char *named, const struct res
     /* A directory that cannot be searched is masked whole: its owner could open it up later. */
     if (found->cause && found->cause != EACCES)
         return planner_fail_lookup(planner, "the denied path", named, found);
-    planner_remember(planner, &planner->denied, found->path);
-    return planner_add_mask(planner, ENTRY_MASK, found,
-                            found->cause ? "cannot be searched for a denied path"
-                                         : "denied by --deny");
+    planner_remember(planner, &plan->masked, found->path);
+    planner_remember(planner, hides ? &planner->hidden : &planner->denied, found->path);
+
+    const char *reason = hides ? "hidden by --hide" : "denied by --deny";
+    struct entry mask = {has_exception ? ENTRY_COVER : ENTRY_MASK, found->path,
+                         found->cause ? "cannot be searched for a denied path" : reason,
+                         .node = found->node, .reads_empty = hides};
+    if (has_exception)
+        PLANNER_APPEND(planner, planner->covers, planner->cover_count, mask);
+    else
+        planner_add(planner, mask);
+    return planner_pin_path(planner, found);
+}
+
+static int add_deny(struct planner *planner, const char *named, const struct resolution *found)
+{
+    return mask_match(planner, named, found, false);
+}
+
+/* A path that is both denied and hidden is denied. */
+static int add_hide(struct planner *planner, const char *named, const struct resolution *found)
+{
+    return path_set_has(&planner->denied, found->wanted) ? 0 : mask_match(planner, named, found, true);
 }
 
 int plan_denies(struct planner *planner)
 {
+    struct plan *plan = planner->plan;
+
     if (planner_each_match(planner, &planner->policy->deny, add_deny) < 0)
         return -1;
+    path_set_sort(&planner->denied);
+    if (planner_each_match(planner, &planner->policy->hide, add_hide) < 0)
+        return -1;
+    for (size_t i = 0; i < planner->hidden.count; i++)
+        planner_remember(planner, &planner->denied, planner->hidden.items[i]);
     path_set_reduce(&planner->denied);
+    path_set_sort(&planner->hidden);
+    path_set_sort(&plan->masked);
 
     for (size_t i = 0; i < planner->grant_count; i++) {
         const struct grant *grant = &planner->grants[i];
-        const char *deny = path_set_find(&planner->denied, grant->found.path);
-        if (!deny)
+        if (!plan_is_denied(plan, grant->found.path))
             continue;
+        const char *deny = path_set_find(&planner->denied, grant->found.path);
         error_set(planner->err, E_DENY_HIDES_GRANT, "denying %s would hide %s (%s)", deny,
                   grant->found.path, grant->reason);
-        return fail_hint(planner->err, "what is not granted is absent already: drop the deny, or "
-                                       "narrow it");
+        return fail_hint(planner->err, "what is not granted is absent already: drop the deny, narrow it, or add --except %s", shell_quote(grant->found.path).text);
     }
     return 0;
 }
@@ -110,7 +145,7 @@ int plan_missing_denies(struct planner *planner)
 
     for (size_t i = 0; i < missing->count; i++)
         if (path_set_find(&planner->shown, missing->items[i]) &&
-            !path_set_find(&planner->denied, missing->items[i]))
+            !plan_is_denied(planner->plan, missing->items[i]))
             missing->items[kept++] = missing->items[i];
     missing->count = kept;
     path_set_reduce(missing);

@@ -15,6 +15,9 @@ static int compare_entries(const void *left, const void *right)
         order = (int)a->kind - (int)b->kind;
     if (order == 0)
         order = (int)b->writable - (int)a->writable;
+    /* --hide is how a well-known secret is made to read as empty. */
+    if (order == 0)
+        order = (int)b->reads_empty - (int)a->reads_empty;
     return order ? order : strcmp(b->reason, a->reason);
 }
 

@@ -7,12 +7,10 @@
 static int add_writable(struct planner *planner, const struct policy_path *path)
 {
     struct resolution found;
-    const char *named;
+    const char *named = NULL;
 
-    if (planner_absolute(planner, path, &named) < 0)
-        return planner->err->code == E_SETUP_FAILED ? -1 : 0;
-    if (planner_resolve(planner, named, &found) < 0)
-        return -1;
+    if (planner_find(planner, path, &named, &found) < 0)
+        return named || planner->err->code == E_SETUP_FAILED ? -1 : 0;
     if (!planner->plan->workspace)
         planner->plan->workspace = found.wanted;
     if (strcmp(found.wanted, "/") != 0 && strcmp(found.wanted, "/dev") != 0)
@@ -32,6 +30,9 @@ static int find_writable(struct planner *planner)
         planner->plan->workspace = SCRATCH_PATH;
     for (size_t i = 0; i < policy->write.count; i++)
         if (add_writable(planner, &policy->write.items[i]) < 0)
+            return -1;
+    for (size_t i = 0; i < policy->write_optional.count; i++)
+        if (add_writable(planner, &policy->write_optional.items[i]) < 0)
             return -1;
     planner_settle_writable(planner);
     return plan_git_directory(planner) < 0 && planner->err->code == E_SETUP_FAILED ? -1 : 0;

@@ -70,10 +70,11 @@ int plan_make_for(struct plan *plan, const struct policy *policy, const struct h
     /* clang-format off */
     static int (*const STEPS[])(struct planner *) = {
          plan_workspace, plan_grants, plan_git_directory, plan_stage,
-        plan_denies, plan_protections, plan_verified, plan_report,
+        plan_exceptions, plan_denies, plan_protections, plan_live_servers, plan_verified, plan_report,
         plan_baseline, plan_host, plan_toolchains, plan_secrets, plan_kernel_mounts,
         plan_skeleton, plan_home, plan_name_service, plan_account, plan_git_settings,
-        plan_missing_denies, plan_order, plan_cwd, plan_environment, plan_verified_parents,
+        plan_missing_denies, plan_order, plan_covers, plan_idle_rules,
+        plan_cwd, plan_environment, plan_verified_parents,
         plan_split_grants,
     };
     /* clang-format on */
@@ -103,7 +104,7 @@ int plan_make(struct plan *plan, const struct policy *policy, const struct host 
 
 static bool entry_equals(const struct entry *left, const struct entry *right)
 {
-    return left->kind == right->kind && left->writable == right->writable &&
+    return left->kind == right->kind && left->writable == right->writable && left->reads_empty == right->reads_empty &&
            node_equals(&left->node, &right->node) && strcmp(left->source, right->source) == 0 &&
            strcmp(left->target, right->target) == 0 &&
            strcmp(left->text ? left->text : "", right->text ? right->text : "") == 0;

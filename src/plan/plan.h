@@ -72,6 +72,7 @@ struct entry {
     bool is_optional;   /* nobody asked for it: if the host has changed it, it is left out */
     size_t size;        /* of a verified file */
     const char *source; /* on the host, where `node` was checked; clean and free of links */
+    bool reads_empty;   /* a mask of --hide: it can be opened, and holds nothing */
 };
 
 /* What it takes to tell, after the run, which protected paths the command has made. */
@@ -112,7 +113,9 @@ struct plan {
         environment;        /* NAME=VALUE; the caller's are not copied, credentials among them */
     struct strings secrets; /* the credentials' values, likewise */
     struct strings read_grants;    /* as resolved, whether or not they needed an entry */
-    struct strings denies;         /* likewise */
+    struct strings denies;         /* likewise; the hidden paths too */
+    struct strings masked;         /* those that exist, sorted */
+    struct strings exceptions;     /* sorted */
     struct strings missing_denies; /* denied paths that would be visible if they appeared */
 };
 
@@ -147,6 +150,9 @@ bool plan_builds_the_same(const struct plan *left, const struct plan *right);
 
 /* The innermost mount at or above the clean `path`; NULL if it lies in the bare root. */
 const struct entry *plan_find_mount(const struct plan *plan, const char *path);
+
+/* Whether the innermost of the denies and exceptions at or above the clean `path` is a deny. */
+bool plan_is_denied(const struct plan *plan, const char *path);
 
 bool entry_is_mount(const struct entry *entry);
 bool entry_shows_host(const struct entry *entry);

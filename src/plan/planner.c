@@ -22,6 +22,17 @@ void planner_remember(struct planner *planner, struct strings *list, const char 
     planner->out_of_memory |= strings_add(list, planner->arena, text) < 0;
 }
 
+void planner_warn(struct planner *planner, const char *format, ...)
+{
+    char text[ERROR_TEXT_SIZE] = "";
+    va_list args;
+
+    va_start(args, format);
+    text_append_list(text, sizeof(text), format, args);
+    va_end(args);
+    planner_remember(planner, &planner->plan->warnings, arena_copy(planner->arena, text));
+}
+
 int planner_resolve(struct planner *planner, const char *path, struct resolution *found)
 {
     if (!path)
@@ -97,11 +108,43 @@ int planner_absolute(struct planner *planner, const struct policy_path *path, co
     return join(planner, planner->plan->workspace, text, absolute);
 }
 
+const char *path_after_home_variable(const char *text)
+{
+    size_t length = strcspn(text, "/");
+    const char *first = FORMAT(16, "%.*s", (int)length, text);
+
+    return strcmp(first, "$HOME") == 0 || strcmp(first, "${HOME}") == 0 ? text + length : NULL;
+}
+
+int planner_has_home_variable(struct planner *planner, const struct policy_path *path, bool *exists)
+{
+    const struct policy_path first = {
+        FORMAT(16, "%.*s", (int)strcspn(path->text, "/"), path->text), path->base};
+    const char *named;
+    struct node node;
+
+    *exists = false;
+    if (path->base == BASE_WORKSPACE && planner->policy->scratch && planner->policy->file)
+        return 0;
+    if (planner_absolute(planner, &first, &named) < 0)
+        return -1;
+    *exists = planner->host->inspect(planner->host, named, &node) == 0;
+    return 0;
+}
+
 int planner_find(struct planner *planner, const struct policy_path *path, const char **named,
                  struct resolution *found)
 {
-    return planner_absolute(planner, path, named) < 0 ? -1
-                                                      : planner_resolve(planner, *named, found);
+    const char *rest = path_after_home_variable(path->text);
+    struct policy_path meant = *path;
+    bool is_literal = true;
+
+    if (rest && planner_has_home_variable(planner, path, &is_literal) < 0)
+        return -1;
+    if (!is_literal && !(meant.text = arena_format(planner->arena, "~%s", rest)))
+        return fail_memory(planner->err);
+    return planner_absolute(planner, &meant, named) < 0 ? -1
+                                                        : planner_resolve(planner, *named, found);
 }
 
 void planner_add_writable(struct planner *planner, const char *path)
@@ -123,7 +166,7 @@ void planner_add_links(struct planner *planner, const struct resolution *found, 
         struct entry entry = {ENTRY_LINK, hop->path, reason, .text = hop->target};
         if (!hop->target)
             entry = (struct entry){ENTRY_DIRECTORY, hop->path, .reason = "on the way to a grant"};
-        if (!path_set_find(&planner->denied, hop->path))
+        if (!plan_is_denied(planner->plan, hop->path))
             planner_add(planner, entry);
     }
 }

@@ -16,6 +16,14 @@ struct grant {
     bool is_source; /* of a tool */
 };
 
+/* A path that a --deny, --hide or --protect names. */
+struct match {
+    const struct policy_paths *list;
+    const struct policy_path *rule; /* in that list */
+    const char *path;
+    bool exists;
+};
+
 struct planner {
     struct plan *plan;
     struct arena *arena;
@@ -31,9 +39,22 @@ struct planner {
     /* The same, but only sorted: a link to a parent must not pass for being inside that parent. */
     struct strings write_grants;
     struct strings shown; /* every bind, writable or not */
-    struct strings denied;
+    struct strings denied; /* or hidden, whatever exceptions they hold */
     const char *staging_root; /* free of links; only in a tool call */
     struct strings verified;  /* the verified files, and the links on the way to them */
+
+    /* What the rules came to. */
+    const struct policy_path *rule; /* whose match is being handled */
+    struct match *matches;
+    size_t match_count;
+    struct grant *exceptions;
+    size_t exception_count;
+    struct entry *covers; /* the masks that hold an exception; see exceptions.c */
+    size_t cover_count;
+    struct strings hidden;   /* sorted */
+    struct strings lifted;   /* denied, but named by an exception too */
+    struct strings withheld; /* denied, and otherwise shown without a grant */
+    struct strings pid_files;
 
     /* For the environment. */
     struct strings search_path;
@@ -68,6 +89,7 @@ int planner_result(struct planner *planner, int result) MUST_CHECK;
 /* An entry without a source has its target for one. */
 void planner_add(struct planner *planner, struct entry entry);
 void planner_remember(struct planner *planner, struct strings *list, const char *text);
+void planner_warn(struct planner *planner, const char *format, ...) PRINTF_LIKE(2, 3);
 void planner_add_writable(struct planner *planner, const char *path);
 void planner_settle_writable(struct planner *planner);
 /* Recreates the links on the way to a path. */
@@ -77,7 +99,12 @@ void planner_add_bind(struct planner *planner, const struct resolution *found, b
 int planner_resolve(struct planner *planner, const char *path, struct resolution *found) MUST_CHECK;
 int planner_absolute(struct planner *planner, const struct policy_path *path,
                      const char **absolute) MUST_CHECK;
-/* Both of those. */
+/* What follows a leading "$HOME" or "${HOME}", or NULL. */
+const char *path_after_home_variable(const char *text);
+/* For such a path: whether a file really has that name. */
+int planner_has_home_variable(struct planner *planner, const struct policy_path *path,
+                              bool *exists) MUST_CHECK;
+/* planner_absolute and planner_resolve. "$HOME" is "~", unless a file has that name. */
 int planner_find(struct planner *planner, const struct policy_path *path, const char **named,
                  struct resolution *found) MUST_CHECK;
 /* Fails, naming `what`, unless a directory was found. */
@@ -107,7 +134,8 @@ const char *planner_parent(struct planner *planner, const char *path);
 int planner_list(struct planner *planner, const char *path, struct listing *listing) MUST_CHECK;
 /* `text` is NULL if there is no readable, regular file. */
 int planner_read(struct planner *planner, const char *path, const char **text) MUST_CHECK;
-/* Calls `handle` for each path, or for each match if it is a pattern. */
+
+/* matches.c: calls `handle` for each path, or for each match if it is a pattern or has braces. */
 int planner_each_match(struct planner *planner, const struct policy_paths *paths,
                        match_handler *handle) MUST_CHECK;
 
@@ -130,8 +158,10 @@ int plan_workspace(struct planner *planner) MUST_CHECK;        /* grants.c */
 int plan_grants(struct planner *planner) MUST_CHECK;           /* grants.c */
 int plan_git_directory(struct planner *planner) MUST_CHECK;    /* git_directory.c */
 int plan_stage(struct planner *planner) MUST_CHECK;            /* stage.c */
+int plan_exceptions(struct planner *planner) MUST_CHECK; /* exceptions.c */
 int plan_denies(struct planner *planner) MUST_CHECK;           /* masks.c */
 int plan_protections(struct planner *planner) MUST_CHECK;      /* protect.c */
+int plan_live_servers(struct planner *planner) MUST_CHECK; /* live_servers.c */
 int plan_verified(struct planner *planner) MUST_CHECK;         /* verify.c */
 int plan_report(struct planner *planner) MUST_CHECK;           /* output.c */
 int plan_baseline(struct planner *planner) MUST_CHECK;         /* baseline.c */
@@ -146,6 +176,8 @@ int plan_account(struct planner *planner) MUST_CHECK;          /* name_service.c
 int plan_git_settings(struct planner *planner) MUST_CHECK;     /* git_settings.c */
 int plan_missing_denies(struct planner *planner) MUST_CHECK;   /* masks.c */
 int plan_order(struct planner *planner) MUST_CHECK;            /* order.c */
+int plan_covers(struct planner *planner) MUST_CHECK; /* exceptions.c */
+int plan_idle_rules(struct planner *planner) MUST_CHECK; /* idle_rules.c */
 int plan_environment(struct planner *planner) MUST_CHECK;      /* environment.c */
 int plan_verified_parents(struct planner *planner) MUST_CHECK; /* verify.c */
 int plan_split_grants(struct planner *planner) MUST_CHECK;     /* split_grants.c */
@@ -157,6 +189,15 @@ int planner_pin_links(struct planner *planner, const struct resolution *found) M
 /* grants.c: a writable grant that the policy does not name. */
 int planner_grant_found(struct planner *planner, const struct resolution *found,
                         const char *reason) MUST_CHECK;
+
+/* exceptions.c: whether a deny leaves out all of a path that would be shown without a grant. */
+bool planner_withholds(struct planner *planner, const char *path);
+/* exceptions.c: refuses a match of the current rule in which no exception can be made. */
+int planner_check_exception(struct planner *planner, const struct resolution *denied) MUST_CHECK;
+/* idle_rules.c: whether a bind lies above the path, or in it. */
+bool planner_shows_some_of(const struct planner *planner, const char *path);
+/* live_servers.c: takes each name that the search of the writable trees comes across. */
+void planner_note_pid_file(struct planner *planner, const char *directory, struct name name);
 
 /* skeleton.c: where the sandbox keeps a file of its own, such as "home". */
 const char *planner_own_path(struct planner *planner, const char *name);

@@ -61,6 +61,7 @@ static int search_name(struct search *search, const struct place *place, struct 
                       !names_contain(GENERATED_DIRECTORIES, name.name) &&
                       !(in_repository && strcmp(name.name, "objects") == 0);
 
+    planner_note_pid_file(search->planner, place->path, name);
     if (strcmp(name.name, ".git") == 0)
         return search_dot_git(search, place->path);
     if (!is_protected && !is_entered)

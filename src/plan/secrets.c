@@ -61,6 +61,9 @@ static const char *const NAMED_BY[] = {
     "NPM_CONFIG_USERCONFIG",
     NULL,
 };
+
+/* Those of them that may hold several paths, with colons between. */
+static const char *const HOLD_LISTS[] = {"KUBECONFIG", NULL};
 /* clang-format on */
 
 /* A grant that names a secret, or something in it, lifts the mask for that path alone. */
@@ -71,7 +74,7 @@ int planner_add_secret(struct planner *planner, const char *path)
 
     if (planner_resolve(planner, path, &found) < 0)
         return -1;
-    if (resolution_is_missing(&found) || found.cause == ELOOP)
+    if (resolution_is_missing(&found) || found.cause == ELOOP || found.cause == ENAMETOOLONG)
         return 0;
     if (found.cause && found.cause != EACCES)
         return planner_fail_lookup(planner, "the well-known secret", path, &found);
@@ -97,6 +100,17 @@ static int list_in(const char *base, const char *middle, const char *const *name
     return 0;
 }
 
+static int list_entries(const char *list, struct arena *arena, struct strings *paths)
+{
+    while (list && *list) {
+        int length = (int)strcspn(list, ":");
+        if (list[0] == '/' && strings_add(paths, arena, arena_format(arena, "%.*s", length, list)) < 0)
+            return -1;
+        list += length + (list[length] == ':');
+    }
+    return 0;
+}
+
 int secrets_list(const struct host *host, struct arena *arena, struct strings *paths)
 {
     /* Under sudo the two homes differ, and the command can read both. */
@@ -113,6 +127,8 @@ int secrets_list(const struct host *host, struct arena *arena, struct strings *p
     for (const char *const *name = NAMED_BY; *name; name++) {
         const char *path = host_variable(host, *name);
         if (path && path[0] == '/' && strings_add(paths, arena, path) < 0)
+            return -1;
+        if (path && strchr(path, ':') && names_contain(HOLD_LISTS, *name) && list_entries(path, arena, paths) < 0)
             return -1;
     }
     return 0;

@@ -107,7 +107,7 @@ int plan_home(struct planner *planner)
     bool shown = path_set_find(&planner->shown, home.wanted);
     bool is_directory = !home.cause && S_ISDIR(home.node.mode);
     if (is_system_directory(home.wanted) || path_within(home.wanted, OWN_DIRECTORY) ||
-        (shown && (!is_directory || path_set_find(&planner->denied, home.wanted)))) {
+        (shown && (!is_directory || planner_withholds(planner, home.wanted)))) {
         add_private_home(planner, planner_own_path(planner, "home"));
     } else if (!shown && !planner->plan->abilities.own_root) {
         add_private_home(planner, planner_own_path(planner, "home"));

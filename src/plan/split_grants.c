@@ -20,10 +20,13 @@ static bool hides(const struct entry *entry)
     return entry->kind == ENTRY_MASK || entry->kind == ENTRY_COVER || entry->kind == ENTRY_OVERRIDE;
 }
 
-static int refuse_inside_writable(struct planner *planner)
+static int refuse_what_needs_mounts(struct planner *planner)
 {
     const struct plan *plan = planner->plan;
 
+    for (size_t i = 0; i < plan->entry_count; i++)
+        if (plan->entries[i].reads_empty)
+            return abilities_refuse(&plan->abilities, "hide", plan->entries[i].target, planner->err);
     for (size_t i = 0; i < plan->denies.count; i++)
         if (path_set_find(&planner->writable, plan->denies.items[i]))
             return abilities_refuse(&plan->abilities, "deny, inside a writable grant,",
@@ -113,7 +116,7 @@ int plan_split_grants(struct planner *planner)
 
     if (plan->abilities.own_root)
         return 0;
-    if (refuse_inside_writable(planner) < 0)
+    if (refuse_what_needs_mounts(planner) < 0)
         return -1;
     find_hidden(&splitter);
     for (size_t i = 0; i < plan->entry_count; i++) {

@@ -40,13 +40,13 @@ static bool is_directory(const struct resolution *found)
 }
 
 /* Through a writable tree, a command could have chosen where it leads. */
-static bool is_grantable(const struct planner *planner, const struct resolution *found)
+static bool is_grantable(struct planner *planner, const struct resolution *found)
 {
     const char *path = found->path;
     const char *home = planner->real_home;
 
     if (!is_directory(found) || is_system_directory(path) || (home && path_within(home, path)) ||
-        path_set_find(&planner->denied, path) || path_set_find(&planner->writable, path) ||
+        planner_withholds(planner, path) || path_set_find(&planner->writable, path) ||
         planner_find_escape(planner, found, path))
         return false;
     /* WSL puts Windows' directories on PATH. */
@@ -139,7 +139,7 @@ static int follow_links(struct planner *planner, const char *bin)
         if (planner_resolve(planner, planner_join(planner, bin, listing.items[i].name), &found) < 0)
             return -1;
         if (found.cause || !S_ISREG(found.node.mode) || !(found.node.mode & S_IXUSR) ||
-            is_system_directory(found.path) || path_set_find(&planner->denied, found.path) ||
+            is_system_directory(found.path) || planner_withholds(planner, found.path) ||
             planner_find_escape(planner, &found, found.path))
             continue;
         const char *directory = planner_parent(planner, found.path);

@@ -1,4 +1,5 @@
 policy_sources = files(
+  'braces.c',
   'call.c',
   'document.c',
   'file.c',

@@ -30,12 +30,24 @@ int self_check_root(const struct node *root, struct error *err)
     return 0;
 }
 
+/* What --hide puts in a path's place is made in the root's own file system. */
+static bool is_masked(const struct entry *entry)
+{
+    struct stat root;
+    struct stat mask;
+
+    if (!entry->reads_empty)
+        return is_refused(entry->target, R_OK);
+    return stat(entry->target, &mask) < 0 ? errno == EACCES
+                                          : stat("/", &root) == 0 && mask.st_dev == root.st_dev;
+}
+
 int self_check_entries(const struct plan *plan, struct error *err)
 {
     for (size_t i = 0; i < plan->entry_count; i++) {
         const struct entry *entry = &plan->entries[i];
         bool has_content = S_ISREG(entry->node.mode) || S_ISDIR(entry->node.mode);
-        if (entry->kind == ENTRY_MASK && !is_refused(entry->target, R_OK))
+        if (entry->kind == ENTRY_MASK && !is_masked(entry))
             return fail_check(err, "the masked path %s is readable", entry->target);
         if (has_content && !entry->writable && !is_refused(entry->target, W_OK) &&
             !(entry->is_optional && errno == ENOENT))

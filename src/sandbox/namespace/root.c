@@ -139,6 +139,18 @@ static int copy_override(const struct builder *builder, const struct entry *entr
     return copy_own(builder, path);
 }
 
+static int copy_mask(const struct builder *builder, const struct entry *entry)
+{
+    bool is_directory = S_ISDIR(entry->node.mode);
+    const char *empty = is_directory ? OWN_DIRECTORY "/empty-directory" : OWN_DIRECTORY "/empty-file";
+
+    if (!entry->reads_empty)
+        return copy_own(builder, is_directory ? DIRECTORY_MASK : FILE_MASK);
+    if (create(root_fd(builder), empty + 1, entry) < 0 && errno != EEXIST)
+        return -1;
+    return copy_own(builder, empty);
+}
+
 static unsigned host_attributes(const struct entry *entry)
 {
     /* A read-only mount lets a device be written, but keeps its owner from changing the node. */
@@ -174,7 +186,7 @@ static int make_mount(struct builder *builder, const struct entry *entry)
         mount = new_tmpfs(builder, entry);
         break;
     case ENTRY_MASK:
-        mount = copy_own(builder, S_ISDIR(entry->node.mode) ? DIRECTORY_MASK : FILE_MASK);
+        mount = copy_mask(builder, entry);
         break;
     case ENTRY_VERIFIED:
     case ENTRY_OVERRIDE:

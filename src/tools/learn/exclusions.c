@@ -133,7 +133,9 @@ const char *learner_why_secret(const struct learner *learner, const char *path)
     if (matches_secret(learner, path, path_within))
         return "a secret location";
     for (size_t i = 0; i < learner->wide->denies.count; i++)
-        if (path_within(path, learner->wide->denies.items[i]))
+        if (path_within(path, learner->wide->denies.items[i]) &&
+            (!path_set_has(&learner->wide->masked, learner->wide->denies.items[i]) ||
+             plan_is_denied(learner->wide, path)))
             return "the policy denies it";
     return NULL;
 }
