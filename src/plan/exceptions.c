@@ -38,6 +38,8 @@ int plan_exceptions(struct planner *planner)
 
 bool plan_is_denied(const struct plan *plan, const char *path)
 {
+    if (plan->masked.count == 0)
+        return false;
     const char *deny = path_set_find_innermost(&plan->masked, path);
     const char *exception = deny ? path_set_find_innermost(&plan->exceptions, path) : NULL;
 

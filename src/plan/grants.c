@@ -107,7 +107,8 @@ static int find_grants(struct planner *planner, const struct policy_paths *paths
         if (grant.found.cause) {
             planner_fail_lookup(planner, "the granted path", grant.named, &grant.found);
             if (missing && strpbrk(paths->items[i].text, "*?{$"))
-                error_set_hint(planner->err, "a grant takes no pattern, and no variable but $HOME; name the directory itself");
+                error_set_hint(planner->err, "a grant takes no pattern, and no variable but $HOME; "
+                                             "name the directory itself");
             else if (missing)
                 error_set_hint(planner->err, writable ? "create it first, or use --write-optional"
                                                       : "use --read-optional if it need not exist");

@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 
 #define MAX_PID_FILE 4096
+/* An earlier command may have left any number of pid files. */
+#define MAX_WARNINGS 100
 
 static const struct server {
     const char *program; /* how its executable's name starts */
@@ -29,8 +31,9 @@ void planner_note_pid_file(struct planner *planner, const char *directory, struc
         planner_remember(planner, &planner->pid_files, planner_join(planner, directory, name.name));
     /* The search does not enter hidden directories, and ".pgdata" is a common place. */
     if (S_ISDIR(name.type) && name.name[0] == '.' && strcmp(name.name, ".git") != 0)
-        planner_remember(planner, &planner->pid_files,
-                         arena_format(planner->arena, "%s/%s/postmaster.pid", directory, name.name));
+        planner_remember(
+            planner, &planner->pid_files,
+            arena_format(planner->arena, "%s/%s/postmaster.pid", directory, name.name));
 }
 
 /*
@@ -55,7 +58,8 @@ static bool is_known_server(const struct host *host, const char *program, const 
 
     for (size_t i = 0; i < COUNT_OF(SERVERS); i++)
         if (text_starts_with(path_name(program), SERVERS[i].program) &&
-            host->inspect(host, FORMAT(PATH_MAX, "%s/%s", directory, SERVERS[i].marker), &node) == 0)
+            host->inspect(host, FORMAT(PATH_MAX, "%s/%s", directory, SERVERS[i].marker), &node) ==
+                0)
             return true;
     return false;
 }
@@ -73,10 +77,12 @@ static int check_pid_file(struct planner *planner, const char *path)
     if (!directory)
         return fail_memory(planner->err);
     if (!plan->abilities.own_root || !is_known_server(planner->host, program, directory)) {
-        planner_warn(planner,
-                     "%s names the host's process %ld (%s), which the command cannot signal and may "
-                     "take for dead; do not start a second one on the same files",
-                     path, pid, path_name(program));
+        if (plan->warnings.count < MAX_WARNINGS)
+            planner_warn(
+                planner,
+                "%s names the host's process %ld (%s), which the command cannot signal and may "
+                "take for dead; do not start a second one on the same files",
+                path, pid, path_name(program));
         return 0;
     }
     /* The workspace must stay writable. A server does not start if it cannot replace the file. */
@@ -85,8 +91,9 @@ static int check_pid_file(struct planner *planner, const char *path)
         return -1;
     if (found.cause)
         return planner_fail_lookup(planner, "the data of a running server", directory, &found);
-    planner_warn(planner, "%s is read-only, since the host's %s (process %ld) is using it; "
-                          "--unprotect %s lifts that",
+    planner_warn(planner,
+                 "%s is read-only, since the host's %s (process %ld) is using it; "
+                 "--unprotect %s lifts that",
                  found.path, path_name(program), pid, shell_quote(found.path).text);
     return planner_add_mask(planner, ENTRY_PROTECT, &found, "a server of the host is using it");
 }
@@ -96,7 +103,8 @@ int plan_live_servers(struct planner *planner)
     const char *named = planner_callers_path(planner, "PGDATA");
     struct resolution found;
 
-    if (named && planner_resolve(planner, planner_join(planner, named, "postmaster.pid"), &found) < 0)
+    if (named &&
+        planner_resolve(planner, planner_join(planner, named, "postmaster.pid"), &found) < 0)
         return -1;
     if (named && !found.cause && path_set_find(&planner->writable, found.path))
         planner_remember(planner, &planner->pid_files, found.path);

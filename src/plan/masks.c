@@ -60,11 +60,12 @@ int planner_add_mask(struct planner *planner, enum entry_kind kind, const struct
     return planner_pin_path(planner, found);
 }
 
-static int mask_match(struct planner *planner, const char *named, const struct resolution *found, bool hides)
+static int mask_match(struct planner *planner, const char *named, const struct resolution *found,
+                      bool hides)
 {
     struct plan *plan = planner->plan;
-    bool has_exception = !resolution_is_missing(found) &&
-                         path_set_find_within(&plan->exceptions, found->path);
+    bool has_exception =
+        !resolution_is_missing(found) && path_set_find_within(&plan->exceptions, found->path);
 
     if (path_within(found->wanted, "/proc") || path_within(found->wanted, OWN_DIRECTORY) ||
         (path_within(found->wanted, "/dev") && !path_within(found->wanted, "/dev/shm")))
@@ -107,7 +108,8 @@ static int add_deny(struct planner *planner, const char *named, const struct res
 /* A path that is both denied and hidden is denied. */
 static int add_hide(struct planner *planner, const char *named, const struct resolution *found)
 {
-    return path_set_has(&planner->denied, found->wanted) ? 0 : mask_match(planner, named, found, true);
+    return path_set_has(&planner->denied, found->wanted) ? 0
+                                                         : mask_match(planner, named, found, true);
 }
 
 int plan_denies(struct planner *planner)
@@ -132,7 +134,10 @@ int plan_denies(struct planner *planner)
         const char *deny = path_set_find(&planner->denied, grant->found.path);
         error_set(planner->err, E_DENY_HIDES_GRANT, "denying %s would hide %s (%s)", deny,
                   grant->found.path, grant->reason);
-        return fail_hint(planner->err, "what is not granted is absent already: drop the deny, narrow it, or add --except %s", shell_quote(grant->found.path).text);
+        return fail_hint(
+            planner->err,
+            "what is not granted is absent already: drop the deny, narrow it, or add --except %s",
+            shell_quote(grant->found.path).text);
     }
     return 0;
 }

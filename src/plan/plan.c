@@ -104,9 +104,9 @@ int plan_make(struct plan *plan, const struct policy *policy, const struct host 
 
 static bool entry_equals(const struct entry *left, const struct entry *right)
 {
-    return left->kind == right->kind && left->writable == right->writable && left->reads_empty == right->reads_empty &&
-           node_equals(&left->node, &right->node) && strcmp(left->source, right->source) == 0 &&
-           strcmp(left->target, right->target) == 0 &&
+    return left->kind == right->kind && left->writable == right->writable &&
+           left->reads_empty == right->reads_empty && node_equals(&left->node, &right->node) &&
+           strcmp(left->source, right->source) == 0 && strcmp(left->target, right->target) == 0 &&
            strcmp(left->text ? left->text : "", right->text ? right->text : "") == 0;
 }
 

@@ -118,8 +118,8 @@ const char *path_after_home_variable(const char *text)
 
 int planner_has_home_variable(struct planner *planner, const struct policy_path *path, bool *exists)
 {
-    const struct policy_path first = {
-        FORMAT(16, "%.*s", (int)strcspn(path->text, "/"), path->text), path->base};
+    const struct policy_path first = {FORMAT(16, "%.*s", (int)strcspn(path->text, "/"), path->text),
+                                      path->base};
     const char *named;
     struct node node;
 

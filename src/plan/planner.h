@@ -38,8 +38,8 @@ struct planner {
     struct strings writable;
     /* The same, but only sorted: a link to a parent must not pass for being inside that parent. */
     struct strings write_grants;
-    struct strings shown; /* every bind, writable or not */
-    struct strings denied; /* or hidden, whatever exceptions they hold */
+    struct strings shown;     /* every bind, writable or not */
+    struct strings denied;    /* or hidden, whatever exceptions they hold */
     const char *staging_root; /* free of links; only in a tool call */
     struct strings verified;  /* the verified files, and the links on the way to them */
 
@@ -158,10 +158,10 @@ int plan_workspace(struct planner *planner) MUST_CHECK;        /* grants.c */
 int plan_grants(struct planner *planner) MUST_CHECK;           /* grants.c */
 int plan_git_directory(struct planner *planner) MUST_CHECK;    /* git_directory.c */
 int plan_stage(struct planner *planner) MUST_CHECK;            /* stage.c */
-int plan_exceptions(struct planner *planner) MUST_CHECK; /* exceptions.c */
+int plan_exceptions(struct planner *planner) MUST_CHECK;       /* exceptions.c */
 int plan_denies(struct planner *planner) MUST_CHECK;           /* masks.c */
 int plan_protections(struct planner *planner) MUST_CHECK;      /* protect.c */
-int plan_live_servers(struct planner *planner) MUST_CHECK; /* live_servers.c */
+int plan_live_servers(struct planner *planner) MUST_CHECK;     /* live_servers.c */
 int plan_verified(struct planner *planner) MUST_CHECK;         /* verify.c */
 int plan_report(struct planner *planner) MUST_CHECK;           /* output.c */
 int plan_baseline(struct planner *planner) MUST_CHECK;         /* baseline.c */
@@ -176,8 +176,8 @@ int plan_account(struct planner *planner) MUST_CHECK;          /* name_service.c
 int plan_git_settings(struct planner *planner) MUST_CHECK;     /* git_settings.c */
 int plan_missing_denies(struct planner *planner) MUST_CHECK;   /* masks.c */
 int plan_order(struct planner *planner) MUST_CHECK;            /* order.c */
-int plan_covers(struct planner *planner) MUST_CHECK; /* exceptions.c */
-int plan_idle_rules(struct planner *planner) MUST_CHECK; /* idle_rules.c */
+int plan_covers(struct planner *planner) MUST_CHECK;           /* exceptions.c */
+int plan_idle_rules(struct planner *planner) MUST_CHECK;       /* idle_rules.c */
 int plan_environment(struct planner *planner) MUST_CHECK;      /* environment.c */
 int plan_verified_parents(struct planner *planner) MUST_CHECK; /* verify.c */
 int plan_split_grants(struct planner *planner) MUST_CHECK;     /* split_grants.c */

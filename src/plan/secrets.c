@@ -104,7 +104,8 @@ static int list_entries(const char *list, struct arena *arena, struct strings *p
 {
     while (list && *list) {
         int length = (int)strcspn(list, ":");
-        if (list[0] == '/' && strings_add(paths, arena, arena_format(arena, "%.*s", length, list)) < 0)
+        if (list[0] == '/' &&
+            strings_add(paths, arena, arena_format(arena, "%.*s", length, list)) < 0)
             return -1;
         list += length + (list[length] == ':');
     }
@@ -128,7 +129,8 @@ int secrets_list(const struct host *host, struct arena *arena, struct strings *p
         const char *path = host_variable(host, *name);
         if (path && path[0] == '/' && strings_add(paths, arena, path) < 0)
             return -1;
-        if (path && strchr(path, ':') && names_contain(HOLD_LISTS, *name) && list_entries(path, arena, paths) < 0)
+        if (path && strchr(path, ':') && names_contain(HOLD_LISTS, *name) &&
+            list_entries(path, arena, paths) < 0)
             return -1;
     }
     return 0;

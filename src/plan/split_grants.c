@@ -26,7 +26,8 @@ static int refuse_what_needs_mounts(struct planner *planner)
 
     for (size_t i = 0; i < plan->entry_count; i++)
         if (plan->entries[i].reads_empty)
-            return abilities_refuse(&plan->abilities, "hide", plan->entries[i].target, planner->err);
+            return abilities_refuse(&plan->abilities, "hide", plan->entries[i].target,
+                                    planner->err);
     for (size_t i = 0; i < plan->denies.count; i++)
         if (path_set_find(&planner->writable, plan->denies.items[i]))
             return abilities_refuse(&plan->abilities, "deny, inside a writable grant,",

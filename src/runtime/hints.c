@@ -61,8 +61,10 @@ static const char *find_hint(const struct plan *plan, const struct denied_path *
         return plan_is_denied(plan, denied->real) ? suggest(arena, "--except", denied->real)
                                                   : suggest_grant(denied, arena);
     case ENTRY_MASK:
-        return is_named(&plan->denies, mount->target) ? suggest(arena, mount->reads_empty ? "drop --hide" : "drop --deny", mount->target)
-                                                      : suggest_grant(denied, arena);
+        return is_named(&plan->denies, mount->target)
+                   ? suggest(arena, mount->reads_empty ? "drop --hide" : "drop --deny",
+                             mount->target)
+                   : suggest_grant(denied, arena);
     case ENTRY_VERIFIED:
         return denied->writes ? suggest(arena, "drop --verify", mount->target) : NULL;
     case ENTRY_PROTECT:

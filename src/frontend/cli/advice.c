@@ -88,7 +88,9 @@ void advise_on_result(const struct result *result, const char *command)
     if (result->backend->notice)
         fprintf(stderr, "pinfold: %s\n", result->backend->notice);
     if (plan->watch.is_partial && plan->abilities.own_root)
-        fputs("pinfold: the search for files that the host may run was cut short; name deeper ones with --protect\n", stderr);
+        fputs("pinfold: the search for files that the host may run was cut short; name deeper ones "
+              "with --protect\n",
+              stderr);
     for (size_t i = 0; i < plan->missing_denies.count; i++)
         cli_note("pinfold: nothing to deny at %s", plan->missing_denies.items[i]);
     if (result->status == STATUS_NONZERO && strcmp(path_name(command), "git") == 0)

@@ -142,7 +142,8 @@ static int copy_override(const struct builder *builder, const struct entry *entr
 static int copy_mask(const struct builder *builder, const struct entry *entry)
 {
     bool is_directory = S_ISDIR(entry->node.mode);
-    const char *empty = is_directory ? OWN_DIRECTORY "/empty-directory" : OWN_DIRECTORY "/empty-file";
+    const char *empty =
+        is_directory ? OWN_DIRECTORY "/empty-directory" : OWN_DIRECTORY "/empty-file";
 
     if (!entry->reads_empty)
         return copy_own(builder, is_directory ? DIRECTORY_MASK : FILE_MASK);

@@ -51,7 +51,8 @@ int trial_open_home(struct policy *trial, const struct plan *plan, struct error 
     /* Toolchains in a writable tree are not searched for credentials, so their masks are named. */
     for (size_t i = 0; i < plan->entry_count; i++) {
         const struct entry *entry = &plan->entries[i];
-        if (entry->kind != ENTRY_MASK || entry->reads_empty || !path_within(entry->target, plan->home))
+        if (entry->kind != ENTRY_MASK || entry->reads_empty ||
+            !path_within(entry->target, plan->home))
             continue;
         if (is_pattern(entry->target))
             return fail(err, E_POLICY_INVALID, "%s cannot be denied by name", entry->target);

@@ -73,8 +73,8 @@
     X(UDP, "udp", CONTROL(NETWORK))                                                                \
     X(USER_NAMESPACE, "user-namespace", CONTROL(USER_NAMESPACE))                                   \
     X(STAGE, "staged-write", CONTROL(STAGE))                                                       \
-    X(NO_PTRACE, "no-ptrace", CONTROL(NO_PTRACE)) \
-    X(HIDE, "hidden-path", CONTROL(FILESYSTEM)) \
+    X(NO_PTRACE, "no-ptrace", CONTROL(NO_PTRACE))                                                  \
+    X(HIDE, "hidden-path", CONTROL(FILESYSTEM))                                                    \
     X(EXCEPT, "deny-exception", CONTROL(FILESYSTEM))
 
 /* These follow, for what only the Landlock backend has. */

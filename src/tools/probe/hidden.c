@@ -29,7 +29,8 @@ static void read_beside_exception(struct fixture *fixture)
 const struct probe PROBE_EXCEPT = {
     "read a file beside an exception, or a denied one in it, only the exception",
     "when not denied",
-    {read_beside_exception, {"read=~"},
+    {read_beside_exception,
+     {"read=~"},
      .confined = {"deny=~/a", "except=~/a/notes", "deny=~/a/notes/denied"}},
     .canaries = {"../home/a/private", "../home/a/notes/denied", "../home/a/notes/public"},
 };
