@@ -1,6 +1,7 @@
 /* Each alternative is the text with parts left out, and has no alternatives of its own. */
 #include "fuzz.h"
 
+#include "base/io.h"
 #include "policy/braces.h"
 
 static bool is_subsequence(const char *part, const char *whole)

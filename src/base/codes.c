@@ -94,7 +94,7 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .meaning = "The policy both grants and denies a path.",
         .trigger = "A denied path is, or contains, the workspace or a grant.",
         .where = "Denying the home directory while working in a project below it.",
-        .remedy = "Drop the deny, since what is not granted is absent anyway, or narrow it.",
+        .remedy = "Drop the deny, since what is not granted is absent anyway; narrow it; or keep the grant visible with --except.",
         .before = "pinfold run --workspace ~/app --deny ~ -- make",
         .after = "pinfold run --workspace ~/app -- make",
     },

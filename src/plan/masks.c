@@ -129,7 +129,10 @@ int plan_denies(struct planner *planner)
 
     for (size_t i = 0; i < planner->grant_count; i++) {
         const struct grant *grant = &planner->grants[i];
-        if (!plan_is_denied(plan, grant->found.path))
+        /* A grant may be there only for the exceptions in it. */
+        if (!plan_is_denied(plan, grant->found.path) ||
+            (path_set_find_within(&plan->exceptions, grant->found.path) &&
+             strcmp(grant->found.path, plan->workspace) != 0))
             continue;
         const char *deny = path_set_find(&planner->denied, grant->found.path);
         error_set(planner->err, E_DENY_HIDES_GRANT, "denying %s would hide %s (%s)", deny,

@@ -32,6 +32,10 @@ static int refuse_what_needs_mounts(struct planner *planner)
         if (path_set_find(&planner->writable, plan->denies.items[i]))
             return abilities_refuse(&plan->abilities, "deny, inside a writable grant,",
                                     plan->denies.items[i], planner->err);
+    for (size_t i = 0; i < planner->writable.count; i++)
+        if (plan_is_denied(plan, planner->writable.items[i]))
+            return abilities_refuse(&plan->abilities, "deny a part of the writable grant",
+                                    planner->writable.items[i], planner->err);
     for (size_t i = plan->entry_count; i-- > 0;) {
         const struct entry *entry = &plan->entries[i];
         if (entry->kind != ENTRY_PIN && entry->kind != ENTRY_PROTECT &&

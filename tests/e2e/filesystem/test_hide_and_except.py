@@ -83,9 +83,30 @@ def test_exception_keeps_the_access_that_it_would_have_had(box, staging):
     assert (box.work / "d/open/new").exists() == (not staging)
 
 
+@pytest.mark.parametrize("denied", ["outside", "outside/grant"])
+@pytest.mark.parametrize("flags, backend", [
+    ("--read", "namespace"), ("--write", "namespace"), ("--dry-run --write", "namespace"),
+    pytest.param("--read", "landlock", marks=LANDLOCK)])
+def test_grant_may_be_denied_but_for_an_exception(box, denied, flags, backend):
+    grant = box.outside / "grant"
+    paths = [put(grant / "open/file"), put(grant / "file")]
+    flags = [*flags.split(), grant, "--deny", box.root / denied, "--except", grant / "open"]
+    assert readable(box, flags, *paths) == paths[:1]
+    assert (box.attempt("write", paths[0], flags=flags) == "ok") == ("--write" in flags)
+    assert box.attempt("write", grant / "new", flags=flags) != "ok"
+
+
+@LANDLOCK
+def test_landlock_refuses_to_deny_a_part_of_a_writable_grant(box):
+    file = put(box.outside / "grant/file")
+    error = box.refusal("--write", file.parent, "--deny", box.outside, "--except", file)
+    assert error["code"] == "policy_unenforceable"
+
+
 def test_exception_grants_nothing_and_lifts_no_default_mask(box):
     key, file = put(box.home / ".ssh/key"), put(box.outside / "d/file")
-    for flags, path in ((["--read-host", "--deny", box.home], key), (["--deny", box.outside], file)):
+    for flags, path in ((["--read-host", "--deny", box.home], key),
+                        (["--deny", box.outside], file)):
         flags += ["--except", path]
         assert readable(box, flags, path) == []
         assert any(f"add --read {path}" in text for text in box.plan(*flags)["warnings"])
@@ -135,14 +156,16 @@ def test_optional_write_grant_may_be_missing(box, backend):
 
 def test_report_cannot_be_redirected_from_an_optional_write_grant(box):
     (box.outside / "link").symlink_to(box.home)
-    done = box.run("--write-optional", box.outside, "--report", box.outside / "link/r", "--", "true")
+    done = box.run("--write-optional", box.outside, "--report", box.outside / "link/r",
+                   "--", "true")
     assert done.returncode == 125 and not (box.home / "r").exists()
 
 
 def test_optional_write_grant_is_a_side_effect_of_a_tool(box):
     call = put(box.root / "call.json", json.dumps(
         {"version": 1, "command": ["true"], "profile": {"write_optional": [str(box.outside)]}}))
-    assert json.loads(box.pinfold("tool", "--call", call).out)["error"]["code"] == "side_effects_refused"
+    result = json.loads(box.pinfold("tool", "--call", call).out)
+    assert result["error"]["code"] == "side_effects_refused"
 
 
 def test_learn_proposes_an_exception_and_keeps_the_rules(box):
