@@ -74,7 +74,9 @@
     X(USER_NAMESPACE, "user-namespace", CONTROL(USER_NAMESPACE))                                   \
     X(STAGE, "staged-write", CONTROL(STAGE))                                                       \
     X(NO_PTRACE, "no-ptrace", CONTROL(NO_PTRACE))                                                  \
-    X(PTRACE_DEADLOCK, "ptrace-deadlock", CONTROL(PTRACE_DEADLOCK))
+    X(PTRACE_DEADLOCK, "ptrace-deadlock", CONTROL(PTRACE_DEADLOCK))                                \
+    X(HIDE, "hidden-path", CONTROL(FILESYSTEM))                                                    \
+    X(EXCEPT, "deny-exception", CONTROL(FILESYSTEM))
 
 /* These follow, for what only the Landlock backend has. */
 #define MONITOR_PROBES(X)                                                                          \
