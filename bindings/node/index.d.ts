@@ -159,6 +159,9 @@ export interface Change {
   path: string;
   path_base64?: string;
   protected: boolean;
+  /** Where `quarantine` moved it. */
+  quarantined?: string;
+  quarantined_base64?: string;
 }
 
 /** How a run ended. */

@@ -30,6 +30,8 @@ static int inspect(const struct host *host, const char *path, struct node *node)
     if (lstat(path, &status) < 0)
         return errno;
     *node = (struct node){status.st_mode, status.st_dev, status.st_ino};
+    node->changed =
+        ((uint64_t)status.st_ctim.tv_sec * 1000000000U) + (uint64_t)status.st_ctim.tv_nsec;
     return 0;
 }
 

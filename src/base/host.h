@@ -13,6 +13,7 @@ struct node {
     mode_t mode;
     dev_t device;
     ino_t inode;
+    uint64_t changed; /* its ctime in nanoseconds, from `inspect`; no part of the identity */
 };
 
 bool node_equals(const struct node *left, const struct node *right);

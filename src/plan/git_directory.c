@@ -20,7 +20,11 @@ int planner_follow_pointer(struct planner *planner, const char *directory, const
     if (!text || !text_starts_with(text, prefix))
         return 0;
     text += strlen(prefix);
-    text = arena_format(planner->arena, "%.*s", (int)strcspn(text, "\r\n"), text);
+    /* To git, a line break before the end is a part of the path. */
+    size_t length = strlen(text);
+    while (length > 0 && strchr("\r\n", text[length - 1]))
+        length--;
+    text = arena_format(planner->arena, "%.*s", (int)length, text);
     return planner_resolve(planner, planner_join(planner, directory, text), found);
 }
 

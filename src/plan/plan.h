@@ -74,6 +74,16 @@ struct entry {
     const char *source; /* on the host, where `node` was checked; clean and free of links */
 };
 
+/* A path whose changes are reported, as it was before the run. */
+struct snapshot {
+    const char *path;
+    const char *real; /* where it leads */
+    struct node node; /* of that; zero if it is missing, or outside the writable trees */
+    bool is_hashed;
+    size_t size;
+    uint8_t hash[32];
+};
+
 /* What it takes to tell, after the run, which protected paths the command has made. */
 struct watch {
     struct strings writable;
@@ -83,6 +93,8 @@ struct watch {
     struct strings missing;    /* those that were named, and not there */
     struct entry *replaceable; /* verified files in writable trees; see verify.c */
     size_t replaceable_count;
+    struct snapshot *snapshots; /* sorted */
+    size_t snapshot_count;
     bool is_partial; /* the search for them was cut short */
 };
 
@@ -134,9 +146,17 @@ void plan_release(struct plan *plan);
 int abilities_refuse(const struct abilities *abilities, const char *what, const char *path,
                      struct error *err);
 
-/* After the run: appends the paths that would have been protected, had they been there before. */
-int plan_find_created(struct plan *plan, const struct policy *policy, const struct host *host,
-                      struct strings *created, struct error *err) MUST_CHECK;
+struct touched_paths {
+    struct strings created;
+    struct strings changed;
+};
+
+/* After the run: finds what is new or different among the paths that the host may run or obey. */
+int plan_find_touched(struct plan *plan, const struct policy *policy, const struct host *host,
+                      struct touched_paths *touched, struct error *err) MUST_CHECK;
+
+/* One of those with its directory free of links; NULL if it must stay where it is. */
+const char *plan_find_movable(struct plan *plan, const struct host *host, const char *path);
 
 /* After the run: fails if the host has put another file in the place of a verified one. */
 int plan_check_verified(const struct plan *plan, const struct host *host,

@@ -102,7 +102,9 @@ int plan_protections(struct planner *planner)
         if (grant->is_source && protect(planner, &grant->found, grant->reason) < 0)
             return -1;
     }
-    if (sensitive_find(planner, &sensitive) < 0)
+    path_set_reduce(&watch->unprotected);
+    if (sensitive_find(planner, &sensitive) < 0 ||
+        reported_record(planner, &sensitive.reported) < 0)
         return -1;
     if (sensitive.unlistable)
         planner_remember(planner, &planner->plan->warnings,
@@ -110,7 +112,6 @@ int plan_protections(struct planner *planner)
                                       "%s cannot be listed, so files below it that the host may "
                                       "run are neither protected nor reported",
                                       sensitive.unlistable));
-    path_set_reduce(&watch->unprotected);
     watch->write_grants = planner->write_grants;
     watch->writable = planner->writable;
     watch->sensitive = sensitive.paths;
@@ -137,9 +138,10 @@ static int add_if_created(struct planner *planner, const char *path, struct stri
     return 0;
 }
 
-int plan_find_created(struct plan *plan, const struct policy *policy, const struct host *host,
-                      struct strings *created, struct error *err)
+int plan_find_touched(struct plan *plan, const struct policy *policy, const struct host *host,
+                      struct touched_paths *touched, struct error *err)
 {
+    struct strings *created = &touched->created;
     const struct watch *watch = &plan->watch;
     struct planner planner = {plan, &plan->arena, policy, host, .err = err};
     struct sensitive now;
@@ -157,7 +159,10 @@ int plan_find_created(struct plan *plan, const struct policy *policy, const stru
     for (size_t i = 0; i < watch->missing.count; i++)
         if (add_if_created(&planner, watch->missing.items[i], created) < 0)
             return -1;
+    if (reported_compare(&planner, &now.reported, touched) < 0)
+        return -1;
     path_set_reduce(created);
+    path_set_reduce(&touched->changed);
     if (now.is_partial && !watch->is_partial)
         planner_remember(&planner, &plan->warnings,
                          "the command left more, or less readable, than can be searched for "

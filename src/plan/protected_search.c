@@ -11,6 +11,11 @@ void search_add(struct search *search, const char *path)
     planner_remember(search->planner, &search->found->paths, path);
 }
 
+void search_report(struct search *search, const char *path)
+{
+    planner_remember(search->planner, &search->found->reported, path);
+}
+
 void search_queue(struct search *search, struct place place)
 {
     if (place.depth > 0 && search->directory_count++ >= SENSITIVE_MAX_DIRECTORIES)
@@ -21,7 +26,7 @@ void search_queue(struct search *search, struct place place)
 }
 
 /* One that cannot be looked at is added as well: its owner could open the way to it later. */
-int search_add_if_there(struct search *search, const char *path)
+static int add_if_there(struct search *search, struct strings *list, const char *path)
 {
     const struct host *host = search->planner->host;
     struct node node;
@@ -33,7 +38,42 @@ int search_add_if_there(struct search *search, const char *path)
         return 0;
     if (errno && errno != EACCES)
         return fail_errno(search->planner->err, E_PATH_INACCESSIBLE, "cannot look at %s", path);
-    search_add(search, path);
+    planner_remember(search->planner, list, path);
+    return 0;
+}
+
+int search_add_if_there(struct search *search, const char *path)
+{
+    return add_if_there(search, &search->found->paths, path);
+}
+
+int search_read(struct search *search, const char *path, size_t limit, struct arena *arena,
+                struct span *bytes)
+{
+    const struct host *host = search->planner->host;
+
+    *bytes = span_of("");
+    if (!path)
+        return fail_memory(search->planner->err);
+    errno = host->read(host, path, limit, arena, bytes);
+    if (errno == ENOTDIR || errno == ELOOP || errno == ENAMETOOLONG)
+        return ENOENT;
+    if (errno && errno != ENOENT && errno != EINVAL && errno != EACCES)
+        return fail_errno(search->planner->err, E_PATH_INACCESSIBLE, "cannot read %s", path);
+    return errno;
+}
+
+static int search_reported_name(struct search *search, const char *directory, const char *name)
+{
+    struct planner *planner = search->planner;
+
+    for (const char *const *pattern = REPORTED_ANYWHERE; *pattern; pattern++) {
+        const char *rest = reported_pattern_match(*pattern, name);
+        if (rest && add_if_there(
+                        search, &search->found->reported,
+                        planner_join(planner, directory, FORMAT(PATH_MAX, "%s%s", name, rest))) < 0)
+            return -1;
+    }
     return 0;
 }
 
@@ -63,6 +103,8 @@ static int search_name(struct search *search, const struct place *place, struct 
 
     if (strcmp(name.name, ".git") == 0)
         return search_dot_git(search, place->path);
+    if (search_reported_name(search, place->path, name.name) < 0)
+        return -1;
     if (!is_protected && !is_entered)
         return 0;
     const char *path = planner_join(search->planner, place->path, name.name);
@@ -90,6 +132,10 @@ static int search_unlistable(struct search *search, const char *directory)
 {
     for (const char *const *name = PROTECTED_ANYWHERE; *name; name++)
         if (search_add_if_there(search, planner_join(search->planner, directory, *name)) < 0)
+            return -1;
+    for (const char *const *name = REPORTED_ANYWHERE; *name; name++)
+        if (add_if_there(search, &search->found->reported,
+                         planner_join(search->planner, directory, *name)) < 0)
             return -1;
     return search_dot_git(search, directory);
 }
@@ -128,6 +174,14 @@ int sensitive_find(struct planner *planner, struct sensitive *found)
                                                : search_directory)(&search, place) < 0)
             return -1;
     }
+    if (search_contents(&search) < 0)
+        return -1;
+    /* Where nothing can be protected, all that is left is to report it. */
+    for (size_t i = 0; !planner->plan->abilities.own_root && i < found->paths.count; i++)
+        search_report(&search, found->paths.items[i]);
+    for (size_t i = 0; i < search.absent_worktrees.count; i++)
+        search_add(&search, search.absent_worktrees.items[i]);
     path_set_sort(&found->paths);
+    path_set_sort(&found->reported);
     return 0;
 }

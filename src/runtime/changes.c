@@ -1,6 +1,9 @@
 #include "runtime/changes.h"
 
+#include "base/path_set.h"
 #include "base/text.h"
+#include "policy/policy.h"
+#include "workspace/quarantine.h"
 
 #define MAX_WARNINGS 20
 
@@ -10,40 +13,82 @@ static void warn(struct plan *plan, const char *text)
         fputs("pinfold: warning: out of memory, and a warning was lost\n", stderr);
 }
 
-static int find_created(struct changes *changes, struct sandbox *sandbox, struct error *err)
+static int find_touched(struct changes *changes, struct sandbox *sandbox, struct error *err)
 {
-    struct plan *plan = &sandbox->plan;
-    struct strings created = {0};
-    int outcome = sandbox_find_created(sandbox, &created, err);
+    struct touched_paths touched = {0};
+    int outcome = sandbox_find_touched(sandbox, &touched, err);
+    const struct strings *created = &touched.created;
+    const struct strings *changed = &touched.changed;
 
-    if (!(changes->items = arena_alloc(&plan->arena, created.count + 1, sizeof(*changes->items))))
+    if (!(changes->items = arena_alloc(&sandbox->plan.arena, created->count + changed->count + 1,
+                                       sizeof(*changes->items))))
         return fail_memory(err);
-    for (size_t i = 0; i < created.count; i++)
-        changes->items[changes->count++] = (struct change){created.items[i], CHANGE_ADDED, true};
+    for (size_t i = 0; i < created->count; i++)
+        changes->items[changes->count++] = (struct change){created->items[i], CHANGE_ADDED, true};
+    for (size_t i = 0; i < changed->count; i++)
+        if (!path_set_find(created, changed->items[i]))
+            changes->items[changes->count++] =
+                (struct change){changed->items[i], CHANGE_MODIFIED, true};
     return outcome;
 }
 
-/* A command can put its credential into a file's name. */
-static void redact_paths(struct changes *changes, struct plan *plan)
+static void quarantine(struct changes *changes, struct sandbox *sandbox)
 {
-    for (size_t i = 0; i < changes->count && plan->secrets.count > 0; i++) {
-        char *path = arena_copy(&plan->arena, changes->items[i].path);
-        if (path)
-            text_redact(path, &plan->secrets);
-        changes->items[i].path = path ? path : "";
+    struct plan *plan = &sandbox->plan;
+
+    for (size_t i = 0; i < changes->count; i++) {
+        const char *real = plan_find_movable(plan, sandbox->host, changes->items[i].path);
+        char moved[PATH_MAX];
+        if (real && quarantine_force(real, moved) == 0)
+            changes->items[i].quarantined = arena_copy(&plan->arena, moved);
     }
 }
 
-static void warn_of_created(const struct changes *created, struct plan *plan)
+/* A command can put its credential into a file's name. */
+static const char *redact(struct plan *plan, const char *path)
 {
-    for (size_t i = 0; i < created->count && i < MAX_WARNINGS; i++)
-        warn(plan, arena_format(
-                       &plan->arena,
-                       "the command created %s, which the host may run or obey; look at it first",
-                       created->items[i].path));
-    if (created->count > MAX_WARNINGS)
-        warn(plan,
-             arena_format(&plan->arena, "and %zu more such paths", created->count - MAX_WARNINGS));
+    char *copy = arena_copy(&plan->arena, path);
+
+    if (copy)
+        text_redact(copy, &plan->secrets);
+    return copy ? copy : "";
+}
+
+static void redact_paths(struct changes *changes, struct plan *plan)
+{
+    for (size_t i = 0; i < changes->count && plan->secrets.count > 0; i++) {
+        struct change *change = &changes->items[i];
+        change->path = redact(plan, change->path);
+        change->quarantined = change->quarantined ? redact(plan, change->quarantined) : NULL;
+    }
+}
+
+/* Who changed a file cannot be told: the user's editor may have. */
+static const char *describe(const struct change *change, bool quarantines, struct arena *arena)
+{
+    bool is_new = change->kind == CHANGE_ADDED;
+    const char *advice =
+        quarantines ? "it could not be moved aside, so look at it first" : "look at it first";
+
+    return arena_format(arena, "%s %s, which the host may run or obey; %s%s",
+                        is_new ? "the command created" : "the command or the host changed",
+                        change->path, change->quarantined ? "it is now " : advice,
+                        change->quarantined ? change->quarantined : "");
+}
+
+/* What is still in place comes first, since only so many are named. */
+static void warn_of_touched(const struct changes *touched, bool quarantines, struct plan *plan)
+{
+    size_t told = 0;
+
+    for (int pass = 0; pass < 2; pass++)
+        for (size_t i = 0; i < touched->count && told < MAX_WARNINGS; i++)
+            if ((touched->items[i].quarantined != NULL) == pass) {
+                warn(plan, describe(&touched->items[i], quarantines, &plan->arena));
+                told++;
+            }
+    if (touched->count > told)
+        warn(plan, arena_format(&plan->arena, "and %zu more such paths", touched->count - told));
 }
 
 void changes_collect(struct result *result, struct sandbox *sandbox)
@@ -56,12 +101,14 @@ void changes_collect(struct result *result, struct sandbox *sandbox)
         text_redact(err.message, &plan->secrets);
         result_fail_afterwards(result, &err);
     }
-    if (!stage && find_created(&result->changes, sandbox, &err) < 0)
+    if (!stage && find_touched(&result->changes, sandbox, &err) < 0)
         warn(plan,
              arena_format(&plan->arena,
                           "cannot tell whether the command made files that the host may run: %s",
                           err.message));
+    if (!stage && sandbox->policy->quarantine)
+        quarantine(&result->changes, sandbox);
     redact_paths(&result->changes, plan);
     if (!stage)
-        warn_of_created(&result->changes, plan);
+        warn_of_touched(&result->changes, sandbox->policy->quarantine, plan);
 }

@@ -127,7 +127,7 @@ int sandbox_check_current(struct sandbox *sandbox, struct error *err)
     return 0;
 }
 
-int sandbox_find_created(struct sandbox *sandbox, struct strings *created, struct error *err)
+int sandbox_find_touched(struct sandbox *sandbox, struct touched_paths *touched, struct error *err)
 {
     const struct host *host = sandbox->host;
     uint32_t powers;
@@ -135,7 +135,7 @@ int sandbox_find_created(struct sandbox *sandbox, struct strings *created, struc
     if (look_as_command(host, &powers, err) < 0)
         return -1;
     return look_as_caller(
-        host, powers, plan_find_created(&sandbox->plan, sandbox->policy, host, created, err), err);
+        host, powers, plan_find_touched(&sandbox->plan, sandbox->policy, host, touched, err), err);
 }
 
 static bool would_take(const struct sandbox *sandbox, const struct backend *backend, bool children)

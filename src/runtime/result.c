@@ -120,7 +120,9 @@ static json_t *changes_to_json(const struct changes *changes)
         json_t *object = json_pack("{ss sb}", "change", change_kind_name(change->kind), "protected",
                                    change->is_protected);
         if (json_array_append_new(list, object) < 0 ||
-            json_set_bytes(object, "path", change->path, strlen(change->path)) < 0)
+            json_set_bytes(object, "path", change->path, strlen(change->path)) < 0 ||
+            (change->quarantined && json_set_bytes(object, "quarantined", change->quarantined,
+                                                   strlen(change->quarantined)) < 0))
             return NULL;
     }
     return json_incref(list);

@@ -72,8 +72,8 @@ int sandbox_plan(struct sandbox *sandbox, const struct policy *policy, const str
 /* Fails if the host has changed so that a new sandbox would differ from this one. Ask it once. */
 int sandbox_check_current(struct sandbox *sandbox, struct error *err) MUST_CHECK;
 
-/* Appends the paths that would have been protected, had they been there when it was planned. */
-int sandbox_find_created(struct sandbox *sandbox, struct strings *created,
+/* Finds what is new or different, since it was planned, among what the host may run or obey. */
+int sandbox_find_touched(struct sandbox *sandbox, struct touched_paths *touched,
                          struct error *err) MUST_CHECK;
 
 /* For a refusal of its backend: adds a weaker one to the hint, if that would take the policy. */

@@ -152,6 +152,12 @@ static int record_protections(struct store *store, const struct plan *plan, stru
     for (size_t i = 0; i < plan->entry_count; i++)
         if (plan->entries[i].kind == ENTRY_PROTECT)
             failed |= strings_add(protected, &store->arena, plan->entries[i].target);
+    for (size_t i = 0; i < watch->snapshot_count; i++) {
+        const struct snapshot *link = &watch->snapshots[i];
+        if (strcmp(link->path, link->real) != 0 && !S_ISDIR(link->node.mode) &&
+            !path_set_find(&watch->unprotected, link->path))
+            failed |= strings_add(protected, &store->arena, shorten(&store->arena, link->real));
+    }
     store->manifest.unprotected = (struct strings){0};
     for (size_t i = 0; i < watch->unprotected.count; i++)
         if (strlen(watch->unprotected.items[i]) < PATH_MAX)

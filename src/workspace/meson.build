@@ -1,6 +1,7 @@
 workspace_sources = files(
   'quarantine.c',
   'protected_names.c',
+  'git/commands.c',
   'git/config.c',
   'git/directory.c',
   'git/hunks.c',

@@ -9,6 +9,7 @@
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 
 /* A command can take these names first, so later ones are random. */
 #define NUMBERED_NAMES 9
@@ -35,4 +36,22 @@ int quarantine_move(const char *path, char moved[PATH_MAX])
             return -1;
     }
     return -1;
+}
+
+int quarantine_force(const char *path, char moved[PATH_MAX])
+{
+    char *parent = FORMAT(PATH_MAX, "%s", path);
+    struct stat status;
+
+    if (quarantine_move(path, moved) == 0)
+        return 0;
+    if (errno != EACCES)
+        return -1;
+    path_cut_name(parent);
+    OWNED_FD int dir = open_resolved(AT_FDCWD, parent, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+    if (dir < 0 || fstat(dir, &status) < 0 || chmod(FD_PATH(dir), status.st_mode | S_IRWXU) < 0)
+        return -1;
+    int outcome = quarantine_move(path, moved);
+    (void)chmod(FD_PATH(dir), status.st_mode);
+    return outcome;
 }

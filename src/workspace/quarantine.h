@@ -10,3 +10,6 @@
  * and stores the new path. Follows no link, and replaces nothing. Sets errno.
  */
 int quarantine_move(const char *path, char moved[PATH_MAX]) MUST_CHECK;
+
+/* The same, even if a command has made the directory read-only. Its mode is put back. */
+int quarantine_force(const char *path, char moved[PATH_MAX]) MUST_CHECK;

@@ -66,6 +66,8 @@ class Change(Record):
     path: str
     protected: bool
     path_base64: Optional[str] = None
+    quarantined: Optional[str] = None
+    quarantined_base64: Optional[str] = None
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,65 @@
+/* A command can write the index, so whatever git could read in two ways is refused. */
 #include "workspace/git/index.h"
+
+#include "base/text.h"
 
 #include <string.h>
 
 #define TYPE_BITS 0170000
 #define TYPE_SUBMODULE 0160000
+#define TYPE_DIRECTORY 0040000
 #define FLAG_EXTENDED 0x4000
+#define LENGTH_BITS 0xfff
 #define PREFIX_VERSION 4
 
-bool git_index_open(struct git_index *index, struct span bytes, size_t hash_size)
-{
-    bool has_signature = span_take_prefix_nocase(&bytes, "DIRC");
-    uint32_t version = span_take_number(&bytes, 4);
-    uint32_t count = span_take_number(&bytes, 4);
+struct entries {
+    const char *start; /* of the file */
+    struct span rest;
+    uint32_t version;
+    uint32_t left;
+    size_t hash_size;
 
-    *index = (struct git_index){bytes, version, count, hash_size, "", 0};
-    return has_signature && !bytes.overrun && version >= 2 && version <= PREFIX_VERSION;
+    /* Of the last entry read. */
+    uint32_t type;
+    char path[PATH_MAX];
+    size_t path_size;
+    size_t reused; /* how much of the path is that of the entry before */
+};
+
+/* One of git's compressed bitmaps (EWAH): runs of equal words, each followed by literal ones. */
+struct bitmap {
+    struct span words;
+    uint64_t run_words;
+    uint64_t run_word;
+    uint64_t literal_words;
+    uint64_t word;
+    unsigned bits_left;
+};
+
+static bool take_signature(struct span *bytes, const char *signature)
+{
+    bool matches = bytes->size >= 4 && memcmp(bytes->data, signature, 4) == 0;
+
+    span_take(bytes, matches ? 4 : 0);
+    return matches;
+}
+
+static bool open_entries(struct entries *entries, struct span bytes, size_t hash_size)
+{
+    if (bytes.size < hash_size)
+        return false;
+    bytes.size -= hash_size; /* the checksum, which git does not check either */
+    *entries = (struct entries){bytes.data, bytes, .hash_size = hash_size};
+    bool has_signature = take_signature(&entries->rest, "DIRC");
+    entries->version = span_take_number(&entries->rest, 4);
+    entries->left = span_take_number(&entries->rest, 4);
+    return has_signature && !entries->rest.overrun && entries->version >= 2 &&
+           entries->version <= PREFIX_VERSION;
+}
+
+static size_t position(const struct entries *entries)
+{
+    return (size_t)(entries->rest.data - entries->start);
 }
 
 /* How much of the last path to drop, in git's encoding of offsets. */
@@ -30,40 +75,180 @@ static size_t take_drop(struct span *rest)
     return drop;
 }
 
-static bool take_path(struct git_index *index)
+/* Git goes by the stated length, and not by the NUL. */
+static bool take_path(struct entries *entries, size_t stated)
 {
-    struct span *rest = &index->rest;
-    size_t drop = index->version == PREFIX_VERSION ? take_drop(rest) : index->path_size;
+    struct span *rest = &entries->rest;
+    size_t drop = entries->version == PREFIX_VERSION ? take_drop(rest) : entries->path_size;
     size_t size = strnlen(rest->data, rest->size);
 
-    if (drop > index->path_size || index->path_size - drop + size >= sizeof(index->path))
+    if (drop > entries->path_size || entries->path_size - drop + size >= sizeof(entries->path))
         return false;
-    index->path_size -= drop;
-    memcpy(index->path + index->path_size, span_take(rest, size).data, size);
-    index->path_size += size;
-    index->path[index->path_size] = '\0';
+    entries->reused = entries->path_size - drop;
+    memcpy(entries->path + entries->reused, span_take(rest, size).data, size);
+    entries->path_size = entries->reused + size;
+    entries->path[entries->path_size] = '\0';
     span_take(rest, 1);
+    return entries->path_size == stated;
+}
+
+/* After the last, `left` is 0 unless the index is malformed. */
+static bool next_entry(struct entries *entries)
+{
+    struct span *rest = &entries->rest;
+    size_t before = rest->size;
+
+    if (entries->left == 0)
+        return false;
+    span_take(rest, 24); /* times, device and inode */
+    entries->type = span_take_number(rest, 4) & TYPE_BITS;
+    span_take(rest, 12 + entries->hash_size); /* owner, size and object */
+    uint32_t flags = span_take_number(rest, 2);
+    if (flags & FLAG_EXTENDED)
+        span_take(rest, 2);
+    if (!take_path(entries, flags & LENGTH_BITS))
+        return false;
+    if (entries->version != PREFIX_VERSION)
+        span_take(rest, (8 - (before - rest->size) % 8) % 8);
+    entries->left -= !rest->overrun;
     return !rest->overrun;
 }
 
-bool git_index_next_submodule(struct git_index *index)
+static void visit(const struct git_index_reader *reader, const char *path, uint32_t type)
 {
-    struct span *rest = &index->rest;
+    if (path[0] && (type == TYPE_SUBMODULE || type == TYPE_DIRECTORY))
+        reader->visit(reader->context, path, type == TYPE_SUBMODULE);
+}
 
-    while (index->left > 0) {
-        size_t before = rest->size;
-        span_take(rest, 24); /* times, device and inode */
-        uint32_t mode = span_take_number(rest, 4);
-        span_take(rest, 12 + index->hash_size); /* owner, size and object */
-        if (span_take_number(rest, 2) & FLAG_EXTENDED)
-            span_take(rest, 2);
-        if (!take_path(index))
+/* With threads, git starts afresh at each offset in this table, wherever that points. */
+static bool offsets_agree(struct span table, struct span bytes, size_t hash_size)
+{
+    struct entries entries;
+
+    if (!open_entries(&entries, bytes, hash_size) || span_take_number(&table, 4) != 1)
+        return false;
+    while (table.size > 0) {
+        if (span_take_number(&table, 4) != position(&entries))
             return false;
-        if (index->version != PREFIX_VERSION)
-            span_take(rest, (8 - (before - rest->size) % 8) % 8);
-        index->left--;
-        if ((mode & TYPE_BITS) == TYPE_SUBMODULE)
-            return true;
+        uint32_t count = span_take_number(&table, 4);
+        for (uint32_t i = 0; i < count; i++)
+            if (!next_entry(&entries) || (i == 0 && entries.reused > 0))
+                return false;
     }
-    return false;
+    return entries.left == 0;
+}
+
+/* Likewise, it takes the extensions from where the file's last bytes say that they are. */
+static bool end_agrees(const struct entries *entries, struct span bytes)
+{
+    size_t size = 12 + (2 * entries->hash_size);
+
+    span_take(&bytes, bytes.size > size ? bytes.size - size : 0);
+    if (!take_signature(&bytes, "EOIE"))
+        return true;
+    span_take(&bytes, 4);
+    return span_take_number(&bytes, 4) == position(entries);
+}
+
+/* Once the entries are read. `link` gets the extension that makes it a split index, if any. */
+static bool read_extensions(const struct entries *entries, struct span bytes, struct span *link)
+{
+    struct span rest = entries->rest;
+
+    *link = (struct span){0};
+    while (entries->left == 0 && rest.size > 0 && !rest.overrun) {
+        struct span name = span_take(&rest, 4);
+        struct span content = span_take_counted(&rest, 4);
+        if (take_signature(&name, "link")) {
+            if (link->data)
+                return false;
+            *link = content;
+        } else if (take_signature(&name, "IEOT") &&
+                   !offsets_agree(content, bytes, entries->hash_size)) {
+            return false;
+        }
+    }
+    return entries->left == 0 && !rest.overrun && end_agrees(entries, bytes);
+}
+
+static struct bitmap take_bitmap(struct span *bytes)
+{
+    span_take(bytes, 4); /* the number of bits, which git ignores */
+    struct bitmap bitmap = {span_take(bytes, (size_t)span_take_number(bytes, 4) * 8)};
+    span_take(bytes, 4);
+    return bitmap;
+}
+
+static uint64_t take_word(struct span *words)
+{
+    uint64_t high = span_take_number(words, 4);
+
+    return high << 32 | span_take_number(words, 4);
+}
+
+/* Past its end, a bitmap holds zeroes. */
+static bool take_bit(struct bitmap *bitmap)
+{
+    if (bitmap->bits_left == 0) {
+        while (!bitmap->run_words && !bitmap->literal_words && bitmap->words.size > 0) {
+            uint64_t marker = take_word(&bitmap->words);
+            bitmap->run_word = marker & 1 ? UINT64_MAX : 0;
+            bitmap->run_words = marker >> 1 & UINT32_MAX;
+            bitmap->literal_words = marker >> 33;
+        }
+        bitmap->word = 0;
+        bitmap->bits_left = 64;
+        if (bitmap->run_words > 0) {
+            bitmap->run_words--;
+            bitmap->word = bitmap->run_word;
+        } else if (bitmap->literal_words > 0) {
+            bitmap->literal_words--;
+            bitmap->word = take_word(&bitmap->words);
+        }
+    }
+    return bitmap->word >> (64 - bitmap->bits_left--) & 1;
+}
+
+/* The first entries of a split index have no path: each replaces a marked one of the shared. */
+static bool read_shared(const struct git_index_reader *reader, struct span bytes, struct span link)
+{
+    char name[128] = "sharedindex.";
+    struct entries own;
+    struct entries shared;
+    uint32_t any = 0;
+
+    for (size_t i = 0; i < reader->hash_size; i++) {
+        uint32_t byte = span_take_number(&link, 1);
+        text_append(name, sizeof(name), "%02x", byte);
+        any |= byte;
+    }
+    if (!any)
+        return !link.overrun;
+    take_bitmap(&link); /* of the deleted */
+    struct bitmap replaced = take_bitmap(&link);
+    struct span shared_bytes = reader->read_shared(reader->context, name);
+    if (!open_entries(&own, bytes, reader->hash_size) ||
+        !open_entries(&shared, shared_bytes, reader->hash_size))
+        return false;
+    while (next_entry(&shared)) {
+        bool is_replaced = take_bit(&replaced);
+        if (is_replaced && !next_entry(&own))
+            return false;
+        visit(reader, shared.path, is_replaced ? own.type : shared.type);
+    }
+    return !link.overrun && !replaced.words.overrun &&
+           read_extensions(&shared, shared_bytes, &link) && !link.data;
+}
+
+bool git_index_read(const struct git_index_reader *reader, struct span bytes)
+{
+    struct entries entries;
+    struct span link;
+
+    if (!open_entries(&entries, bytes, reader->hash_size))
+        return false;
+    while (next_entry(&entries))
+        visit(reader, entries.path, entries.type);
+    return read_extensions(&entries, bytes, &link) &&
+           (!link.data || read_shared(reader, bytes, link));
 }

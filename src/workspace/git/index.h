@@ -1,21 +1,16 @@
-/* Finding the submodules in git's index (gitformat-index(5)), versions 2 to 4. */
+/* Finding the submodules in git's index (gitformat-index(5)): versions 2 to 4, split or sparse. */
 #pragma once
 
 #include "base/buffer.h"
 
-#include <limits.h>
-
-struct git_index {
-    struct span rest;
-    uint32_t version;
-    uint32_t left; /* entries */
+struct git_index_reader {
     size_t hash_size;
-    char path[PATH_MAX]; /* of the last entry read */
-    size_t path_size;
+    /* The content of this file in the git directory; empty if it cannot be read. */
+    struct span (*read_shared)(void *context, const char *name);
+    /* A submodule, or a sparse index's directory, whose entries only a tree object lists. */
+    void (*visit)(void *context, const char *path, bool is_submodule);
+    void *context;
 };
 
-/* False if it is no index. */
-bool git_index_open(struct git_index *index, struct span bytes, size_t hash_size);
-
-/* Moves to the next submodule. After the last, `left` is 0 unless the index is malformed. */
-bool git_index_next_submodule(struct git_index *index);
+/* May visit what a split index has deleted. False if git might find more than was visited. */
+bool git_index_read(const struct git_index_reader *reader, struct span bytes) MUST_CHECK;

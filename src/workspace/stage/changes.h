@@ -15,7 +15,8 @@ enum change_kind {
 struct change {
     const char *path; /* clean; on the host */
     enum change_kind kind;
-    bool is_protected; /* the host may run or obey it */
+    bool is_protected;       /* the host may run or obey it */
+    const char *quarantined; /* where it was moved to, or NULL */
 };
 
 struct changes {

@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/path_set.h"
 #include "base/text.h"
+#include "workspace/git/commands.h"
 #include "workspace/git/directory.h"
 #include "workspace/protected_names.h"
 
@@ -192,7 +193,8 @@ static void set_protection(struct item *item, const struct scan *scan, struct si
     item->has_protected_name =
         item->parent &&
         (item->parent->has_protected_name || is_protected_name(item, item->path, tree) ||
-         is_protected_name(item, folded, tree) || completes_repository(item, dirs));
+         is_protected_name(item, folded, tree) || completes_repository(item, dirs) ||
+         (item->staged.mode && git_operation_file_runs_command(folded, dirs.stage, item->name)));
     /* A link on the way to a protected path decides what is found there. */
     item->is_protected =
         path_set_find(&scan->protected, folded) ||
