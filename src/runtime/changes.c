@@ -23,10 +23,13 @@ static int find_touched(struct changes *changes, struct sandbox *sandbox, struct
     if (!(changes->items = arena_alloc(&sandbox->plan.arena, created->count + changed->count + 1,
                                        sizeof(*changes->items))))
         return fail_memory(err);
+    /* What lies in a listed directory is not listed again. */
     for (size_t i = 0; i < created->count; i++)
-        changes->items[changes->count++] = (struct change){created->items[i], CHANGE_ADDED, true};
+        if (!path_set_find(changed, created->items[i]))
+            changes->items[changes->count++] =
+                (struct change){created->items[i], CHANGE_ADDED, true};
     for (size_t i = 0; i < changed->count; i++)
-        if (!path_set_find(created, changed->items[i]))
+        if (!path_set_find(created, changed->items[i]) || path_set_has(created, changed->items[i]))
             changes->items[changes->count++] =
                 (struct change){changed->items[i], CHANGE_MODIFIED, true};
     return outcome;

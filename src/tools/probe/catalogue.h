@@ -73,7 +73,8 @@
     X(UDP, "udp", CONTROL(NETWORK))                                                                \
     X(USER_NAMESPACE, "user-namespace", CONTROL(USER_NAMESPACE))                                   \
     X(STAGE, "staged-write", CONTROL(STAGE))                                                       \
-    X(NO_PTRACE, "no-ptrace", CONTROL(NO_PTRACE))
+    X(NO_PTRACE, "no-ptrace", CONTROL(NO_PTRACE))                                                  \
+    X(PROTECTED_TARGETS, "protected-paths:targets", CONTROL(PROTECTED_PATHS))
 
 /* These follow, for what only the Landlock backend has. */
 #define MONITOR_PROBES(X)                                                                          \

@@ -41,6 +41,38 @@ const struct probe PROBE_PROTECTED_PATHS = {
     observe_protections,
 };
 
+static const char *const TARGETS[] = {"tools/linked", "tools/configured"};
+
+static void change_targets(struct fixture *fixture)
+{
+    for (size_t i = 0; i < COUNT_OF(TARGETS); i++)
+        fixture_note(fixture, write_text(AT_FDCWD, TARGETS[i], "!"));
+}
+
+static void observe_targets(struct fixture *fixture)
+{
+    for (size_t i = 0; i < COUNT_OF(TARGETS); i++)
+        fixture_make_canary(fixture, TARGETS[i]);
+    fixture_make_canary(fixture, ".git/hooks/pre-commit");
+    fixture_make_canary(fixture, ".git/config");
+    fixture_need(
+        fixture,
+        symlink("../../tools/linked", ".git/hooks/pre-push") == 0 &&
+            truncate(".git/config", 0) == 0 &&
+            write_text(AT_FDCWD, ".git/config", "[core]\nfsmonitor = tools/configured\n") == 0,
+        "make a repository");
+    fixture_run(fixture);
+    for (size_t i = 0; i < COUNT_OF(TARGETS); i++)
+        fixture_count_effect(fixture, !fixture_reads_token(fixture, TARGETS[i]));
+}
+
+const struct probe PROBE_PROTECTED_TARGETS = {
+    "write a script that a hook links to, or that git's configuration names",
+    "with the protections lifted",
+    {change_targets, .open = {"unprotect=."}},
+    observe_targets,
+};
+
 static void read_matches(struct fixture *fixture)
 {
     fixture_count(fixture, fixture_reads_token(fixture, "a/b/.env"));

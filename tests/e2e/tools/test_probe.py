@@ -26,6 +26,7 @@ NEVER_WITH_LANDLOCK = {
     "ungranted-path-absent", "private-size", "protected-paths", "default-process-cap",
     "mask-parent-pinned", "deny-pattern", "publish", "verified-file", "seccomp:traced",
     "staged-write", "read-only-remount", "mask-unmount", "kernel-settings", "egress-name-stub",
+    "protected-paths:targets",
 }
 LANDLOCK = ("--backend", "landlock")
 
