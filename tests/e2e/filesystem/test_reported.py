@@ -117,7 +117,8 @@ class TestReportedNames:
 
     def test_file_in_a_reported_directory(self, box):
         put(box.work / ".yarn/plugins/a/old.cjs")
-        assert changes(box, *sh("cd .yarn; echo | tee plugins/a/old.cjs plugins/new.cjs state")) == {
+        script = "cd .yarn; echo | tee plugins/a/old.cjs plugins/new.cjs state"
+        assert changes(box, *sh(script)) == {
             ".yarn/plugins/a/old.cjs": "modified", ".yarn/plugins/new.cjs": "added"}
 
     def test_apply_holds_them_back(self, box):
