@@ -32,8 +32,13 @@ static void queue(struct contents *contents, struct directory directory)
 /* A link to the top of a grant does not make all of the grant such a directory. */
 static int queue_if_directory(struct contents *contents, const char *path, bool is_protected)
 {
+    const struct host *host = contents->search->planner->host;
+    struct node node;
     const char *real;
 
+    /* Most are files, and one look is cheaper than following the whole path. */
+    if (host->inspect(host, path, &node) == 0 && S_ISREG(node.mode))
+        return 0;
     if (search_find_inside(contents->search, path, &real) < 0)
         return -1;
     if (!real || path_set_has(&contents->search->planner->write_grants, real))
