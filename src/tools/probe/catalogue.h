@@ -76,7 +76,8 @@
     X(NO_PTRACE, "no-ptrace", CONTROL(NO_PTRACE))                                                  \
     X(PTRACE_DEADLOCK, "ptrace-deadlock", CONTROL(PTRACE_DEADLOCK))                                \
     X(HIDE, "hidden-path", CONTROL(FILESYSTEM))                                                    \
-    X(EXCEPT, "deny-exception", CONTROL(FILESYSTEM))
+    X(EXCEPT, "deny-exception", CONTROL(FILESYSTEM))                                               \
+    X(PROTECTED_TARGETS, "protected-paths:targets", CONTROL(PROTECTED_PATHS))
 
 /* These follow, for what only the Landlock backend has. */
 #define MONITOR_PROBES(X)                                                                          \
