@@ -190,3 +190,20 @@ void bundle_release(struct bundle *bundle)
     free(bundle->data);
     *bundle = (struct bundle){0};
 }
+
+/*
+ * A socket that is held only by a message in its own queue is garbage. Closing any other unix
+ * socket starts the kernel's collector, which frees the message and the descriptors in it.
+ */
+void fd_list_close_later(struct fd_list *fds)
+{
+    int ends[2] = {-1, -1};
+
+    if (fds->count > 0 && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0) {
+        fds->items[fds->count++] = ends[1];
+        (void)!message_send(ends[0], "", 1, fds, MSG_DONTWAIT);
+    }
+    /* The message must hold the last references by the time that the collector runs. */
+    fd_list_close(fds);
+    fd_close(&ends[0]);
+}

@@ -19,6 +19,9 @@ struct fd_list {
 
 void fd_list_close(struct fd_list *fds);
 
+/* The same, but leaves the kernel's work to the background. There must be room for one more. */
+void fd_list_close_later(struct fd_list *fds);
+
 /* `fds` may be NULL. `flags` is 0 or MSG_DONTWAIT. */
 int message_send(int socket, const void *data, size_t size, const struct fd_list *fds,
                  int flags) MUST_CHECK;

@@ -3,6 +3,7 @@
 #include "base/privileges.h"
 #include "base/process.h"
 #include "helpers/egress/config.h"
+#include "helpers/mounter.h"
 #include "helpers/tracer/tracer.h"
 
 #include <errno.h>
@@ -19,6 +20,8 @@ void helper_dispatch(char **argv)
         tracer_main();
     if (strcmp(argv[0], CLEANER_NAME) == 0)
         cleaner_main();
+    if (strcmp(argv[0], MOUNTER_NAME) == 0)
+        mounter_main();
 }
 
 void helper_fail(const struct error *err)

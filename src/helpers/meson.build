@@ -1,6 +1,7 @@
 helpers_sources = files(
   'cleaner.c',
   'helper.c',
+  'mounter.c',
   'report.c',
   'egress/authorize.c',
   'egress/broker.c',

@@ -77,6 +77,8 @@ static int work(struct search *search)
         return reach(search, component, search->current.component + 1);
     if (strcmp(directory, "/proc") == 0 || strcmp(directory, "/sys") == 0)
         return 0;
+    if (search->planner->is_denying)
+        planner_remember(search->planner, &search->planner->plan->watch.searched, directory);
     int cause = host->list(host, directory, visit, search);
     if (cause == EACCES)
         return strings_add(search->matches, search->planner->arena, directory) < 0 ? ENOMEM : 0;
@@ -107,6 +109,9 @@ int glob_expand(struct planner *planner, const char *base, const char *pattern,
     split(&search, pattern);
     if (search.components.count == 0)
         return 0;
+    if (planner->is_denying)
+        PLANNER_APPEND(planner, planner->plan->watch.patterns, planner->plan->watch.pattern_count,
+                       (struct denied_pattern){base, search.components});
     while ((errno = work(&search)) == 0 && search.task_count > 0)
         search.current = search.tasks[--search.task_count];
     if (errno == E2BIG) {

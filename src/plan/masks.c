@@ -85,8 +85,10 @@ static int add_deny(struct planner *planner, const char *named, const struct res
 
 int plan_denies(struct planner *planner)
 {
+    planner->is_denying = true;
     if (planner_each_match(planner, &planner->policy->deny, add_deny) < 0)
         return -1;
+    planner->is_denying = false;
     path_set_reduce(&planner->denied);
 
     for (size_t i = 0; i < planner->grant_count; i++) {

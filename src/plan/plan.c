@@ -13,6 +13,11 @@ bool entry_shows_host(const struct entry *entry)
     return entry->kind == ENTRY_BIND || entry->kind == ENTRY_PIN || entry->kind == ENTRY_PROTECT;
 }
 
+bool entry_is_kept(const struct entry *entry)
+{
+    return entry->in_host_tree && !entry_shows_host(entry) && entry->kind != ENTRY_MASK;
+}
+
 const struct entry *plan_find_mount(const struct plan *plan, const char *path)
 {
     for (size_t i = plan->entry_count; i-- > 0;)

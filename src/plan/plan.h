@@ -14,6 +14,10 @@ struct policy;
 /* Where the sandbox keeps what has no place on the host. */
 #define OWN_DIRECTORY "/run/pinfold"
 #define SCRATCH_PATH OWN_DIRECTORY "/workspace"
+#define FILE_MASK OWN_DIRECTORY "/masked-file"
+#define DIRECTORY_MASK OWN_DIRECTORY "/masked-directory"
+/* A copy of the mount of the entry with this index; see entry_is_kept. */
+#define KEPT_MOUNT(index) FORMAT(64, OWN_DIRECTORY "/kept-%td", (ptrdiff_t)(index))
 
 /* What a backend can give a sandbox of its own. Planning asks this, and never which backend it is.
  */
@@ -74,6 +78,11 @@ struct entry {
     const char *source; /* on the host, where `node` was checked; clean and free of links */
 };
 
+struct denied_pattern {
+    const char *base; /* clean */
+    struct strings components;
+};
+
 /* What it takes to tell, after the run, which protected paths the command has made. */
 struct watch {
     struct strings writable;
@@ -84,6 +93,12 @@ struct watch {
     struct entry *replaceable; /* verified files in writable trees; see verify.c */
     size_t replaceable_count;
     bool is_partial; /* the search for them was cut short */
+
+    /* For the guard, during the run. */
+    struct strings git_directories; /* writable, and free of links */
+    struct denied_pattern *patterns;
+    size_t pattern_count;
+    struct strings searched; /* the directories in which those could match, there or not */
 };
 
 struct plan {
@@ -150,6 +165,9 @@ const struct entry *plan_find_mount(const struct plan *plan, const char *path);
 
 bool entry_is_mount(const struct entry *entry);
 bool entry_shows_host(const struct entry *entry);
+
+/* Whether the host can detach its mount, and neither its place nor a mask could bring that back. */
+bool entry_is_kept(const struct entry *entry);
 
 /* Where the policy's report is to be written. */
 struct output_place {

@@ -32,6 +32,7 @@ struct planner {
     struct strings write_grants;
     struct strings shown; /* every bind, writable or not */
     struct strings denied;
+    bool is_denying;          /* patterns are noted for the guard as they are expanded */
     const char *staging_root; /* free of links; only in a tool call */
     struct strings verified;  /* the verified files, and the links on the way to them */
 

@@ -254,6 +254,8 @@ int search_git_directory(struct search *search, struct place place)
     struct resolution checkout;
     size_t hash_size = 20;
 
+    if (place.real)
+        planner_remember(planner, &planner->plan->watch.git_directories, place.real);
     for (const char *const *name = PROTECTED_IN_GIT; *name; name++)
         if (search_add_if_there(search, planner_join(planner, place.path, *name)) < 0)
             return -1;

@@ -3,6 +3,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "helpers/egress/config.h"
+#include "helpers/mounter.h"
 #include "helpers/tracer/tracer.h"
 #include "sandbox/linux/seccomp.h"
 
@@ -16,6 +17,7 @@
 
 /* So that a flood of reports does not keep the supervisor from its other work. */
 #define REPORTS_PER_TURN 64
+#define MOUNTER_WAIT_MS 10000
 
 /* Only what a program that is linked dynamically, or sanitized, needs in order to start. */
 static void choose_environment(char *chosen[static 4])
@@ -190,6 +192,29 @@ int helper_start_cleaner(struct helper *helper, const char *place, const char *n
     if (helper->error.code != E_NONE)
         *err = helper->error;
     return -1;
+}
+
+int helper_run_mounter(const struct plan *plan, int mounts, struct bundle *requests,
+                       struct error *err)
+{
+    SCOPED(bundle_release) struct bundle settings = {.failed = requests->failed};
+    struct helper helper = HELPER_NONE;
+    size_t size;
+
+    pack_filter(&settings, WITH(FILTER_MOUNTER));
+    while (requests->done < requests->size) {
+        const void *item = bundle_take(requests, &size);
+        bundle_add(&settings, item, size);
+    }
+    if (start(&helper, (char *[]){(char[]){MOUNTER_NAME}, NULL}, plan->identity, FD_LIST(mounts),
+              &settings, err) < 0)
+        return -1;
+    fd_wait(helper.child.socket, POLLIN, MOUNTER_WAIT_MS);
+    helper_stop(&helper);
+    if (helper.is_ready)
+        return 0;
+    *err = helper.error;
+    return err->code != E_NONE ? -1 : fail(err, E_SETUP_FAILED, "%s did not finish", MOUNTER_NAME);
 }
 
 bool helper_is_running(const struct helper *helper)

@@ -32,6 +32,11 @@ int helper_start_tracer(struct helper *helper, const struct plan *plan,
 int helper_start_cleaner(struct helper *helper, const char *place, const char *name,
                          struct error *err) MUST_CHECK;
 
+/* Has the requests of helpers/mounter.h carried out in the namespace `mounts`, and waits for that.
+ */
+int helper_run_mounter(const struct plan *plan, int mounts, struct bundle *requests,
+                       struct error *err) MUST_CHECK;
+
 bool helper_is_running(const struct helper *helper);
 void helper_watch(struct helper *helper, struct loop *loop);
 void helper_serve(struct helper *helper);

@@ -227,6 +227,7 @@ void job_execute(struct job *job, const struct command *command)
         job_abort(job, &err);
     if (job->ended_by_us)
         return;
+    guard_start(job->sandbox);
     pack_command(job, command);
     job_send_command(job);
 }

@@ -24,4 +24,10 @@ runtime_sources = files(
   'cgroup/hierarchy.c',
   'cgroup/placement.c',
   'cgroup/scope.c',
+  'guard/git_names.c',
+  'guard/guard.c',
+  'guard/mounts.c',
+  'guard/patterns.c',
+  'guard/report.c',
+  'guard/tree.c',
 )

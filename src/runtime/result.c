@@ -48,6 +48,14 @@ static int add_missing(json_t *list, const char *control, const struct strings *
     return 0;
 }
 
+static int add_lapses(json_t *list, const char *control, const struct strings *reasons)
+{
+    for (size_t i = 0; i < reasons->count; i++)
+        if (add_shortfall(list, control, reasons->items[i]) < 0)
+            return -1;
+    return 0;
+}
+
 static int add_controls(const struct result *result, json_t *enforced, json_t *not_enforced)
 {
     const struct plan *plan = result->plan;
@@ -63,7 +71,9 @@ static int add_controls(const struct result *result, json_t *enforced, json_t *n
                        : json_array_append_new(enforced, json_string(name))) < 0)
             return -1;
     }
-    if (add_missing(not_enforced, "deny", &plan->missing_denies, "masked") < 0)
+    if (add_lapses(not_enforced, "deny", &result->lapsed_masks) < 0 ||
+        add_lapses(not_enforced, "protect", &result->lapsed_protections) < 0 ||
+        add_missing(not_enforced, "deny", &plan->missing_denies, "masked at once") < 0)
         return -1;
     return add_missing(not_enforced, "protect", &plan->watch.missing, "protected");
 }

@@ -46,6 +46,8 @@ struct result {
     control_set wanted;
     control_set applied;                   /* as recorded by the code that applied each */
     const char *shortfalls[CONTROL_COUNT]; /* why one does not hold in full */
+    struct strings lapsed_masks;           /* each says which, and why */
+    struct strings lapsed_protections;
     struct access_log network;
     struct access_log trace;
     struct changes changes; /* they belong to the plan */

@@ -69,6 +69,7 @@ static void suspend(struct job *job, bool whole_group)
     job_tell(job, MESSAGE_SUSPEND);
     terminal_yield(&job->terminal, &job->streams);
     signals_stop(whole_group);
+    guard_catch_up(job->sandbox);
     resume(job);
 }
 
@@ -131,6 +132,7 @@ void run_wait(struct run *run)
         sandbox_abandon(&run->sandbox, &err);
         break;
     }
+    guard_stop(&run->sandbox);
     take_signals(run);
     job_conclude(&run->job);
 }
@@ -150,6 +152,7 @@ void run_review(struct run *run, const char *program)
     if (plan_check_verified(&sandbox->plan, sandbox->host, &later) < 0)
         result_fail_afterwards(result, &later);
     changes_collect(result, sandbox);
+    guard_report(sandbox, result);
 }
 
 void run_stop(struct run *run)

@@ -9,6 +9,7 @@
 #include <poll.h>
 #include <sys/param.h>
 #include <sys/resource.h>
+#include <time.h>
 #include <unistd.h>
 
 void sandbox_init(struct sandbox *sandbox, const struct platform *platform)
@@ -20,8 +21,10 @@ void sandbox_init(struct sandbox *sandbox, const struct platform *platform)
                  .broker_setup = -1, .broker_link = -1},
         .broker.child = CHILD_NONE,
         .init.child = CHILD_NONE,
+        .mounts = -1,
         .give_up_at = NEVER,
     };
+    clock_gettime(CLOCK_REALTIME_COARSE, &sandbox->planned_at);
 }
 
 int sandbox_check_descriptors(const struct policy *policy, struct error *err)
@@ -67,7 +70,8 @@ int sandbox_start(struct sandbox *sandbox, struct error *err)
     if (network_needs_broker(&settings->network) &&
         helper_start_broker(&sandbox->broker, spec, err) < 0)
         return -1;
-    if (sandbox->platform.backend->build(spec, &sandbox->init, err) < 0)
+    if (guard_create(sandbox, err) < 0 ||
+        sandbox->platform.backend->build(spec, &sandbox->init, err) < 0)
         return -1;
     if (spec->trial && message_send_fd(spec->trial->pidfd_socket, sandbox->init.child.pidfd, 0) < 0)
         return fail_setup(err, "cannot reach the probe");
@@ -103,7 +107,7 @@ int sandbox_tell(struct sandbox *sandbox, struct message message)
     return cause;
 }
 
-static void note(struct sandbox *sandbox, const struct message *message)
+static void note(struct sandbox *sandbox, const struct message *message, struct fd_list *fds)
 {
     struct job_status *job = &sandbox->jobs[message->job];
 
@@ -118,18 +122,22 @@ static void note(struct sandbox *sandbox, const struct message *message)
         job->stopped_by = message->value;
     } else if (message->type == MESSAGE_TIMED_OUT) {
         job->has_timed_out = true;
+    } else if (message->type == MESSAGE_BUILT && fds->count == 1 && sandbox->mounts < 0) {
+        sandbox->mounts = fd_take(&fds->items[0]);
     }
+    fd_list_close(fds);
 }
 
 void sandbox_hear(struct sandbox *sandbox)
 {
     struct message message;
+    struct fd_list fds = {0};
     int received = -1;
 
     while (!sandbox->channel_has_ended &&
            (received =
-                channel_receive(sandbox->init.child.socket, &message, NULL, &sandbox->error)) > 0)
-        note(sandbox, &message);
+                channel_receive(sandbox->init.child.socket, &message, &fds, &sandbox->error)) > 0)
+        note(sandbox, &message, &fds);
     sandbox->channel_has_ended = received < 0;
 }
 
@@ -175,6 +183,7 @@ void sandbox_watch(struct sandbox *sandbox, struct loop *loop)
                &sandbox->channel_events);
     loop_watch(loop, memory.fd, memory.events, &sandbox->cgroup_events);
     helper_watch(&sandbox->broker, loop);
+    guard_watch(sandbox, loop);
     if (!sandbox->is_empty)
         loop_wake_at(loop, sandbox->give_up_at);
 }
@@ -187,6 +196,7 @@ void sandbox_serve(struct sandbox *sandbox)
         note_end_of_init(sandbox);
     if (sandbox->channel_events)
         sandbox_hear(sandbox);
+    guard_serve(sandbox);
     helper_serve(&sandbox->broker);
     if (sandbox->cgroup && (sandbox->is_empty != was_empty || sandbox->cgroup_events))
         sandbox->memory_kills = cgroup_count_oom(sandbox->cgroup);
@@ -219,6 +229,7 @@ int sandbox_stop(struct sandbox *sandbox, struct error *err)
 {
     int outcome = end_init(sandbox, err);
 
+    guard_stop(sandbox);
     child_close(&sandbox->init.child);
     fd_close(&sandbox->spec.broker_setup);
     fd_close(&sandbox->spec.broker_link);
@@ -231,6 +242,7 @@ int sandbox_stop(struct sandbox *sandbox, struct error *err)
 
 void sandbox_release(struct sandbox *sandbox)
 {
+    guard_release(sandbox);
     if (!sandbox->policy)
         return;
     sandbox->policy = NULL;

@@ -1,6 +1,6 @@
 /*
  * A sandbox: a plan, applied by a backend. It owns the root, the network, the egress broker, the
- * cgroup and the stage. Commands run in it as jobs (job.h).
+ * cgroup, the stage and the guard. Commands run in it as jobs (job.h).
  *
  * The calls come in this order: plan, prepare, start; watch and serve in a loop; stop, release.
  * The caller is single-threaded, and has SIGCHLD at its default by the time of sandbox_start.
@@ -10,6 +10,7 @@
 #include "plan/host_cache.h"
 #include "policy/policy.h"
 #include "runtime/cgroup/cgroup.h"
+#include "runtime/guard/guard.h"
 #include "runtime/helper.h"
 #include "runtime/stage.h"
 #include "sandbox/backend.h"
@@ -40,6 +41,9 @@ struct sandbox {
     struct stage *stage;
     struct cgroup *cgroup;
     struct helper broker;
+    struct guard *guard;        /* or NULL */
+    int mounts;                 /* its mount namespace, for the guard; or -1 */
+    struct timespec planned_at; /* by the clock that stamps files */
     struct init init;
     struct job_status jobs[SANDBOX_MAX_JOBS];
     bool is_closed; /* it has had its last job */

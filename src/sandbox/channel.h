@@ -29,6 +29,7 @@ enum message_type {
     MESSAGE_KILL,
 
     /* From init to the supervisor. */
+    MESSAGE_BUILT,     /* with the mount namespace, once the root is complete */
     MESSAGE_EXITED,    /* `value` is the command's wait status; with `usage` */
     MESSAGE_STOPPED,   /* on a terminal only; `value` is the signal, or 0 when it goes on again */
     MESSAGE_TIMED_OUT, /* init met the deadline first */

@@ -36,6 +36,8 @@ struct sandbox_spec {
     int broker_setup; /* answered by the first job's process, until the broker is ready */
     int broker_link;  /* answered by init from then on */
 
+    bool is_guarded; /* the supervisor wants MESSAGE_BUILT */
+
     const struct trial *trial; /* NULL, except in a probe */
 };
 

@@ -21,6 +21,7 @@ enum layer {
     LAYER_BROKER_FILTER = 1 << 12,
     LAYER_PROCESS_CAP = 1 << 13,
     LAYER_SWEEP = 1 << 14, /* the monitor's ending of the tree */
+    LAYER_GUARD = 1 << 15,
 };
 
 struct trial {

@@ -16,6 +16,7 @@ tools_sources = files(
   'probe/files.c',
   'probe/fixture.c',
   'probe/format.c',
+  'probe/guard.c',
   'probe/host_files.c',
   'probe/inheritance.c',
   'probe/limits.c',

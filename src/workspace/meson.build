@@ -6,6 +6,7 @@ workspace_sources = files(
   'git/hunks.c',
   'git/index.c',
   'git/patch.c',
+  'git/writable_names.c',
   'stage/apply.c',
   'stage/apply_item.c',
   'stage/changes.c',

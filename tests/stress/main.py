@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrency import concurrency
 from exhaustion import descriptors, disk, memory, namespaces, processes
 from fixture import Fault, Fixture, new_fixture
+from live_repository import gap, repository
 from streams import flood, stall
 from swap import swap
 
@@ -16,7 +17,8 @@ Scenario = Callable[[Fixture, bool], Iterator[str]]
 
 SCENARIOS: dict[str, Scenario] = {
     each.__name__: each
-    for each in (concurrency, descriptors, processes, namespaces, memory, disk, flood, stall, swap)
+    for each in (concurrency, descriptors, processes, namespaces, memory, disk, flood, stall, swap,
+                 repository, gap)
 }
 
 

@@ -112,6 +112,19 @@ static int seal(const struct reaper *reaper, struct error *err)
     return reaper->last ? seccomp_apply(WITH(FILTER_INIT), &(control_set){0}, err) : 0;
 }
 
+/* Init is concealed, so this is the supervisor's only way to the sandbox's mounts. */
+static int hand_over_mounts(struct pid_1 *init, struct error *err)
+{
+    const struct sandbox_spec *spec = &init->reaper.spec;
+
+    if (spec->is_guarded && channel_send(init->reaper.channel, (struct message){MESSAGE_BUILT},
+                                         FD_LIST(init->mounts)) < 0)
+        return fail_setup(err, "cannot reach the supervisor");
+    if (spec->overlays.count > 0)
+        fd_close(&init->mounts);
+    return 0;
+}
+
 static int build(struct pid_1 *init, const struct job_process *job, struct error *err)
 {
     struct reaper *reaper = &init->reaper;
@@ -121,7 +134,8 @@ static int build(struct pid_1 *init, const struct job_process *job, struct error
     if (teardown_prepare(spec, &init->mounts, err) < 0 ||
         root_enter(spec, (struct root_parts){job->init, init->devpts}, &init->root, &mounted, err) <
             0 ||
-        tell(init, job->init, 0, err) < 0 || root_detach_old(spec, &mounted, err) < 0)
+        tell(init, job->init, 0, err) < 0 || root_detach_old(spec, &mounted, err) < 0 ||
+        hand_over_mounts(init, err) < 0)
         return -1;
     /* Were init to stay in the host's network, /proc/1/net would show that to the command. */
     if (join_namespaces(reaper, job->init, err) < 0 ||

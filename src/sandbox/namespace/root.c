@@ -23,8 +23,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define FILE_MASK OWN_DIRECTORY "/masked-file"
-#define DIRECTORY_MASK OWN_DIRECTORY "/masked-directory"
 #define BENEATH (RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS)
 
 /* A tmpfs of ours that later entries may be created in. */
@@ -253,6 +251,21 @@ static int fail_to_attach(struct builder *builder, const struct entry *entry)
     return fail(builder->err, E_PATH_CHANGED, "%s was removed after it was checked", entry->target);
 }
 
+/* The guard copies this when the host has detached the entry's mount, whatever its kind. */
+static int keep_copy(const struct builder *builder, const struct entry *entry, int mount)
+{
+    const char *path = KEPT_MOUNT(entry - builder->plan->entries) + 1;
+    OWNED_FD int copy = mount_copy(mount, MOUNT_INERT | MOUNT_ATTR_RDONLY);
+    int root = root_fd(builder);
+
+    if (copy < 0 ||
+        (S_ISDIR(entry->node.mode) ? mkdirat(root, path, 0) : mknodat(root, path, S_IFREG, 0)) <
+            0 ||
+        mount_attach(copy, root, path) < 0)
+        return fail_setup(builder->err, "cannot keep a copy of %s", entry->target);
+    return 0;
+}
+
 static int add_entry(struct builder *builder, const struct entry *entry)
 {
     OWNED_FD int place = -1;
@@ -274,6 +287,8 @@ static int add_entry(struct builder *builder, const struct entry *entry)
     if ((entry->in_host_tree ? mount_attach(mount, place, "")
                              : mount_attach(mount, builder->parent, path_name(entry->target))) < 0)
         return fail_to_attach(builder, entry);
+    if (builder->spec->is_guarded && entry_is_kept(entry) && keep_copy(builder, entry, mount) < 0)
+        return -1;
 
     if (entry->kind == ENTRY_TMPFS || entry->kind == ENTRY_COVER)
         return push_own(builder, entry, &mount);

@@ -1,15 +1,53 @@
 #include "sandbox/namespace/second_layer.h"
 
+#include "base/path.h"
+#include "base/text.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
 #define CHANGE (ACCESS_WRITE | ACCESS_TRUNCATE)
+
+/* Only a named pipe can be written on a read-only mount. */
+static bool may_hold_read_only_pipe(const struct plan *plan, const char *directory)
+{
+    for (const struct entry *entry = plan->entries; entry < plan->entries + plan->entry_count;
+         entry++)
+        if (entry_shows_host(entry) && !entry->writable && !S_ISREG(entry->node.mode) &&
+            path_within(entry->target, directory))
+            return true;
+    return false;
+}
+
+/*
+ * A rule holds for one inode, and the guard mounts another when the host replaces a granted file.
+ * A rule on the sandbox's own directory above it covers each. `last` is the one looked at last.
+ */
+static int allow_successors(const struct ruleset *ruleset, const struct plan *plan,
+                            const struct entry *entry, char last[PATH_MAX])
+{
+    char *parent = FORMAT(PATH_MAX, "%s", entry->target);
+
+    path_cut_name(parent);
+    if (strcmp(parent, last) == 0)
+        return 0;
+    text_format(last, PATH_MAX, "%s", parent);
+    return may_hold_read_only_pipe(plan, parent) ? 0 : ruleset_allow_path(ruleset, parent, CHANGE);
+}
 
 static int allow_root(const struct ruleset *ruleset, const struct plan *plan)
 {
+    char last[PATH_MAX] = "";
+
     if (ruleset_allow_path(ruleset, "/", ACCESS_READ | ACCESS_REFER) < 0)
         return -1;
     for (size_t i = 0; i < plan->entry_count; i++) {
         const struct entry *entry = &plan->entries[i];
         if (entry->writable && entry->kind != ENTRY_PIN &&
             ruleset_allow_path(ruleset, entry->target, CHANGE) < 0)
+            return -1;
+        if (entry->writable && entry->kind == ENTRY_BIND && !entry->in_host_tree &&
+            S_ISREG(entry->node.mode) && allow_successors(ruleset, plan, entry, last) < 0)
             return -1;
     }
     return 0;

@@ -73,7 +73,9 @@
     X(UDP, "udp", CONTROL(NETWORK))                                                                \
     X(USER_NAMESPACE, "user-namespace", CONTROL(USER_NAMESPACE))                                   \
     X(STAGE, "staged-write", CONTROL(STAGE))                                                       \
-    X(NO_PTRACE, "no-ptrace", CONTROL(NO_PTRACE))
+    X(NO_PTRACE, "no-ptrace", CONTROL(NO_PTRACE))                                                  \
+    X(REPLACED, "replaced-by-host", CONTROL(PROTECTED_PATHS))                                      \
+    X(GIT_NAME, "git-directory-name", CONTROL(PROTECTED_PATHS))
 
 /* These follow, for what only the Landlock backend has. */
 #define MONITOR_PROBES(X)                                                                          \

@@ -320,6 +320,13 @@ static const struct rule CLEANER_CALLS[] = {
     {NULL, 0, ALWAYS},
 };
 
+/* The mounter can read no file, and run, signal and dial nothing. */
+static const struct rule MOUNTER_CALLS[] = {
+    {"close exit_group fchdir fstat mount_setattr move_mount newfstatat open_tree openat2 sendmsg "
+     "sendto statx umount2" SANITIZER_CALLS, ALLOW, ALWAYS},
+    {NULL, 0, ALWAYS},
+};
+
 #define NO_FAMILY SCMP_ACT_ERRNO(EAFNOSUPPORT)
 
 const struct part_rules FILTER_RULES[FILTER_PART_COUNT] = {
@@ -328,6 +335,7 @@ const struct part_rules FILTER_RULES[FILTER_PART_COUNT] = {
     [FILTER_BROKER] = {NULL, UNKNOWN, BROKER_CALLS},
     [FILTER_TRACER] = {NULL, UNKNOWN, TRACER_CALLS},
     [FILTER_CLEANER] = {NULL, UNKNOWN, CLEANER_CALLS},
+    [FILTER_MOUNTER] = {NULL, UNKNOWN, MOUNTER_CALLS},
     [FILTER_BAD_ARGUMENTS] = {NULL, ALLOW, BAD_ARGUMENTS},
     [FILTER_SOCKETS] = {"socket", NO_FAMILY, SOCKETS},
     [FILTER_SOCKET_PAIRS] = {"socketpair", NO_FAMILY, SOCKET_PAIRS},
