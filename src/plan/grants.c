@@ -42,6 +42,8 @@ static int keep_grant(struct planner *planner, const struct grant *grant)
         planner_add_writable(planner, grant->found.path);
     else
         planner_remember(planner, &planner->plan->read_grants, grant->found.path);
+    if (S_ISREG(grant->found.node.mode))
+        planner_remember(planner, &planner->plan->watch.granted_files, grant->found.path);
     return 0;
 }
 

@@ -116,5 +116,6 @@ int plan_missing_denies(struct planner *planner)
             missing->items[kept++] = missing->items[i];
     missing->count = kept;
     path_set_reduce(missing);
+    path_set_sort(&planner->plan->watch.granted_files);
     return 0;
 }

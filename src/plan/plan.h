@@ -95,6 +95,7 @@ struct watch {
     bool is_partial; /* the search for them was cut short */
 
     /* For the guard, during the run. */
+    struct strings granted_files; /* regular, and sorted */
     struct strings git_directories; /* writable, and free of links */
     struct denied_pattern *patterns;
     size_t pattern_count;

@@ -111,7 +111,7 @@ def run_beside(host: Host, operations: int) -> tuple[set[str], set[str]]:
     require(result["status"] in ("ok", "nonzero"), f"the run failed: {result}")
     reasons = [each["reason"] for each in result["not_enforced"]]
     require(not any("could not" in reason for reason in reasons), f"the guard failed: {reasons}")
-    require(not result["changes"] or all(".git/" not in each["path"] for each in result["changes"]),
+    require(not any(each["path"].startswith(f"{tree}/.git/") for each in result["changes"]),
             f"a name of the host's git was reported: {result['changes']}")
     used = {name for name in (*DENIED, *PROTECTED) if (signs / "used" / name).exists()}
     for path in (signs / "up", signs / "stop", *(signs / "used" / name for name in used)):

@@ -19,7 +19,7 @@ enum role role_of(const struct plan *plan, const struct entry *entry)
         (plan->settings.is_staged && path_set_find(&plan->watch.writable, entry->source)))
         return ROLE_NONE;
     if (entry->kind == ENTRY_BIND || (entry->kind == ENTRY_PROTECT && !entry->in_host_tree))
-        return S_ISREG(entry->node.mode) && !entry->is_optional ? ROLE_GRANT : ROLE_NONE;
+        return path_set_has(&plan->watch.granted_files, entry->source) ? ROLE_GRANT : ROLE_NONE;
     if (!entry->in_host_tree)
         return ROLE_NONE;
     switch (entry->kind) {

@@ -182,7 +182,8 @@ class TestReplacedFile:
 
     def test_in_a_pool(self, box):
         path = put(box.work / ".env")
-        server = Server(box, "--deny", path)
+        server = Server(box, "--pool", 1, "--workspace", box.work, "--deny", path)
+        assert server.output(["echo"]) == "\n"
         server.built()
         for _ in range(2):  # which may give the file its first inode number again
             save(path)
@@ -194,6 +195,15 @@ class TestReplacedFile:
         save(path)
         put(box.work / "go")
         assert any(str(path) in each for each in server.receive()["warnings"])
+
+    def test_a_mount_that_cannot_be_put_back_is_admitted(self, box, kind):
+        flag, control, use = kind
+        path = put(box.work / "file")
+        live = Live(box, "--unrestricted-network", flag, path, via=failing("setns", 1))
+        save(path)
+        wait_until(live.is_idle)
+        assert live.can(f"{use} {path}")
+        assert "could not be put back" in lapses(live.finish(), control)[0]
 
     def test_a_stage_keeps_its_mask(self, box):
         path = put(box.work / ".env")

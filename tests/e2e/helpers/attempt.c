@@ -312,6 +312,8 @@ static const struct call {
     {"chroot", SYS_chroot},
     {"clone", SYS_clone},
     {"clone3", SYS_clone3},
+    {"inotify_add_watch", SYS_inotify_add_watch},
+    {"inotify_init1", SYS_inotify_init1},
     {"io_uring_enter", SYS_io_uring_enter},
     {"io_uring_register", SYS_io_uring_register},
     {"io_uring_setup", SYS_io_uring_setup},
