@@ -5,6 +5,7 @@ The build makes that schema from the option table in src/policy/options.c.
 
 import argparse
 import json
+import keyword
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -83,7 +84,8 @@ def python_lines(record: Record) -> Iterator[str]:
     if record.summary:
         yield f'    """{record.summary}"""\n'
     for key, member in record.members.items():
-        yield f"    {key}: {member.python}" + (f"  # {member.note}" if member.note else "")
+        name = f"{key}_" if keyword.iskeyword(key) else key
+        yield f"    {name}: {member.python}" + (f"  # {member.note}" if member.note else "")
     yield "\n"
 
 

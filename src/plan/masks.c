@@ -116,11 +116,13 @@ int plan_denies(struct planner *planner)
 {
     struct plan *plan = planner->plan;
 
+    planner->is_denying = true;
     if (planner_each_match(planner, &planner->policy->deny, add_deny) < 0)
         return -1;
     path_set_sort(&planner->denied);
     if (planner_each_match(planner, &planner->policy->hide, add_hide) < 0)
         return -1;
+    planner->is_denying = false;
     for (size_t i = 0; i < planner->hidden.count; i++)
         planner_remember(planner, &planner->denied, planner->hidden.items[i]);
     path_set_reduce(&planner->denied);
@@ -157,5 +159,6 @@ int plan_missing_denies(struct planner *planner)
             missing->items[kept++] = missing->items[i];
     missing->count = kept;
     path_set_reduce(missing);
+    path_set_sort(&planner->plan->watch.granted_files);
     return 0;
 }
