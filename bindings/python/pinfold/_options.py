@@ -45,7 +45,7 @@ class Policy(TypedDict, total=False):
     repository: bool
     deny: Sequence[Text]
     hide: Sequence[Text]
-    except: Sequence[Text]
+    except_: Sequence[Text]
     protect: Sequence[Text]
     unprotect: Sequence[Text]
     quarantine: bool
