@@ -42,6 +42,8 @@ def _dump(code: str, what: str, value: Callable[[], object]) -> bytes:
 def document(keys: Mapping[str, object]) -> bytes:
     """A policy or a tool call."""
     whole: dict[str, object] = {"version": 1, **keys}
+    if "except_" in whole:  # `except` is a keyword
+        whole["except"] = whole.pop("except_")
     return _dump("policy_invalid", "the options", lambda: _plain(whole))
 
 
