@@ -17,6 +17,7 @@ int plan_exceptions(struct planner *planner)
         struct grant exception = {.reason = REASON};
         if (planner_find(planner, &paths->items[i], &exception.named, &exception.found) < 0)
             return -1;
+        planner_remember(planner, &planner->plan->watch.exceptions, exception.found.wanted);
         if (resolution_is_missing(&exception.found))
             continue;
         if (exception.found.cause)
@@ -31,7 +32,10 @@ int plan_exceptions(struct planner *planner)
         }
         PLANNER_APPEND(planner, planner->exceptions, planner->exception_count, exception);
         planner_remember(planner, &planner->plan->exceptions, exception.found.path);
+        if (S_ISREG(exception.found.node.mode))
+            planner_remember(planner, &planner->plan->watch.granted_files, exception.found.path);
     }
+    path_set_sort(&planner->plan->watch.exceptions);
     path_set_sort(&planner->plan->exceptions);
     return 0;
 }

@@ -77,7 +77,7 @@ static int work(struct search *search)
         return reach(search, component, search->current.component + 1);
     if (strcmp(directory, "/proc") == 0 || strcmp(directory, "/sys") == 0)
         return 0;
-    if (search->planner->is_denying)
+    if (search->planner->denying)
         planner_remember(search->planner, &search->planner->plan->watch.searched, directory);
     int cause = host->list(host, directory, visit, search);
     if (cause == EACCES)
@@ -109,9 +109,10 @@ int glob_expand(struct planner *planner, const char *base, const char *pattern,
     split(&search, pattern);
     if (search.components.count == 0)
         return 0;
-    if (planner->is_denying)
+    if (planner->denying)
         PLANNER_APPEND(planner, planner->plan->watch.patterns, planner->plan->watch.pattern_count,
-                       (struct denied_pattern){base, search.components});
+                       (struct denied_pattern){base, search.components,
+                                               planner->denying == &planner->policy->hide});
     while ((errno = work(&search)) == 0 && search.task_count > 0)
         search.current = search.tasks[--search.task_count];
     if (errno == E2BIG) {

@@ -80,6 +80,8 @@ static int mask_match(struct planner *planner, const char *named, const struct r
     planner_remember(planner, &plan->denies, found->wanted);
     /* There is nothing to mount over, and pinfold makes no placeholder in a user's tree. */
     if (resolution_is_missing(found)) {
+        if (hides && !strings_contain(&plan->missing_denies, found->wanted))
+            planner_remember(planner, &plan->watch.missing_hidden, found->wanted);
         planner_remember(planner, &plan->missing_denies, found->wanted);
         return 0;
     }
@@ -116,13 +118,15 @@ int plan_denies(struct planner *planner)
 {
     struct plan *plan = planner->plan;
 
-    planner->is_denying = true;
+    planner->denying = &planner->policy->deny;
     if (planner_each_match(planner, &planner->policy->deny, add_deny) < 0)
         return -1;
     path_set_sort(&planner->denied);
+    planner->denying = &planner->policy->hide;
+    plan->hides = planner->denying->count > 0;
     if (planner_each_match(planner, &planner->policy->hide, add_hide) < 0)
         return -1;
-    planner->is_denying = false;
+    planner->denying = NULL;
     for (size_t i = 0; i < planner->hidden.count; i++)
         planner_remember(planner, &planner->denied, planner->hidden.items[i]);
     path_set_reduce(&planner->denied);

@@ -1,6 +1,7 @@
 #include "plan/planner.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 bool entry_is_mount(const struct entry *entry)
 {
@@ -11,6 +12,13 @@ bool entry_is_mount(const struct entry *entry)
 bool entry_shows_host(const struct entry *entry)
 {
     return entry->kind == ENTRY_BIND || entry->kind == ENTRY_PIN || entry->kind == ENTRY_PROTECT;
+}
+
+const char *mask_source(mode_t mode, bool reads_empty)
+{
+    if (reads_empty)
+        return S_ISDIR(mode) ? EMPTY_DIRECTORY : EMPTY_FILE;
+    return S_ISDIR(mode) ? DIRECTORY_MASK : FILE_MASK;
 }
 
 bool entry_is_kept(const struct entry *entry)

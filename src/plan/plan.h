@@ -16,6 +16,8 @@ struct policy;
 #define SCRATCH_PATH OWN_DIRECTORY "/workspace"
 #define FILE_MASK OWN_DIRECTORY "/masked-file"
 #define DIRECTORY_MASK OWN_DIRECTORY "/masked-directory"
+#define EMPTY_FILE OWN_DIRECTORY "/empty-file"
+#define EMPTY_DIRECTORY OWN_DIRECTORY "/empty-directory"
 /* A copy of the mount of the entry with this index; see entry_is_kept. */
 #define KEPT_MOUNT(index) FORMAT(64, OWN_DIRECTORY "/kept-%td", (ptrdiff_t)(index))
 
@@ -92,6 +94,7 @@ struct snapshot {
 struct denied_pattern {
     const char *base; /* clean */
     struct strings components;
+    bool reads_empty;
 };
 
 /* What it takes to tell, after the run, which protected paths the command has made. */
@@ -108,11 +111,13 @@ struct watch {
     bool is_partial; /* the search for them was cut short */
 
     /* For the guard, during the run. */
-    struct strings granted_files; /* regular, and sorted */
+    struct strings granted_files;   /* regular, and sorted */
     struct strings git_directories; /* writable, and free of links */
     struct denied_pattern *patterns;
     size_t pattern_count;
-    struct strings searched; /* the directories in which those could match, there or not */
+    struct strings exceptions;     /* sorted; the missing ones too */
+    struct strings missing_hidden; /* the missing denies that are to read as empty */
+    struct strings searched;       /* the directories in which those could match, there or not */
 };
 
 struct plan {
@@ -145,6 +150,7 @@ struct plan {
     struct strings masked;         /* those that exist, sorted */
     struct strings exceptions;     /* sorted */
     struct strings missing_denies; /* denied paths that would be visible if they appeared */
+    bool hides;                    /* a mask may read as empty, now or later */
 };
 
 struct settings plan_settings_of(const struct policy *policy);
@@ -189,6 +195,9 @@ const struct entry *plan_find_mount(const struct plan *plan, const char *path);
 
 /* Whether the innermost of the denies and exceptions at or above the clean `path` is a deny. */
 bool plan_is_denied(const struct plan *plan, const char *path);
+
+/* What a mask is a copy of. */
+const char *mask_source(mode_t mode, bool reads_empty);
 
 bool entry_is_mount(const struct entry *entry);
 bool entry_shows_host(const struct entry *entry);

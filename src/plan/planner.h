@@ -38,11 +38,11 @@ struct planner {
     struct strings writable;
     /* The same, but only sorted: a link to a parent must not pass for being inside that parent. */
     struct strings write_grants;
-    struct strings shown;     /* every bind, writable or not */
-    struct strings denied;    /* or hidden, whatever exceptions they hold */
-    bool is_denying;          /* patterns are noted for the guard as they are expanded */
-    const char *staging_root; /* free of links; only in a tool call */
-    struct strings verified;  /* the verified files, and the links on the way to them */
+    struct strings shown;               /* every bind, writable or not */
+    struct strings denied;              /* or hidden, whatever exceptions they hold */
+    const struct policy_paths *denying; /* whose patterns are noted for the guard; or NULL */
+    const char *staging_root;           /* free of links; only in a tool call */
+    struct strings verified;            /* the verified files, and the links on the way to them */
 
     /* What the rules came to. */
     const struct policy_path *rule; /* whose match is being handled */

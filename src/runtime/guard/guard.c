@@ -48,12 +48,16 @@ static void add_entries(struct guard *guard)
         if (role == ROLE_NONE || !(node = guarded_add(guard, entry->source)))
             continue;
         node->entry = entry;
+        node->reads_empty = entry->reads_empty;
         node->mounted = entry->node;
         guarded_assign(guard, node, role);
     }
-    for (size_t i = 0; i < plan->missing_denies.count; i++)
-        if ((node = guarded_add(guard, plan->missing_denies.items[i])) && !node->role)
-            guarded_assign(guard, node, ROLE_HIDE);
+    for (size_t i = 0; i < plan->missing_denies.count; i++) {
+        if (!(node = guarded_add(guard, plan->missing_denies.items[i])) || node->role)
+            continue;
+        node->reads_empty = strings_contain(&plan->watch.missing_hidden, node->path);
+        guarded_assign(guard, node, ROLE_HIDE);
+    }
 }
 
 static void add_directories(struct guard *guard)
@@ -173,7 +177,7 @@ static void pack_request(const struct guard *guard, struct guarded *node, const 
     if (!source && entry && entry_is_kept(entry) && S_ISDIR(now.mode) == S_ISDIR(entry->node.mode))
         source = kept;
     if (!source)
-        source = S_ISDIR(now.mode) ? DIRECTORY_MASK : FILE_MASK;
+        source = mask_source(now.mode, node->reads_empty);
     mount_request_pack(requests, &request, source, entry ? entry->target : node->path);
     node->mounted = now;
 }

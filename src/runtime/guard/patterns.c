@@ -2,6 +2,7 @@
 #include "runtime/guard/state.h"
 
 #include "base/path.h"
+#include "base/path_set.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -14,8 +15,9 @@
 #define MAX_COMPONENTS (PATH_MAX / 2)
 
 enum {
-    MATCHES = 1,
-    MAY_MATCH_BELOW = 2
+    DENIED = 1,
+    HIDDEN = 2,
+    MAY_MATCH_BELOW = 4
 };
 
 static bool is_recursive(const struct strings *pattern, size_t index)
@@ -45,12 +47,12 @@ static unsigned match(const struct denied_pattern *denied, const char *path)
             reached[i] = false;
         }
     }
-    return (reached[pattern->count] ? MATCHES : 0) |
+    return (reached[pattern->count] ? (denied->reads_empty ? HIDDEN : DENIED) : 0) |
            (memchr(reached, true, pattern->count) ? MAY_MATCH_BELOW : 0);
 }
 
 /* As in planning, a link's target is what gets masked. One that has gone again is admitted. */
-static void hide(struct guard *guard, const char *named)
+static void hide(struct guard *guard, const char *named, bool reads_empty)
 {
     char real[PATH_MAX];
     struct stat status;
@@ -58,7 +60,9 @@ static void hide(struct guard *guard, const char *named)
     const char *path = is_there ? real : named;
     const struct entry *holder = guard_find_visible(guard, path);
 
-    if (!holder || strcmp(holder->target, path) == 0 || (!is_there && lstat(named, &status) == 0))
+    if (!holder || strcmp(holder->target, path) == 0 ||
+        path_set_has(&guard->plan->watch.exceptions, path) ||
+        (!is_there && lstat(named, &status) == 0))
         return;
     struct guarded *node = guarded_add(guard, path);
     for (const struct guarded *above = node; above; above = above->parent)
@@ -66,6 +70,7 @@ static void hide(struct guard *guard, const char *named)
             return;
     if (!node)
         return;
+    node->reads_empty = reads_empty;
     guarded_assign(guard, node, ROLE_HIDE);
     guarded_admit(guard, node, "it appeared during the run");
     guarded_lose(guard, node);
@@ -85,8 +90,8 @@ void patterns_take_name(struct guard *guard, struct guarded *directory, const ch
     }
     for (size_t i = 0; i < watch->pattern_count; i++)
         found |= match(&watch->patterns[i], path);
-    if (found & MATCHES) {
-        hide(guard, path);
+    if (found & (DENIED | HIDDEN)) {
+        hide(guard, path, !(found & DENIED));
     } else if (found && is_directory && guard_find_visible(guard, path)) {
         struct guarded *node = guarded_add(guard, path);
         if (node && !node->is_searched)

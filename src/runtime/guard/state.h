@@ -30,10 +30,11 @@ struct guarded {
 
     enum role role;
     const struct entry *entry; /* NULL for a denied path that was not there at the start */
-    struct node mounted;       /* the host's file when it was last mounted */
-    bool is_pending;           /* its mount is to be put back */
-    bool is_restoring;         /* the helper is doing that */
-    bool is_in_gap;            /* it may be without its mount */
+    bool reads_empty;
+    struct node mounted; /* the host's file when it was last mounted */
+    bool is_pending;     /* its mount is to be put back */
+    bool is_restoring;   /* the helper is doing that */
+    bool is_in_gap;      /* it may be without its mount */
     unsigned gaps;
     uint64_t used_at;  /* the number of the last event that its mount would have prevented */
     const char *lapse; /* why it cannot be said to have held; or NULL */

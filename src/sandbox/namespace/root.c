@@ -137,19 +137,6 @@ static int copy_override(const struct builder *builder, const struct entry *entr
     return copy_own(builder, path);
 }
 
-static int copy_mask(const struct builder *builder, const struct entry *entry)
-{
-    bool is_directory = S_ISDIR(entry->node.mode);
-    const char *empty =
-        is_directory ? OWN_DIRECTORY "/empty-directory" : OWN_DIRECTORY "/empty-file";
-
-    if (!entry->reads_empty)
-        return copy_own(builder, is_directory ? DIRECTORY_MASK : FILE_MASK);
-    if (create(root_fd(builder), empty + 1, entry) < 0 && errno != EEXIST)
-        return -1;
-    return copy_own(builder, empty);
-}
-
 static unsigned host_attributes(const struct entry *entry)
 {
     /* A read-only mount lets a device be written, but keeps its owner from changing the node. */
@@ -185,7 +172,7 @@ static int make_mount(struct builder *builder, const struct entry *entry)
         mount = new_tmpfs(builder, entry);
         break;
     case ENTRY_MASK:
-        mount = copy_mask(builder, entry);
+        mount = copy_own(builder, mask_source(entry->node.mode, entry->reads_empty));
         break;
     case ENTRY_VERIFIED:
     case ENTRY_OVERRIDE:
@@ -330,7 +317,9 @@ static int begin(struct builder *builder)
     /* Mode 0 stops even uid 0, which will have no capability to override it. */
     OWNED_FD int dir = open_parent(&builder->own[0], FILE_MASK);
     if (dir < 0 || mknodat(dir, path_name(FILE_MASK), S_IFREG, 0) < 0 ||
-        mkdirat(dir, path_name(DIRECTORY_MASK), 0) < 0)
+        mkdirat(dir, path_name(DIRECTORY_MASK), 0) < 0 ||
+        (builder->plan->hides && (mknodat(dir, path_name(EMPTY_FILE), S_IFREG | 0444, 0) < 0 ||
+                                  mkdirat(dir, path_name(EMPTY_DIRECTORY), 0755) < 0)))
         return fail_setup(builder->err, "cannot create the masks");
     return 0;
 }

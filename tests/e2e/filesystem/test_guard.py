@@ -213,6 +213,34 @@ class TestReplacedFile:
         assert lapses(live.finish(), "deny") == []
 
 
+class TestHiddenAndExcepted:
+    @pytest.mark.parametrize("rule, exists", [(".env", True), (".env", False), ("**/.e*", False)])
+    def test_a_hidden_file_reads_as_empty_again(self, box, rule, exists):
+        path = put(box.work / ".env") if exists else box.work / ".env"
+        live = Live(box, "--hide", rule)
+        save(path)
+        live.await_mount(path)
+        assert live.can("cat .env") and not live.can("grep . .env")
+
+    def test_a_later_path_that_is_denied_too_is_denied(self, box):
+        live = Live(box, "--hide", ".e*", "--deny", "*nv")
+        live.await_mount(put(box.work / ".env"))
+        assert not live.can("cat .env")
+
+    def test_an_exception_that_appears_is_not_masked(self, box):
+        live = Live(box, "--deny", ".env*", "--except", ".env.example")
+        put(box.work / ".env.example")
+        live.await_mount(put(box.work / ".env"))
+        assert live.can("cat .env.example") and not live.can("cat .env")
+
+    def test_an_excepted_file_follows_the_host(self, box):
+        path, other = put(box.work / "keys/public"), put(box.work / "keys/private")
+        live = Live(box, "--deny", "keys", "--except", path)
+        save(path, content := token())
+        wait_until(lambda: live.can(f"grep {content} {path}"))
+        assert not live.can(f"cat {other}")
+
+
 class TestGrantedFile:
     @pytest.mark.parametrize("flag", ["--read", "--write"])
     def test_follows_the_host_with_the_same_access(self, any_box, flag):
