@@ -13,6 +13,7 @@ plan_sources = files(
   'masks.c',
   'matches.c',
   'name_service.c',
+  'new_repositories.c',
   'order.c',
   'output.c',
   'plan.c',

@@ -97,6 +97,12 @@ struct denied_pattern {
     bool reads_empty;
 };
 
+struct repository {
+    const char *directory; /* git's; writable, and free of links */
+    const char *checkout;
+    size_t hash_size;
+};
+
 /* What it takes to tell, after the run, which protected paths the command has made. */
 struct watch {
     struct strings writable;
@@ -111,8 +117,10 @@ struct watch {
     bool is_partial; /* the search for them was cut short */
 
     /* For the guard, during the run. */
-    struct strings granted_files;   /* regular, and sorted */
-    struct strings git_directories; /* writable, and free of links */
+    struct strings granted_files;    /* regular, and sorted */
+    struct strings git_directories;  /* writable, and free of links */
+    struct repository *repositories; /* those of them that have a checkout */
+    size_t repository_count;
     struct denied_pattern *patterns;
     size_t pattern_count;
     struct strings exceptions;     /* sorted; the missing ones too */
@@ -179,6 +187,15 @@ struct touched_paths {
 /* After the run: finds what is new or different among the paths that the host may run or obey. */
 int plan_find_touched(struct plan *plan, const struct policy *policy, const struct host *host,
                       struct touched_paths *touched, struct error *err) MUST_CHECK;
+
+/*
+ * At any time: finds each new `.git` or `HEAD` by which `git status`, in a repository that was
+ * there at the start, would reach one that may run something. What it finds before it fails still
+ * holds.
+ */
+int plan_find_new_repositories(const struct plan *plan, const struct host *host,
+                               struct arena *arena, struct strings *obeyed,
+                               struct error *err) MUST_CHECK;
 
 /* One of those with its directory free of links; NULL if it must stay where it is. */
 const char *plan_find_movable(struct plan *plan, const struct host *host, const char *path);

@@ -8,6 +8,9 @@
 #define SENSITIVE_DEPTH 2
 #define SENSITIVE_MAX_DIRECTORIES 1000
 
+#define GIT_MAX_CONFIG ((size_t)4 << 20)
+#define GIT_MAX_INDEX ((size_t)64 << 20)
+
 struct sensitive {
     struct strings paths;    /* as named, sorted; the last component may be a link */
     struct strings reported; /* likewise: those that stay writable, and are compared afterwards */
@@ -38,6 +41,7 @@ struct place {
     unsigned depth;       /* of a plain directory */
     const char *checkout; /* of a git directory, if known */
     const char *real;     /* `path` free of links; NULL for a plain directory */
+    size_t hash_size;     /* only in new_repositories.c */
 };
 
 struct search {

@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 
 #define MAX_CONFIGS 32
-#define MAX_CONFIG_SIZE ((size_t)4 << 20)
 
 struct configs {
     struct search *search;
@@ -124,7 +123,7 @@ static int search_config(struct configs *configs, const char *file, bool gives_f
         return 0;
     const char *directory =
         arena_format(planner->arena, "%.*s", (int)(path_name(file) - file), file);
-    int cause = search_read(search, found.path, MAX_CONFIG_SIZE, &arena, &text);
+    int cause = search_read(search, found.path, GIT_MAX_CONFIG, &arena, &text);
     if (cause < 0)
         return -1;
     /* The user's git cannot read it either, unless a command gives the permission back. */

@@ -9,8 +9,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define MAX_INDEX ((size_t)64 << 20)
-
 bool listing_has(const void *directory, const char *name)
 {
     const struct listing *listing = directory;
@@ -151,7 +149,7 @@ static struct span read_shared_index(void *context, const char *name)
     const char *path = planner_join(index->search->planner, index->place->path, name);
     struct span bytes;
 
-    index->has_failed |= search_read(index->search, path, MAX_INDEX, index->arena, &bytes) < 0;
+    index->has_failed |= search_read(index->search, path, GIT_MAX_INDEX, index->arena, &bytes) < 0;
     return bytes;
 }
 
@@ -182,8 +180,8 @@ static int search_index(struct search *search, const struct place *place, size_t
     struct index_search index = {search, place, &arena};
     struct git_index_reader reader = {hash_size, read_shared_index, visit_index_entry, &index};
     struct span bytes;
-    int cause = search_read(search, planner_join(search->planner, place->path, "index"), MAX_INDEX,
-                            &arena, &bytes);
+    int cause = search_read(search, planner_join(search->planner, place->path, "index"),
+                            GIT_MAX_INDEX, &arena, &bytes);
 
     if (cause < 0)
         return -1;
@@ -213,6 +211,10 @@ int search_git_directory(struct search *search, struct place place)
         search_operations(search, place.path) < 0 || search_worktrees(search, place.path) < 0 ||
         (common.path && search_queue_git(search, PLACE_GIT_DIRECTORY, common.wanted, NULL) < 0))
         return -1;
+    if (place.checkout && place.real)
+        PLANNER_APPEND(planner, planner->plan->watch.repositories,
+                       planner->plan->watch.repository_count,
+                       (struct repository){place.real, place.checkout, hash_size});
     if (place.checkout && search_index(search, &place, hash_size) < 0)
         return -1;
     return search_queue_git(search, PLACE_MODULES, planner_join(planner, place.path, "modules"),

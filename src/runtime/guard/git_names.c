@@ -25,6 +25,7 @@
 #include <sys/stat.h>
 
 #define GRACE_SECONDS 1
+#define CHECK_MS 100
 
 /* A file system may ignore case. */
 static bool is_obeyed(const char *name)
@@ -75,16 +76,13 @@ static void note_move(struct guard *guard, const char *path, const char *to)
         guard_note_blind(guard, ENOMEM);
 }
 
-static void move_aside(struct guard *guard, const struct guarded *directory, const char *name)
+static void move_aside(struct guard *guard, const char *path)
 {
-    const char *path = FORMAT(PATH_MAX, "%s/%s", directory->path, name);
     char moved[PATH_MAX];
-    int outcome = quarantine_move(path, moved);
+    int outcome = quarantine_force(path, moved);
 
-    if (outcome < 0 && errno == EACCES && open_up(directory->path) == 0)
-        outcome = quarantine_move(path, moved);
     /* Gone again by itself, but the host's git may have read it. */
-    if (outcome == 0 || errno != ENOENT || is_obeyed(name))
+    if (outcome == 0 || errno != ENOENT || is_obeyed(path_name(path)))
         note_move(guard, path, outcome == 0 ? moved : NULL);
 }
 
@@ -99,6 +97,7 @@ void git_names_start(struct guard *guard, const char *path)
 
     if (!directory || directory->is_git)
         return;
+    guard->check_at = clock_ms() + CHECK_MS;
     guarded_want(guard, directory, NAME_EVENTS);
     directory->is_git = list_names(path, &guard->arena, &directory->first_names) == 0;
     if (!directory->is_git)
@@ -107,10 +106,12 @@ void git_names_start(struct guard *guard, const char *path)
 
 void git_names_take(struct guard *guard, const struct guarded *directory, const char *name)
 {
+    if (strcmp(name, "index") == 0)
+        guard->check_at = MIN(guard->check_at, guard->check_not_before);
     if (is_allowed(guard, directory, name))
         return;
     if (is_obeyed(name))
-        move_aside(guard, directory, name);
+        move_aside(guard, FORMAT(PATH_MAX, "%s/%s", directory->path, name));
     else
         sweep_later(guard);
 }
@@ -138,7 +139,7 @@ static void sweep(struct guard *guard, const struct guarded *directory, bool is_
         if (is_allowed(guard, directory, name))
             continue;
         if (is_last || is_obeyed(name) || !is_new(directory, name))
-            move_aside(guard, directory, name);
+            move_aside(guard, FORMAT(PATH_MAX, "%s/%s", directory->path, name));
         else
             sweep_later(guard);
     }
@@ -150,4 +151,32 @@ void git_names_sweep(struct guard *guard, bool is_last)
     for (struct guarded *node = &guard->root; node; node = guarded_next(&guard->root, node))
         if (node->is_git)
             sweep(guard, node, is_last);
+}
+
+/*
+ * Any of many files can make a repository run something, so this looks at intervals, for at most a
+ * hundredth of the time, and sooner when an index is replaced. One failure may be a race with git.
+ */
+void git_names_check_repositories(struct guard *guard, bool is_last)
+{
+    SCOPED(arena_release) struct arena arena = {0};
+    struct strings obeyed = {0};
+    double start = clock_ms();
+    struct error err;
+
+    guard->check_at = NEVER;
+    /* Then nothing tells which were there, and the result has said so already. */
+    if (guard->plan->watch.is_partial)
+        return;
+    bool has_failed =
+        plan_find_new_repositories(guard->plan, &HOST_FILES, &arena, &obeyed, &err) < 0;
+    guard->failed_checks = has_failed ? guard->failed_checks + 1 : 0;
+    if (has_failed && (is_last || guard->failed_checks > 1) && !guard->unchecked &&
+        !(guard->unchecked = arena_copy(&guard->arena, err.message)))
+        guard_note_blind(guard, ENOMEM);
+    for (size_t i = 0; i < obeyed.count; i++)
+        move_aside(guard, obeyed.items[i]);
+    double cost = clock_ms() - start;
+    guard->check_not_before = start + 10 * cost;
+    guard->check_at = start + MAX(CHECK_MS, 100 * cost);
 }

@@ -248,7 +248,8 @@ void guard_start(struct sandbox *sandbox)
                             .compared_at = sandbox->planned_at,
                             .root = {"/", ""},
                             .bucket_count = buckets,
-                            .sweep_at = NEVER};
+                            .sweep_at = NEVER,
+                            .check_at = NEVER};
     if (guard->inotify < 0)
         guard_note_blind(guard, errno);
     if (!(guard->buckets = arena_alloc(&guard->arena, buckets, sizeof(*guard->buckets)))) {
@@ -287,7 +288,8 @@ void guard_watch(struct sandbox *sandbox, struct loop *loop)
     if (!is_armed(sandbox))
         return;
     loop_watch(loop, guard->inotify, POLLIN, &guard->ready);
-    loop_wake_at(loop, guard->has_pending ? 0 : MIN(guard->poll_at, guard->sweep_at));
+    loop_wake_at(
+        loop, guard->has_pending ? 0 : MIN(guard->poll_at, MIN(guard->sweep_at, guard->check_at)));
 }
 
 /* A guard that is blind looks for itself, and leaves most of its time to the rest. */
@@ -303,6 +305,8 @@ static void act(struct sandbox *sandbox, int reads)
         guard->poll_at = now + POLL_MS + 10 * (clock_ms() - now);
     if (now >= guard->sweep_at)
         git_names_sweep(guard, false);
+    if (now >= guard->check_at)
+        git_names_check_repositories(guard, false);
     repair(sandbox);
 }
 
@@ -352,6 +356,8 @@ void guard_stop(struct sandbox *sandbox)
         guard_note_blind(guard, EOVERFLOW);
     if (guard->is_armed && (guard->blindness || guard->sweep_at != NEVER))
         git_names_sweep(guard, true);
+    if (guard->is_armed && guard->check_at != NEVER)
+        git_names_check_repositories(guard, true);
     guard->is_armed = false;
     let_go(sandbox);
 }

@@ -133,6 +133,13 @@ void guard_report(struct sandbox *sandbox, struct result *result)
         return;
     if (guard->blindness)
         report_blindness(&report, guard);
+    if (guard->unchecked) {
+        const char *text = FORMAT(
+            ERROR_TEXT_SIZE, "%s, so `git status` may enter a repository that the command made",
+            guard->unchecked);
+        admit(&report, ROLE_PROTECT, text);
+        warn(&report, text);
+    }
     if (guard->failure)
         warn(&report, guard->failure);
     for (size_t i = 0; i < guard->move_count; i++)

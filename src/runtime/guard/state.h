@@ -79,6 +79,10 @@ struct guard {
     struct history renamed;
 
     double sweep_at;
+    double check_at; /* for new repositories */
+    double check_not_before;
+    unsigned failed_checks; /* in a row */
+    const char *unchecked;  /* why new repositories may have gone unnoticed; or NULL */
     struct move {
         const char *path;
         const char *to; /* NULL if it could not be moved */
@@ -121,3 +125,5 @@ void git_names_start(struct guard *guard, const char *path);
 void git_names_take(struct guard *guard, const struct guarded *directory, const char *name);
 /* Lists each git directory. Until `is_last`, a name may be left for a later sweep. */
 void git_names_sweep(struct guard *guard, bool is_last);
+/* Moves aside what leads `git status` to a new repository that may run something. */
+void git_names_check_repositories(struct guard *guard, bool is_last);

@@ -1,74 +1,14 @@
 """Masks and protections while the host changes the same tree."""
 
-import json
 import os
 import shutil
-import signal
 
 import pytest
 
-from support.harness import PATIENCE, failing, put, read_line, sh, token, unenforced
-from support.processes import children, wait_until
-from support.serve import Server, proc, shell
-
-# The command takes one line of shell at a time, and answers with its status.
-OBEY = 'echo up; while read -r line; do (eval "$line") >/dev/null 2>&1; echo $?; done'
-GIT = ("git", "-c", "user.name=A", "-c", "user.email=a@example.org")
-
-
-class Live:
-    """A run that stays up while the test acts as the host."""
-
-    def __init__(self, box, *flags, **options):
-        self.report = box.outside / token()
-        self.process = box.start("--report", self.report, *flags, *sh(OBEY), stdin=-1, **options)
-        assert read_line(self.process.stdout) == "up\n"
-
-    def can(self, line):
-        self.process.stdin.write(f"{line}\n".encode())
-        return read_line(self.process.stdout) == "0\n"
-
-    def await_mount(self, path):
-        """Looks from outside, and so without using the file."""
-        init = children(self.process.pid)[0]
-        command = children(init)[0]
-        wait_until(lambda: f" {path} " in proc(command, "mountinfo"))
-        wait_until(lambda: children(self.process.pid) == [init] and self.is_idle())
-
-    def is_idle(self):
-        return "State:\tS" in proc(self.process.pid, "status")
-
-    def pause(self):
-        self.process.send_signal(signal.SIGSTOP)
-        wait_until(lambda: "State:\tT" in proc(self.process.pid, "status"))
-
-    def resume(self):
-        self.process.send_signal(signal.SIGCONT)
-
-    def finish(self):
-        _, err = self.process.communicate(timeout=PATIENCE)
-        assert self.process.returncode == 0, err
-        return json.loads(self.report.read_text())
-
-
-def save(path, content=None):
-    put(path.with_name("being-saved"), content).rename(path)
-
-
-def lapses(result, control):
-    return [each["reason"] for each in result["not_enforced"]
-            if each["control"] == control and "did not exist" not in each["reason"]]
-
-
-def admits(result, control, path):
-    return any(reason.startswith(f"{path} ") for reason in lapses(result, control))
-
-
-def repository(box):
-    put(box.work / "file")
-    for words in (("init", "-qb", "main"), ("add", "-A"), ("commit", "-qm", "first")):
-        assert box.host(*GIT, *words).returncode == 0
-    return box.work / ".git"
+from support.harness import failing, put, sh, token, unenforced
+from support.live import Live, admits, lapses, repository, save
+from support.processes import wait_until
+from support.serve import Server, shell
 
 
 @pytest.fixture(params=[("--deny", "deny", "cat"), ("--protect", "protect", "echo x >>")],
@@ -345,7 +285,8 @@ class TestGitDirectory:
 
     def test_everyday_git_makes_no_name_that_is_moved(self, box):
         git = repository(box)
-        result = box.result(*sh("""set -e; git() { command git -c user.name=A -c user.email=a@b "$@"; }
+        result = box.result(*sh("""set -e
+            git() { command git -c user.name=A -c user.email=a@b "$@"; }
             git checkout -qb side; echo side >file; git commit -qam side; git checkout -q main
             echo main >file; git commit -qam main; git merge side || git merge --abort
             git rebase side || git rebase --abort; git cherry-pick side || git cherry-pick --abort

@@ -1,0 +1,269 @@
+/*
+ * Repositories that were not there at the start, and that a plain `git status` in one that was
+ * would obey. It enters each submodule that the index names. And if it finds `.git` damaged, it
+ * tries the checkout itself as a git directory, and then each directory above.
+ */
+#include "plan/protected_search.h"
+
+#include "workspace/git/config.h"
+#include "workspace/git/index.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+struct check {
+    struct search search; /* its queue holds the repositories whose index is yet to be read */
+    const struct watch *watch;
+    struct strings *obeyed;
+    const char *checkout;  /* whose index is being read, */
+    const char *directory; /* and where that is */
+    struct arena *indexes;
+    bool has_failed;
+};
+
+/* What init, clone and everyday work write. With none of it does `git status` start a program. */
+static bool is_inert(const struct git_setting *setting)
+{
+    /* clang-format off */
+    static const char *const SECTIONS[] = {
+        "advice", "author", "branch", "color", "commit", "committer", "fetch", "gc", "init", "lfs",
+        "pull", "push", "rebase", "rerere", "submodule", "user", NULL,
+    };
+    static const char *const KEYS[] = {
+        "core.repositoryformatversion", "core.filemode", "core.bare", "core.logallrefupdates",
+        "core.ignorecase", "core.symlinks", "core.precomposeunicode", "core.autocrlf", "core.eol",
+        "core.sharedrepository", "core.worktree", "extensions.objectformat",
+        "extensions.refstorage", "receive.denynonfastforwards", "remote.url", "remote.pushurl",
+        "remote.fetch", "remote.tagopt", "remote.prune", "remote.pushdefault", NULL,
+    };
+    /* clang-format on */
+
+    return names_contain(SECTIONS, setting->section) ||
+           names_contain(KEYS, FORMAT(160, "%s.%s", setting->section, setting->key));
+}
+
+static bool may_exist(struct check *check, const char *directory, const char *name)
+{
+    const struct host *host = check->search.planner->host;
+    const char *path = planner_join(check->search.planner, directory, name);
+    struct node node;
+    int cause = path ? host->inspect(host, path, &node) : ENOMEM;
+
+    return cause != ENOENT && cause != ENOTDIR;
+}
+
+/* With another core.worktree, git would look for the submodules elsewhere. */
+static bool is_checkout(struct check *check, const struct place *place, const char *worktree)
+{
+    struct planner *planner = check->search.planner;
+    struct resolution found;
+
+    return planner_resolve(planner, planner_join(planner, place->path, worktree), &found) == 0 &&
+           strcmp(found.wanted, place->checkout) == 0;
+}
+
+/* Whatever cannot be read, or understood, counts as running something. */
+static bool runs_nothing(struct check *check, const struct place *place, size_t *hash_size)
+{
+    struct planner *planner = check->search.planner;
+    struct git_setting setting = {0};
+    struct resolution common = {.wanted = place->path};
+    struct span text;
+
+    if (may_exist(check, place->path, "commondir") &&
+        (planner_follow_pointer(planner, place->path, "commondir", "", &common) < 0 ||
+         !common.path || !path_set_find(&planner->writable, common.wanted)))
+        return false;
+    int cause = search_read(&check->search, planner_join(planner, common.wanted, "config"),
+                            GIT_MAX_CONFIG, planner->arena, &text);
+    if ((cause && cause != ENOENT) || may_exist(check, common.wanted, "hooks/post-index-change"))
+        return false;
+    while (git_config_next(&text, &setting)) {
+        if (!is_inert(&setting) || (git_setting_is(&setting, "core", "worktree") &&
+                                    !is_checkout(check, place, setting.value)))
+            return false;
+        if (git_setting_is(&setting, "extensions", "objectformat"))
+            *hash_size = strcmp(setting.value, "sha256") == 0 ? 32 : 20;
+    }
+    return !setting.is_incomplete;
+}
+
+static bool is_queued(const struct check *check, const char *checkout, const char *directory)
+{
+    for (size_t i = 0; i < check->search.place_count; i++)
+        if (strcmp(check->search.places[i].checkout, checkout) == 0 &&
+            strcmp(check->search.places[i].path, directory) == 0)
+            return true;
+    return false;
+}
+
+/* `name` is what makes git find the repository. */
+static void judge(struct check *check, const char *checkout, const char *directory,
+                  const char *name)
+{
+    struct planner *planner = check->search.planner;
+    struct place place = {directory, PLACE_GIT_DIRECTORY, .checkout = checkout, .hash_size = 20,
+                          .real = planner_join(planner, checkout, name)};
+
+    if (!place.real || path_set_find(&check->watch->unprotected, place.real) ||
+        (directory && is_queued(check, checkout, directory)))
+        return;
+    if (directory && check->search.place_count < 2 * (size_t)SENSITIVE_MAX_DIRECTORIES &&
+        path_set_find(&planner->writable, directory) &&
+        runs_nothing(check, &place, &place.hash_size))
+        search_queue(&check->search, place);
+    else
+        planner_remember(planner, check->obeyed, place.real);
+}
+
+static bool was_there(const struct check *check, const char *checkout, const char *dot_git)
+{
+    for (size_t i = 0; i < check->watch->repository_count; i++)
+        if (strcmp(check->watch->repositories[i].checkout, checkout) == 0)
+            return true;
+    return path_set_has(&check->watch->sensitive, dot_git);
+}
+
+static int check_dot_git(struct check *check, const char *checkout)
+{
+    struct planner *planner = check->search.planner;
+    const char *dot_git = planner_join(planner, checkout, ".git");
+    struct resolution found;
+    struct span text;
+
+    if (planner_resolve(planner, dot_git, &found) < 0)
+        return -1;
+    if (resolution_is_missing(&found) || was_there(check, checkout, dot_git))
+        return 0;
+    if (found.cause || S_ISDIR(found.node.mode)) {
+        judge(check, checkout, found.wanted, ".git");
+        return 0;
+    }
+    /* Git itself makes the file before it fills it. */
+    int cause = search_read(&check->search, dot_git, PATH_MAX, planner->arena, &text);
+    if (cause == ENOENT || (cause == 0 && text.size == 0))
+        return 0;
+    if (planner_follow_pointer(planner, checkout, ".git", "gitdir: ", &found) < 0)
+        return -1;
+    judge(check, checkout, found.path ? found.wanted : NULL, ".git");
+    return 0;
+}
+
+static struct span read_index(void *context, const char *name)
+{
+    struct check *check = context;
+    struct span bytes;
+    int cause =
+        search_read(&check->search, planner_join(check->search.planner, check->directory, name),
+                    GIT_MAX_INDEX, check->indexes, &bytes);
+
+    check->has_failed |= cause && cause != ENOENT;
+    return bytes;
+}
+
+static void visit_entry(void *context, const char *path, bool is_submodule)
+{
+    struct check *check = context;
+    struct planner *planner = check->search.planner;
+    const char *real = NULL;
+
+    check->has_failed =
+        check->has_failed ||
+        check->search.directory_count++ >= 10 * (size_t)SENSITIVE_MAX_DIRECTORIES ||
+        search_find_inside(&check->search, planner_join(planner, check->checkout, path), &real) <
+            0 ||
+        (real && (!is_submodule || check_dot_git(check, real) < 0));
+}
+
+static bool check_submodules(struct check *check, struct place place)
+{
+    SCOPED(arena_release) struct arena indexes = {0};
+    struct git_index_reader reader = {place.hash_size, read_index, visit_entry, check};
+
+    check->checkout = place.checkout;
+    check->directory = place.path;
+    check->indexes = &indexes;
+    check->has_failed = false;
+    struct span bytes = read_index(check, "index");
+    bool is_whole = bytes.size == 0 || git_index_read(&reader, bytes);
+    check->indexes = NULL;
+    return is_whole && !check->has_failed;
+}
+
+static bool is_searchable(const struct planner *planner, const char *path)
+{
+    struct node node;
+
+    return path && planner->host->inspect(planner->host, path, &node) == 0 && S_ISDIR(node.mode) &&
+           (node.mode & S_IXUSR);
+}
+
+/* Stricter than git's own test, which is is_git_directory in setup.c. */
+static bool is_intact(struct check *check, const char *directory)
+{
+    struct planner *planner = check->search.planner;
+    struct resolution common;
+    struct span head;
+
+    if (search_read(&check->search, planner_join(planner, directory, "HEAD"), PATH_MAX,
+                    planner->arena, &head) != 0 ||
+        planner_follow_pointer(planner, directory, "commondir", "", &common) < 0)
+        return false;
+    const char *shared = common.path ? common.wanted : directory;
+    return (text_starts_with(head.data, "ref: refs/") ||
+            strspn(head.data, "0123456789abcdef") >= 40) &&
+           is_searchable(planner, directory) && is_searchable(planner, shared) &&
+           is_searchable(planner, planner_join(planner, shared, "objects")) &&
+           is_searchable(planner, planner_join(planner, shared, "refs"));
+}
+
+static int check_fallbacks(struct check *check, const char *checkout)
+{
+    struct planner *planner = check->search.planner;
+
+    for (const char *at = checkout; at && at[1] && path_set_find(&planner->writable, at);
+         at = planner_parent(planner, at)) {
+        if (check_dot_git(check, at) < 0)
+            return -1;
+        if (!strings_contain(&check->watch->git_directories, at) && may_exist(check, at, "HEAD") &&
+            (may_exist(check, at, "objects") || may_exist(check, at, "commondir")))
+            judge(check, at, at, "HEAD");
+    }
+    return 0;
+}
+
+int plan_find_new_repositories(const struct plan *plan, const struct host *host,
+                               struct arena *arena, struct strings *obeyed, struct error *err)
+{
+    const struct watch *watch = &plan->watch;
+    struct planner planner = {
+        .arena = arena, .host = host, .err = err, .writable = watch->writable};
+    struct sensitive unused = {0};
+    struct check check = {{&planner, &unused}, watch, obeyed};
+    const char *unread = NULL;
+
+    for (size_t i = 0; i < watch->repository_count; i++) {
+        const struct repository *known = &watch->repositories[i];
+        search_queue(&check.search,
+                     (struct place){known->directory, PLACE_GIT_DIRECTORY,
+                                    .checkout = known->checkout, .hash_size = known->hash_size});
+    }
+    for (size_t i = 0; i < watch->repository_count; i++)
+        if (!is_intact(&check, watch->repositories[i].directory) &&
+            check_fallbacks(&check, watch->repositories[i].checkout) < 0)
+            return -1;
+    for (size_t i = 0; i < check.search.place_count; i++) {
+        struct place place = check.search.places[i];
+        if (check_submodules(&check, place))
+            continue;
+        if (place.real)
+            planner_remember(&planner, obeyed, place.real);
+        else
+            unread = place.path;
+    }
+    path_set_reduce(obeyed);
+    return planner_result(
+        &planner,
+        unread ? fail(err, E_PATH_INACCESSIBLE, "cannot follow all of %s/index", unread) : 0);
+}
