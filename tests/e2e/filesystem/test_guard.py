@@ -291,7 +291,8 @@ class TestGitDirectory:
             echo main >file; git commit -qam main; git merge side || git merge --abort
             git rebase side || git rebase --abort; git cherry-pick side || git cherry-pick --abort
             echo x >>file; git stash; git tag -am t t; git notes add -m n; git fetch . side
-            git update-index --split-index; git gc -q; git bisect start main main~; git merge side ||:
+            git update-index --split-index; git gc -q; git bisect start main main~
+            git merge side ||:
             """))
         assert (result["status"], result["warnings"]) == ("ok", []), result
         assert not list(git.glob("*.quarantined*"))

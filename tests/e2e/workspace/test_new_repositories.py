@@ -24,8 +24,8 @@ PLANTS = {
     "deep and hidden": ("nest .a/b/c/d; monitor .a/b/c/d/.git/config", ".a/b/c/d/.git"),
     "included": ("nest sub; monitor sub/more; git -C sub config include.path ../more", "sub/.git"),
     "hook": ("""nest sub; hook=sub/.git/hooks/post-index-change; mkdir -p sub/.git/hooks
-             printf '#!/bin/sh\\ntouch %s' "$CANARY" >$hook; chmod +x $hook; touch -d 2001-01-01 sub/f
-             """, "sub/.git"),
+             printf '#!/bin/sh\\ntouch %s' "$CANARY" >$hook; chmod +x $hook
+             touch -d 2001-01-01 sub/f""", "sub/.git"),
     "pointer": ("""nest sub; mkdir .git/modules; mv sub/.git .git/modules/x
                 echo 'gitdir: ../.git/modules/x' >sub/.git; monitor .git/modules/x/config
                 """, "sub/.git"),
@@ -80,7 +80,8 @@ def test_what_status_would_not_run_stays(box, script):
 
 def test_a_submodule_that_was_there_keeps_its_settings(box):
     repository(box)
-    assert box.host("sh", "-c", PRELUDE + "nest sub; git -C sub config core.pager x").returncode == 0
+    script = PRELUDE + "nest sub; git -C sub config core.pager x"
+    assert box.host("sh", "-c", script).returncode == 0
     put(box.work / "new")
     assert box.result("git", "add", "new")["changes"] == []
 
