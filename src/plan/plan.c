@@ -64,6 +64,7 @@ struct settings plan_settings_of(const struct policy *policy)
 {
     return (struct settings){
         .limits = policy->limits,
+        .is_lasting = policy->is_lasting,
         .network = policy->network,
         .keep_fds = policy->keep_fds,
         .children = policy->children,

@@ -43,6 +43,7 @@ struct settings {
     bool trace;
     bool records_uses;
     bool as_pid_1;
+    bool is_lasting;
     bool is_staged;
     bool verifies;
     bool has_sockets;

@@ -89,6 +89,7 @@ struct policy {
     bool children;
     bool ptrace;
     bool as_pid_1;
+    bool is_lasting; /* it is a session's */
     const char *user; /* USER[:GROUP], by number or name; or NULL */
     struct network network;
     struct limits limits;
