@@ -91,15 +91,15 @@ static int make_room(struct buffer *buffer, size_t more)
     size_t size = buffer_size(buffer);
     size_t capacity = MAX(size + more, size + size / 4);
 
-    if (capacity > BUFFER_BUDGET - (held_by_all - buffer->capacity))
+    if (!buffer->is_exempt && capacity > BUFFER_BUDGET - (held_by_all - buffer->capacity))
         return -1;
     char *memory = malloc(capacity);
     if (!memory)
         return -1;
     memcpy(memory, buffer_span(buffer).data, size);
     buffer_clear(buffer);
-    *buffer = (struct buffer){memory, capacity, 0, size};
-    held_by_all += capacity;
+    *buffer = (struct buffer){memory, capacity, 0, size, buffer->is_exempt};
+    held_by_all += buffer->is_exempt ? 0 : capacity;
     return 0;
 }
 
@@ -124,9 +124,9 @@ void buffer_drop(struct buffer *buffer, size_t size)
 
 void buffer_clear(struct buffer *buffer)
 {
-    held_by_all -= buffer->capacity;
+    held_by_all -= buffer->is_exempt ? 0 : buffer->capacity;
     free(buffer->memory);
-    *buffer = (struct buffer){0};
+    *buffer = (struct buffer){.is_exempt = buffer->is_exempt};
 }
 
 size_t buffer_size(const struct buffer *buffer)

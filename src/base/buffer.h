@@ -34,6 +34,7 @@ struct buffer {
     size_t capacity;
     size_t start;
     size_t end;
+    bool is_exempt; /* from the budget, since its owner bounds it */
 };
 
 #define BUFFER_BUDGET ((size_t)20 << 20)

@@ -13,7 +13,7 @@
 /* As a time on clock_ms. */
 #define NEVER HUGE_VAL
 
-#define LOOP_MAX_WATCHES 520
+#define LOOP_MAX_WATCHES 1536
 
 struct loop {
     size_t count;

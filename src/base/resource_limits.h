@@ -21,6 +21,7 @@ struct cgroup_limits {
     uint64_t memory;
     uint64_t pids;
     uint64_t millicpus;
+    bool outlives_oom; /* the kernel kills the largest process, and not all of them */
 };
 
 /* Each of the three controllers may have a hierarchy of its own. */

@@ -15,15 +15,17 @@
 
 /* At one time, in one sandbox. A job's number is below this, and is free again once it has exited.
  */
-#define SANDBOX_MAX_JOBS 64
+#define SANDBOX_MAX_JOBS 128
 
 enum message_type {
     MESSAGE_FAILED, /* on any channel; an error comes with it */
 
     /* From the supervisor to init, about a job. */
-    MESSAGE_START_JOB, /* with `request`, and the descriptors of enum job_fd */
+    MESSAGE_START_JOB, /* with `request`, and the descriptors of enum job_fd; also to the spawner */
+    MESSAGE_ADOPT, /* `value` is a process that the spawner made; init marks it, and answers so */
+    MESSAGE_SIGNAL, /* `value`, for the job's process group */
     MESSAGE_DEADLINE,  /* init keeps it too, since the supervisor may be stopped */
-    MESSAGE_SUSPEND,
+    MESSAGE_SUSPEND, /* every process of the sandbox; one that lasts answers so */
     MESSAGE_RESUME,
     MESSAGE_TERMINATE,
     MESSAGE_KILL,
@@ -31,11 +33,12 @@ enum message_type {
     /* From init to the supervisor. */
     MESSAGE_BUILT,     /* with the mount namespace, once the root is complete */
     MESSAGE_EXITED,    /* `value` is the command's wait status; with `usage` */
-    MESSAGE_STOPPED,   /* on a terminal only; `value` is the signal, or 0 when it goes on again */
+    MESSAGE_STOPPED,   /* on a terminal or in a session; `value` is the signal, or 0 when it goes on */
     MESSAGE_TIMED_OUT, /* init met the deadline first */
     MESSAGE_EMPTY,     /* init has reaped every other process; with the `usage` of all */
 
     /* On a job's channel, to the supervisor. The other way goes only the command. */
+    MESSAGE_BORN, /* of the spawner; `value` is the process's number */
     MESSAGE_TERMINAL, /* with the master and the slave */
     MESSAGE_READY,    /* an early job's process is confined, and waits for its command */
     MESSAGE_STARTING, /* it is about to be executed; with all that was `applied` */
@@ -50,15 +53,29 @@ enum job_fd {
     JOB_FD_TRACER = JOB_FD_STREAMS + 3, /* only with a trace */
 };
 
+/* What one job of a session gives up, beyond the policy. */
+struct narrowing {
+    bool no_children;
+    bool no_ptrace;
+    bool no_network;
+    uint64_t file_size; /* or 0 */
+};
+
 struct job_request {
     /*
      * No job follows, and the sandbox ends with this one. Its signals then reach every process;
-     * another job's reach its process group.
+     * another job's reach those with its mark.
      */
     bool is_last;
     bool is_early;        /* its command is not known yet */
     control_set required; /* unless all of these were applied, the command is not executed */
     struct pty_request pty;
+
+    bool is_spawner; /* see linux/spawner.h; the rest is for the jobs that it makes */
+    bool is_spawned;
+    bool is_builtin; /* its command is for the specification's `builtin` */
+    bool has_input;
+    struct narrowing narrowing;
 };
 
 struct consumption {

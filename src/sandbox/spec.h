@@ -38,6 +38,9 @@ struct sandbox_spec {
 
     bool is_guarded; /* the supervisor wants MESSAGE_BUILT */
 
+    /* Runs in a job's process, confined as a command is, in place of execve. */
+    int (*builtin)(char *const *argv, struct error *err);
+
     const struct trial *trial; /* NULL, except in a probe */
 };
 

@@ -48,14 +48,15 @@ static int set(int cgroup, const char *file, uint64_t value, struct error *err)
     return 0;
 }
 
-static int limit_memory(int cgroup, bool is_v2, uint64_t bytes, struct error *err)
+static int limit_memory(int cgroup, bool is_v2, const struct cgroup_limits *limits, struct error *err)
 {
+    uint64_t bytes = limits->memory;
     const char *swap_file = is_v2 ? "memory.swap.max" : "memory.memsw.limit_in_bytes";
     struct sysinfo host;
 
     /* On v1 a new cgroup inherits oom_kill_disable, with which the tree would hang at the limit. */
     if (set(cgroup, is_v2 ? "memory.max" : "memory.limit_in_bytes", bytes, err) < 0 ||
-        set(cgroup, is_v2 ? "memory.oom.group" : "memory.oom_control", is_v2 ? 1 : 0, err) < 0)
+        set(cgroup, is_v2 ? "memory.oom.group" : "memory.oom_control", is_v2 && !limits->outlives_oom, err) < 0)
         return -1;
     if (set(cgroup, swap_file, is_v2 ? 0 : bytes, err) == 0)
         return 0;
@@ -140,7 +141,7 @@ static int make_part(struct part *part, const struct cgroup_limits *limits, stru
     if (directory_make(&part->directory, part->placement.parent) < 0)
         return refuse_errno(err, "cannot make a cgroup");
     int made = part->directory.fd;
-    if ((has_memory && limit_memory(made, is_v2, limits->memory, err) < 0) ||
+    if ((has_memory && limit_memory(made, is_v2, limits, err) < 0) ||
         (has_pids && set(made, "pids.max", limits->pids, err) < 0) ||
         (has_cpu && limit_cpu(made, is_v2, limits->millicpus, err) < 0))
         return -1;

@@ -37,7 +37,7 @@ static const char *find_unenforceable(const struct settings *settings, int abi)
     return NULL;
 }
 
-static int check_containment(const struct platform *platform, struct error *err)
+static int check_containment(const struct platform *platform, bool is_lasting, struct error *err)
 {
     if (platform->landlock_abi >= LANDLOCK_ABI_SCOPES && platform->lists_children)
         return 0;
@@ -49,7 +49,7 @@ static int check_containment(const struct platform *platform, struct error *err)
     else
         error_set(err, E_CHILD_PROCESS_CONTAINMENT_UNAVAILABLE,
                   "this kernel's /proc does not list a process's children");
-    return fail_hint(err, "add --no-children, or use --backend namespace");
+    return fail_hint(err, "%suse --backend namespace", is_lasting ? "for a session, " : "add --no-children, or ");
 }
 
 static int accept_settings(const struct platform *platform, const struct settings *settings,
@@ -69,7 +69,7 @@ static int accept_settings(const struct platform *platform, const struct setting
                   "the Landlock backend's private directories are on disk, and have no size");
         return fail_hint(err, ABILITIES_REMEDY);
     }
-    return settings->children ? check_containment(platform, err) : 0;
+    return settings->children ? check_containment(platform, settings->is_lasting, err) : 0;
 }
 
 static int find_shortfalls(const struct sandbox_spec *spec, const struct job_request *request,

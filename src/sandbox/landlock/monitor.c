@@ -107,7 +107,7 @@ static int start_job(struct reaper *reaper, struct job_process *job, struct erro
     SCOPED(ruleset_close) struct ruleset ruleset = {.fd = -1};
     struct monitor *monitor = (struct monitor *)reaper;
 
-    if (job->request.pty.is_wanted && pty_open_on_host(&job->request.pty, job->channel, err) < 0)
+    if (job->request.pty.is_wanted && pty_open_in_dev(&job->request.pty, job->channel, err) < 0)
         return -1;
     pid_t pid = reaper_fork(reaper, job, 0, err);
     if (pid == 0)

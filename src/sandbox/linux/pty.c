@@ -34,7 +34,7 @@ int pty_open(const struct pty_request *request, int devpts, int job_channel, str
     return 0;
 }
 
-int pty_open_on_host(const struct pty_request *request, int job_channel, struct error *err)
+int pty_open_in_dev(const struct pty_request *request, int job_channel, struct error *err)
 {
     OWNED_FD int dev = open("/dev", O_PATH | O_DIRECTORY | O_CLOEXEC);
 

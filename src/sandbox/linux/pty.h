@@ -24,8 +24,8 @@ int pty_new_mount(void) MUST_CHECK;
 int pty_open(const struct pty_request *request, int devpts, int job_channel,
              struct error *err) MUST_CHECK;
 
-/* The same from the host's /dev/ptmx, without a mount namespace. */
-int pty_open_on_host(const struct pty_request *request, int job_channel,
+/* The same from /dev/ptmx, for any session leader. */
+int pty_open_in_dev(const struct pty_request *request, int job_channel,
                      struct error *err) MUST_CHECK;
 
 /* In the command's process: puts its group in the foreground. */

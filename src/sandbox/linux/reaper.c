@@ -3,15 +3,18 @@
 #include "base/loop.h"
 #include "base/process.h"
 #include "base/units.h"
+#include "sandbox/linux/marks.h"
 
 #include <poll.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define REAP_BATCH 64
+#define LINGER_POLL_MS 10
 
 pid_t reaper_fork(struct reaper *reaper, struct job_process *job, unsigned long namespaces,
                   struct error *err)
@@ -26,9 +29,12 @@ pid_t reaper_fork(struct reaper *reaper, struct job_process *job, unsigned long 
         return 0;
     fd_close(&child.pidfd);
     fd_close(&reaper->spec.broker_setup);
-    reaper->jobs[job->number] = (struct running_job){pid, job->request.pty.is_wanted};
+    struct running_job *running = &reaper->jobs[job->number];
+    *running = (struct running_job){pid, job->request.pty.is_wanted || job->request.is_spawner};
     if (job->request.is_last)
-        reaper->last = &reaper->jobs[job->number];
+        reaper->last = running;
+    else if (mark_process(pid, &running->mark) < 0)
+        return fail_setup(err, "cannot mark the job; the hard limit of `ulimit -x` must be unlimited");
     return process_move_aside(pid, err) < 0 ? -1 : pid;
 }
 
@@ -108,6 +114,10 @@ int reaper_start(struct reaper *reaper, struct error *err)
     if (sigprocmask(SIG_BLOCK, &set, NULL) < 0 ||
         (reaper->children = signalfd(-1, &set, SFD_CLOEXEC)) < 0)
         return fail_setup(err, "cannot watch for children");
+    /* Room for what it may have to say of every job, while the supervisor is busy. */
+    if (reaper->spec.plan->settings.is_lasting &&
+        setsockopt(reaper->channel, SOL_SOCKET, SO_SNDBUF, &(int){1 << 20}, sizeof(int)) < 0)
+        return fail_setup(err, "cannot widen the channel");
     if (channel_await(reaper->channel, MESSAGE_START_JOB, &message, &fds) < 0)
         return fail_setup(err, "cannot hear from the supervisor");
     return start_job(reaper, &message, &fds, &job, err);
@@ -138,6 +148,22 @@ static void start_later_job(struct reaper *reaper, const struct message *message
         report(reaper, running, (struct message){MESSAGE_EXITED, .value = W_EXITCODE(125, 0)});
 }
 
+/* One that has gone already counts as killed. The supervisor sends no command before the answer. */
+static void adopt(struct reaper *reaper, struct running_job *job, pid_t pid)
+{
+    siginfo_t state;
+
+    *job = (struct running_job){pid, .reports_stops = true};
+    if (waitid(P_PID, (id_t)pid, &state, WEXITED | WNOHANG | WNOWAIT) < 0) {
+        job->pid = 0;
+        report(reaper, job, (struct message){MESSAGE_EXITED, .value = W_EXITCODE(0, SIGKILL)});
+    } else if (mark_process(pid, &job->mark) < 0) {
+        kill(pid, SIGKILL);
+    } else {
+        report(reaper, job, (struct message){MESSAGE_ADOPT});
+    }
+}
+
 /* A supervisor that is slow to listen may miss a stop, but not an exit. */
 static void note_status(struct reaper *reaper, struct running_job *job, int status,
                         const struct rusage *usage)
@@ -146,12 +172,12 @@ static void note_status(struct reaper *reaper, struct running_job *job, int stat
 
     if (WIFEXITED(status) || WIFSIGNALED(status)) {
         consumption_add(&message.usage, usage);
-        /* Nobody would kill the rest of its group later. The signal stays within the sandbox. */
-        if (job->is_terminating && job != reaper->last && reaper->spec.plan->settings.children)
-            kill(-job->pid, SIGKILL);
         job->pid = 0;
-        report(reaper, job, message);
-    } else if (job->has_terminal && fd_wait(reaper->channel, POLLOUT, 0) > 0) {
+        job->exit = message;
+        job->is_lingering = job != reaper->last && (job->is_terminating || job->is_killing);
+        if (!job->is_lingering)
+            report(reaper, job, message);
+    } else if (job->reports_stops && fd_wait(reaper->channel, POLLOUT, 0) > 0) {
         /* A unix socket counts as writable only while most of its buffer is free. */
         int number = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
         report(reaper, job, (struct message){MESSAGE_STOPPED, .value = number});
@@ -178,16 +204,29 @@ bool reaper_reap(struct reaper *reaper, int flags)
     return pid == 0;
 }
 
-/* Until its leader is reaped, a group's number is no stranger's. At first there is no group yet. */
-static void signal_job(struct reaper *reaper, const struct running_job *job, int number)
+static void signal_job(struct reaper *reaper, struct running_job *job, int number)
 {
-    if (job == reaper->last && number == SIGKILL) {
+    if (job == reaper->last && number == SIGKILL)
         reaper->is_over = true;
-    } else if (job == reaper->last) {
+    else if (job == reaper->last)
         reaper->signal_tree(reaper, number);
-    } else if (job->pid && (kill(-job->pid, number) < 0 || number == SIGKILL)) {
+    else if (job->mark)
+        mark_signal(job->mark, number);
+    job->is_killing |= number == SIGKILL;
+}
+
+/* Until its leader is reaped, a group's number is no stranger's. At first there is no group yet. */
+static void signal_group(const struct running_job *job, int number)
+{
+    if (job->pid && kill(-job->pid, number) < 0)
         kill(job->pid, number);
-    }
+}
+
+static void suspend(struct reaper *reaper, struct running_job *job)
+{
+    reaper->signal_tree(reaper, SIGSTOP);
+    if (reaper->spec.plan->settings.is_lasting)
+        report(reaper, job, (struct message){MESSAGE_SUSPEND});
 }
 
 static void terminate(struct reaper *reaper, struct running_job *job)
@@ -215,8 +254,14 @@ static void obey(struct reaper *reaper)
         job->timeout_at = message.deadline;
     else if (message.type == MESSAGE_TERMINATE)
         terminate(reaper, job);
-    else if (message.type == MESSAGE_SUSPEND || message.type == MESSAGE_RESUME)
-        signal_job(reaper, job, message.type == MESSAGE_SUSPEND ? SIGSTOP : SIGCONT);
+    else if (message.type == MESSAGE_ADOPT)
+        adopt(reaper, job, message.value);
+    else if (message.type == MESSAGE_SIGNAL)
+        signal_group(job, message.value);
+    else if (message.type == MESSAGE_SUSPEND)
+        suspend(reaper, job);
+    else if (message.type == MESSAGE_RESUME)
+        reaper->signal_tree(reaper, SIGCONT);
     else
         signal_job(reaper, job, SIGKILL);
 }
@@ -224,7 +269,7 @@ static void obey(struct reaper *reaper)
 /* The last job is over when its command is; but once told to terminate, all get their time. */
 static bool is_running(const struct reaper *reaper, const struct running_job *job)
 {
-    return job->pid || (job == reaper->last && job->is_terminating);
+    return job->pid || job->is_lingering || (job == reaper->last && job->is_terminating);
 }
 
 static void keep_deadline(struct reaper *reaper, struct running_job *job, struct loop *loop)
@@ -241,6 +286,18 @@ static void keep_deadline(struct reaper *reaper, struct running_job *job, struct
     }
     if (job->timeout_at || job->kill_at)
         loop_wake_at(loop, job->timeout_at ? job->timeout_at : job->kill_at);
+}
+
+/* A job that is being ended is over only when the last process with its mark is. */
+static void await_tree(struct reaper *reaper, struct running_job *job, struct loop *loop)
+{
+    if (!job->is_lingering)
+        return;
+    job->is_lingering = mark_signal(job->mark, job->is_killing ? SIGKILL : 0);
+    if (job->is_lingering)
+        loop_wake_at(loop, clock_ms() + LINGER_POLL_MS);
+    else
+        report(reaper, job, job->exit);
 }
 
 static void serve_ready(struct reaper *reaper)
@@ -266,9 +323,11 @@ static bool take_turn(struct reaper *reaper)
     if (reaper->last && !(has_children && is_running(reaper, reaper->last)))
         return false;
     loop_begin(&loop);
-    for (size_t i = 0; i < COUNT_OF(reaper->jobs); i++)
-        if (is_running(reaper, &reaper->jobs[i]))
-            keep_deadline(reaper, &reaper->jobs[i], &loop);
+    for (struct running_job *job = reaper->jobs; job < reaper->jobs + SANDBOX_MAX_JOBS; job++) {
+        if (is_running(reaper, job))
+            keep_deadline(reaper, job, &loop);
+        await_tree(reaper, job, &loop);
+    }
     loop_watch(&loop, reaper->channel, POLLIN, &orders);
     loop_watch(&loop, reaper->children, POLLIN, &children);
     for (size_t i = 0; i < reaper->served_count; i++)

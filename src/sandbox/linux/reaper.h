@@ -9,8 +9,12 @@
 
 struct running_job {
     pid_t pid; /* 0 once it has been reaped */
-    bool has_terminal;
+    bool reports_stops;
     bool is_terminating;
+    bool is_killing;
+    bool is_lingering; /* it has been reaped, and `exit` waits for the rest of its tree to end */
+    rlim_t mark; /* unless it is the last; see marks.h */
+    struct message exit;
     double timeout_at; /* these two are 0 for never */
     double kill_at;
 };

@@ -12,12 +12,20 @@ bool resources_are_bound_by_rlimit(const struct plan *plan)
     return plan->abilities.own_processes && plan->identity.uid != 0 && !plan->is_kernel_root;
 }
 
+/* The spawner, and the process that it keeps ready for the next command. */
+static unsigned count_spawning_processes(const struct plan *plan)
+{
+    return plan->settings.is_lasting ? 2 : 0;
+}
+
 bool resources_need_cgroup(const struct plan *plan, struct cgroup_limits *limits)
 {
     const struct limits *all = &plan->settings.limits;
 
-    *limits = (struct cgroup_limits){
-        all->memory, resources_are_bound_by_rlimit(plan) ? 0 : all->pids, all->millicpus};
+    *limits = (struct cgroup_limits){all->memory, 0, all->millicpus};
+    if (all->pids && !resources_are_bound_by_rlimit(plan))
+        limits->pids = all->pids + count_spawning_processes(plan);
+    limits->outlives_oom = plan->settings.is_lasting;
     return limits->memory || limits->pids || limits->millicpus;
 }
 
@@ -81,12 +89,20 @@ static int join_cgroup(struct sandbox_spec *spec, control_set *applied, struct e
     return 0;
 }
 
+int resources_limit_file_size(uint64_t size, control_set *applied, struct error *err)
+{
+    if (size && lower(RLIMIT_FSIZE, size) < 0)
+        return fail_setup(err, "cannot limit the size of files");
+    *applied |= size ? CONTROL(FILE_SIZE) : 0;
+    return 0;
+}
+
 /* Init is in the sandbox's user namespace, and so are the tracer and another user's broker. */
 static rlim_t count_own_processes(const struct plan *plan)
 {
     bool has_broker = plan->is_other_user && network_has_egress(&plan->settings.network);
 
-    return 1U + plan->settings.trace + has_broker;
+    return 1U + plan->settings.trace + has_broker + count_spawning_processes(plan);
 }
 
 int resources_apply(struct sandbox_spec *spec, control_set *applied, struct error *err)
@@ -98,10 +114,10 @@ int resources_apply(struct sandbox_spec *spec, control_set *applied, struct erro
     bool caps = spec_has(spec, LAYER_PROCESS_CAP) && spec->plan->abilities.own_processes;
 
     if ((caps && lower(RLIMIT_NPROC, processes) < 0) ||
-        (limits->millicpus && forgo_real_time() < 0) ||
-        (limits->file_size && lower(RLIMIT_FSIZE, limits->file_size) < 0))
+        (limits->millicpus && forgo_real_time() < 0))
         return fail_setup(err, "cannot set resource limits");
-    *applied |= (caps && resources_are_bound_by_rlimit(spec->plan) ? CONTROL(PIDS) : 0) |
-                (limits->file_size ? CONTROL(FILE_SIZE) : 0);
+    *applied |= caps && resources_are_bound_by_rlimit(spec->plan) ? CONTROL(PIDS) : 0;
+    if (resources_limit_file_size(limits->file_size, applied, err) < 0)
+        return -1;
     return join_cgroup(spec, applied, err);
 }

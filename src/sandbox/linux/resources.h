@@ -19,3 +19,6 @@ bool resources_cap_by_default(const struct plan *plan);
 int resources_cap_pids(const struct sandbox_spec *spec, int proc, control_set *applied,
                        struct error *err) MUST_CHECK;
 int resources_apply(struct sandbox_spec *spec, control_set *applied, struct error *err) MUST_CHECK;
+
+/* A size of 0 is no limit. */
+int resources_limit_file_size(uint64_t size, control_set *applied, struct error *err) MUST_CHECK;

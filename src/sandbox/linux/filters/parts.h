@@ -20,6 +20,7 @@ enum filter_part {
     FILTER_SETID_FILES,
     FILTER_NO_CHILDREN,
     FILTER_NO_PTRACE,
+    FILTER_MARKED,
     /* Without namespaces. */
     FILTER_SHARED_HOST,
     FILTER_IOCTLS,

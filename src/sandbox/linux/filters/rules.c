@@ -13,6 +13,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -171,6 +172,13 @@ static const struct rule NEW_PROCESSES[] = {
 
 static const struct rule PTRACE_CALLS[] = {
     {"ptrace", REFUSE, ALWAYS},
+    {NULL, 0, ALWAYS},
+};
+
+/* See sandbox/linux/marks.h. */
+static const struct rule MARK_CHANGES[] = {
+    {"setrlimit", REFUSE, {IS(0, RLIMIT_LOCKS)}},
+    {"prlimit64", REFUSE, {IS(1, RLIMIT_LOCKS), {2, SCMP_CMP_NE, 0, 0}}},
     {NULL, 0, ALWAYS},
 };
 
@@ -356,6 +364,7 @@ const struct part_rules FILTER_RULES[FILTER_PART_COUNT] = {
     [FILTER_SETID_FILES] = {NULL, ALLOW, SETID_FILES},
     [FILTER_NO_CHILDREN] = {NULL, ALLOW, NEW_PROCESSES},
     [FILTER_NO_PTRACE] = {NULL, ALLOW, PTRACE_CALLS},
+    [FILTER_MARKED] = {NULL, ALLOW, MARK_CHANGES},
     [FILTER_SHARED_HOST] = {NULL, ALLOW, SHARED_HOST},
     [FILTER_IOCTLS] = {"ioctl", SCMP_ACT_ERRNO(ENOTTY), IOCTLS},
     [FILTER_NO_INTERNET] = {NULL, ALLOW, NO_INTERNET},
