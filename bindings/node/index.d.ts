@@ -25,6 +25,7 @@ export interface Limits {
   timeout?: Time;
   grace?: Time;
   output?: Size;
+  capture?: Size;
   memory?: Size;
   pids?: number;
   cpus?: number;
@@ -225,6 +226,7 @@ export interface PlanLimits {
   grace_ms: number;
   output: number | null;
   /** null with the Landlock backend. */
+  capture: number;
   tmp_size: number | null;
   memory: number | null;
   pids: number | null;

@@ -4,10 +4,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define DEFAULT_PROCESS_CAP 4096
+#define DEFAULT_CAPTURE ((size_t)1 << 20)
+#define MAX_CAPTURE ((size_t)256 << 20)
+
 struct limits {
     uint64_t timeout_ms;
     uint64_t grace_ms;
     uint64_t output;
+    uint64_t capture; /* bytes of each stream that a result keeps */
     uint64_t tmp_size;
     uint64_t memory; /* bytes, swap included */
     uint64_t pids;   /* processes and threads */

@@ -143,6 +143,8 @@ static void print_limits(const struct plan *plan, FILE *out)
         fprintf(out, "timeout %gs, ", (double)limits->timeout_ms / 1000);
     if (limits->output)
         fprintf(out, "output %" PRIu64 " bytes, ", limits->output);
+    if (limits->capture != DEFAULT_CAPTURE)
+        fprintf(out, "capture %" PRIu64 " bytes, ", limits->capture);
     if (limits->memory)
         fprintf(out, "memory %g MiB, ", (double)limits->memory / (1 << 20));
     if (limits->pids)
@@ -227,10 +229,11 @@ static json_t *limits_to_json(const struct plan *plan)
     const struct limits *limits = &plan->settings.limits;
 
     /* clang-format off */
-    return json_pack("{so sI so so so so so so}",
+    return json_pack("{so sI so so so so so so so}",
         "timeout_ms", limit_to_json(limits->timeout_ms),
         "grace_ms", (json_int_t)limits->grace_ms,
         "output", limit_to_json(limits->output),
+        "capture", limit_to_json(limits->capture),
         "tmp_size", limit_to_json(plan->abilities.own_root ? limits->tmp_size : 0),
         "memory", limit_to_json(limits->memory),
         "pids", limit_to_json(limits->pids),

@@ -3,6 +3,7 @@ policy_sources = files(
   'call.c',
   'document.c',
   'file.c',
+  'narrow.c',
   'options.c',
   'policy.c',
   'source.c',

@@ -87,6 +87,8 @@ const struct option_spec OPTIONS[] = {
      "time between SIGTERM and SIGKILL (default: 1s)"},
     {"max-output", "limits.output", OPTION_SIZE_LIMIT, AT(limits.output), "SIZE",
      "end the run if it prints more than this (64K, 2G)"},
+    {"capture", "limits.capture", OPTION_SIZE_LIMIT, AT(limits.capture), "SIZE",
+     "how much of each stream a result keeps (default: 1M)"},
     {"memory", "limits.memory", OPTION_SIZE_LIMIT, AT(limits.memory), "SIZE",
      "end the run if the whole tree needs more than this"},
     {"pids", "limits.pids", OPTION_COUNT_LIMIT, AT(limits.pids), "N",
@@ -302,7 +304,11 @@ int option_set(struct policy *policy, const struct option_spec *option, const ch
     case OPTION_COUNT_LIMIT:
     case OPTION_CPU_LIMIT:
         policy->limits.names_tmp_size |= target == &policy->limits.tmp_size;
-        return set_amount(target, option->type, text, err);
+        if (set_amount(target, option->type, text, err) < 0)
+            return -1;
+        return policy->limits.capture > MAX_CAPTURE
+                   ? fail(err, E_POLICY_INVALID, "a result keeps at most 256M of each stream")
+                   : 0;
     case OPTION_USER:
         return set_user(policy, text, err);
     case OPTION_BACKEND:

@@ -17,7 +17,7 @@ void policy_init(struct policy *policy)
         .baseline = true,
         .children = true,
         .ptrace = true,
-        .limits = {.grace_ms = 1000, .tmp_size = 1 << 30},
+        .limits = {.grace_ms = 1000, .capture = DEFAULT_CAPTURE, .tmp_size = 1 << 30},
     };
 }
 

@@ -4,12 +4,13 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define HALF (CAPTURE_SIZE / 2)
+#define LEAST_CAPACITY ((size_t)256)
 #define BATCH ((size_t)64 << 10)
 
-int capture_init(struct capture *capture, const struct strings *secrets)
+int capture_init(struct capture *capture, size_t most, const struct strings *secrets)
 {
-    *capture = (struct capture){.data = malloc(CAPTURE_SIZE), .secrets = secrets};
+    *capture = (struct capture){malloc(LEAST_CAPACITY), .most = most, .capacity = LEAST_CAPACITY,
+                                .secrets = secrets};
     if (secrets->count == 0)
         return capture->data ? 0 : -1;
     for (size_t i = 0; i < secrets->count; i++)
@@ -19,11 +20,36 @@ int capture_init(struct capture *capture, const struct strings *secrets)
     return capture->data && capture->waiting && capture->redacted ? 0 : -1;
 }
 
+/* If memory runs out, less is kept, and the result counts the rest as omitted. */
+static void make_room(struct capture *capture, size_t size)
+{
+    if (capture->capacity >= MIN(capture->most, capture->total + size))
+        return;
+    size_t capacity = MIN(capture->most, 2 * (capture->total + size));
+    char *data = realloc(capture->data, capacity);
+    if (data) {
+        capture->data = data;
+        capture->capacity = capacity;
+    } else {
+        capture->most = capture->capacity;
+    }
+}
+
+/* Where in `data` the next byte goes. */
+static size_t find_next(const struct capture *capture)
+{
+    size_t half = capture->most / 2;
+
+    return capture->total < half ? capture->total
+                                 : half + (capture->total - half) % (capture->most - half);
+}
+
 static void keep(struct capture *capture, const char *data, size_t size)
 {
+    make_room(capture, size);
     while (size > 0) {
-        size_t at = capture->total < HALF ? capture->total : HALF + capture->total % HALF;
-        size_t part = MIN(size, CAPTURE_SIZE - at);
+        size_t at = find_next(capture);
+        size_t part = MIN(size, capture->most - at);
         memcpy(capture->data + at, data, part);
         capture->total += part;
         data += part;
@@ -83,32 +109,35 @@ static bool continues_character(char byte)
 /* Widens the gap to whole characters, so that cutting text leaves text. */
 static void close_gap(struct capture *capture)
 {
-    size_t head = HALF;
-    size_t tail = HALF;
-    size_t last = HALF - 1;
+    size_t half = capture->most / 2;
+    size_t head = half;
+    size_t tail = half;
 
-    while (last > HALF - 4 && continues_character(capture->data[last]))
-        last--;
-    unsigned char lead = (unsigned char)capture->data[last];
-    if (lead >= 0xc0 && HALF - last < (lead >= 0xf0 ? 4U : lead >= 0xe0 ? 3U : 2U))
-        head = last;
-    while (tail < HALF + 3 && continues_character(capture->data[tail]))
+    for (size_t back = 1; back <= MIN(half, 3); back++) {
+        unsigned char lead = (unsigned char)capture->data[half - back];
+        if (lead >= 0xc0 && back < (lead >= 0xf0 ? 4U : lead >= 0xe0 ? 3U : 2U))
+            head = half - back;
+        if (!continues_character((char)lead))
+            break;
+    }
+    while (tail < MIN(half + 3, capture->most) && continues_character(capture->data[tail]))
         tail++;
-    memmove(capture->data + head, capture->data + tail, CAPTURE_SIZE - tail);
-    capture->size = head + CAPTURE_SIZE - tail;
+    memmove(capture->data + head, capture->data + tail, capture->most - tail);
+    capture->size = head + capture->most - tail;
 }
 
 void capture_finish(struct capture *capture)
 {
     keep(capture, capture->redacted, capture->waiting_size);
     capture->waiting_size = 0;
-    capture->size = MIN(capture->total, CAPTURE_SIZE);
-    if (capture->total > CAPTURE_SIZE) {
+    capture->size = MIN(capture->total, capture->most);
+    if (capture->total > capture->most) {
         /* Three reversals rotate the ring's oldest byte to its front. */
-        size_t oldest = capture->total % HALF;
-        reverse(capture->data + HALF, oldest);
-        reverse(capture->data + HALF + oldest, HALF - oldest);
-        reverse(capture->data + HALF, HALF);
+        size_t half = capture->most / 2;
+        size_t oldest = find_next(capture);
+        reverse(capture->data + half, oldest - half);
+        reverse(capture->data + oldest, capture->most - oldest);
+        reverse(capture->data + half, capture->most - half);
         close_gap(capture);
     }
     capture->omitted = capture->total - capture->size;

@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-#define CAPTURE_SIZE ((size_t)1 << 20)
+#define ANSWER_MAX_BYTES ((size_t)1 << 20)
 
 enum {
     STREAM_OUT,
@@ -19,6 +19,8 @@ struct capture {
     size_t size;      /* set by capture_finish */
     uint64_t omitted; /* likewise: how many bytes are missing from the middle */
     uint64_t total;
+    size_t most;     /* to keep; it can be changed until the first bytes come */
+    size_t capacity; /* of `data`, which grows as they do */
 
     /* The last bytes wait here until it is known whether a secret starts in them. */
     const struct strings *secrets;
@@ -29,7 +31,7 @@ struct capture {
 };
 
 /* `secrets` must outlive the capture. Returns -1 when memory runs out. */
-int capture_init(struct capture *capture, const struct strings *secrets) MUST_CHECK;
+int capture_init(struct capture *capture, size_t most, const struct strings *secrets) MUST_CHECK;
 void capture_add(struct capture *capture, const char *data, size_t size);
 void capture_finish(struct capture *capture);
 void capture_release(struct capture *capture);

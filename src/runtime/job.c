@@ -36,9 +36,11 @@ static int open_streams(struct job *job, const struct job_options *options, stru
     if (options->answer &&
         streams_add_answer(&job->streams, options->answer, &captures[STREAM_ANSWER], plan, err) < 0)
         return -1;
-    for (size_t i = 0; i < STREAM_COUNT; i++)
-        if (job->streams.each[i].capture && capture_init(&captures[i], &plan->secrets) < 0)
+    for (size_t i = 0; i < STREAM_COUNT; i++) {
+        size_t most = i == STREAM_ANSWER ? ANSWER_MAX_BYTES : plan->settings.limits.capture;
+        if (job->streams.each[i].capture && capture_init(&captures[i], most, &plan->secrets) < 0)
             return fail_memory(err);
+    }
     job->result->applied |= job->streams.limit ? CONTROL(OUTPUT) : 0;
     return 0;
 }
@@ -202,7 +204,7 @@ static void pack_command(struct job *job, const struct command *command)
             items[env.count++] = planned->items[i];
     for (size_t i = 0; items && i < command->env.count; i++)
         items[env.count++] = command->env.items[i];
-    command_pack(&job->command, &command->argv, &env);
+    command_pack(&job->command, &command->argv, &env, command->cwd);
     job->command.failed |= !items;
 }
 
@@ -216,6 +218,17 @@ static int set_deadline(struct job *job, uint64_t timeout_ms, struct error *err)
     return 0;
 }
 
+static void narrow_streams(struct job *job, const struct command *command)
+{
+    for (size_t i = STREAM_OUT; i <= STREAM_ERR && command->capture; i++)
+        job->result->output[i].most = command->capture;
+    if (!command->output)
+        return;
+    job->streams.limit = command->output;
+    job->result->wanted |= CONTROL(OUTPUT);
+    job->result->applied |= CONTROL(OUTPUT);
+}
+
 void job_execute(struct job *job, const struct command *command)
 {
     struct error err;
@@ -227,6 +240,7 @@ void job_execute(struct job *job, const struct command *command)
         job_abort(job, &err);
     if (job->ended_by_us)
         return;
+    narrow_streams(job, command);
     guard_start(job->sandbox);
     pack_command(job, command);
     job_send_command(job);

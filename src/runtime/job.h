@@ -22,6 +22,9 @@ struct command {
     struct strings argv;
     struct strings env; /* NAME=VALUE, over the plan's */
     uint64_t timeout_ms;
+    const char *cwd; /* NULL: the plan's; relative: from the plan's */
+    uint64_t output; /* these two narrow the plan's limits of a captured job, unless they are 0 */
+    uint64_t capture;
 };
 
 bool command_fits(const struct command *command);

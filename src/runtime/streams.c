@@ -149,7 +149,7 @@ static void take_in(struct streams *streams, struct stream *stream, bool drainin
     size_t size = (size_t)done;
     stream->left -= draining ? (int)done : 0;
     if (stream == &streams->each[STREAM_ANSWER])
-        streams->answer_is_too_large |= (streams->answer_size += size) > CAPTURE_SIZE;
+        streams->answer_is_too_large |= (streams->answer_size += size) > ANSWER_MAX_BYTES;
     else
         size = streams_count(streams, size);
     if (stream->capture) {

@@ -79,10 +79,12 @@ static void pack_list(struct bundle *bundle, const struct strings *list)
         bundle_add_text(bundle, list->items[i]);
 }
 
-void command_pack(struct bundle *bundle, const struct strings *argv, const struct strings *env)
+void command_pack(struct bundle *bundle, const struct strings *argv, const struct strings *env,
+                  const char *cwd)
 {
     pack_list(bundle, argv);
     pack_list(bundle, env);
+    bundle_add_text(bundle, cwd);
 }
 
 static char **unpack_list(struct bundle *bundle)
@@ -95,11 +97,13 @@ static char **unpack_list(struct bundle *bundle)
     return list;
 }
 
-int command_receive(int channel, char ***argv, char ***env)
+int command_receive(int channel, char ***argv, char ***env, const char **cwd)
 {
     static struct bundle bundle;
 
-    if (bundle_receive(&bundle, channel) < 0 || !(*argv = unpack_list(&bundle)))
+    if (bundle_receive(&bundle, channel) < 0 || !(*argv = unpack_list(&bundle)) ||
+        !(*env = unpack_list(&bundle)))
         return -1;
-    return (*env = unpack_list(&bundle)) ? 0 : -1;
+    *cwd = bundle_take(&bundle, NULL);
+    return 0;
 }

@@ -101,8 +101,9 @@ void channel_report(int channel, const struct error *err);
 /* Reports the error, if it can, and exits. */
 _Noreturn void channel_fail(int channel, const struct error *err);
 
-/* The command as a job's process gets it: its arguments, and its whole environment. */
-void command_pack(struct bundle *bundle, const struct strings *argv, const struct strings *env);
+/* The command as a job's process gets it: its arguments, its whole environment, and a directory. */
+void command_pack(struct bundle *bundle, const struct strings *argv, const struct strings *env,
+                  const char *cwd);
 
-/* Both lists end with NULL, and last as long as the process. Sets errno. */
-int command_receive(int channel, char ***argv, char ***env) MUST_CHECK;
+/* Both lists end with NULL, and `cwd` may be NULL. All last as long as the process. Sets errno. */
+int command_receive(int channel, char ***argv, char ***env, const char **cwd) MUST_CHECK;

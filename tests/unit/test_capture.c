@@ -2,6 +2,7 @@
 
 #include "runtime/capture.h"
 
+#define CAPTURE_SIZE ((size_t)1 << 20)
 #define HALF (CAPTURE_SIZE / 2)
 
 static char input[3 * CAPTURE_SIZE];
@@ -11,7 +12,7 @@ static void feed(struct capture *capture, const struct strings *secrets, size_t 
 {
     uint64_t seed = size;
 
-    assert_int_equal(capture_init(capture, secrets), 0);
+    assert_int_equal(capture_init(capture, CAPTURE_SIZE, secrets), 0);
     for (size_t at = 0, piece; at < size; at += piece) {
         piece = 1 + random_below(&seed, largest_piece < size - at ? largest_piece : size - at);
         capture_add(capture, input + at, piece);
@@ -35,6 +36,31 @@ TEST(the_first_and_the_last_part_are_kept)
         assert_memory_equal(capture.data, input, kept / 2);
         assert_memory_equal(capture.data + kept - kept / 2, input + sizes[i] - kept / 2, kept / 2);
     }
+}
+
+TEST(any_size_can_be_kept)
+{
+    static const char TEXT[] = "abcdefghijklmnopqrstuvwxyz";
+
+    for (size_t most = 1; most <= 26; most++) {
+        SCOPED(capture_release) struct capture capture;
+        assert_int_equal(capture_init(&capture, most, &(struct strings){0}), 0);
+        capture_add(&capture, TEXT, 26);
+        capture_finish(&capture);
+        assert_int_equal(capture.size, most);
+        assert_memory_equal(capture.data, TEXT, most / 2);
+        assert_memory_equal(capture.data + most / 2, TEXT + 26 - (most - most / 2),
+                            most - most / 2);
+    }
+}
+
+TEST(memory_is_taken_as_output_arrives)
+{
+    SCOPED(capture_release) struct capture capture;
+
+    assert_int_equal(capture_init(&capture, 256 * CAPTURE_SIZE, &(struct strings){0}), 0);
+    capture_add(&capture, input, 5000);
+    assert_in_range(capture.capacity, 5000, 10000);
 }
 
 TEST(the_cut_falls_between_characters)
@@ -78,6 +104,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_first_and_the_last_part_are_kept),
+        cmocka_unit_test(any_size_can_be_kept),
+        cmocka_unit_test(memory_is_taken_as_output_arrives),
         cmocka_unit_test(the_cut_falls_between_characters),
         cmocka_unit_test(secrets_are_blotted_however_they_arrive),
         cmocka_unit_test(no_part_of_a_secret_shows_at_the_cut),

@@ -25,6 +25,7 @@ class Limits(TypedDict, total=False):
     timeout: Time
     grace: Time
     output: Size
+    capture: Size
     memory: Size
     pids: int
     cpus: float

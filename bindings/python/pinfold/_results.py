@@ -142,6 +142,7 @@ class PlanLimits(TypedDict):
     timeout_ms: Optional[int]
     grace_ms: int
     output: Optional[int]
+    capture: int
     tmp_size: Optional[int]
     memory: Optional[int]
     pids: Optional[int]

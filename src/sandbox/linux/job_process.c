@@ -8,6 +8,8 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 int job_process_begin(struct job_process *job, struct error *err)
@@ -40,7 +42,7 @@ int job_process_await_broker(struct job_process *job, control_set *applied, stru
 }
 
 /* The kernel takes a mask away when the host replaces the file beneath it, and says so here. */
-static int await_command(const struct job_process *job, char ***argv, char ***env,
+static int await_command(const struct job_process *job, char ***argv, char ***env, const char **cwd,
                          struct error *err)
 {
     bool is_early = job->request.is_early;
@@ -48,10 +50,30 @@ static int await_command(const struct job_process *job, char ***argv, char ***en
 
     if ((is_early &&
          (mounts < 0 || channel_send(job->channel, (struct message){MESSAGE_READY}, NULL) < 0)) ||
-        command_receive(job->channel, argv, env) < 0)
+        command_receive(job->channel, argv, env, cwd) < 0)
         return fail_setup(err, "cannot wait for a command");
     if (is_early && fd_wait(mounts, POLLPRI, 0) != 0)
         return fail(err, E_PATH_CHANGED, "the host replaced a masked or protected path");
+    return 0;
+}
+
+/* Landlock lets a process enter any directory, but list only one that is granted. */
+static int enter_directory(const struct job_process *job, const char *cwd, struct error *err)
+{
+    const struct plan *plan = job->spec->plan;
+    const char *planned = getenv("PWD");
+    char here[PATH_MAX];
+    OWNED_FD int listing = -1;
+
+    if (!cwd)
+        return 0;
+    if (chdir(cwd) < 0 || !getcwd(here, sizeof(here)) ||
+        (!plan->abilities.own_root && (listing = open(".", O_RDONLY | O_CLOEXEC)) < 0)) {
+        error_set_errno(err, E_CWD_OUTSIDE_GRANTS, "cannot enter the working directory %s", cwd);
+        return fail_hint(err, "name a directory that exists in the sandbox");
+    }
+    if (planned && strcmp(planned, plan->cwd) == 0 && setenv("PWD", here, 1) < 0)
+        return fail_memory(err);
     return 0;
 }
 
@@ -91,8 +113,9 @@ void job_process_execute(struct job_process *job)
 {
     struct error err;
     char **argv;
+    const char *cwd;
 
-    if (await_command(job, &argv, &environ, &err) < 0)
+    if (await_command(job, &argv, &environ, &cwd, &err) < 0 || enter_directory(job, cwd, &err) < 0)
         channel_fail(job->channel, &err);
     job->applied |= CONTROL(ENVIRONMENT);
     if (announce(job, &err) < 0)

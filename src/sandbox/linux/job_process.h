@@ -22,5 +22,5 @@ int job_process_begin(struct job_process *job, struct error *err) MUST_CHECK;
 int job_process_await_broker(struct job_process *job, control_set *applied,
                              struct error *err) MUST_CHECK;
 
-/* Once it is confined: receives the command, and executes it in the plan's working directory. */
+/* Once it is confined: receives the command, and executes it. */
 _Noreturn void job_process_execute(struct job_process *job);

@@ -4,8 +4,6 @@
 #include "sandbox/controls.h"
 #include "sandbox/spec.h"
 
-#define DEFAULT_PROCESS_CAP 4096
-
 /* RLIMIT_NPROC counts a user namespace's processes apart from the rest, but does not bind root. */
 bool resources_are_bound_by_rlimit(const struct plan *plan);
 

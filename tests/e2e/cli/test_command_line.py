@@ -93,6 +93,7 @@ def test_ungranted_program_is_not_found_and_the_hint_names_the_flag(box):
     "--timeout soon", "--timeout 0", "--timeout -1", "--timeout 5x", "--timeout nan",
     "--timeout 99999999999999999999", "--grace -1s",
     "--max-output 0", "--max-output 1Q", "--max-output 99999999999999G", "--tmp-size big",
+    "--capture 0", "--capture 257M",
     "--keep-fd x", "--keep-fd -1", "--keep-fd 4294967299", "--env =value",
 ], ids=str)
 def test_bad_flag_is_refused_and_named(box, flags):
@@ -150,7 +151,7 @@ def test_messages_escape_control_bytes(box):
 def test_help_lists_every_flag(box):
     flags = """policy workspace scratch cwd read read-optional write deny read-host no-baseline env
         credential keep-fd no-children as-pid-1 unrestricted-network timeout grace max-output
-        tmp-size json report"""
+        tmp-size capture json report"""
     done = box.pinfold("run", "--help")
     assert done.returncode == 0
     assert {f"--{flag}" for flag in flags.split()} <= set(done.out.split())

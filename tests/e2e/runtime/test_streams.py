@@ -142,3 +142,11 @@ class TestMaxOutput:
         result = json.loads(report.read_text())
         assert done.returncode == 125 and "[report_failed]" in done.err
         assert (result["status"], result["truncated"]) == ("error", True)
+
+
+def test_capture_sets_how_much_of_each_stream_is_kept(box):
+    small = box.result("--capture", 5, *sh("printf abcdefghij; printf 12345 >&2"))
+    assert (small["stdout"], small["stdout_omitted"], small["truncated"]) == ("abhij", 5, True)
+    assert (small["stderr"], small["stderr_omitted"]) == ("12345", 0)
+    large = box.result("--capture", "4M", *sh("yes | head -c 3000000"))
+    assert (large["stdout"], large["truncated"]) == ("y\n" * 1500000, False)
