@@ -29,10 +29,11 @@ static int open_streams(struct job *job, const struct job_options *options, stru
     const struct plan *plan = &job->sandbox->plan;
     struct capture *captures = job->result->output;
 
-    if (terminal_prepare(&job->terminal, &job->request.pty, options->capture, err) < 0 ||
-        streams_open(&job->streams, options->capture ? captures : NULL, plan, &job->request.pty,
-                     err) < 0)
+    if ((!options->request && terminal_prepare(&job->terminal, &job->request.pty, options->capture, err) < 0) ||
+        streams_open(&job->streams, options->capture ? captures : NULL, plan,
+                     options->request ? &(struct pty_request){0} : &job->request.pty, err) < 0)
         return -1;
+    job->streams.fds[0] = options->input;
     if (options->answer &&
         streams_add_answer(&job->streams, options->answer, &captures[STREAM_ANSWER], plan, err) < 0)
         return -1;
@@ -52,7 +53,14 @@ static int assess_controls(struct job *job, struct error *err)
     const struct trial *trial = sandbox->spec.trial;
     struct result *result = job->result;
 
-    result->wanted = controls_wanted(&sandbox->plan.settings);
+    const struct narrowing *narrowing = &job->request.narrowing;
+    struct settings settings = sandbox->plan.settings;
+
+    settings.children &= !narrowing->no_children;
+    settings.ptrace &= !narrowing->no_ptrace;
+    settings.network.unrestricted &= !narrowing->no_network;
+    settings.limits.file_size |= narrowing->file_size;
+    result->wanted = controls_wanted(&settings);
     if (backend_find_shortfalls(sandbox->platform.backend, &sandbox->spec, &job->request,
                                 job->streams.fds, result->shortfalls, err) < 0)
         return -1;
@@ -70,12 +78,14 @@ int job_open(struct job *job, struct sandbox *sandbox, const struct job_options 
                         result,
                         {options->is_last, options->is_early},
                         .channel = -1,
-                        .streams = STREAMS_NONE,
+.streams = STREAMS_NONE, .terminal = {-1, -1, -1, -1, -1},
                         .tracer.child = CHILD_NONE,
                         .started_at = clock_ms(),
                         .timeout_at = NEVER,
                         .kill_at = NEVER,
                         .force_at = NEVER};
+    if (options->request)
+        job->request = *options->request;
     result->backend = sandbox->platform.backend;
     return open_streams(job, options, err) < 0 ? -1 : assess_controls(job, err);
 }
@@ -108,7 +118,7 @@ static int request_process(struct job *job, struct error *err)
     OWNED_FD int tracer = -1;
     int ends[2];
 
-    if (sandbox->plan.settings.trace &&
+if (sandbox->plan.settings.trace && !job->spawner &&
         (tracer = helper_start_tracer(&job->tracer, &sandbox->plan, err)) < 0)
         return -1;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -117,9 +127,14 @@ static int request_process(struct job *job, struct error *err)
     OWNED_FD int theirs = ends[1];
     struct fd_list fds = {(size_t)JOB_FD_TRACER + (tracer >= 0),
                           {theirs, streams[0], streams[1], streams[2], tracer}};
-    if (channel_send(sandbox->init.child.socket, message, &fds) < 0)
-        return fail_setup(err, "cannot reach init");
-    return 0;
+    if (channel_send(job->spawner ? job->spawner->channel : sandbox->init.child.socket, message, &fds) == 0)
+        return 0;
+    /* Its channel then ends without a word, as if the spawner had died a moment later. */
+    if (job->spawner && (errno == EPIPE || errno == ECONNRESET)) {
+        job->spawner->channel_has_ended = true;
+        return 0;
+    }
+    return fail_setup(err, "cannot reach %s", job->spawner ? "the spawner" : "init");
 }
 
 void job_start(struct job *job)
@@ -134,24 +149,58 @@ void job_start(struct job *job)
             job->status->has_exited = true;
         job_abort(job, &err);
     }
+    job->spawner = NULL;
     streams_handed_over(&job->streams);
     if (!job->ended_by_us)
         terminal_connect(&job->terminal, job->channel);
+}
+
+/* In a session, a job's terminal takes the place of its output pipes. */
+static void take_terminal(struct job *job, struct fd_list *fds)
+{
+    struct stream *out = &job->streams.each[STREAM_OUT];
+
+    if (!job->request.is_spawned || fds->count != 2 || ioctl(fds->items[0], TIOCPKT, &(int){0}) < 0)
+        return;
+    fd_close(&out->source);
+    out->source = fd_take(&fds->items[0]);
+    out->is_terminal = true;
 }
 
 /* Returns whether the channel has ended. */
 static bool hear_process(struct job *job)
 {
     struct result *result = job->result;
+    struct fd_list fds = {0};
     struct message message;
     int received;
 
-    while ((received = channel_receive(job->channel, &message, NULL, &result->error)) > 0) {
+    while ((received = channel_receive(job->channel, &message, &fds, &result->error)) > 0) {
         job->is_ready |= message.type == MESSAGE_READY;
         job->was_executed |= message.type == MESSAGE_STARTING;
         result->applied |= message.type == MESSAGE_STARTING ? message.applied : 0;
+        if (message.type == MESSAGE_TERMINAL)
+            take_terminal(job, &fds);
+        if (message.type == MESSAGE_BORN && !job->is_born) {
+            job->is_born = true;
+            job_tell_value(job, MESSAGE_ADOPT, message.value);
+        }
+        fd_list_close(&fds);
     }
+    job->channel_has_ended |= received < 0;
+    /* Init knows nothing of it, and will say nothing. */
+    if (received < 0 && job->status && job->request.is_spawned && !job->is_born)
+        job->status->has_exited = true;
     return received < 0;
+}
+
+bool job_awaits_word(const struct job *job)
+{
+    if (job->channel_has_ended || job->was_executed)
+        return false;
+    return job->request.is_spawner ||
+           (job->request.is_spawned &&
+            (!job->is_born || (job->request.pty.is_wanted && !job->streams.each[STREAM_OUT].is_terminal)));
 }
 
 void job_hear(struct job *job)
@@ -233,8 +282,10 @@ void job_execute(struct job *job, const struct command *command)
 {
     struct error err;
 
-    if (job->request.is_early)
+    if (job->request.is_early || job->request.is_spawned) {
         job->started_at = clock_ms();
+        job->memory_kills = job->sandbox->memory_kills;
+    }
     if (!job->ended_by_us && command->timeout_ms &&
         set_deadline(job, command->timeout_ms, &err) < 0)
         job_abort(job, &err);

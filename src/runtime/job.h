@@ -34,6 +34,10 @@ struct job_options {
     int answer;    /* a pipe from the command to capture as a third stream, and take over; or 0 */
     bool is_last;  /* the sandbox ends with this job */
     bool is_early; /* its command comes only after job_await_ready */
+
+    /* In a session: what to ask for, and in place of pinfold's own stdin. Output is captured. */
+    const struct job_request *request;
+    int input;
 };
 
 struct job {
@@ -49,6 +53,9 @@ struct job {
     struct helper tracer;
     uint64_t memory_kills; /* the sandbox's, when it started */
     double started_at;
+    struct job *spawner; /* that is to make its process, until it has been asked; else init does */
+    bool is_born; /* the spawner has made it, and init has been told */
+    bool channel_has_ended;
     bool is_ready;
     bool was_executed;
 
@@ -80,6 +87,9 @@ void job_execute(struct job *job, const struct command *command);
 /* Sends what it can of that without waiting. */
 void job_send_command(struct job *job);
 
+/* Whether its process has yet to say something that cannot wait for its end. */
+bool job_awaits_word(const struct job *job);
+
 /* Takes what init and the job's process have said so far. */
 void job_hear(struct job *job);
 
@@ -95,6 +105,7 @@ bool job_is_done(const struct job *job);
 
 /* As sandbox_tell. */
 int job_tell(struct job *job, enum message_type order);
+int job_tell_value(struct job *job, enum message_type order, int value);
 
 /* With `with_grace` it gets SIGTERM first. The first cause stands, unless this is a cancellation.
  */

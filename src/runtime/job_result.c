@@ -21,9 +21,21 @@ static void conclude_ended(struct job *job, int wait_status)
         result->status == STATUS_TIMEOUT ? EXIT_TIMEOUT : EXIT_SIGNAL_BASE + result->signal;
 }
 
+/* In a session the kernel chooses what to kill, and only a job's failure shows that it was hit. */
+static bool has_run_out_of_memory(struct job *job, int wait_status)
+{
+    struct sandbox *sandbox = job->sandbox;
+
+    if (!job->request.is_spawned || !sandbox->cgroup || wait_status == 0)
+        return false;
+    sandbox->memory_kills = cgroup_count_oom(sandbox->cgroup);
+    return sandbox->memory_kills > job->memory_kills;
+}
+
 static void conclude_own_end(struct job *job, int wait_status)
 {
     struct result *result = job->result;
+
 
     if (!WIFSIGNALED(wait_status)) {
         result->exit_code = WEXITSTATUS(wait_status);
@@ -33,7 +45,7 @@ static void conclude_own_end(struct job *job, int wait_status)
     result->status = STATUS_SIGNALED;
     result->signal = WTERMSIG(wait_status);
     result->exit_code = EXIT_SIGNAL_BASE + result->signal;
-    if (result->signal == SIGXFSZ && job->sandbox->plan.settings.limits.file_size) {
+    if (result->signal == SIGXFSZ && (result->wanted & CONTROL(FILE_SIZE))) {
         result->status = STATUS_LIMIT;
         result->limit = "file_size";
     }
@@ -77,6 +89,10 @@ static void set_status(struct job *job)
         sandbox_explain(job->sandbox, &result->error, true);
         result_fail(result);
     } else if (job->ended_by_us) {
+        conclude_ended(job, wait_status);
+    } else if (has_run_out_of_memory(job, wait_status)) {
+        result->status = STATUS_LIMIT;
+        job->limit = "memory";
         conclude_ended(job, wait_status);
     } else {
         conclude_own_end(job, wait_status);

@@ -8,6 +8,8 @@
 
 /* How long init gets to kill and reap it, and a reader to take the last output. */
 #define LAST_CHANCE_MS 250
+/* The same in a session, where much else would go with it. */
+#define LASTING_CHANCE_MS 10000
 
 static bool is_gone(const struct job *job)
 {
@@ -28,13 +30,18 @@ bool job_is_done(const struct job *job)
            (is_gone(job) && (all_is_delivered(job) || job->out_of_patience));
 }
 
-int job_tell(struct job *job, enum message_type order)
+int job_tell_value(struct job *job, enum message_type order, int value)
 {
-    if (is_gone(job))
+    if (is_gone(job) || (job->request.is_spawned && !job->is_born))
         return 0;
     return sandbox_tell(job->sandbox,
-                        (struct message){order, (unsigned)(job->status - job->sandbox->jobs),
+                        (struct message){order, (unsigned)(job->status - job->sandbox->jobs), value,
                                          .deadline = job->timeout_at});
+}
+
+int job_tell(struct job *job, enum message_type order)
+{
+    return job_tell_value(job, order, 0);
 }
 
 void job_end(struct job *job, enum status why, bool with_grace)
@@ -79,7 +86,7 @@ static void take_due_steps(struct job *job)
     }
     if (now >= job->kill_at) {
         job->kill_at = NEVER;
-        job->force_at = MIN(job->force_at, now + LAST_CHANCE_MS);
+        job->force_at = MIN(job->force_at, now + (job->request.is_last ? LAST_CHANCE_MS : LASTING_CHANCE_MS));
         job_tell(job, MESSAGE_KILL);
     }
     /* A job that init does not end takes the sandbox with it. */
@@ -93,7 +100,9 @@ static void take_due_steps(struct job *job)
 
 void job_watch(struct job *job, struct loop *loop)
 {
-    loop_watch(loop, job->command.data ? job->channel : -1, POLLOUT, &job->channel_events);
+    short events = (short)((job->command.data ? POLLOUT : 0) | (job_awaits_word(job) ? POLLIN : 0));
+
+    loop_watch(loop, events ? job->channel : -1, events, &job->channel_events);
     streams_watch(&job->streams, loop);
     terminal_watch(&job->terminal, loop);
     helper_watch(&job->tracer, loop);
@@ -102,7 +111,9 @@ void job_watch(struct job *job, struct loop *loop)
 
 void job_serve(struct job *job)
 {
-    if (job->channel_events)
+    if (job->channel_events && job_awaits_word(job))
+        job_hear(job);
+    if (job->channel_events && job->command.data)
         job_send_command(job);
     helper_serve(&job->tracer);
     streams_serve(&job->streams, is_gone(job));
@@ -113,7 +124,7 @@ void job_serve(struct job *job)
         meet_limit(job, "output");
     if (job->streams.answer_is_too_large && !job->ended_by_us)
         job_end(job, STATUS_ERROR, false);
-    if (job->sandbox->memory_kills > job->memory_kills)
+    if (job->sandbox->memory_kills > job->memory_kills && !job->sandbox->plan.settings.is_lasting)
         meet_limit(job, "memory");
     take_due_steps(job);
 }

@@ -12,6 +12,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#define INIT_PATIENCE_MS 5000
+
 void sandbox_init(struct sandbox *sandbox, const struct platform *platform)
 {
     *sandbox = (struct sandbox){
@@ -99,12 +101,32 @@ void sandbox_kill(struct sandbox *sandbox)
 
 int sandbox_tell(struct sandbox *sandbox, struct message message)
 {
+    /* A session can have more to say at once than the channel holds. */
+    if (sandbox->plan.settings.is_lasting)
+        fd_wait(sandbox->init.child.socket, POLLOUT, INIT_PATIENCE_MS);
     if (channel_send(sandbox->init.child.socket, message, NULL) == 0 || errno == EPIPE ||
         errno == ECONNRESET)
         return 0;
     int cause = errno;
     sandbox_kill(sandbox);
     return cause;
+}
+
+void sandbox_suspend(struct sandbox *sandbox)
+{
+    if (sandbox->suspensions++ > 0 || sandbox->is_empty)
+        return;
+    sandbox_tell(sandbox, (struct message){MESSAGE_SUSPEND});
+    sandbox->unconfirmed_suspensions += sandbox->plan.settings.is_lasting;
+    while (sandbox->unconfirmed_suspensions > 0 && !sandbox->channel_has_ended &&
+           fd_wait(sandbox->init.child.socket, POLLIN, INIT_PATIENCE_MS) > 0)
+        sandbox_hear(sandbox);
+}
+
+void sandbox_resume(struct sandbox *sandbox)
+{
+    if (--sandbox->suspensions == 0 && !sandbox->is_empty)
+        sandbox_tell(sandbox, (struct message){MESSAGE_RESUME});
 }
 
 static void note(struct sandbox *sandbox, const struct message *message, struct fd_list *fds)
@@ -118,6 +140,10 @@ static void note(struct sandbox *sandbox, const struct message *message, struct 
         job->has_exited = true;
         job->wait_status = message->value;
         job->usage = message->usage;
+    } else if (message->type == MESSAGE_ADOPT) {
+        job->is_adopted = true;
+    } else if (message->type == MESSAGE_SUSPEND) {
+        sandbox->unconfirmed_suspensions--;
     } else if (message->type == MESSAGE_STOPPED) {
         job->stopped_by = message->value;
     } else if (message->type == MESSAGE_TIMED_OUT) {

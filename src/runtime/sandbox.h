@@ -19,6 +19,7 @@
 struct job_status {
     bool is_taken;
     bool is_urgent; /* what init says of it cannot wait for the sandbox's end */
+    bool is_adopted; /* init has marked the process that the spawner made for it */
     bool has_exited;
     bool has_timed_out;
     int wait_status;
@@ -47,6 +48,8 @@ struct sandbox {
     struct init init;
     struct job_status jobs[SANDBOX_MAX_JOBS];
     bool is_closed; /* it has had its last job */
+    unsigned suspensions; /* asked for, and not yet ended */
+    unsigned unconfirmed_suspensions;
     bool channel_has_ended;
     bool is_empty;
     bool is_stuck; /* SIGKILL did not empty it, and it was given up on */
@@ -112,6 +115,10 @@ void sandbox_hear(struct sandbox *sandbox);
 
 /* If init is there and cannot be told, the sandbox is killed, and the errno returned. */
 int sandbox_tell(struct sandbox *sandbox, struct message message);
+
+/* Stops every process, until as many calls of sandbox_resume. One that lasts is waited for. */
+void sandbox_suspend(struct sandbox *sandbox);
+void sandbox_resume(struct sandbox *sandbox);
 
 void sandbox_kill(struct sandbox *sandbox);
 

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -101,7 +102,7 @@ void streams_watch(struct streams *streams, struct loop *loop)
         if (has_backlog(stream))
             loop_watch(loop, stream->sink, POLLOUT, &stream->events);
         else
-            loop_watch(loop, stream->source, POLLIN, &stream->events);
+loop_watch(loop, streams->is_paused ? -1 : stream->source, POLLIN, &stream->events);
 }
 
 static void pass_on(struct streams *streams, struct stream *stream)
@@ -131,10 +132,37 @@ size_t streams_count(struct streams *streams, size_t size)
     return size;
 }
 
+static void leftovers_remove(struct leftovers *leftovers, size_t index)
+{
+    close(leftovers->fds[index]);
+    memmove(leftovers->fds + index, leftovers->fds + index + 1, (--leftovers->count - index) * sizeof(int));
+}
+
+static void end_stream(struct streams *streams, struct stream *stream)
+{
+    struct leftovers *leftovers = streams->leftovers;
+
+    if (leftovers && fd_wait(stream->source, 0, 0) == 0) {
+        if (leftovers->count == COUNT_OF(leftovers->fds))
+            leftovers_remove(leftovers, 0);
+        leftovers->events[leftovers->count] = 0;
+        leftovers->fds[leftovers->count++] = fd_take(&stream->source);
+    }
+    fd_close(&stream->source);
+}
+
+/* A terminal does not count all that is on its way. */
+static int count_unread(const struct stream *stream)
+{
+    int count;
+
+    return stream->is_terminal || ioctl(stream->source, FIONREAD, &count) < 0 ? 1 << 20 : count;
+}
+
 static void take_in(struct streams *streams, struct stream *stream, bool draining)
 {
-    if (draining && !stream->is_draining && ioctl(stream->source, FIONREAD, &stream->left) < 0)
-        stream->left = INT_MAX;
+    if (draining && !stream->is_draining)
+        stream->left = count_unread(stream);
     stream->is_draining = draining;
     ssize_t done = read(stream->source, stream->buffer,
                         draining ? MIN(BUFFER_SIZE, (size_t)stream->left) : BUFFER_SIZE);
@@ -142,8 +170,8 @@ static void take_in(struct streams *streams, struct stream *stream, bool drainin
     if (done < 0 && errno == EAGAIN && !draining)
         return;
     if (done <= 0) {
-        streams->lost |= done < 0 && errno != EAGAIN;
-        fd_close(&stream->source);
+        streams->lost |= done < 0 && errno != EAGAIN && !stream->is_terminal;
+        end_stream(streams, stream);
         return;
     }
     size_t size = (size_t)done;
@@ -152,7 +180,9 @@ static void take_in(struct streams *streams, struct stream *stream, bool drainin
         streams->answer_is_too_large |= (streams->answer_size += size) > ANSWER_MAX_BYTES;
     else
         size = streams_count(streams, size);
-    if (stream->capture) {
+    if (streams->deliver) {
+        streams->deliver(streams->context, (int)(stream - streams->each), (struct span){stream->buffer, size, false});
+    } else if (stream->capture) {
         capture_add(stream->capture, stream->buffer, size);
     } else {
         stream->start = 0;
@@ -186,6 +216,29 @@ void streams_release(struct streams *streams)
     streams_handed_over(streams);
     for (int i = 0; i < STREAM_COUNT; i++) {
         fd_close(&streams->each[i].source);
-        free(streams->each[i].buffer);
+free(streams->each[i].buffer);
     }
+}
+
+void leftovers_watch(struct leftovers *leftovers, struct loop *loop)
+{
+    for (size_t i = 0; i < leftovers->count; i++)
+        loop_watch(loop, leftovers->fds[i], POLLIN, &leftovers->events[i]);
+}
+
+void leftovers_serve(struct leftovers *leftovers)
+{
+    static char dropped[BUFFER_SIZE];
+
+    for (size_t i = leftovers->count; i-- > 0;) {
+        ssize_t size = leftovers->events[i] ? read(leftovers->fds[i], dropped, sizeof(dropped)) : 1;
+        if (size == 0 || (size < 0 && errno != EAGAIN))
+            leftovers_remove(leftovers, i);
+    }
+}
+
+void leftovers_close(struct leftovers *leftovers)
+{
+    while (leftovers->count > 0)
+        leftovers_remove(leftovers, leftovers->count - 1);
 }

@@ -20,8 +20,16 @@ struct stream {
     size_t start; /* of the bytes in `buffer` that the sink has yet to take */
     size_t end;
     short events;
+    bool is_terminal;
     bool is_draining;
     int left; /* then: the bytes of the command's that are still in the pipe */
+};
+
+/* Pipes that a job's background processes still write to. Closing one would kill its writers. */
+struct leftovers {
+    int fds[512];
+    short events[512];
+    size_t count;
 };
 
 struct streams {
@@ -34,6 +42,12 @@ struct streams {
     bool answer_is_too_large;
     bool lost;   /* some output could not be passed on */
     int failure; /* the errno behind that, unless the reader had simply left */
+
+    /* In a session. With `deliver`, output goes there and is not captured. */
+    void (*deliver)(void *context, int stream, struct span bytes);
+    void *context;
+    bool is_paused;
+    struct leftovers *leftovers;
 };
 
 #define STREAMS_NONE                                                                               \
@@ -62,3 +76,8 @@ void streams_serve(struct streams *streams, bool draining);
 
 bool streams_are_done(const struct streams *streams);
 void streams_release(struct streams *streams);
+
+/* What comes is dropped. Beyond their number, the oldest is closed. */
+void leftovers_watch(struct leftovers *leftovers, struct loop *loop);
+void leftovers_serve(struct leftovers *leftovers);
+void leftovers_close(struct leftovers *leftovers);

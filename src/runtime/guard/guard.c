@@ -150,13 +150,6 @@ static bool take_events(struct guard *guard, int reads)
     return false;
 }
 
-static void tell_jobs(struct sandbox *sandbox, enum message_type order)
-{
-    for (unsigned i = 0; sandbox->guard->is_armed && i < COUNT_OF(sandbox->jobs); i++)
-        if (sandbox->jobs[i].is_taken)
-            sandbox_tell(sandbox, (struct message){order, i});
-}
-
 static void pack_request(const struct guard *guard, struct guarded *node, const struct stat *status,
                          struct bundle *requests)
 {
@@ -218,11 +211,13 @@ static void repair(struct sandbox *sandbox)
 
     if (!guard->has_pending || sandbox->is_empty || !collect(guard, &requests))
         return;
-    tell_jobs(sandbox, MESSAGE_SUSPEND);
+    if (guard->is_armed)
+        sandbox_suspend(sandbox);
     bool has_failed = await_root(sandbox, &err) < 0 ||
                       helper_run_mounter(&sandbox->plan, sandbox->mounts, &requests, &err) < 0;
     bool is_current = take_events(guard, READS_TO_EMPTY);
-    tell_jobs(sandbox, MESSAGE_RESUME);
+    if (guard->is_armed)
+        sandbox_resume(sandbox);
     if (has_failed && !guard->failure && !(guard->failure = arena_copy(&guard->arena, err.message)))
         guard_note_blind(guard, ENOMEM);
     for (struct guarded *node = &guard->root; node; node = guarded_next(&guard->root, node)) {

@@ -3,6 +3,7 @@
 #include "base/loop.h"
 #include "base/net/socket_request.h"
 #include "sandbox/linux/descriptors.h"
+#include "sandbox/linux/spawner.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,6 +11,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 int job_process_begin(struct job_process *job, struct error *err)
@@ -99,6 +101,15 @@ static _Noreturn void run_trial(const struct job_process *job)
     _exit(0);
 }
 
+static _Noreturn void run_builtin(const struct job_process *job, char *const *argv)
+{
+    struct error err;
+
+    if (job->spec->builtin(argv, &err) < 0)
+        channel_fail(job->channel, &err);
+    _exit(0);
+}
+
 /* execvp searches the PATH of `environ`, and so of the sandbox. */
 static void execute(char *const *argv, struct error *err)
 {
@@ -115,13 +126,24 @@ void job_process_execute(struct job_process *job)
     char **argv;
     const char *cwd;
 
+    if (job->request.is_spawner) {
+        job->applied |= CONTROL(ENVIRONMENT);
+        if (announce(job, &err) < 0)
+            channel_fail(job->channel, &err);
+        spawner_run(job);
+    }
     if (await_command(job, &argv, &environ, &cwd, &err) < 0 || enter_directory(job, cwd, &err) < 0)
         channel_fail(job->channel, &err);
     job->applied |= CONTROL(ENVIRONMENT);
     if (announce(job, &err) < 0)
         channel_fail(job->channel, &err);
+    if (job->request.is_builtin)
+        run_builtin(job, argv);
     if (job->spec->trial)
         run_trial(job);
+    /* The tracer must be able to read the path for execve. */
+    if (job->request.is_spawned && job->spec->plan->settings.trace)
+        prctl(PR_SET_DUMPABLE, 1UL, 0UL, 0UL, 0UL);
     execute(argv, &err);
     channel_fail(job->channel, &err);
 }

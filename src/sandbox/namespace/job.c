@@ -189,7 +189,8 @@ static int settle_in(struct job_process *job, struct error *err)
     job->applied |= CONTROL(DESCRIPTOR_ATTRIBUTES);
     if (spec_has(spec, LAYER_LANDLOCK) && second_layer_apply(spec, &job->applied, err) < 0)
         return -1;
-    return spec_has(spec, LAYER_SELF_CHECK) ? self_check_entries(spec->plan, err) : 0;
+    /* By the time of a later job, the host may have removed some. */
+    return spec_has(spec, LAYER_SELF_CHECK) && job->is_first ? self_check_entries(spec->plan, err) : 0;
 }
 
 /* The tracer joins this process's namespaces, and must be able to read the path for execve. */
@@ -219,7 +220,7 @@ static int confine(struct job_process *job, struct error *err)
             return -1;
         job->applied |= CONTROL(SELF_CHECK);
     }
-    if (chdir(cwd) < 0)
+    if (chdir(cwd) < 0 && job->is_first)
         return fail_setup(err, "cannot enter the working directory %s", cwd);
     return begin_trace(job, err);
 }

@@ -1,0 +1,184 @@
+/* A session's life: building its sandbox, serving it, and ending it. */
+#include "runtime/session/private.h"
+
+#include "base/units.h"
+#include "runtime/changes.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+/* The spawner must be able to fork, so each of its children refuses that for itself. */
+void session_init(struct session *session, const struct policy *policy, const struct host *host,
+                  const struct platform *platform)
+{
+    session->policy = *policy;
+    session->policy.is_lasting = true;
+    session->policy.children = true;
+    session->narrowing.no_children = !policy->children;
+    session->host = host;
+    session->platform = platform;
+    session->nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    getrlimit(RLIMIT_NOFILE, &session->descriptor_limit);
+}
+
+static int refuse_unsuitable(const struct policy *policy, struct error *err)
+{
+    const char *flag = policy->as_pid_1 ? "--as-pid-1" : policy->keep_fds.count > 0 ? "--keep-fd" : NULL;
+
+    return flag ? fail(err, E_POLICY_INVALID, "%s is for one command, so a session cannot take it", flag) : 0;
+}
+
+/* The commands get the caller's limit on descriptors. The supervisor needs several for each. */
+static int start_sandbox(struct session *session, struct error *err)
+{
+    struct rlimit *limit = &session->descriptor_limit;
+
+    setrlimit(RLIMIT_NOFILE, limit);
+    int outcome = sandbox_start(&session->sandbox, err);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit->rlim_max, limit->rlim_max});
+    return outcome;
+}
+
+static int await_spawner(struct session *session, struct error *err)
+{
+    session->spawner_error.code = E_NONE;
+    session->spawner = slot_start_spawner(session);
+    while (session->spawner && !slot_is_ready(session->spawner))
+        session_take_turn(session);
+    if (!session->spawner) {
+        *err = session->spawner_error;
+        return err->code == E_NONE ? fail_memory(err) : -1;
+    }
+    session->outcome.plan = &session->sandbox.plan;
+    session->outcome.wanted = session->spawner->result.wanted;
+    session->outcome.applied = session->spawner->result.applied;
+    for (size_t i = 0; i < CONTROL_COUNT; i++)
+        session->outcome.shortfalls[i] = session->spawner->result.shortfalls[i];
+    guard_start(&session->sandbox);
+    return 0;
+}
+
+int session_open(struct session *session, const struct snapshot *from, struct error *err)
+{
+    struct sandbox *sandbox = &session->sandbox;
+
+    result_release(&session->outcome);
+    sandbox_release(sandbox);
+    session->outcome = (struct result){session->platform->backend};
+    session->opened_at = clock_ms();
+    session->is_ending = false;
+    session->wants_spare = true;
+    if (refuse_unsuitable(&session->policy, err) < 0 ||
+        sandbox_plan(sandbox, &session->policy, session->host, session->platform, false, err) < 0)
+        return -1;
+    session->is_up = true;
+    sandbox->events = &session->events;
+    sandbox->ports = &session->ports;
+    sandbox->spec.builtin = files_run_builtin;
+    sandbox->stage_seed = from ? from->file : 0;
+    if (sandbox_prepare(sandbox, err) < 0 || start_sandbox(session, err) < 0) {
+        sandbox_explain(sandbox, err, false);
+    } else if (await_spawner(session, err) == 0) {
+        return from ? snapshot_load_private(session, from, err) : 0;
+    }
+    sandbox_suggest_weaker(sandbox, err);
+    return -1;
+}
+
+void session_watch(struct session *session, struct loop *loop)
+{
+    if (!session->is_up)
+        return;
+    sandbox_watch(&session->sandbox, loop);
+    slots_watch(session, loop);
+    tasks_watch(session, loop);
+    leftovers_watch(&session->leftovers, loop);
+}
+
+void session_serve(struct session *session)
+{
+    if (!session->is_up)
+        return;
+    sandbox_serve(&session->sandbox);
+    leftovers_serve(&session->leftovers);
+    slots_serve(session);
+    tasks_serve(session);
+}
+
+void session_take_turn(struct session *session)
+{
+    struct loop loop;
+    struct error err;
+
+    loop_begin(&loop);
+    session_watch(session, &loop);
+    if (loop_wait(&loop) < 0) {
+        error_set_errno(&err, E_SUPERVISION_FAILED, "cannot watch the sandbox");
+        sandbox_abandon(&session->sandbox, &err);
+    }
+    session_serve(session);
+}
+
+bool session_has_died(const struct session *session)
+{
+    return !session->is_ending && (session->sandbox.is_empty || session->sandbox.is_stuck);
+}
+
+/* Init takes the end of its channel for the end of the sandbox. */
+static void end_processes(struct session *session)
+{
+    struct sandbox *sandbox = &session->sandbox;
+
+    session->is_ending = true;
+    for (struct task *task = session->tasks; task && !sandbox->is_empty; task = task->next)
+        task_cancel(task, false);
+    if (sandbox->init.child.pid == 0 && !sandbox->is_empty)
+        return;
+    shutdown(sandbox->init.child.socket, SHUT_WR);
+    sandbox->give_up_at = clock_ms() + GIVE_UP_MS;
+    session_serve(session);
+    while (session->tasks || session->slots || !(sandbox->is_empty || sandbox->is_stuck))
+        session_take_turn(session);
+}
+
+const struct result *session_close(struct session *session)
+{
+    struct sandbox *sandbox = &session->sandbox;
+    struct result *outcome = &session->outcome;
+    bool has_died = session_has_died(session);
+    struct error err;
+
+    if (!session->is_up)
+        return outcome;
+    end_processes(session);
+    guard_stop(sandbox);
+    outcome->usage = (struct usage){clock_ms() - session->opened_at, (double)sandbox->usage.cpu_us / 1e3,
+                                    sandbox->usage.max_rss_kb};
+    if (has_died && sandbox->error.code == E_NONE)
+        error_set(&sandbox->error, E_SUPERVISION_FAILED, "the session's sandbox has died");
+    if (sandbox->error.code != E_NONE)
+        result_fail_afterwards(outcome, &sandbox->error);
+    if (sandbox->is_stuck)
+        outcome->shortfalls[CONTROL_PROCESS_TREE] = "a process was still there after SIGKILL";
+    if (outcome->plan)
+        changes_review(outcome, sandbox);
+    leftovers_close(&session->leftovers);
+    if (sandbox_stop(sandbox, &err) < 0)
+        result_fail_afterwards(outcome, &err);
+    session->is_up = false;
+    return outcome;
+}
+
+void session_release(struct session *session)
+{
+    result_release(&session->outcome);
+    sandbox_release(&session->sandbox);
+    events_release(&session->events);
+    ports_release(&session->ports);
+    json_decref(session->told);
+    while (session->snapshot_count > 0)
+        session_drop_snapshot(session, session->snapshots);
+    free(session->snapshots);
+    fd_close(&session->nothing);
+}
