@@ -39,7 +39,7 @@ static bool leads_to(const struct planner *planner, const struct resolution *fou
 /* COMMON/worktrees/NAME, whose "gitdir" names the .git file and whose "commondir" names COMMON. */
 static int check_worktree(struct planner *planner, const char *own, struct resolution *granted)
 {
-    const char *dot_git = planner_join(planner, planner->plan->workspace, ".git");
+    const char *dot_git = planner_join(planner, planner->checkout, ".git");
     struct resolution back;
     struct resolution common;
 
@@ -83,23 +83,75 @@ static int check_submodule(struct planner *planner, const struct resolution *own
     if (planner_find_checkout(planner, own->path, &back) < 0 ||
         planner_list(planner, own->path, &listing) < 0)
         return -1;
-    if (leads_to(planner, &back, planner->plan->workspace) &&
+    if (leads_to(planner, &back, planner->checkout) &&
         listing_match_git(&listing) == GIT_DIRECTORY_COMPLETE)
         *granted = *own;
     return 0;
 }
 
-int plan_git_directory(struct planner *planner)
+/* The nearest directory, from the workspace up, that has a .git; or NULL. */
+static const char *find_top(struct planner *planner)
 {
-    struct resolution own = {0};
+    const char *top = planner->plan->workspace;
+    struct node node;
+
+    for (; top && top[1]; top = planner_parent(planner, top)) {
+        const char *dot_git = planner_join(planner, top, ".git");
+        planner->out_of_memory |= !dot_git;
+        if (dot_git && planner->host->inspect(planner->host, dot_git, &node) == 0)
+            return top;
+    }
+    planner->out_of_memory |= !top;
+    return NULL;
+}
+
+/* All of the checkout is writable: a switch of branches would otherwise stop half-way. */
+int plan_repository(struct planner *planner)
+{
+    const char *top = planner->checkout = planner->policy->scratch ? NULL : find_top(planner);
+    struct resolution found;
+    const char *why_not;
+
+    if (!top && planner->policy->repository)
+        planner_remember(planner, &planner->plan->warnings,
+                         "--repository grants nothing: the workspace is in no git repository");
+    if (!top || strcmp(top, planner->plan->workspace) == 0 || !planner->policy->repository)
+        return 0;
+    if (planner_check_breadth(planner, top, &why_not) < 0 ||
+        planner_resolve(planner, top, &found) < 0 ||
+        planner_check_directory(planner, "the repository", top, &found) < 0)
+        return -1;
+    /* Anybody could have put a .git there. */
+    if (!why_not && (found.node.mode & S_IWOTH))
+        why_not = "writable by every user";
+    if (why_not) {
+        error_set(planner->err, E_WORKSPACE_REFUSED,
+                  "the repository's top, %s, is %s, which --repository does not grant", top,
+                  why_not);
+        return fail_hint(planner->err, "if you mean that, use --write %s", shell_quote(top).text);
+    }
+    return planner_grant_found(planner, &found, "granted by --repository");
+}
+
+static int note_git_directory(struct planner *planner, const struct resolution *own)
+{
+    struct resolution common;
+
+    if (!path_set_find(&planner->shown, own->path))
+        return 0;
+    if (planner_follow_pointer(planner, own->path, "commondir", "", &common) < 0)
+        return -1;
+    if (!common.path || common.cause || !path_set_find(&planner->shown, common.path))
+        common = *own;
+    planner->git_directory = own->path;
+    planner->common_directory = common.path;
+    return planner_allow_sharing(planner, &common);
+}
+
+static int grant_git_directory(struct planner *planner, struct resolution own)
+{
     struct resolution granted = {0};
 
-    if (!planner->policy->scratch &&
-        planner_follow_pointer(planner, planner->plan->workspace, ".git", "gitdir: ", &own) < 0)
-        return -1;
-    if (!own.path || own.cause || !S_ISDIR(own.node.mode) ||
-        path_set_find(&planner->writable, own.path))
-        return 0;
     if (check_worktree(planner, own.path, &granted) < 0 ||
         (!granted.path && check_submodule(planner, &own, &granted) < 0))
         return -1;
@@ -114,4 +166,30 @@ int plan_git_directory(struct planner *planner)
                      own.path, shell_quote(own.path).text);
     planner_remember(planner, &planner->plan->warnings, warning);
     return 0;
+}
+
+int plan_git_directory(struct planner *planner)
+{
+    struct resolution own;
+
+    path_set_reduce(&planner->shown);
+    if (planner->checkout && !path_set_find(&planner->shown, planner->checkout))
+        planner->plan->hidden_repository = planner->checkout;
+    if (!planner->checkout || planner->plan->hidden_repository)
+        return 0;
+    if (planner_follow_pointer(planner, planner->checkout, ".git", "gitdir: ", &own) < 0)
+        return -1;
+    /* A grant of some other kind that happens to show the top does not bring more with it. */
+    bool may_grant = own.path && (planner->policy->repository ||
+                                  strcmp(planner->checkout, planner->plan->workspace) == 0);
+    if (!own.path &&
+        planner_resolve(planner, planner_join(planner, planner->checkout, ".git"), &own) < 0)
+        return -1;
+    if (own.cause || !S_ISDIR(own.node.mode))
+        return 0;
+    if (may_grant && !path_set_find(&planner->writable, own.path) &&
+        grant_git_directory(planner, own) < 0)
+        return -1;
+    path_set_reduce(&planner->shown);
+    return note_git_directory(planner, &own);
 }

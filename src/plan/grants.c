@@ -47,20 +47,30 @@ static int keep_grant(struct planner *planner, const struct grant *grant)
     return 0;
 }
 
-static int check_default_workspace(struct planner *planner, const char *path)
+int planner_check_breadth(struct planner *planner, const char *path, const char **why_not)
 {
     const char *homes[] = {planner_home(planner), planner->host->account_home};
-    const char *why_not = is_system_directory(path) ? "a system directory" : NULL;
 
-    for (size_t i = 0; i < COUNT_OF(homes) && !why_not; i++) {
+    *why_not = is_system_directory(path) ? "a system directory" : NULL;
+    for (size_t i = 0; i < COUNT_OF(homes) && !*why_not; i++) {
         struct resolution home;
         if (!homes[i] || homes[i][0] != '/')
             continue;
         if (planner_resolve(planner, homes[i], &home) < 0)
             return -1;
         if (path_within(home.wanted, path))
-            why_not = strcmp(home.wanted, path) ? "above the home directory" : "the home directory";
+            *why_not =
+                strcmp(home.wanted, path) ? "above the home directory" : "the home directory";
     }
+    return 0;
+}
+
+static int check_default_workspace(struct planner *planner, const char *path)
+{
+    const char *why_not;
+
+    if (planner_check_breadth(planner, path, &why_not) < 0)
+        return -1;
     if (!why_not)
         return 0;
     error_set(planner->err, E_WORKSPACE_REFUSED,

@@ -15,7 +15,8 @@ bool entry_shows_host(const struct entry *entry)
 
 bool entry_is_kept(const struct entry *entry)
 {
-    return entry->in_host_tree && !entry_shows_host(entry) && entry->kind != ENTRY_MASK;
+    return entry->link ||
+           (entry->in_host_tree && !entry_shows_host(entry) && entry->kind != ENTRY_MASK);
 }
 
 const struct entry *plan_find_mount(const struct plan *plan, const char *path)
@@ -74,13 +75,13 @@ int plan_make_for(struct plan *plan, const struct policy *policy, const struct h
 {
     /* clang-format off */
     static int (*const STEPS[])(struct planner *) = {
-         plan_workspace, plan_grants, plan_git_directory, plan_stage,
+        plan_workspace, plan_repository, plan_grants, plan_git_directory, plan_stage,
         plan_exceptions, plan_denies, plan_protections, plan_live_servers, plan_verified, plan_report,
         plan_baseline, plan_host, plan_toolchains, plan_secrets, plan_kernel_mounts,
         plan_skeleton, plan_home, plan_name_service, plan_account, plan_git_settings,
         plan_missing_denies, plan_order, plan_covers, plan_idle_rules,
         plan_cwd, plan_environment, plan_verified_parents,
-        plan_split_grants,
+        plan_git_copies, plan_split_grants,
     };
     /* clang-format on */
     struct planner planner = {plan, &plan->arena, policy, host, .err = err};
@@ -128,7 +129,8 @@ bool plan_builds_the_same(const struct plan *left, const struct plan *right)
     for (size_t i = 0; i < left->entry_count && i < right->entry_count; i++)
         if (!entry_equals(&left->entries[i], &right->entries[i]))
             return false;
-    return left->entry_count == right->entry_count && strcmp(left->cwd, right->cwd) == 0 &&
+    return left->entry_count == right->entry_count && left->umask_cleared == right->umask_cleared &&
+           left->umask_added == right->umask_added && strcmp(left->cwd, right->cwd) == 0 &&
            strings_equal(&left->environment, &right->environment) &&
            strings_equal(&left->sockets, &right->sockets);
 }

@@ -54,7 +54,7 @@ enum entry_kind {
     ENTRY_OVERRIDE, /* a file that holds `text`, in place of the host's */
     ENTRY_PROTECT,  /* a host path made read-only inside a writable bind */
     ENTRY_BIND,     /* a host file or tree */
-    ENTRY_PIN,      /* a host path mounted on itself, so that it cannot be renamed or removed */
+    ENTRY_PIN,      /* a host path made a mount point, so that it cannot be renamed or removed */
     ENTRY_DEVICE,   /* a host device */
     ENTRY_TMPFS,    /* a private, writable directory */
     ENTRY_PROC,
@@ -74,8 +74,9 @@ struct entry {
     struct node node;   /* what was checked; for a tmpfs, the mode of its top */
     bool in_host_tree;  /* its place lies in a bind: it exists, and nothing may be created there */
     bool is_optional;   /* nobody asked for it: if the host has changed it, it is left out */
-    size_t size;        /* of a verified file */
+    size_t size;        /* of a verified file; of a tmpfs that does not follow --tmp-size */
     const char *source; /* on the host, where `node` was checked; clean and free of links */
+    const char *link;   /* of a protected file: a link to this path is mounted over it; or NULL */
     bool reads_empty;   /* a mask of --hide: it can be opened, and holds nothing */
 };
 
@@ -94,6 +95,16 @@ struct denied_pattern {
     struct strings components;
 };
 
+/* A repository whose configuration the command gets as GIT_COPIES/INDEX/config. */
+#define GIT_COPIES OWN_DIRECTORY "/git"
+#define GIT_COPY_MAX 32
+#define GIT_COPY_MAX_SIZE ((size_t)1 << 20)
+
+struct git_copy {
+    struct entry directory;
+    const char *addition; /* lines that only the copy has */
+};
+
 /* What it takes to tell, after the run, which protected paths the command has made. */
 struct watch {
     struct strings writable;
@@ -108,7 +119,7 @@ struct watch {
     bool is_partial; /* the search for them was cut short */
 
     /* For the guard, during the run. */
-    struct strings granted_files; /* regular, and sorted */
+    struct strings granted_files;   /* regular, and sorted */
     struct strings git_directories; /* writable, and free of links */
     struct denied_pattern *patterns;
     size_t pattern_count;
@@ -132,9 +143,15 @@ struct plan {
     bool is_other_user;      /* than the caller */
     bool is_kernel_root;     /* whatever number a user namespace gives the identity */
     bool kernel_has_pid_max; /* for each PID namespace */
-    bool allows_setgid; /* the workspace passes that bit to new directories, and tools copy it */
+    bool allows_setgid;   /* the workspace passes that bit to new directories, and tools copy it */
+    mode_t umask_cleared; /* these two change the command's umask; see git_sharing.c */
+    mode_t umask_added;
+    struct git_copy *git_copies;
+    size_t git_copy_count;
+    const char *hidden_repository; /* the top of one that the workspace is in, if not granted */
     struct watch watch;
-    struct strings warnings; /* for the user, about a run that goes ahead */
+    struct strings git_warnings; /* they wait until the command has made a repository */
+    struct strings warnings;     /* for the user, about a run that goes ahead */
     struct upstream upstream;
     struct strings sockets; /* the host's, that may be connected to */
     struct strings

@@ -43,6 +43,13 @@ struct planner {
     bool is_denying;          /* patterns are noted for the guard as they are expanded */
     const char *staging_root; /* free of links; only in a tool call */
     struct strings verified;  /* the verified files, and the links on the way to them */
+    struct strings protected_by_name;
+
+    /* The workspace's repository. Each is NULL if there is none. */
+    const char *checkout;
+    const char *git_directory;
+    const char *common_directory; /* differs from that in a linked worktree */
+    const char *hooks_path;       /* core.hooksPath, made absolute */
 
     /* What the rules came to. */
     const struct policy_path *rule; /* whose match is being handled */
@@ -148,6 +155,18 @@ int planner_find_checkout(struct planner *planner, const char *directory,
 /* Appends the system's and the user's configuration files, in the order in which git reads them. */
 void planner_list_git_configs(struct planner *planner, struct strings *files);
 const char *planner_git_path(struct planner *planner, const char *directory, const char *value);
+/*
+ * git_conditions.c: whether git would follow this includeIf, found in a file in `directory`, in the
+ * repository with the git directory `own`. `urls` are those of that repository's remotes.
+ */
+int planner_test_condition(struct planner *planner, const char *condition, const char *directory,
+                           const char *own, const struct strings *urls, bool *holds) MUST_CHECK;
+/* git_conditions.c: appends the URLs of the remotes in that repository's own file. */
+int planner_list_remotes(struct planner *planner, const char *own, struct strings *urls) MUST_CHECK;
+/* git_hooks.c: has git refuse a rebase that would have to change a protected file. */
+int planner_guard_rebase(struct planner *planner, struct git_copy *copy) MUST_CHECK;
+/* git_sharing.c: lets git work in the repository with this common directory, if that is shared. */
+int planner_allow_sharing(struct planner *planner, const struct resolution *common) MUST_CHECK;
 
 /* system_paths.c: where systems keep things. */
 bool is_system_directory(const char *path);
@@ -156,6 +175,7 @@ bool is_replaced_inside(const char *path);
 /* The steps, in the order in which plan_make takes them. */
 
 int plan_workspace(struct planner *planner) MUST_CHECK;        /* grants.c */
+int plan_repository(struct planner *planner) MUST_CHECK;       /* git_directory.c */
 int plan_grants(struct planner *planner) MUST_CHECK;           /* grants.c */
 int plan_git_directory(struct planner *planner) MUST_CHECK;    /* git_directory.c */
 int plan_stage(struct planner *planner) MUST_CHECK;            /* stage.c */
@@ -181,12 +201,16 @@ int plan_covers(struct planner *planner) MUST_CHECK;           /* exceptions.c *
 int plan_idle_rules(struct planner *planner) MUST_CHECK;       /* idle_rules.c */
 int plan_environment(struct planner *planner) MUST_CHECK;      /* environment.c */
 int plan_verified_parents(struct planner *planner) MUST_CHECK; /* verify.c */
+int plan_git_copies(struct planner *planner) MUST_CHECK;       /* git_copies.c */
 int plan_split_grants(struct planner *planner) MUST_CHECK;     /* split_grants.c */
 
 /* masks.c: keeps the links and directories on the way to what was found from being moved. */
 int planner_pin_path(struct planner *planner, const struct resolution *found) MUST_CHECK;
 /* masks.c: the same for the links alone. */
 int planner_pin_links(struct planner *planner, const struct resolution *found) MUST_CHECK;
+/* grants.c: says why a directory is too much to grant without being named; or NULL. */
+int planner_check_breadth(struct planner *planner, const char *path,
+                          const char **why_not) MUST_CHECK;
 /* grants.c: a writable grant that the policy does not name. */
 int planner_grant_found(struct planner *planner, const struct resolution *found,
                         const char *reason) MUST_CHECK;

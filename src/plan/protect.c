@@ -44,6 +44,7 @@ static int protect_by_name(struct planner *planner, const char *named,
         return abilities_refuse(&planner->plan->abilities, "protect, inside a writable grant,",
                                 named, planner->err);
     watch(planner, found);
+    planner_remember(planner, &planner->protected_by_name, found->path);
     return protect(planner, found, "protected by --protect");
 }
 
@@ -99,7 +100,10 @@ int plan_protections(struct planner *planner)
         return -1;
     for (size_t i = 0; i < planner->grant_count; i++) {
         const struct grant *grant = &planner->grants[i];
-        if (grant->is_source && protect(planner, &grant->found, grant->reason) < 0)
+        if (!grant->is_source)
+            continue;
+        planner_remember(planner, &planner->protected_by_name, grant->found.path);
+        if (protect(planner, &grant->found, grant->reason) < 0)
             return -1;
     }
     path_set_reduce(&watch->unprotected);
@@ -161,6 +165,8 @@ int plan_find_touched(struct plan *plan, const struct policy *policy, const stru
             return -1;
     if (reported_compare(&planner, &now.reported, touched) < 0)
         return -1;
+    for (size_t i = 0; i < plan->git_warnings.count && watch->git_directories.count > 0; i++)
+        planner_remember(&planner, &plan->warnings, plan->git_warnings.items[i]);
     path_set_reduce(created);
     path_set_reduce(&touched->changed);
     if (now.is_partial && !watch->is_partial)

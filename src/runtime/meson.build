@@ -3,6 +3,8 @@ runtime_sources = files(
   'answer.c',
   'capture.c',
   'changes.c',
+  'failure_hints.c',
+  'git_copies.c',
   'helper.c',
   'hints.c',
   'job.c',

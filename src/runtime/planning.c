@@ -3,6 +3,7 @@
 
 #include "base/privileges.h"
 #include "base/text.h"
+#include "runtime/git_copies.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -136,6 +137,29 @@ int sandbox_find_touched(struct sandbox *sandbox, struct touched_paths *touched,
         return -1;
     return look_as_caller(
         host, powers, plan_find_touched(&sandbox->plan, sandbox->policy, host, touched, err), err);
+}
+
+int sandbox_merge_git_copies(struct sandbox *sandbox, struct error *err)
+{
+    struct plan *plan = &sandbox->plan;
+    uint32_t powers;
+    int outcome = 0;
+
+    if (plan->git_copy_count == 0)
+        return 0;
+    if (look_as_command(sandbox->host, &powers, err) < 0)
+        return -1;
+    for (size_t i = 0; i < plan->git_copy_count; i++) {
+        struct fd_list *files = &sandbox->git_files[i];
+        if (outcome == 0 && files->count != GIT_FD_COUNT)
+            outcome = fail(err, E_SUPERVISION_FAILED, "the copy of %s/config was lost",
+                           plan->git_copies[i].directory.target);
+        if (outcome == 0)
+            outcome = git_copy_merge(plan, &plan->git_copies[i], files, err);
+        /* They keep a stage's overlay mounted. */
+        fd_list_close(files);
+    }
+    return look_as_caller(sandbox->host, powers, outcome, err);
 }
 
 static bool would_take(const struct sandbox *sandbox, const struct backend *backend, bool children)

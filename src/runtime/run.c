@@ -1,6 +1,7 @@
 #include "runtime/run.h"
 
 #include "runtime/changes.h"
+#include "runtime/failure_hints.h"
 #include "runtime/hints.h"
 #include "runtime/signals.h"
 
@@ -137,8 +138,9 @@ void run_wait(struct run *run)
     job_conclude(&run->job);
 }
 
-void run_review(struct run *run, const char *program)
+void run_review(struct run *run, const struct strings *argv)
 {
+    const char *program = argv->count > 0 ? argv->items[0] : "";
     struct sandbox *sandbox = &run->sandbox;
     struct result *result = &run->result;
     struct error *err = &result->error;
@@ -151,6 +153,9 @@ void run_review(struct run *run, const char *program)
         return;
     if (plan_check_verified(&sandbox->plan, sandbox->host, &later) < 0)
         result_fail_afterwards(result, &later);
+    if (sandbox_merge_git_copies(sandbox, &later) < 0)
+        result_fail_afterwards(result, &later);
+    hint_for_failure(&sandbox->plan, result, argv);
     changes_collect(result, sandbox);
     guard_report(sandbox, result);
 }
@@ -177,7 +182,7 @@ void run_command(struct run *run, char *const *argv)
         job_execute(&run->job, &command);
         run_wait(run);
     }
-    run_review(run, argv[0]);
+    run_review(run, &command.argv);
     run_stop(run);
 }
 

@@ -38,9 +38,8 @@ int run_start(struct run *run) MUST_CHECK;
 /* Returns when the tree is gone, and its output delivered or given up on. */
 void run_wait(struct run *run);
 
-/* Adds what the host shows afterwards: changes, and hints. `program` is the command's first word.
- */
-void run_review(struct run *run, const char *program);
+/* Adds what the host shows afterwards: changes, and hints. */
+void run_review(struct run *run, const struct strings *argv);
 
 /* After run_start, whatever its outcome. The kernel's teardown is waited for only here. */
 void run_stop(struct run *run);

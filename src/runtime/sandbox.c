@@ -124,6 +124,10 @@ static void note(struct sandbox *sandbox, const struct message *message, struct 
         job->has_timed_out = true;
     } else if (message->type == MESSAGE_BUILT && fds->count == 1 && sandbox->mounts < 0) {
         sandbox->mounts = fd_take(&fds->items[0]);
+    } else if (message->type == MESSAGE_GIT_COPY && (unsigned)message->value < GIT_COPY_MAX) {
+        fd_list_close(&sandbox->git_files[message->value]);
+        sandbox->git_files[message->value] = *fds;
+        fds->count = 0;
     }
     fd_list_close(fds);
 }
@@ -174,7 +178,9 @@ void sandbox_watch(struct sandbox *sandbox, struct loop *loop)
     struct pollfd memory =
         sandbox->cgroup ? cgroup_want(sandbox->cgroup) : (struct pollfd){.fd = -1};
     const struct child *init = &sandbox->init.child;
-    short news = 0;
+    size_t copies = sandbox->plan.git_copy_count;
+    /* Descriptors in flight count against a quota that all the user's sandboxes share. */
+    short news = copies > 0 && sandbox->git_files[copies - 1].count == 0 ? POLLIN : 0;
 
     for (size_t i = 0; i < COUNT_OF(sandbox->jobs); i++)
         if (sandbox->jobs[i].is_urgent)
@@ -237,6 +243,8 @@ int sandbox_stop(struct sandbox *sandbox, struct error *err)
     helper_stop(&sandbox->broker);
     cgroup_remove(sandbox->cgroup);
     sandbox->cgroup = NULL;
+    for (size_t i = 0; i < GIT_COPY_MAX; i++)
+        fd_list_close(&sandbox->git_files[i]);
     stage_close(&sandbox->stage);
     return outcome;
 }

@@ -45,6 +45,8 @@ struct sandbox {
     int mounts;                 /* its mount namespace, for the guard; or -1 */
     struct timespec planned_at; /* by the clock that stamps files */
     struct init init;
+    struct fd_list
+        git_files[GIT_COPY_MAX]; /* for each of the plan's copies, once init has sent them */
     struct job_status jobs[SANDBOX_MAX_JOBS];
     bool is_closed; /* it has had its last job */
     bool channel_has_ended;
@@ -79,6 +81,9 @@ int sandbox_check_current(struct sandbox *sandbox, struct error *err) MUST_CHECK
 /* Finds what is new or different, since it was planned, among what the host may run or obey. */
 int sandbox_find_touched(struct sandbox *sandbox, struct touched_paths *touched,
                          struct error *err) MUST_CHECK;
+
+/* Once it is empty: keeps the harmless changes to git's configuration, and warns of the others. */
+int sandbox_merge_git_copies(struct sandbox *sandbox, struct error *err) MUST_CHECK;
 
 /* For a refusal of its backend: adds a weaker one to the hint, if that would take the policy. */
 void sandbox_suggest_weaker(const struct sandbox *sandbox, struct error *err);

@@ -34,6 +34,7 @@ enum message_type {
     MESSAGE_STOPPED,   /* on a terminal only; `value` is the signal, or 0 when it goes on again */
     MESSAGE_TIMED_OUT, /* init met the deadline first */
     MESSAGE_EMPTY,     /* init has reaped every other process; with the `usage` of all */
+    MESSAGE_GIT_COPY,  /* `value` is its index in the plan; with the descriptors of enum git_fd */
 
     /* On a job's channel, to the supervisor. The other way goes only the command. */
     MESSAGE_TERMINAL, /* with the master and the slave */
@@ -48,6 +49,14 @@ enum job_fd {
     JOB_FD_CHANNEL,
     JOB_FD_STREAMS,                     /* three, which become 0, 1 and 2 */
     JOB_FD_TRACER = JOB_FD_STREAMS + 3, /* only with a trace */
+};
+
+enum git_fd {
+    GIT_FD_DIRECTORY, /* the git directory, without the sandbox's mounts; in a stage, the overlay's
+                       */
+    GIT_FD_COPY_DIRECTORY,
+    GIT_FD_ORIGINAL, /* what the copy held at first */
+    GIT_FD_COUNT,
 };
 
 struct job_request {

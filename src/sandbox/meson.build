@@ -23,6 +23,7 @@ sandbox_sources = files(
   'linux/self_check.c',
   'namespace/backend.c',
   'namespace/diagnose.c',
+  'namespace/git_copies.c',
   'namespace/init.c',
   'namespace/job.c',
   'namespace/namespaces.c',
@@ -30,6 +31,7 @@ sandbox_sources = files(
   'namespace/proc.c',
   'namespace/root.c',
   'namespace/second_layer.c',
+  'namespace/side_mounts.c',
   'namespace/sources.c',
   'namespace/teardown.c',
 )

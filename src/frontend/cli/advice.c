@@ -44,7 +44,8 @@ static void advise_on_git(const struct plan *plan)
 {
     for (size_t i = 0; i < plan->entry_count; i++) {
         const struct entry *entry = &plan->entries[i];
-        if (entry->kind != ENTRY_PROTECT || strcmp(path_name(entry->target), "config") != 0)
+        if (entry->kind != ENTRY_PROTECT || entry->link ||
+            strcmp(path_name(entry->target), "config") != 0)
             continue;
         cli_note("pinfold: if git could not write its config, add --unprotect %s",
                  shell_quote(entry->target).text);

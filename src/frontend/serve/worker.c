@@ -129,7 +129,7 @@ static bool attempt(struct worker *worker)
     else if (run_start(run) == 0)
         run_request(worker);
     if (is_planned)
-        run_review(run, argv->count > 0 ? argv->items[0] : "");
+        run_review(run, argv);
     bool replies = !worker->is_ahead || run->result.plan || run->result.status == STATUS_CANCELLED;
     if (replies)
         (void)!reply_with_result(worker->socket, NULL, &run->result);

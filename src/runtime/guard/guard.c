@@ -166,7 +166,7 @@ static void pack_request(const struct guard *guard, struct guarded *node, const 
     if (node->role == ROLE_GRANT) {
         request.origin = MOUNT_FROM_HOST;
         source = node->path;
-    } else if (entry && entry_shows_host(entry)) {
+    } else if (entry && entry_shows_host(entry) && !entry_is_kept(entry)) {
         source = entry->target;
     }
     const char *kept = KEPT_MOUNT(entry ? entry - guard->plan->entries : 0);

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 int job_process_begin(struct job_process *job, struct error *err)
@@ -89,12 +90,14 @@ static void execute(char *const *argv, struct error *err)
 
 void job_process_execute(struct job_process *job)
 {
+    const struct plan *plan = job->spec->plan;
     struct error err;
     char **argv;
 
     if (await_command(job, &argv, &environ, &err) < 0)
         channel_fail(job->channel, &err);
     job->applied |= CONTROL(ENVIRONMENT);
+    umask((umask(0) & ~plan->umask_cleared) | plan->umask_added);
     if (announce(job, &err) < 0)
         channel_fail(job->channel, &err);
     if (job->spec->trial)

@@ -49,7 +49,9 @@ int self_check_entries(const struct plan *plan, struct error *err)
         bool has_content = S_ISREG(entry->node.mode) || S_ISDIR(entry->node.mode);
         if (entry->kind == ENTRY_MASK && !is_masked(entry))
             return fail_check(err, "the masked path %s is readable", entry->target);
-        if (has_content && !entry->writable && !is_refused(entry->target, W_OK) &&
+        if (entry->link && readlink(entry->target, &(char){0}, 1) < 0)
+            return fail_check(err, "%s does not lead to its copy", entry->target);
+        if (has_content && !entry->writable && !entry->link && !is_refused(entry->target, W_OK) &&
             !(entry->is_optional && errno == ENOENT))
             return fail_check(err, "%s is writable", entry->target);
     }

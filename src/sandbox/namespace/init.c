@@ -142,8 +142,8 @@ static int build(struct pid_1 *init, const struct job_process *job, struct error
     control_set mounted = 0;
 
     if (teardown_prepare(spec, &init->mounts, err) < 0 ||
-        root_enter(spec, (struct root_parts){job->init, init->devpts}, &init->root, &mounted, err) <
-            0 ||
+        root_enter(spec, (struct root_parts){job->init, init->devpts, reaper->channel}, &init->root,
+                   &mounted, err) < 0 ||
         tell(init, job->init, 0, err) < 0 || root_detach_old(spec, &mounted, err) < 0 ||
         hand_over_mounts(init, err) < 0)
         return -1;

@@ -11,8 +11,10 @@
 #include "base/text.h"
 #include "sandbox/channel.h"
 #include "sandbox/linux/mounts.h"
+#include "sandbox/namespace/git_copies.h"
 #include "sandbox/namespace/namespaces.h"
 #include "sandbox/namespace/proc.h"
+#include "sandbox/namespace/side_mounts.h"
 #include "sandbox/namespace/sources.h"
 
 #include <errno.h>
@@ -50,6 +52,11 @@ static int root_fd(const struct builder *builder)
     return builder->own[0].fd;
 }
 
+static size_t number_of(const struct builder *builder, const struct entry *entry)
+{
+    return (size_t)(entry - builder->plan->entries);
+}
+
 /* Opens the directory that `path` is to be created in, making it and its parents as needed. */
 static int open_parent(const struct own_mount *own, const char *path)
 {
@@ -84,7 +91,7 @@ static int open_parent(const struct own_mount *own, const char *path)
 static int create_file(int dir, const char *name, const struct entry *entry)
 {
     bool is_copy = entry->kind == ENTRY_VERIFIED;
-    mode_t mode = is_copy && (entry->node.mode & 0111) ? 0755 : 0644;
+    mode_t mode = (is_copy || entry->kind == ENTRY_FILE) && (entry->node.mode & 0111) ? 0755 : 0644;
     OWNED_FD int fd = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
 
     return fd < 0 ? -1 : write_all(fd, entry->text, is_copy ? entry->size : strlen(entry->text));
@@ -106,7 +113,7 @@ static int create(int dir, const char *name, const struct entry *entry)
 
 static int new_tmpfs(const struct builder *builder, const struct entry *entry)
 {
-    uint64_t size = builder->plan->settings.limits.tmp_size;
+    uint64_t size = entry->size ? entry->size : builder->plan->settings.limits.tmp_size;
 
     if (entry->kind == ENTRY_COVER)
         return mount_new("tmpfs", (const char *[]){"mode", "0755", NULL}, MOUNT_INERT);
@@ -192,6 +199,10 @@ static int make_mount(struct builder *builder, const struct entry *entry)
         mount = copy_override(builder, entry);
         break;
     default:
+        if (entry->link) {
+            mount = git_copy_mount_link(root_fd(builder), number_of(builder, entry), entry);
+            break;
+        }
         source = sources_open_entry(&builder->sources, entry);
         if (source < 0)
             return -1;
@@ -264,21 +275,6 @@ static int fail_to_attach(struct builder *builder, const struct entry *entry)
     return fail(builder->err, E_PATH_CHANGED, "%s was removed after it was checked", entry->target);
 }
 
-/* The guard copies this when the host has detached the entry's mount, whatever its kind. */
-static int keep_copy(const struct builder *builder, const struct entry *entry, int mount)
-{
-    const char *path = KEPT_MOUNT(entry - builder->plan->entries) + 1;
-    OWNED_FD int copy = mount_copy(mount, MOUNT_INERT | MOUNT_ATTR_RDONLY);
-    int root = root_fd(builder);
-
-    if (copy < 0 ||
-        (S_ISDIR(entry->node.mode) ? mkdirat(root, path, 0) : mknodat(root, path, S_IFREG, 0)) <
-            0 ||
-        mount_attach(copy, root, path) < 0)
-        return fail_setup(builder->err, "cannot keep a copy of %s", entry->target);
-    return 0;
-}
-
 static int add_entry(struct builder *builder, const struct entry *entry)
 {
     OWNED_FD int place = -1;
@@ -297,11 +293,16 @@ static int add_entry(struct builder *builder, const struct entry *entry)
         return remove_place(builder, entry);
     if (mount < 0)
         return -1;
+    if (entry->kind == ENTRY_PIN && S_ISDIR(entry->node.mode))
+        return pin_directory(root_fd(builder), number_of(builder, entry), mount) < 0
+                   ? fail_to_attach(builder, entry)
+                   : 0;
     if ((entry->in_host_tree ? mount_attach(mount, place, "")
                              : mount_attach(mount, builder->parent, path_name(entry->target))) < 0)
         return fail_to_attach(builder, entry);
-    if (builder->spec->is_guarded && entry_is_kept(entry) && keep_copy(builder, entry, mount) < 0)
-        return -1;
+    if (builder->spec->is_guarded && entry_is_kept(entry) &&
+        keep_copy(root_fd(builder), number_of(builder, entry), entry, mount) < 0)
+        return fail_setup(builder->err, "cannot keep a copy of %s", entry->target);
 
     if (entry->kind == ENTRY_TMPFS || entry->kind == ENTRY_COVER)
         return push_own(builder, entry, &mount);
@@ -339,7 +340,8 @@ static int finish(struct builder *builder, struct node *root)
 {
     struct stat status;
 
-    if (leave_own(builder, "/") < 0)
+    if (leave_own(builder, "/") < 0 ||
+        git_copies_make(&builder->sources, root_fd(builder), builder->parts.supervisor) < 0)
         return -1;
     if (fstat(root_fd(builder), &status) < 0 ||
         mount_set_read_only(root_fd(builder), true, false) < 0)

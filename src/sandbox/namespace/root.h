@@ -8,6 +8,7 @@
 struct root_parts {
     int proc_source; /* a socket over which the mount for /proc arrives */
     int devpts;
+    int supervisor; /* the sandbox's channel */
 };
 
 /* Moves the whole namespace into the new root, and gives that one's identity. */

@@ -1,0 +1,103 @@
+/*
+ * A rebase that meets a file which it cannot change stops half-way, and cannot be aborted either.
+ * So where the checkout has protected files, git gets a pre-rebase hook that refuses such a rebase
+ * before it begins. This saves work, and protects nothing: the mounts do that.
+ */
+#include "plan/planner.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#define HOOKS OWN_DIRECTORY "/git-hooks"
+#define SETTINGS OWN_DIRECTORY "/git-hooks.config"
+#define PATHS OWN_DIRECTORY "/git-protected"
+#define REASON "git: stops a rebase across a protected file"
+
+/*
+ * Git does not tell the hook about --onto and --keep-base, which are therefore taken from git's
+ * command line. The rebase moves from HEAD to the new base, and an abort moves to the branch. In
+ * another worktree, the same names may be writable.
+ */
+static const char CHECK[] =
+    "branch=${2:-HEAD} upstream=$1 range=$1..${2:-HEAD}\n"
+    "[ \"$1\" != --root ] || upstream=HEAD range=$branch\n"
+    "onto=$(tr '\\0' '\\n' </proc/$PPID/cmdline |\n"
+    "    sed -n '/^--onto$/{n;p;}; s/^--onto=//p; s/^--keep-base$/.../p')\n"
+    "[ \"$onto\" != ... ] || onto=$upstream...$branch\n"
+    "case $onto in *...*) onto=$(git rev-parse \"$onto\" | sed -n 's/^^//p') ;; esac\n"
+    "while IFS= read -r path; do\n"
+    "    [ -e \"$path\" ] && [ ! -w \"$path\" ] && [ -n \"$(export GIT_LITERAL_PATHSPECS=1\n"
+    "        git diff-tree -r --name-only HEAD \"${onto:-$upstream}\" -- \"$path\"\n"
+    "        git diff-tree -r --name-only HEAD \"$branch\" -- \"$path\"\n"
+    "        git rev-list -1 --full-history --no-merges \"$range\" -- \"$path\")\" ] || continue\n"
+    "    echo \"pinfold: this rebase would have to change $path, which is protected;\" \\\n"
+    "        \"to allow that, add --unprotect $PWD/$path\" >&2\n"
+    "    exit 1\n"
+    "done <" PATHS "\n";
+
+/* One on each line, relative to the checkout. NULL if there are none. */
+static const char *list_protected(struct planner *planner)
+{
+    const struct plan *plan = planner->plan;
+    char *text = NULL;
+    size_t size = 0;
+
+    for (int pass = 0; pass < 2; pass++) {
+        char *out = text;
+        for (size_t i = 0; i < plan->entry_count; i++) {
+            const char *path = plan->entries[i].target;
+            if (plan->entries[i].kind != ENTRY_PROTECT || !path_within(path, planner->checkout) ||
+                strstr(path, "/.git/") || strcmp(path_name(path), ".git") == 0)
+                continue;
+            size += strlen(path) + 1;
+            out = out ? stpcpy(stpcpy(out, path_below(path, planner->checkout)), "\n") : NULL;
+        }
+        if (!text && size > 0)
+            planner->out_of_memory |= !(text = arena_alloc(planner->arena, size + 1, 1));
+    }
+    return text;
+}
+
+/* The user's own hook runs under its own path, by which many find their helpers. */
+static void add_hook(struct planner *planner, const char *own, const char *name, const char *check)
+{
+    const char *script =
+        arena_format(planner->arena,
+                     "#!/bin/sh\n%shook=%s/${0##*/}\n[ ! -x \"$hook\" ] || exec \"$hook\" \"$@\"\n",
+                     check, shell_quote(own).text);
+
+    planner->out_of_memory |= !script;
+    planner_add(planner, (struct entry){ENTRY_FILE, planner_join(planner, HOOKS, name), REASON,
+                                        script, .node.mode = 0755});
+}
+
+int planner_guard_rebase(struct planner *planner, struct git_copy *copy)
+{
+    struct plan *plan = planner->plan;
+    const char *paths = planner->policy->baseline ? list_protected(planner) : NULL;
+    struct listing listing;
+
+    if (!paths)
+        return 0;
+    const char *own = planner->hooks_path
+                          ? planner->hooks_path
+                          : planner_join(planner, planner->common_directory, "hooks");
+    struct resolution found;
+    if (planner_resolve(planner, own, &found) < 0 || planner_list(planner, own, &listing) < 0)
+        return -1;
+    const struct entry *mount = plan_find_mount(plan, found.wanted);
+    bool is_visible = mount && entry_shows_host(mount);
+    for (size_t i = 0; i < listing.count && is_visible; i++) {
+        const struct name *hook = &listing.items[i];
+        if (!S_ISDIR(hook->type) && !strchr(hook->name, '.') &&
+            strcmp(hook->name, "pre-rebase") != 0)
+            add_hook(planner, own, hook->name, "");
+    }
+    add_hook(planner, own, "pre-rebase", CHECK);
+    planner_add(planner, (struct entry){ENTRY_FILE, PATHS, REASON, paths});
+    planner_add(planner,
+                (struct entry){ENTRY_FILE, SETTINGS, REASON, "[core]\n\thooksPath = " HOOKS "\n"});
+    copy->addition = arena_format(
+        planner->arena, "%s\n[includeIf \"gitdir:/\"]\n\tpath = " SETTINGS "\n", copy->addition);
+    return copy->addition ? 0 : fail_memory(planner->err);
+}
