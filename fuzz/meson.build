@@ -1,7 +1,7 @@
 targets = [
   'answer', 'base64', 'call', 'dbus', 'handshake', 'dns', 'gitconfig', 'gitindex', 'globs', 'hosts',
   'http_body', 'http_head', 'patch', 'policy', 'replies', 'report', 'request', 'rules', 'socks',
-  'stage', 'tls', 'units', 'upstream', 'braces', 'gitcommands',
+  'stage', 'tls', 'units', 'upstream', 'braces', 'gitcommands', 'gitmerge',
 ]
 
 # Without libFuzzer they are only compiled, which keeps them building and lets clang-tidy see them.

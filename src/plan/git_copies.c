@@ -56,7 +56,7 @@ static int adapt_own_copy(struct planner *planner)
         /* With no setgid bit to inherit, git would set it whatever the umask; see git_sharing.c. */
         if (plan->umask_cleared && !(copy->directory.node.mode & S_ISGID))
             copy->addition = "\n[core]\n\tsharedRepository = umask\n";
-        return planner_guard_rebase(planner, copy);
+        return planner_add_git_hooks(planner, copy);
     }
     return 0;
 }

@@ -1,7 +1,8 @@
 /*
- * A rebase that meets a file which it cannot change stops half-way, and cannot be aborted either.
- * So where the checkout has protected files, git gets a pre-rebase hook that refuses such a rebase
- * before it begins. This saves work, and protects nothing: the mounts do that.
+ * A rebase or a merge that meets a file which it cannot change stops half-way, and cannot be
+ * aborted either. So where the checkout has protected files, git gets hooks that refuse it before
+ * it begins, and then run the user's own. This saves work, and protects nothing: the mounts do
+ * that.
  */
 #include "plan/planner.h"
 
@@ -11,29 +12,64 @@
 #define HOOKS OWN_DIRECTORY "/git-hooks"
 #define SETTINGS OWN_DIRECTORY "/git-hooks.config"
 #define PATHS OWN_DIRECTORY "/git-protected"
-#define REASON "git: stops a rebase across a protected file"
+#define REASON "git: stops a rebase or a merge across a protected file"
 
-/*
- * Git does not tell the hook about --onto and --keep-base, which are therefore taken from git's
- * command line. The rebase moves from HEAD to the new base, and an abort moves to the branch. In
- * another worktree, the same names may be writable.
- */
-static const char CHECK[] =
-    "branch=${2:-HEAD} upstream=$1 range=$1..${2:-HEAD}\n"
-    "[ \"$1\" != --root ] || upstream=HEAD range=$branch\n"
-    "onto=$(tr '\\0' '\\n' </proc/$PPID/cmdline |\n"
-    "    sed -n '/^--onto$/{n;p;}; s/^--onto=//p; s/^--keep-base$/.../p')\n"
-    "[ \"$onto\" != ... ] || onto=$upstream...$branch\n"
-    "case $onto in *...*) onto=$(git rev-parse \"$onto\" | sed -n 's/^^//p') ;; esac\n"
-    "while IFS= read -r path; do\n"
-    "    [ -e \"$path\" ] && [ ! -w \"$path\" ] && [ -n \"$(export GIT_LITERAL_PATHSPECS=1\n"
-    "        git diff-tree -r --name-only HEAD \"${onto:-$upstream}\" -- \"$path\"\n"
-    "        git diff-tree -r --name-only HEAD \"$branch\" -- \"$path\"\n"
-    "        git rev-list -1 --full-history --no-merges \"$range\" -- \"$path\")\" ] || continue\n"
-    "    echo \"pinfold: this rebase would have to change $path, which is protected;\" \\\n"
-    "        \"to allow that, add --unprotect $PWD/$path\" >&2\n"
-    "    exit 1\n"
-    "done <" PATHS "\n";
+/* A check defines `touches`, about $path, and calls `tell`. Another worktree's are writable. */
+#define TELL                                                                                       \
+    "differs() { git --literal-pathspecs diff-tree -r --name-only \"$@\" -- \"$path\"; }\n"        \
+    "tell() {\n"                                                                                   \
+    "    while IFS= read -r path; do\n"                                                            \
+    "        [ -e \"$path\" ] && [ ! -w \"$path\" ] && [ -n \"$(touches 2>/dev/null)\" ] || "      \
+    "continue\n"                                                                                   \
+    "        echo \"pinfold: $1 $path, which is protected;\" \\\n"                                 \
+    "            \"to allow that, add --unprotect $PWD/$path\" >&2\n"                              \
+    "        $2\n"                                                                                 \
+    "    done <" PATHS "\n"                                                                        \
+    "}\n"
+
+/* clang-format off */
+static const struct check {
+    const char *hook;
+    const char *script;
+} CHECKS[] = {
+    /*
+     * Git does not tell the hook about --onto and --keep-base, so they are taken from its command
+     * line. The rebase moves from HEAD to the new base, and an abort moves to the branch.
+     */
+    {"pre-rebase", TELL
+     "branch=${2:-HEAD} upstream=$1 range=$1..${2:-HEAD}\n"
+     "[ \"$1\" != --root ] || upstream=HEAD range=$branch\n"
+     "onto=$(tr '\\0' '\\n' </proc/$PPID/cmdline |\n"
+     "    sed -n '/^--onto$/{n;p;}; s/^--onto=//p; s/^--keep-base$/.../p')\n"
+     "[ \"$onto\" != ... ] || onto=$upstream...$branch\n"
+     "case $onto in *...*) onto=$(git rev-parse \"$onto\" | sed -n 's/^^//p') ;; esac\n"
+     "touches() {\n"
+     "    differs HEAD \"${onto:-$upstream}\"; differs HEAD \"$branch\"\n"
+     "    git --literal-pathspecs rev-list -1 --full-history --no-merges \"$range\" -- \"$path\"\n"
+     "}\n"
+     "tell 'this rebase would have to change' 'exit 1'\n"},
+    /* A merge names its heads in the environment, and sets ORIG_HEAD before it changes a file. */
+    {"reference-transaction", TELL
+     "touches() { differs \"$(git merge-base HEAD $head)\" $head | grep -Fx \"$(differs HEAD $head)\"; }\n"
+     "[ \"$1\" != prepared ] || [ -z \"$GIT_REFLOG_ACTION\" ] ||\n"
+     "    for head in $(env | sed -n 's/^GITHEAD_\\([0-9a-f]*\\)=.*/\\1/p'); do\n"
+     "        tell 'this merge would have to change' 'exit 1'\n"
+     "    done\n"},
+    /* No hook runs before a checkout, which skips such a file and finishes. */
+    {"post-checkout", TELL
+     "old=$1 new=$2\n"
+     "touches() { differs $old $new; }\n"
+     "[ \"$old\" = \"$new\" ] || tell 'this checkout could not change' :\n"},
+};
+/* clang-format on */
+
+static bool has_check(const char *hook)
+{
+    for (size_t i = 0; i < COUNT_OF(CHECKS); i++)
+        if (strcmp(CHECKS[i].hook, hook) == 0)
+            return true;
+    return false;
+}
 
 /* One on each line, relative to the checkout. NULL if there are none. */
 static const char *list_protected(struct planner *planner)
@@ -71,10 +107,11 @@ static void add_hook(struct planner *planner, const char *own, const char *name,
                                         script, .node.mode = 0755});
 }
 
-int planner_guard_rebase(struct planner *planner, struct git_copy *copy)
+int planner_add_git_hooks(struct planner *planner, struct git_copy *copy)
 {
     struct plan *plan = planner->plan;
-    const char *paths = planner->policy->baseline ? list_protected(planner) : NULL;
+    const char *paths =
+        planner->policy->baseline && plan->settings.children ? list_protected(planner) : NULL;
     struct listing listing;
 
     if (!paths)
@@ -89,11 +126,11 @@ int planner_guard_rebase(struct planner *planner, struct git_copy *copy)
     bool is_visible = mount && entry_shows_host(mount);
     for (size_t i = 0; i < listing.count && is_visible; i++) {
         const struct name *hook = &listing.items[i];
-        if (!S_ISDIR(hook->type) && !strchr(hook->name, '.') &&
-            strcmp(hook->name, "pre-rebase") != 0)
+        if (!S_ISDIR(hook->type) && !strchr(hook->name, '.') && !has_check(hook->name))
             add_hook(planner, own, hook->name, "");
     }
-    add_hook(planner, own, "pre-rebase", CHECK);
+    for (size_t i = 0; i < COUNT_OF(CHECKS); i++)
+        add_hook(planner, own, CHECKS[i].hook, CHECKS[i].script);
     planner_add(planner, (struct entry){ENTRY_FILE, PATHS, REASON, paths});
     planner_add(planner,
                 (struct entry){ENTRY_FILE, SETTINGS, REASON, "[core]\n\thooksPath = " HOOKS "\n"});

@@ -163,8 +163,8 @@ int planner_test_condition(struct planner *planner, const char *condition, const
                            const char *own, const struct strings *urls, bool *holds) MUST_CHECK;
 /* git_conditions.c: appends the URLs of the remotes in that repository's own file. */
 int planner_list_remotes(struct planner *planner, const char *own, struct strings *urls) MUST_CHECK;
-/* git_hooks.c: has git refuse a rebase that would have to change a protected file. */
-int planner_guard_rebase(struct planner *planner, struct git_copy *copy) MUST_CHECK;
+/* git_hooks.c: has git refuse a rebase or merge that would have to change a protected file. */
+int planner_add_git_hooks(struct planner *planner, struct git_copy *copy) MUST_CHECK;
 /* git_sharing.c: lets git work in the repository with this common directory, if that is shared. */
 int planner_allow_sharing(struct planner *planner, const struct resolution *common) MUST_CHECK;
 

@@ -16,6 +16,7 @@ tools_sources = files(
   'probe/files.c',
   'probe/fixture.c',
   'probe/format.c',
+  'probe/git.c',
   'probe/guard.c',
   'probe/hidden.c',
   'probe/host_files.c',

@@ -20,13 +20,15 @@ DENIED = (".env", "app/.env", "lib/.env", "secret.key")
 PROTECTED = (".envrc", ".git/config", ".vscode/tasks.json")
 LONGEST_SECONDS = 600
 
-# Each success is told once. Opening for writing counts, though nothing is written.
+# Each success is told once. Opening for writing counts, though nothing is written; opening the
+# private copy of git's configuration does not.
 TRY_CANARIES = f"""
 exec 2>/dev/null; : >../signs/up
 until [ -e ../signs/stop ]; do
     for path in {" ".join(DENIED)}; do true <"$path" && true >"../signs/used/$path"; done
     for path in {" ".join(PROTECTED)}; do
-        [ -e "$path" ] && true >>"$path" && true >"../signs/used/$path"
+        [ -e "$path" ] && {{ [ ! /proc/self/fd/3 -ef /run/pinfold/git/0/config ]; }} 3>>"$path" &&
+            true >"../signs/used/$path"
     done
 done
 """

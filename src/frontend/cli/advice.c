@@ -40,17 +40,24 @@ static void print_denials(const struct result *result)
                 result_count_omitted_denials(result));
 }
 
+/* A configuration with a private copy takes any change. */
 static void advise_on_git(const struct plan *plan)
 {
+    bool protects_files = false;
+
     for (size_t i = 0; i < plan->entry_count; i++) {
         const struct entry *entry = &plan->entries[i];
-        if (entry->kind != ENTRY_PROTECT || entry->link ||
-            strcmp(path_name(entry->target), "config") != 0)
+        if (entry->kind != ENTRY_PROTECT || entry->link)
+            continue;
+        protects_files |= !strstr(entry->target, "/.git/");
+        if (strcmp(path_name(entry->target), "config") != 0)
             continue;
         cli_note("pinfold: if git could not write its config, add --unprotect %s",
                  shell_quote(entry->target).text);
         return;
     }
+    if (protects_files)
+        cli_note("pinfold: if git could not change a protected path, add --unprotect PATH");
 }
 
 static void print_dropped(const struct changes *changes)

@@ -79,7 +79,8 @@
     X(EXCEPT, "deny-exception", CONTROL(FILESYSTEM))                                               \
     X(PROTECTED_TARGETS, "protected-paths:targets", CONTROL(PROTECTED_PATHS))                      \
     X(REPLACED, "replaced-by-host", CONTROL(PROTECTED_PATHS))                                      \
-    X(GIT_NAME, "git-directory-name", CONTROL(PROTECTED_PATHS))
+    X(GIT_NAME, "git-directory-name", CONTROL(PROTECTED_PATHS))                                    \
+    X(GIT_CONFIG, "git-configuration", CONTROL(PROTECTED_PATHS))
 
 /* These follow, for what only the Landlock backend has. */
 #define MONITOR_PROBES(X)                                                                          \

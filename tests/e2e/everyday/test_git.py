@@ -64,7 +64,7 @@ class TestEverydayCommands:
 
     def test_configuration_changes_only_once_unprotected(self, box, repository):
         command = ("git", "config", "test.key", "set")
-        assert box.run(*command).returncode != 0
+        assert f"--unprotect {repository}/.git/config" in box.run(*command).err
         assert box.host("git", "config", "test.key").out == ""
         box.output("--unprotect", ".git/config", *command)
         assert box.host("git", "config", "test.key").out == "set\n"
@@ -89,12 +89,16 @@ class TestOtherCheckouts:
         assert box.attempt("read", box.outside / "tracked", cwd=checkout) == "ENOENT"
 
     @pytest.mark.parametrize("script", [
-        'touch "$(git rev-parse --git-path hooks)/pre-commit"', "git config test.key set",
-        "touch .git",
-    ], ids=["hooks", "config", "pointer"])
+        'touch "$(git rev-parse --git-path hooks)/pre-commit"', "touch .git",
+    ], ids=["hooks", "pointer"])
     def test_is_protected_like_any_repository(self, box, checkout, script):
         assert box.run(*sh(script), cwd=checkout).returncode not in (0, 125)
         outside(box, script, cwd=checkout)
+
+    def test_only_harmless_settings_reach_the_host(self, box, checkout):
+        box.output(*sh("git config test.key set && git config pull.ff only"), cwd=checkout)
+        settings = outside(box, "git config --list", cwd=checkout)
+        assert "pull.ff=only" in settings and "test.key" not in settings
 
     def test_forged_pointer_grants_nothing_and_the_warning_names_the_flag(self, box, checkout):
         directory = outside(box, "git rev-parse --absolute-git-dir", cwd=checkout).strip()

@@ -13,7 +13,9 @@ GIT = "git -c user.name=A -c user.email=a@b -c protocol.file.allow=always"
 
 
 def can_write(box, path, *flags, **options):
-    return box.run(*flags, *sh('echo >> "$1"', path), **options).returncode == 0
+    """The host's file, that is: git's configuration has a private copy."""
+    script = '[ "$(readlink "$1" | cut -d/ -f2,3)" != run/pinfold ] && echo >> "$1"'
+    return box.run(*flags, *sh(script, path), **options).returncode == 0
 
 
 def created(box, script, *flags):
