@@ -16,6 +16,8 @@ struct policy;
 #define SCRATCH_PATH OWN_DIRECTORY "/workspace"
 #define FILE_MASK OWN_DIRECTORY "/masked-file"
 #define DIRECTORY_MASK OWN_DIRECTORY "/masked-directory"
+#define EMPTY_FILE OWN_DIRECTORY "/empty-file"
+#define EMPTY_DIRECTORY OWN_DIRECTORY "/empty-directory"
 /* A copy of the mount of the entry with this index; see entry_is_kept. */
 #define KEPT_MOUNT(index) FORMAT(64, OWN_DIRECTORY "/kept-%td", (ptrdiff_t)(index))
 
@@ -93,6 +95,13 @@ struct snapshot {
 struct denied_pattern {
     const char *base; /* clean */
     struct strings components;
+    bool reads_empty;
+};
+
+struct repository {
+    const char *directory; /* git's; writable, and free of links */
+    const char *checkout;
+    size_t hash_size;
 };
 
 /* A repository whose configuration the command gets as GIT_COPIES/INDEX/config. */
@@ -119,11 +128,15 @@ struct watch {
     bool is_partial; /* the search for them was cut short */
 
     /* For the guard, during the run. */
-    struct strings granted_files;   /* regular, and sorted */
-    struct strings git_directories; /* writable, and free of links */
+    struct strings granted_files;    /* regular, and sorted */
+    struct strings git_directories;  /* writable, and free of links */
+    struct repository *repositories; /* those of them that have a checkout */
+    size_t repository_count;
     struct denied_pattern *patterns;
     size_t pattern_count;
-    struct strings searched; /* the directories in which those could match, there or not */
+    struct strings exceptions;     /* sorted; the missing ones too */
+    struct strings missing_hidden; /* the missing denies that are to read as empty */
+    struct strings searched;       /* the directories in which those could match, there or not */
 };
 
 struct plan {
@@ -162,6 +175,7 @@ struct plan {
     struct strings masked;         /* those that exist, sorted */
     struct strings exceptions;     /* sorted */
     struct strings missing_denies; /* denied paths that would be visible if they appeared */
+    bool hides;                    /* a mask may read as empty, now or later */
 };
 
 struct settings plan_settings_of(const struct policy *policy);
@@ -191,6 +205,15 @@ struct touched_paths {
 int plan_find_touched(struct plan *plan, const struct policy *policy, const struct host *host,
                       struct touched_paths *touched, struct error *err) MUST_CHECK;
 
+/*
+ * At any time: finds each new `.git` or `HEAD` by which `git status`, in a repository that was
+ * there at the start, would reach one that may run something. What it finds before it fails still
+ * holds.
+ */
+int plan_find_new_repositories(const struct plan *plan, const struct host *host,
+                               struct arena *arena, struct strings *obeyed,
+                               struct error *err) MUST_CHECK;
+
 /* One of those with its directory free of links; NULL if it must stay where it is. */
 const char *plan_find_movable(struct plan *plan, const struct host *host, const char *path);
 
@@ -206,6 +229,9 @@ const struct entry *plan_find_mount(const struct plan *plan, const char *path);
 
 /* Whether the innermost of the denies and exceptions at or above the clean `path` is a deny. */
 bool plan_is_denied(const struct plan *plan, const char *path);
+
+/* What a mask is a copy of. */
+const char *mask_source(mode_t mode, bool reads_empty);
 
 bool entry_is_mount(const struct entry *entry);
 bool entry_shows_host(const struct entry *entry);

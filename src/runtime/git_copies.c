@@ -106,7 +106,7 @@ static const char *merge_files(const struct fd_list *files, struct arena *arena,
     return unlinkat(dir, LOCK, 0) < 0 && !problem ? LOCK " was taken away" : problem;
 }
 
-struct repository {
+struct path_check {
     const struct watch *watch;
     const char *git_directory;
 };
@@ -122,9 +122,9 @@ static bool was_protected(const struct watch *watch, const char *directory)
 /* Whether no command could have made the repository there. Git tries the path with endings too. */
 static bool trusts_path(const void *context, const char *path)
 {
-    const struct repository *repository = context;
-    const struct watch *watch = repository->watch;
-    const char *own = repository->git_directory;
+    const struct path_check *check = context;
+    const struct watch *watch = check->watch;
+    const char *own = check->git_directory;
     const char *rest = path;
     char real[PATH_MAX];
 
@@ -166,8 +166,8 @@ int git_copy_merge(struct plan *plan, const struct git_copy *copy, const struct 
 {
     SCOPED(arena_release) struct arena arena = {0};
     const char *file = FORMAT(PATH_MAX + 8, "%s/config", copy->directory.target);
-    struct repository repository = {&plan->watch, copy->directory.source};
-    struct git_merge merge = {trusts_path, &repository};
+    struct path_check check = {&plan->watch, copy->directory.source};
+    struct git_merge merge = {trusts_path, &check};
     const char *problem = merge_files(files, &arena, &merge);
 
     if (problem) {

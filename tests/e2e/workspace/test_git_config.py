@@ -20,7 +20,8 @@ def config(box):
     """Of a repository whose main tracks origin, a bare repository in the workspace."""
     make_repository(box)
     host(box, "git init -q --bare origin.git; echo '*.git' >.git/info/exclude;"
-              "git remote add origin ./origin.git; git push -qu origin main main:other")
+              "git remote add origin ./origin.git; git push -qu origin main;"
+              "git push -q origin main:other")
     return box.work / ".git/config"
 
 
