@@ -64,6 +64,7 @@ void fuzz(struct span input)
     REQUIRE(!setting.is_incomplete);
 
     /* Nor may a setting go that the command could not have removed. */
+    setting = (struct git_setting){0};
     for (struct span rest = texts[GIT_CONFIG_HOST]; git_config_next(&rest, &setting);)
         REQUIRE(has_setting(merge.text, &setting) ||
                 git_setting_is_harmless(&name, NULL, &remotes) ||

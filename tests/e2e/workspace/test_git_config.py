@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from support.git import host, inside, make_repository, settings, warns
-from support.harness import PATIENCE, put, read_line, sh, token, unenforced
-from support.processes import children, wait_until
-from support.serve import proc
+from support.harness import put, sh, token, unenforced
+from support.live import Live
+from support.serve import Server
 
 pytestmark = pytest.mark.tools
 
@@ -23,21 +23,6 @@ def config(box):
               "git remote add origin ./origin.git; git push -qu origin main;"
               "git push -q origin main:other")
     return box.work / ".git/config"
-
-
-class Paused:
-    """A run that does `before`, waits while the test acts as the host, and then does `after`."""
-
-    def __init__(self, box, before, after="true"):
-        self.process = box.start("--report", box.outside / "report",
-                                 *sh(f"set -e; {before}; echo up; read -r _; {after}"), stdin=-1)
-        self.box = box
-        assert read_line(self.process.stdout) == "up\n"
-
-    def finish(self):
-        _, err = self.process.communicate(b"\n", timeout=PATIENCE)
-        assert self.process.returncode == 0, err
-        return json.loads((self.box.outside / "report").read_text())
 
 
 class TestHarmless:
@@ -83,6 +68,15 @@ class TestHarmless:
         assert settings(box) == before
         shown = inside(box, "git config --list", *stage)["stdout"]
         assert "pull.ff=only" in shown and "evil" not in shown
+
+    @pytest.mark.root
+    def test_is_merged_with_the_rights_of_the_command_s_user(self, box, config):
+        box.root.chmod(0o755)
+        host(box, "chown -R 54321:54321 .")
+        inside(box, "git config pull.ff only", "--user", "54321:54321")
+        assert "ff = only" in config.read_text() and config.stat().st_uid == 54321
+        host(box, "chown 0:0 .git/config")
+        assert warns(inside(box, "git config gc.auto 0", "--user", "54321:54321"), "not kept")
 
     def test_protect_makes_the_file_read_only(self, box, config):
         assert box.run("--protect", config, "git", "config", "pull.ff", "only").returncode != 0
@@ -168,27 +162,45 @@ class TestRefused:
 
 class TestBesideTheHost:
     def test_edits_of_both_are_kept_and_the_host_wins_a_conflict(self, box, config):
-        run = Paused(box, "git config pull.ff only; git config user.name Command")
+        live = Live(box)
+        assert live.can("git config pull.ff only && git config user.name Command")
         host(box, "git config user.name Host; git config alias.mine status;"
                   "git config --unset branch.main.merge")
         expected = sorted([*settings(box), "pull.ff=only"])
-        assert warns(run.finish(), "user.name", "the host's value was kept")
+        assert warns(live.finish(), "user.name", "the host's value was kept")
         assert settings(box) == expected
 
     def test_copy_is_put_back_after_the_host_has_saved(self, box, config):
-        run = Paused(box, "git config pull.ff only",
-                     "git config core.pager evil; git config fetch.prune true")
-        init = children(run.process.pid)[0]
+        live = Live(box)
+        assert live.can("git config pull.ff only")
         for value in "one", "two":
             host(box, f"git config alias.mine {value}")
-            wait_until(lambda: f" {config} " in proc(children(init)[0], "mountinfo"))
-            wait_until(lambda: children(run.process.pid) == [init])
-        result = run.finish()
+            live.await_mount(config)
+        assert live.can("git config core.pager evil && git config fetch.prune true")
+        result = live.finish()
         assert {"pull.ff=only", "fetch.prune=true", "alias.mine=two"} <= set(settings(box))
         assert "evil" not in config.read_text() and warns(result, "core.pager", "not kept")
+        assert "protected_paths" not in unenforced(result)
+
+    @pytest.mark.parametrize("line", ["git config core.pager evil", "echo '#evil' >>.git/config"])
+    def test_write_before_it_is_back_is_admitted(self, box, config, line):
+        live = Live(box)
+        live.pause()
+        host(box, "git config alias.mine status")
+        assert live.can(line)
+        live.resume()
+        assert "protected_paths" in unenforced(live.finish()) and "evil" in config.read_text()
 
     def test_two_runs_lose_nothing_of_each_other(self, box, config):
-        run = Paused(box, "git config pull.ff only")
+        live = Live(box)
+        assert live.can("git config pull.ff only")
         inside(box, "git config fetch.prune true")
-        assert "protected_paths" not in unenforced(run.finish())
+        assert "protected_paths" not in unenforced(live.finish())
         assert {"pull.ff=only", "fetch.prune=true"} <= set(settings(box))
+
+    def test_sandbox_that_was_built_ahead_sees_what_the_last_one_set(self, box, config):
+        server = Server(box, "--pool", "2")
+        for name in "One", "Two", "Three":
+            server.built()
+            server.output(["git", "config", "user.name", name])
+            assert server.output(["git", "config", "user.name"]) == f"{name}\n"

@@ -94,3 +94,12 @@ def test_setting_that_is_left_out_is_told_while_it_is_on(box, project, key):
     assert warns(inside(box, "git init -q"), key)
     host(box, f"git config {key} false", cwd=project)
     assert inside(box, "true", cwd=project)["warnings"] == []
+
+
+@pytest.mark.landlock_backend
+@pytest.mark.scopes
+def test_landlock_backend_finds_the_repository_and_the_identity(box, project):
+    include_if(box, "onbranch:work")
+    below = put(project / "app/file").parent
+    inside(box, f"git switch -qc work; {COMMIT} x", "--repository", cwd=below)
+    assert host(box, "git log -1 --format=%ae", cwd=project) == OTHER

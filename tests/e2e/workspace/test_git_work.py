@@ -80,6 +80,15 @@ class TestTrackedProtectedFiles:
         assert f"--unprotect {box.work}/.envrc" in done.err
         assert host(box, "git status -sb; cat file .envrc") == "## edits\n M .envrc\n2\n1\n"
 
+    @pytest.mark.parametrize("command", ["git switch edits", "git cherry-pick edits"])
+    def test_what_stops_half_way_can_be_restored(self, box, branches, command):
+        before = host(box, f"""mkdir .zed; echo 1 >.zed/a; {COMMIT} zed
+            git switch -qC edits; mkdir .zed/new; echo 1 >.zed/new/a; rm file; {COMMIT} new
+            git switch -q main; {STATE}""")
+        assert warns(box.result(*sh(command)), f"--unprotect {box.work}/.zed")
+        inside(box, "git restore file")
+        assert host(box, STATE) == before
+
     @pytest.mark.parametrize("directory", [".git/hooks", "checks"])
     def test_own_hooks_still_run_with_their_input(self, box, branches, directory):
         host(box, f"echo checks >.git/info/exclude; git config core.hooksPath {directory}")
