@@ -113,7 +113,7 @@ class TestGit(git.TestEverydayCommands, git.TestUsersConfiguration):
 
     def test_configuration_changes_only_once_unprotected(self, box, repository):
         fails(super().test_configuration_changes_only_once_unprotected, box, repository,
-              saying="assert 0 != 0")
+              saying="--unprotect .*/.git/config")
 
     def test_commit_works_in_another_checkout_and_the_main_one_stays_closed(self, box, checkout):
         done = box.run(*sh(git.COMMIT), cwd=checkout)

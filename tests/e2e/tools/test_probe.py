@@ -27,7 +27,7 @@ NEVER_WITH_LANDLOCK = {
     "mask-parent-pinned", "deny-pattern", "publish", "verified-file", "seccomp:traced",
     "staged-write", "read-only-remount", "mask-unmount", "kernel-settings", "egress-name-stub",
     "hidden-path",
-    "protected-paths:targets",
+    "protected-paths:targets", "git-configuration",
 }
 LANDLOCK = ("--backend", "landlock")
 

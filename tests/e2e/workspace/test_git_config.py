@@ -199,7 +199,7 @@ class TestBesideTheHost:
         assert {"pull.ff=only", "fetch.prune=true"} <= set(settings(box))
 
     def test_sandbox_that_was_built_ahead_sees_what_the_last_one_set(self, box, config):
-        server = Server(box, "--pool", "2")
+        server = Server(box, "--pool", "2", "--workspace", box.work)
         for name in "One", "Two", "Three":
             server.built()
             server.output(["git", "config", "user.name", name])
