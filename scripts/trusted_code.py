@@ -10,7 +10,9 @@ TRUSTED = {
     "Relays and records what comes out": tuple(f"runtime/{name}.c" for name in (
         "access_log", "answer", "capture", "helper", "hints", "streams", "terminal", "timed_io")),
     "Reads what a command left in files": (
-        "workspace/", "runtime/git_copies.c", "runtime/failure_hints.c"),
+        "workspace/", "runtime/git_copies.c", "runtime/failure_hints.c",
+        "plan/new_repositories.c"),
+    "Keeps the mounts in place": ("runtime/guard/",),
     "Primitives of those": tuple(f"base/{name}.c" for name in (
         "bpf", "buffer", "child", "io", "loop", "message", "privileges", "process", "remove_tree",
         "ptrace_guard", "seccomp_notify")),

@@ -6,6 +6,7 @@
 
 #include "workspace/git/config.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -89,29 +90,35 @@ static int check_submodule(struct planner *planner, const struct resolution *own
     return 0;
 }
 
-/* The nearest directory, from the workspace up, that has a .git; or NULL. */
-static const char *find_top(struct planner *planner)
+/* The checkout is the nearest directory, from the workspace up, that has a .git; or none. */
+static int find_checkout(struct planner *planner)
 {
-    const char *top = planner->plan->workspace;
     struct node node;
 
-    for (; top && top[1]; top = planner_parent(planner, top)) {
+    for (const char *top = planner->plan->workspace; !top || top[1];
+         top = planner_parent(planner, top)) {
         const char *dot_git = planner_join(planner, top, ".git");
-        planner->out_of_memory |= !dot_git;
-        if (dot_git && planner->host->inspect(planner->host, dot_git, &node) == 0)
-            return top;
+        if (!dot_git)
+            return fail_memory(planner->err);
+        errno = planner->host->inspect(planner->host, dot_git, &node);
+        if (errno == ENOENT || errno == EACCES || errno == ENAMETOOLONG)
+            continue;
+        planner->checkout = top;
+        return errno ? fail_errno(planner->err, E_PATH_INACCESSIBLE, "cannot look at %s", dot_git)
+                     : 0;
     }
-    planner->out_of_memory |= !top;
-    return NULL;
+    return 0;
 }
 
 /* All of the checkout is writable: a switch of branches would otherwise stop half-way. */
 int plan_repository(struct planner *planner)
 {
-    const char *top = planner->checkout = planner->policy->scratch ? NULL : find_top(planner);
     struct resolution found;
     const char *why_not;
 
+    if (!planner->policy->scratch && find_checkout(planner) < 0)
+        return -1;
+    const char *top = planner->checkout;
     if (!top && planner->policy->repository)
         planner_remember(planner, &planner->plan->warnings,
                          "--repository grants nothing: the workspace is in no git repository");

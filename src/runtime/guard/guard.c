@@ -87,6 +87,15 @@ static bool is_since(struct timespec time, struct timespec since)
            (time.tv_sec == since.tv_sec && (!time.tv_nsec || time.tv_nsec >= since.tv_nsec));
 }
 
+static bool find_on_host(struct guard *guard, const char *path, struct stat *status)
+{
+    if (lstat(path, status) == 0)
+        return true;
+    if (errno != ENOENT && errno != ENOTDIR && errno != ELOOP)
+        guard_note_blind(guard, errno);
+    return false;
+}
+
 /* For a time that no watch covered. The number of an inode that was replaced may be used again. */
 static void compare_with_host(struct guard *guard)
 {
@@ -97,7 +106,7 @@ static void compare_with_host(struct guard *guard)
     for (struct guarded *node = &guard->root; node; node = guarded_next(&guard->root, node)) {
         if (guard->is_armed)
             guarded_renew_watch(guard, node);
-        if ((!node->role && !node->is_searched) || lstat(node->path, &status) < 0)
+        if ((!node->role && !node->is_searched) || !find_on_host(guard, node->path, &status))
             continue;
         bool has_changed = is_since(status.st_ctim, since);
         if (status.st_ino != node->mounted.inode || (has_changed && !S_ISDIR(status.st_mode)))
@@ -197,7 +206,7 @@ static bool collect(struct guard *guard, struct bundle *requests)
 
     guard->has_pending = false;
     for (struct guarded *node = &guard->root; node; node = guarded_next(&guard->root, node)) {
-        node->is_restoring = node->is_pending && lstat(node->path, &status) == 0 &&
+        node->is_restoring = node->is_pending && find_on_host(guard, node->path, &status) &&
                              (node->role != ROLE_GRANT || S_ISREG(status.st_mode));
         node->is_pending = false;
         if (!node->is_restoring)

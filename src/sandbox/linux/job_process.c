@@ -1,12 +1,9 @@
 #include "sandbox/linux/job_process.h"
 
-#include "base/loop.h"
 #include "base/net/socket_request.h"
 #include "sandbox/linux/descriptors.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -40,19 +37,13 @@ int job_process_await_broker(struct job_process *job, control_set *applied, stru
     return 0;
 }
 
-/* The kernel takes a mask away when the host replaces the file beneath it, and says so here. */
 static int await_command(const struct job_process *job, char ***argv, char ***env,
                          struct error *err)
 {
-    bool is_early = job->request.is_early;
-    OWNED_FD int mounts = is_early ? open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC) : -1;
-
-    if ((is_early &&
-         (mounts < 0 || channel_send(job->channel, (struct message){MESSAGE_READY}, NULL) < 0)) ||
+    if ((job->request.is_early &&
+         channel_send(job->channel, (struct message){MESSAGE_READY}, NULL) < 0) ||
         command_receive(job->channel, argv, env) < 0)
         return fail_setup(err, "cannot wait for a command");
-    if (is_early && fd_wait(mounts, POLLPRI, 0) != 0)
-        return fail(err, E_PATH_CHANGED, "the host replaced a masked or protected path");
     return 0;
 }
 

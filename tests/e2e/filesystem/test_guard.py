@@ -220,6 +220,17 @@ class TestLaterPath:
         assert live.can(f"cat {other}") and not live.can(f"cat {path}")
         assert admits(live.finish(), "deny", path)
 
+    @pytest.mark.parametrize("rule", ["app/.env", "**/.env"])
+    @pytest.mark.parametrize("before", ["true", "ls app", "! cat app/.env"])
+    def test_in_a_stage(self, box, rule, before):
+        put(box.work / "app/other")
+        live = Live(box, "--dry-run", "--deny", rule)
+        assert live.can(before)
+        put(box.work / "app/.env")
+        wait_until(live.is_idle)
+        wait_until(lambda: not live.can("cat app/.env"))
+        assert admits(live.finish(), "deny", box.work / "app/.env")
+
     def test_in_a_tree_that_is_moved_in(self, box):
         live = Live(box, "--deny", "**/.env")
         put(box.outside / "tree/a/b/.env")

@@ -91,11 +91,19 @@ def faults_of_run(call, outcome, expected):
         yield f"confined differently: lost {lost[:3]}, gained {gained[:3]}"
 
 
+def admits_blindness(call, outcome):
+    """The guard's calls: the command runs, and the result says what was not watched."""
+    return call.process == SUPERVISOR and any(
+        each["control"] == "deny" and os.strerror(errno.EIO) in each["reason"]
+        for each in outcome.result["not_enforced"])
+
+
 def faults(call, outcome, expected):
     if not outcome.reports["failed"]:
         yield "the call was never made"
     elif outcome.reports["executed"]:
-        yield from faults_of_run(call, outcome, expected)
+        if not admits_blindness(call, outcome):
+            yield from faults_of_run(call, outcome, expected)
     else:
         yield from faults_of_refusal(call, outcome)
     if outcome.reports["left"]:

@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import re
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -87,6 +88,8 @@ class Scenario:
         denied = [put(box.work / "pinned/twice/secret"), put(box.work / "private/file")]
         # Opening this for writing through /proc/self/fd is stopped by Landlock alone.
         self.kept = box.cleanup.enter_context(put(box.outside / "kept").open()).fileno()
+        # The guard mounts a file again if it changed in the clock tick in which planning began.
+        time.sleep(0.02)
         self.env = {"SECRET": token(), "UNPASSED": token(), **NO_LEAK_CHECK}
         self.words = (
             PINFOLD, "run", "--json", *flags, "--read", ATTEMPT, "--read", granted[0].parent,

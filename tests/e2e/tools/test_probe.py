@@ -26,8 +26,8 @@ NEVER_WITH_LANDLOCK = {
     "ungranted-path-absent", "private-size", "protected-paths", "default-process-cap",
     "mask-parent-pinned", "deny-pattern", "publish", "verified-file", "seccomp:traced",
     "staged-write", "read-only-remount", "mask-unmount", "kernel-settings", "egress-name-stub",
-    "hidden-path",
-    "protected-paths:targets", "git-configuration",
+    "hidden-path", "protected-paths:targets", "replaced-by-host", "git-directory-name",
+    "git-configuration",
 }
 LANDLOCK = ("--backend", "landlock")
 
