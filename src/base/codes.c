@@ -438,10 +438,10 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .trigger = "It was edited, made or removed on the host after the start of the run that "
                    "first wrote it.",
         .where = "Editing or running git in the workspace between a staged run and its apply.",
-        .remedy = "Apply the other paths by name and merge the rest yourself, or discard the "
-                  "stage and run the command again.",
+        .remedy = "Keep the stage's version with `apply --force PATH`, or the host's with "
+                  "`discard STAGE PATH`, or apply the rest with `--exclude PATH`.",
         .before = "pinfold apply ../stage",
-        .after = "pinfold apply ../stage src docs",
+        .after = "pinfold apply ../stage --exclude src/main.c",
     },
     [E_APPLY_FAILED] = {
         .name = "apply_failed",

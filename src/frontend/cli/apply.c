@@ -1,47 +1,12 @@
 #include "frontend/cli/review.h"
 
 #include "base/path.h"
-#include "base/path_set.h"
 #include "base/text.h"
 #include "frontend/cli/cli.h"
-#include "runtime/result.h"
+#include "workspace/stage/access.h"
 #include "workspace/stage/apply.h"
 
-#include <stdlib.h>
 #include <string.h>
-
-static bool touches_a_tree(const struct manifest *manifest, const char *path)
-{
-    for (size_t i = 0; i < manifest->tree_count; i++)
-        if (path_within(path, manifest->trees[i].path) ||
-            path_within(manifest->trees[i].path, path))
-            return true;
-    return false;
-}
-
-/* Links count only on the way to a tree: in it, a path may exist in the stage alone. */
-static int locate(struct review *review, const char **typed)
-{
-    const struct manifest *manifest = &review->store.manifest;
-    struct arena *arena = &review->store.arena;
-    char *path = arena_format(arena, "%s/%s", **typed == '/' ? "" : review->cwd, *typed);
-    char real[PATH_MAX];
-
-    if (!path)
-        return fail_memory(&review->error);
-    path_clean(path);
-    const char *found = path;
-    const char *rest = path;
-    for (size_t length; !touches_a_tree(manifest, found);) {
-        if (!path_next(&rest, &length))
-            return fail(&review->error, E_USAGE, "%s is in none of the stage's trees", path);
-        const char *start = arena_format(arena, "%.*s", (int)(rest - path), path);
-        if (!start || (realpath(start, real) && !(found = arena_format(arena, "%s%s", real, rest))))
-            return fail_memory(&review->error);
-    }
-    *typed = found;
-    return 0;
-}
 
 static bool is_applied(const struct item *item)
 {
@@ -51,6 +16,16 @@ static bool is_applied(const struct item *item)
 static bool is_held(const struct item *item)
 {
     return item->is_held;
+}
+
+static bool is_held_as_protected(const struct item *item)
+{
+    return item->is_held && !item->is_moved;
+}
+
+static bool is_moved(const struct item *item)
+{
+    return item->is_moved;
 }
 
 static bool is_conflict(const struct item *item)
@@ -82,17 +57,21 @@ static int refuse_conflicts(const struct scan *scan, struct error *err)
 
 static int apply(struct review *review)
 {
+    SCOPED(access_stop) struct child access = CHILD_NONE;
     struct scan *scan = &review->scan;
+    struct error *err = &review->error;
 
-    for (size_t i = 0; i < review->paths.count; i++)
-        if (locate(review, &review->paths.items[i]) < 0)
-            return -1;
-    path_set_reduce(&review->paths);
-    apply_choose(scan, &review->paths, review->flags & REVIEW_ALLOW_PROTECTED);
-    if (apply_remove_temporaries(scan, &review->error) < 0 ||
-        refuse_conflicts(scan, &review->error) < 0)
+    if ((review->flags & REVIEW_FORCE) && review->paths.count == 0)
+        return fail(err, E_USAGE,
+                    "--force needs the paths at which to overwrite the host's changes");
+    if (access_start(&access, err) < 0 || review_open(review, STORE_WRITE) < 0)
         return -1;
-    return apply_chosen(scan, &review->error);
+    struct choice choice = {review->paths, review->excluded, review->flags & REVIEW_ALLOW_PROTECTED,
+                            review->flags & REVIEW_FORCE};
+    if (apply_choose(scan, &choice, err) < 0 || apply_remove_temporaries(scan, err) < 0 ||
+        refuse_conflicts(scan, err) < 0)
+        return -1;
+    return apply_chosen(scan, access.socket, err);
 }
 
 static void print_each(const struct review *review, const char *label,
@@ -118,9 +97,12 @@ static void print_outcome(const struct review *review)
     size_t applied = count(&review->scan, is_applied);
 
     printf("applied %zu change%s\n", applied, applied == 1 ? "" : "s");
-    if (fflush(stdout) != 0 || count(&review->scan, is_held) == 0)
+    if (fflush(stdout) != 0)
         return;
-    print_each(review, "held back", is_held);
+    print_each(review, "held back, since it was moved to a path that is not applied", is_moved);
+    if (count(&review->scan, is_held_as_protected) == 0)
+        return;
+    print_each(review, "held back", is_held_as_protected);
     if (count(&review->scan, is_new_git_config) > 0)
         fputs("pinfold: a new git repository lacks its config, and so its remotes; "
               "`git init` there writes a plain one\n",
@@ -130,20 +112,34 @@ static void print_outcome(const struct review *review)
              shell_quote(review->stage).text);
 }
 
+static int print_list(const struct scan *scan, const char *key,
+                      bool (*wanted)(const struct item *item))
+{
+    size_t printed = 0;
+
+    printf(", \"%s\": [", key);
+    for (size_t i = 0; wanted && i < scan->count; i++)
+        if (wanted(scan->items[i]) && review_print_json(scan->items[i], &printed) < 0)
+            return -1;
+    putchar(']');
+    return 0;
+}
+
 static int print_json(const struct review *review, bool failed)
 {
-    json_t *object =
-        json_pack("{si so so so so}", "version", 1, "applied",
-                  failed ? json_array() : review_to_json(review, is_applied), "held",
-                  review_to_json(review, is_held), "conflicts", review_to_json(review, is_conflict),
-                  "error", failed ? json_from_error(&review->error) : json_null());
+    const struct scan *scan = &review->scan;
 
-    return cli_print_json(object, failed ? EXIT_NOT_STARTED : 0);
+    fputs("{\"version\": 1", stdout);
+    if (print_list(scan, "applied", failed ? NULL : is_applied) < 0 ||
+        print_list(scan, "held", is_held) < 0 || print_list(scan, "conflicts", is_conflict) < 0)
+        return cli_finish_output(true);
+    return review_finish_json(review, failed);
 }
 
 int apply_main(struct review *review)
 {
-    bool failed = review_open(review, STORE_WRITE) < 0 || apply(review) < 0;
+    bool failed = apply(review) < 0;
+
     if (review->flags & REVIEW_JSON)
         return print_json(review, failed);
     if (failed) {

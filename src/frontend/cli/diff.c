@@ -7,10 +7,7 @@
 
 #define MAX_NAMED 10
 
-static bool is_change(const struct item *item)
-{
-    return item->is_change;
-}
+#define JSON_START "{\"version\": 1, \"changes\": ["
 
 static void print_notes(const struct item *item)
 {
@@ -29,17 +26,41 @@ static void print_notes(const struct item *item)
         fputs("  (conflict)", stdout);
 }
 
-static void print_summary(const struct review *review)
+static int print_line(void *review, const struct item *item, struct error *err)
 {
-    for (size_t i = 0; i < review->scan.count; i++) {
-        const struct item *item = review->scan.items[i];
-        if (!item->is_change)
-            continue;
-        printf("%-9s", change_kind_name(item_kind(item)));
-        review_print_path(review, item, stdout);
-        print_notes(item);
-        putchar('\n');
-    }
+    (void)err;
+    if (!item->is_change)
+        return 0;
+    printf("%-9s", change_kind_name(item_kind(item)));
+    review_print_path(review, item, stdout);
+    print_notes(item);
+    putchar('\n');
+    return 0;
+}
+
+static int print_element(void *context, const struct item *item, struct error *err)
+{
+    size_t *printed = context;
+
+    if (!item->is_change)
+        return 0;
+    if (*printed == 0)
+        fputs(JSON_START, stdout);
+    return review_print_json(item, printed) < 0 ? fail_memory(err) : 0;
+}
+
+/* Each change is printed as it is found, so a failure can come after some. */
+static int print_json(struct review *review)
+{
+    size_t printed = 0;
+
+    review->scan = (struct scan){print_element, &printed};
+    bool failed = review_open(review, STORE_READ) < 0;
+    review->scan.context = NULL;
+    if (failed && printed == 0)
+        return -1;
+    fputs(printed == 0 ? JSON_START "]" : "]", stdout);
+    return review_finish_json(review, failed);
 }
 
 /* `git apply` knows nothing of protections or conflicts. */
@@ -73,17 +94,16 @@ int diff_main(struct review *review)
 {
     if (review->flags == (REVIEW_JSON | REVIEW_PATCH))
         return fail(&review->error, E_USAGE, "--json and --patch cannot be combined");
-    if (review_open(review, STORE_READ) < 0)
-        return -1;
     if (review->flags & REVIEW_JSON)
-        return cli_print_json(json_pack("{si so sn}", "version", 1, "changes",
-                                        review_to_json(review, is_change), "error"),
-                              0);
-    if (!(review->flags & REVIEW_PATCH))
-        print_summary(review);
-    else if (patch_print(&review->scan, stdout, &review->error) < 0)
+        return print_json(review);
+    if (!(review->flags & REVIEW_PATCH)) {
+        review->scan = (struct scan){print_line, review};
+        return review_open(review, STORE_READ) < 0 ? -1 : cli_finish_output(false);
+    }
+    if (review_open(review, STORE_READ) < 0 ||
+        patch_print(&review->scan, stdout, &review->error) < 0)
         return -1;
-    else if (fflush(stdout) == 0)
+    if (fflush(stdout) == 0)
         warn_of_patch(review);
     return cli_finish_output(false);
 }

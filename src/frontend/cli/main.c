@@ -59,16 +59,20 @@ static const struct subcommand {
      "  --patch                  print a patch for `git apply` in the workspace",
      REVIEW_JSON | REVIEW_PATCH, .review = diff_main},
     {"apply", "make a stage's changes on the host",
-     "Usage: pinfold apply STAGE [--allow-protected] [--json] [PATH...]\n\n"
+     "Usage: pinfold apply STAGE [OPTION...] [PATH...]\n\n"
      "Makes the stage's changes on the host: all, or those at and below each PATH.\n"
      "Refuses if the host has changed one of those paths meanwhile.\n\n"
      "  --allow-protected        also apply paths that the host may run or obey\n"
+     "  --exclude PATH           leave the changes at and below this path in the stage\n"
+     "  --force                  overwrite the host's changes at and below each PATH\n"
      "  --json                   print the outcome as JSON",
-     REVIEW_JSON | REVIEW_ALLOW_PROTECTED | REVIEW_PATHS, .review = apply_main},
-    {"discard", "remove a stage",
-     "Usage: pinfold discard STAGE\n\n"
-     "Removes a stage with all its changes. Refuses a directory that is not one.",
-     0, .review = discard_main},
+     REVIEW_JSON | REVIEW_ALLOW_PROTECTED | REVIEW_EXCLUDE | REVIEW_FORCE | REVIEW_PATHS,
+     .review = apply_main},
+    {"discard", "remove a stage, or some of its changes",
+     "Usage: pinfold discard STAGE [PATH...]\n\n"
+     "Removes a stage with all its changes. Refuses a directory that is not one.\n"
+     "With paths, drops only the changes at and below each PATH, and keeps the stage.",
+     REVIEW_PATHS, .review = discard_main},
     {"probe", "prove each control on this host",
      "Usage: pinfold probe [--backend NAME] [POLICY] [--json]\n\n"
      "Proves each control on this host: an attempt must fail, and succeed with the control\n"

@@ -1,9 +1,13 @@
 #include "frontend/cli/review.h"
 
+#include "base/io.h"
 #include "base/path.h"
+#include "base/path_set.h"
 #include "base/text.h"
 #include "frontend/cli/cli.h"
+#include "runtime/result.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,6 +23,8 @@ static unsigned find_flag(const char *word)
         {"--json", REVIEW_JSON},
         {"--patch", REVIEW_PATCH},
         {"--allow-protected", REVIEW_ALLOW_PROTECTED},
+        {"--force", REVIEW_FORCE},
+        {"--exclude", REVIEW_EXCLUDE},
     };
 
     for (size_t i = 0; i < COUNT_OF(FLAGS); i++)
@@ -37,15 +43,20 @@ static int parse(struct review *review, char **argv, unsigned takes)
     for (char **word = argv + 2; *word; word++) {
         unsigned flag = find_flag(*word) & (takes | REVIEW_HELP);
         bool is_flag = has_flags && (*word)[0] == '-';
+        struct strings *list = NULL;
         if (is_flag && strcmp(*word, "--") == 0)
             has_flags = false;
-        else if (is_flag && flag)
+        else if (is_flag && flag == REVIEW_EXCLUDE && word[1] && *word[1])
+            list = &review->excluded;
+        else if (is_flag && flag && flag != REVIEW_EXCLUDE)
             review->flags |= flag;
         else if (is_flag || !**word || (review->stage && !(takes & REVIEW_PATHS)))
             stray = stray ? stray : *word;
         else if (!review->stage)
             review->stage = *word;
-        else if (strings_add(&review->paths, &review->store.arena, *word) < 0)
+        else
+            list = &review->paths;
+        if (list && strings_add(list, &review->store.arena, is_flag ? *++word : *word) < 0)
             return fail_memory(err);
     }
     if ((review->flags & REVIEW_HELP) || (review->stage && !stray))
@@ -71,6 +82,48 @@ int review_main(char **argv, unsigned takes, const char *help, int (*act)(struct
     return status;
 }
 
+static bool touches_a_tree(const struct manifest *manifest, const char *path)
+{
+    for (size_t i = 0; i < manifest->tree_count; i++)
+        if (path_within(path, manifest->trees[i].path) ||
+            path_within(manifest->trees[i].path, path))
+            return true;
+    return false;
+}
+
+/* Links count only on the way to a tree: in it, a path may exist in the stage alone. */
+static int locate(struct review *review, const char **typed)
+{
+    const struct manifest *manifest = &review->store.manifest;
+    struct arena *arena = &review->store.arena;
+    char *path = arena_format(arena, "%s/%s", **typed == '/' ? "" : review->cwd, *typed);
+    char real[PATH_MAX];
+
+    if (!path)
+        return fail_memory(&review->error);
+    path_clean(path);
+    const char *found = path;
+    const char *rest = path;
+    for (size_t length; !touches_a_tree(manifest, found);) {
+        if (!path_next(&rest, &length))
+            return fail(&review->error, E_USAGE, "%s is in none of the stage's trees", path);
+        const char *start = arena_format(arena, "%.*s", (int)(rest - path), path);
+        if (!start || (realpath(start, real) && !(found = arena_format(arena, "%s%s", real, rest))))
+            return fail_memory(&review->error);
+    }
+    *typed = found;
+    return 0;
+}
+
+static int locate_all(struct review *review, struct strings *paths)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        if (locate(review, &paths->items[i]) < 0)
+            return -1;
+    path_set_reduce(paths);
+    return 0;
+}
+
 int review_open(struct review *review, enum store_use use)
 {
     struct error *err = &review->error;
@@ -79,6 +132,7 @@ int review_open(struct review *review, enum store_use use)
         review->cwd[0] = '\0';
     umask(S_IRWXG | S_IRWXO);
     if (store_open(&review->store, review->stage, use, err) < 0 || file_override_modes(err) < 0 ||
+        locate_all(review, &review->paths) < 0 || locate_all(review, &review->excluded) < 0 ||
         scan_stage(&review->scan, &review->store, err) < 0)
         return -1;
     return scan_check_complete(&review->scan, err);
@@ -115,14 +169,24 @@ static json_t *item_to_json(const struct item *item)
     return json_incref(object);
 }
 
-json_t *review_to_json(const struct review *review, bool (*wanted)(const struct item *item))
+int review_print_json(const struct item *item, size_t *count)
 {
-    OWNED_JSON json_t *list = json_array();
+    OWNED_JSON json_t *object = item_to_json(item);
+    OWNED_MEMORY char *text = json_dumps(object, JSON_LINE);
 
-    for (size_t i = 0; i < review->scan.count; i++) {
-        const struct item *item = review->scan.items[i];
-        if (wanted(item) && json_array_append_new(list, item_to_json(item)) < 0)
-            return NULL;
-    }
-    return json_incref(list);
+    if (!text)
+        return -1;
+    printf("%s%s", (*count)++ ? ", " : "", text);
+    return 0;
+}
+
+int review_finish_json(const struct review *review, bool failed)
+{
+    OWNED_JSON json_t *error = failed ? json_from_error(&review->error) : json_null();
+
+    fputs(", \"error\": ", stdout);
+    if (cli_finish_output(json_dumpf(error, stdout, JSON_LINE | JSON_ENCODE_ANY) < 0 ||
+                          puts("}") == EOF))
+        return EXIT_NOT_STARTED;
+    return failed ? EXIT_NOT_STARTED : 0;
 }

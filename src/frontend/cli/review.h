@@ -10,13 +10,16 @@ enum review_flag {
     REVIEW_PATCH = 1 << 2,
     REVIEW_ALLOW_PROTECTED = 1 << 3,
     REVIEW_PATHS = 1 << 4, /* words may follow the stage */
+    REVIEW_FORCE = 1 << 5,
+    REVIEW_EXCLUDE = 1 << 6,
 };
 
 struct review {
     unsigned flags;
     const char *stage;
-    struct strings paths; /* as typed */
-    char cwd[PATH_MAX];   /* empty if it is not known */
+    struct strings paths; /* as typed, until review_open makes path sets of these two */
+    struct strings excluded;
+    char cwd[PATH_MAX]; /* empty if it is not known */
     struct store store;
     struct scan scan;
     struct error error;
@@ -36,6 +39,8 @@ int review_open(struct review *review, enum store_use use) MUST_CHECK;
 /* Escaped, and relative to the current directory if it lies there. */
 void review_print_path(const struct review *review, const struct item *item, FILE *out);
 
-/* The changes that `wanted` picks. */
-json_t *review_to_json(const struct review *review,
-                       bool (*wanted)(const struct item *item)) MUST_CHECK;
+/* Prints a change as an element of a JSON list on stdout. `count` is of those printed so far. */
+int review_print_json(const struct item *item, size_t *count) MUST_CHECK;
+
+/* Ends a JSON object with its "error", and returns the exit status. */
+int review_finish_json(const struct review *review, bool failed);

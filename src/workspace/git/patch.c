@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <zlib.h>
 
 #define MAX_TEXT ((size_t)8 << 20)
@@ -111,6 +112,63 @@ static void print_header(const char *path, unsigned old, unsigned fresh, FILE *o
         fprintf(out, "old mode %o\nnew mode %o\n", old, fresh);
 }
 
+static void print_file_names(const char *path, unsigned old, unsigned fresh, FILE *out)
+{
+    fputs("--- ", out);
+    print_name(old ? "a/" : "", old ? path : "/dev/null", out);
+    fputs("\n+++ ", out);
+    print_name(fresh ? "b/" : "", fresh ? path : "/dev/null", out);
+    fputc('\n', out);
+}
+
+static struct span take_line(struct span *rest)
+{
+    const char *end = memchr(rest->data, '\n', rest->size);
+
+    return span_take(rest, end ? (size_t)(end - rest->data) + 1 : rest->size);
+}
+
+static bool ends_with_crlf(struct span line)
+{
+    return line.size >= 2 && memcmp(line.data + line.size - 2, "\r\n", 2) == 0;
+}
+
+static bool has_bare_newline(struct span bytes)
+{
+    for (size_t i = 0; i < bytes.size; i++)
+        if (bytes.data[i] == '\n' && (i == 0 || bytes.data[i - 1] != '\r'))
+            return true;
+    return false;
+}
+
+/*
+ * Under `text=auto`, `git apply` reads a file with its CRLFs turned into LFs, unless a line of the
+ * patch has a CRLF. A binary patch then fails, and hunks among LF lines rewrite the other lines.
+ * So a first patch replaces one CRLF line by itself, and the real one goes on from its result.
+ * Git wants a line of context after it, except at the end of the file.
+ */
+static void keep_line_endings(const char *path, struct git_blob old, FILE *out)
+{
+    struct span rest = old.bytes;
+    struct span next = take_line(&rest);
+
+    for (size_t number = 1; next.size > 0; number++) {
+        struct span line = next;
+        next = take_line(&rest);
+        if (!ends_with_crlf(line) || !is_text(line) || !is_text(next))
+            continue;
+        int lines = next.size > 0 ? 2 : 1;
+        print_header(path, old.mode, old.mode, out);
+        print_file_names(path, old.mode, old.mode, out);
+        fprintf(out, "@@ -%zu,%d +%zu,%d @@\n-%.*s+%.*s", number, lines, number, lines,
+                (int)line.size, line.data, (int)line.size, line.data);
+        if (next.size > 0)
+            fprintf(out, " %.*s%s", (int)next.size, next.data,
+                    next.data[next.size - 1] == '\n' ? "" : "\n\\ No newline at end of file\n");
+        return;
+    }
+}
+
 int git_patch_print(const char *path, struct git_blob old, struct git_blob fresh, FILE *out)
 {
     bool same_bytes = old.bytes.size == fresh.bytes.size &&
@@ -118,6 +176,11 @@ int git_patch_print(const char *path, struct git_blob old, struct git_blob fresh
 
     if (same_bytes && old.mode == fresh.mode)
         return 0;
+    bool is_binary = !is_text(old.bytes) || !is_text(fresh.bytes);
+    /* Git converts no file with a NUL in it, and would bring back one that is then deleted. */
+    if (S_ISREG(old.mode) && fresh.mode && !memchr(old.bytes.data, '\0', old.bytes.size) &&
+        (is_binary || has_bare_newline(old.bytes)))
+        keep_line_endings(path, old, out);
     print_header(path, old.mode, fresh.mode, out);
     if (same_bytes && old.mode && fresh.mode)
         return 0;
@@ -130,12 +193,8 @@ int git_patch_print(const char *path, struct git_blob old, struct git_blob fresh
     fputc('\n', out);
     if (same_bytes)
         return 0;
-    if (!is_text(old.bytes) || !is_text(fresh.bytes))
+    if (is_binary)
         return print_binary(fresh.bytes, out);
-    fputs("--- ", out);
-    print_name(old.mode ? "a/" : "", old.mode ? path : "/dev/null", out);
-    fputs("\n+++ ", out);
-    print_name(fresh.mode ? "b/" : "", fresh.mode ? path : "/dev/null", out);
-    fputc('\n', out);
+    print_file_names(path, old.mode, fresh.mode, out);
     return git_patch_print_hunks(old.bytes, fresh.bytes, out);
 }

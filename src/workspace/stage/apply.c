@@ -1,48 +1,13 @@
 #include "workspace/stage/apply.h"
 
 #include "base/io.h"
-#include "base/path_set.h"
-#include "base/remove_tree.h"
+#include "workspace/stage/layers.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <search.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-static bool makes_directory(const struct item *item)
-{
-    return item && item->is_change && S_ISDIR(item->staged.mode) && !S_ISDIR(item->host.mode);
-}
-
-static void hold(struct item *item)
-{
-    item->is_held |= item->is_chosen && item->is_change;
-    item->is_chosen = false;
-}
-
-void apply_choose(struct scan *scan, const struct strings *paths, bool allow_protected)
-{
-    for (size_t i = scan->count; i-- > 0;) {
-        struct item *item = scan->items[i];
-        item->is_chosen |= paths->count == 0 || path_set_find(paths, item->path);
-        if (item->is_chosen && item->is_change && makes_directory(item->parent))
-            item->parent->is_chosen = true;
-    }
-    /* What goes into a directory needs that directory. */
-    for (size_t i = 0; i < scan->count; i++) {
-        struct item *item = scan->items[i];
-        if ((item->is_protected && !allow_protected) ||
-            (makes_directory(item->parent) && item->parent->is_held))
-            hold(item);
-    }
-    /* And a directory cannot go while something stays in it. */
-    for (size_t i = scan->count; i-- > 0;) {
-        struct item *item = scan->items[i];
-        if (item->is_held && item->parent && !S_ISDIR(item->parent->staged.mode))
-            hold(item->parent);
-    }
-}
 
 static int fail_to_apply(const struct item *item, struct error *err)
 {
@@ -99,7 +64,7 @@ static bool is_only_touched(const struct item *item)
            file_is_unchanged(&item->base.host, &item->host);
 }
 
-static int apply_items(const struct scan *scan, struct error *err)
+static int apply_items(const struct scan *scan, int access, struct error *err)
 {
     SCOPED(release_links) void *links = NULL;
 
@@ -112,12 +77,12 @@ static int apply_items(const struct scan *scan, struct error *err)
     for (size_t i = 0; i < scan->count; i++) {
         const struct item *item = scan->items[i];
         if (item->is_chosen && item->is_change && item->staged.mode &&
-            item_apply(scan, item, find_first_link(&links, item)) < 0)
+            item_apply(scan, item, find_first_link(&links, item), access) < 0)
             return fail_to_apply(item, err);
     }
     for (size_t i = 0; i < scan->count; i++) {
         const struct item *item = scan->items[i];
-        if (item->is_chosen && (is_only_touched(item) || makes_directory(item)) &&
+        if (item->is_chosen && (is_only_touched(item) || item_makes_directory(item)) &&
             item_apply_time(scan, item) < 0 && errno != EPERM)
             return fail_to_apply(item, err);
     }
@@ -144,58 +109,24 @@ static int sync_host(const struct scan *scan, struct error *err)
     return 0;
 }
 
-/* By way of a rename, since half of a directory that hides the host's would mean deletions. */
-static int drop(const struct scan *scan, const struct item *item)
-{
-    int stage = scan->store->dir;
-    OWNED_FD int dir = item_open_parent(scan, item, SIDE_STAGE);
-
-    if (dir < 0)
-        return -1;
-    if (!S_ISDIR(item->staged.mode))
-        return unlinkat(dir, item->name, 0);
-    if (!item->parent)
-        return S_ISDIR(item->host.mode) ? fchmodat(dir, item->name, item->host.mode & ALLPERMS, 0)
-                                        : 0;
-    if (remove_tree(stage, STORE_TRASH) < 0 || renameat(dir, item->name, stage, STORE_TRASH) < 0)
-        return -1;
-    return remove_tree(stage, STORE_TRASH);
-}
-
 /* Takes out of the layers what the host has too, so that later runs see the host's again. */
-static int prune(struct scan *scan, struct error *err)
+static int prune(struct store *store, struct error *err)
 {
-    for (size_t i = scan->count; i-- > 0;) {
-        struct item *item = scan->items[i];
-        item->stays |= item->is_change || (is_only_touched(item) && !item->is_protected);
-        if (item->stays && item->parent)
-            item->parent->stays = true;
+    SCOPED(scan_release) struct scan scan = {0};
+
+    if (scan_stage(&scan, store, err) < 0 || store_save_applying(store, false, err) < 0)
+        return -1;
+    for (size_t i = 0; i < scan.count; i++) {
+        struct item *item = scan.items[i];
+        item->stays = item->is_change || (is_only_touched(item) && !item->is_protected);
     }
-    for (size_t i = 0; i < scan->count; i++) {
-        const struct item *item = scan->items[i];
-        const struct item *parent = item->parent;
-        bool is_reached = !parent || ((parent->stays || !parent->parent) && !parent->hides_host);
-        if (item->is_in_layer && !item->stays && is_reached && drop(scan, item) < 0)
-            return fail_errno(err, E_APPLY_FAILED, "cannot drop %s from the stage", item->path);
-    }
-    return 0;
+    return layers_prune(&scan, PRUNE_WHERE_FREE, err) < 0 ? -1 : layers_record(store, err);
 }
 
-static int save_applying(struct store *store, bool is_applying, struct error *err)
+int apply_chosen(struct scan *scan, int access, struct error *err)
 {
-    store->manifest.is_applying = is_applying;
-    store->manifest.since = 0;
-    return store_save(store, err);
-}
-
-int apply_chosen(struct scan *scan, struct error *err)
-{
-    SCOPED(scan_release) struct scan after = {0};
-    struct store *store = scan->store;
-
-    if (save_applying(store, true, err) < 0 || apply_items(scan, err) < 0 ||
-        sync_host(scan, err) < 0 || scan_stage(&after, store, err) < 0 ||
-        save_applying(store, false, err) < 0 || prune(&after, err) < 0) {
+    if (store_save_applying(scan->store, true, err) < 0 || apply_items(scan, access, err) < 0 ||
+        sync_host(scan, err) < 0 || prune(scan->store, err) < 0) {
         err->code = E_APPLY_FAILED;
         return -1;
     }

@@ -3,6 +3,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "workspace/stage/access.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,6 +17,7 @@ struct copy {
     int host;
     int stage;
     const char *temporary;
+    int access;     /* see apply_chosen */
     bool is_placed; /* a new file can be linked in under its own name */
 };
 
@@ -86,6 +88,16 @@ static int copy_contents(int from, int to, off_t size)
     return ftruncate(to, size);
 }
 
+/* A new file with an ACL was moved or copied here; without it, the mode would open it to the group.
+ */
+static int copy_access(const struct copy *copy, int staged, int to)
+{
+    if (!S_ISREG(copy->item->host.mode))
+        return access_copy_acl(copy->access, staged, to);
+    OWNED_FD int old = file_open(copy->host, copy->item->name, O_PATH);
+    return old < 0 ? -1 : access_copy_all(copy->access, old, to);
+}
+
 static int fill(const struct copy *copy, int to)
 {
     const struct item *item = copy->item;
@@ -93,6 +105,7 @@ static int fill(const struct copy *copy, int to)
     struct stat status;
 
     if (from < 0 || fstat(from, &status) < 0 || copy_contents(from, to, status.st_size) < 0 ||
+        copy_access(copy, from, to) < 0 ||
         fchmod(to, file_safe_mode(&item->staged) & ALLPERMS) < 0 ||
         futimens(to, (struct timespec[]){status.st_atim, status.st_mtim}) < 0)
         return -1;
@@ -186,7 +199,8 @@ static int put_in_place(const struct copy *copy)
     return -1;
 }
 
-int item_apply(const struct scan *scan, const struct item *item, const struct item *first_link)
+int item_apply(const struct scan *scan, const struct item *item, const struct item *first_link,
+               int access)
 {
     OWNED_FD int host = open_unchanged(scan, item);
     OWNED_FD int stage = host < 0 ? -1 : item_open_parent(scan, item, SIDE_STAGE);
@@ -195,7 +209,7 @@ int item_apply(const struct scan *scan, const struct item *item, const struct it
         return -1;
     if (S_ISDIR(item->host.mode) && S_ISDIR(item->staged.mode))
         return set_mode(host, item->name, item);
-    struct copy copy = {item, host, stage, scan->store->temporary_name};
+    struct copy copy = {item, host, stage, scan->store->temporary_name, access};
     if (((first_link && link_to_first(scan, first_link, &copy) == 0) ||
          make_temporary(&copy) == 0) &&
         (copy.is_placed || put_in_place(&copy) == 0))

@@ -3,7 +3,7 @@
 
 #include "base/child.h"
 #include "base/io.h"
-#include "workspace/stage/scan.h"
+#include "workspace/stage/layers.h"
 
 #include <signal.h>
 #include <string.h>
@@ -27,35 +27,77 @@ const char *change_kind_name(enum change_kind kind)
     return NAMES[kind];
 }
 
-static int write_list(const struct scan *scan, int list, struct outcome *outcome)
+struct listing {
+    FILE *out;
+    size_t count;
+    size_t size;
+};
+
+static int list_change(void *context, const struct item *item, struct error *err)
 {
-    for (size_t i = 0; i < scan->count; i++) {
-        const struct item *item = scan->items[i];
-        if (!item->is_change)
-            continue;
-        int size = dprintf(list, "%c%c%s%c", item_kind(item), item->is_protected, item->path, '\0');
-        if (size < 0)
-            return fail_setup(&outcome->error, "cannot list the stage's changes");
-        outcome->count++;
-        outcome->size += (size_t)size;
+    struct listing *listing = context;
+
+    if (!item->is_change)
+        return 0;
+    int size =
+        fprintf(listing->out, "%c%c%s%c", item_kind(item), item->is_protected, item->path, '\0');
+    if (size < 0)
+        return fail_setup(err, "cannot list the stage's changes");
+    listing->count++;
+    listing->size += (size_t)size;
+    return 0;
+}
+
+static int record_end(struct store *store, int list, struct outcome *outcome)
+{
+    struct listing listing = {fdopen(list, "w")};
+    SCOPED(scan_release)
+    struct scan scan = {list_change, &listing, .takes_digests = !store->is_temporary};
+    struct error *err = &outcome->error;
+
+    if (!listing.out)
+        return fail_memory(err);
+    int scanned = scan_stage(&scan, store, err);
+    if (fclose(listing.out) != 0)
+        return fail_setup(err, "cannot list the stage's changes");
+    if (scanned < 0)
+        return -1;
+    /* A command that filled the disk should still be told what it changed. */
+    outcome->count = listing.count;
+    outcome->size = listing.size;
+    store->manifest.since = 0;
+    return store_save(store, err) < 0 ? -1 : scan_check_complete(&scan, err);
+}
+
+/* A file that an earlier run only opened must not cover what the host has written since. */
+static int record_start(struct store *store, uint64_t since, struct error *err)
+{
+    SCOPED(scan_release) struct scan scan = {.skips_new_trees = true, .takes_digests = true};
+    SCOPED(scan_release) struct scan after = {.skips_new_trees = true, .takes_digests = true};
+    bool has_stale = false;
+
+    if (scan_stage(&scan, store, err) < 0)
+        return -1;
+    for (size_t i = 0; i < scan.count; i++) {
+        struct item *item = scan.items[i];
+        bool hides_nothing = item->host_removed && !item->staged.mode;
+        item->stays = !item->is_stale && !hides_nothing;
+        has_stale |= item->is_stale;
     }
-    return scan_check_complete(scan, &outcome->error);
+    if (has_stale &&
+        (layers_prune(&scan, PRUNE_EVERYWHERE, err) < 0 || scan_stage(&after, store, err) < 0))
+        return -1;
+    store->manifest.since = since;
+    return store_save(store, err);
 }
 
 static int scan_and_save(struct store *store, uint64_t since, int list, struct outcome *outcome)
 {
-    SCOPED(scan_release) struct scan scan = {0};
-    struct error *err = &outcome->error;
-
-    if (file_override_modes(err) < 0)
+    if (file_override_modes(&outcome->error) < 0)
         return -1;
     (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (scan_stage(&scan, store, err) < 0)
-        return -1;
-    store->manifest.since = since;
-    /* A command that filled the disk should still be told what it changed. */
-    int listed = list < 0 ? 0 : write_list(&scan, list, outcome);
-    return store_save(store, err) < 0 ? -1 : listed;
+    return list < 0 ? record_start(store, since, &outcome->error)
+                    : record_end(store, list, outcome);
 }
 
 static int read_list(int list, const struct outcome *outcome, struct arena *arena,

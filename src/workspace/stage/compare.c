@@ -8,12 +8,16 @@
 #include "workspace/git/commands.h"
 #include "workspace/git/directory.h"
 #include "workspace/protected_names.h"
+#include "workspace/stage/copies.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
+
+/* No protected name has more components. */
+#define NAME_DEPTH 8
 
 /* 1 if the layer's file has this attribute of overlayfs, which a command cannot set; else 0. */
 static int has_attribute(int dir, const char *name, const char *attribute, const char *value)
@@ -28,7 +32,12 @@ static int has_attribute(int dir, const char *name, const char *attribute, const
     return !value || strcmp(found, value) == 0;
 }
 
-static int read_states(struct item *item, struct sides dirs, uint64_t *born)
+int item_was_copied_up(const struct item *item, int stage)
+{
+    return has_attribute(stage, item->name, "user.overlay.origin", NULL);
+}
+
+static int read_states(struct item *item, struct sides dirs, uint64_t *born, uint64_t *shape)
 {
     const struct file_state *staged = &item->staged;
 
@@ -36,15 +45,17 @@ static int read_states(struct item *item, struct sides dirs, uint64_t *born)
         file_read_state(dirs.stage, item->name, &item->staged, NULL) < 0)
         return -1;
     item->is_in_layer = staged->mode != 0;
+    int hides = !S_ISDIR(staged->mode) || (item->parent && item->parent->hides_host)
+                    ? 1
+                    : has_attribute(dirs.stage, item->name, OPAQUE_ATTRIBUTE, "y");
+    item->hides_host = hides > 0;
+    if (item->is_in_layer)
+        *shape += copies_shape(item);
     /* A device is a whiteout, and a socket is dead once its run is over. */
     if (S_ISSOCK(staged->mode) && S_ISSOCK(item->host.mode))
         item->staged = item->host;
     else if (S_ISCHR(staged->mode) || S_ISBLK(staged->mode) || S_ISSOCK(staged->mode))
         item->staged = (struct file_state){0};
-    int hides = !S_ISDIR(staged->mode) || (item->parent && item->parent->hides_host)
-                    ? 1
-                    : has_attribute(dirs.stage, item->name, "user.overlay.opaque", "y");
-    item->hides_host = hides > 0;
     return hides < 0 ? -1 : 0;
 }
 
@@ -86,7 +97,7 @@ static int raced_with_host(const struct item *item, uint64_t since, uint64_t bor
         return 0;
     if (!S_ISREG(item->staged.mode) && !S_ISDIR(item->staged.mode))
         return 0;
-    return has_attribute(dirs.stage, item->name, "user.overlay.origin", NULL);
+    return item_was_copied_up(item, dirs.stage);
 }
 
 /* Where names cannot be exchanged, apply removes a file before it puts a directory there. */
@@ -96,31 +107,86 @@ static bool is_half_replaced(const struct item *item, const struct manifest *man
            S_ISDIR(item->base.host.mode) != S_ISDIR(item->staged.mode);
 }
 
-static int compare(struct item *item, const struct manifest *manifest, uint64_t born,
-                   struct sides dirs)
+/* Whether the file has the mode and the content that the host's had, whatever its times. */
+static bool equals_base(const struct item *item, const struct file_state *state, int dir)
 {
-    const struct record *known = manifest_find(manifest, item->path);
+    const struct record *base = &item->base;
+
+    if (base->raced_with_host || !digest_is_known(base->content) ||
+        state->mode != base->host.mode || state->size != base->host.size)
+        return false;
+    struct digest digest = file_digest(dir, item->name, state);
+    return memcmp(&digest, &base->content, sizeof(digest)) == 0;
+}
+
+/* Saving a file as it was, or checking out another branch and then this one, changes nothing. */
+static void follow_host(struct item *item, struct sides dirs)
+{
+    struct record *base = &item->base;
+
+    if (file_is_unchanged(&base->host, &item->host))
+        return;
+    if (S_ISDIR(item->host.mode) && item->host.mode == base->host.mode)
+        item->host_moved = true; /* what is in it answers for itself */
+    else if (!equals_base(item, &item->host, dirs.host))
+        return;
+    base->host = item->host;
+}
+
+/* Deleting costs the command no time, so only so much of what it deletes is read. */
+static void take_digest(struct item *item, struct scan *scan, struct sides dirs)
+{
+    if (!scan->takes_digests || item->base.raced_with_host || S_ISDIR(item->host.mode))
+        return;
+    if (!item->staged.mode) {
+        if (item->host.size > DIGEST_MAX_BYTES - scan->deleted_bytes)
+            return;
+        scan->deleted_bytes += item->host.size;
+    }
+    item->base.content = file_digest(dirs.host, item->name, &item->host);
+}
+
+static const struct record *find_record(const struct item *item, const struct manifest *manifest)
+{
+    static const struct record ABSENT = {0};
+    const struct record *found = manifest_find(manifest, item->path);
+
+    return !found && item->parent && item->parent->was_absent ? &ABSENT : found;
+}
+
+static int compare(struct item *item, struct scan *scan, uint64_t born, struct sides dirs)
+{
+    const struct manifest *manifest = &scan->store->manifest;
+    const struct record *known = find_record(item, manifest);
     struct record *base = &item->base;
 
     *base = known ? *known : (struct record){.host = item->host};
     base->path = item->path;
+    item->was_absent = !base->host.mode && !base->raced_with_host;
+    follow_host(item, dirs);
+    bool is_host_unchanged = file_is_unchanged(&base->host, &item->host);
     bool is_untouched = known && is_unchanged_in_stage(item, known);
-    if (is_untouched && file_is_unchanged(&known->host, &item->host))
+    if (is_untouched && is_host_unchanged)
         return 0;
     int agree = sides_agree(item, dirs);
-    if (agree > 0)
+    if (agree > 0) {
         *base = (struct record){item->path, item->host, false, item->staged.inode,
                                 item->staged.changed};
+        take_digest(item, scan, dirs);
+    }
     if (agree != 0)
         return agree;
-    if (is_untouched) {
+    if (is_untouched || (!is_host_unchanged && equals_base(item, &item->staged, dirs.stage))) {
         item->host_removed |= S_ISDIR(item->staged.mode) && !S_ISDIR(item->host.mode);
+        item->is_stale = true;
         return 0;
     }
     int raced = known ? 0 : raced_with_host(item, manifest->since, born, dirs);
     if (raced < 0)
         return -1;
     base->raced_with_host |= (uint64_t)raced;
+    if (!known)
+        take_digest(item, scan, dirs);
     if (is_half_replaced(item, manifest))
         base->host = item->host;
     item->is_change = true;
@@ -149,25 +215,45 @@ bool sides_make_git_directory(struct sides dirs)
     return git_directory_match(either_has, &dirs) != GIT_DIRECTORY_NO;
 }
 
-void path_fold_case(char *path)
+bool path_fold_case(char *path)
 {
-    for (; *path; path++)
-        if (*path >= 'A' && *path <= 'Z')
-            *path += 'a' - 'A';
+    bool has_changed = false;
+
+    for (; *path; path++) {
+        if (*path < 'A' || *path > 'Z')
+            continue;
+        *path += 'a' - 'A';
+        has_changed = true;
+    }
+    return has_changed;
 }
 
-/* `path` is the item's, in some case. Each enclosing git directory counts: one can hold another. */
-static bool is_protected_name(const struct item *item, const char *path, const char *tree)
+/* Each enclosing git directory counts: one can hold another. */
+static bool is_protected_in_git(const struct item *item, const char *folded)
+{
+    for (const struct item *git = item->git_directory; git; git = git->git_directory)
+        if (S_ISLNK(item->staged.mode) ||
+            names_cover(PROTECTED_IN_GIT, path_below(item->path, git->path)) ||
+            names_cover(PROTECTED_IN_GIT, path_below(folded, git->path)))
+            return true;
+    return false;
+}
+
+/* The directories above have been judged already, so of a deep path only the end is looked at. */
+static bool is_protected_name(const struct item *item, const char *tree)
 {
     bool is_directory = (!item->staged.mode || S_ISDIR(item->staged.mode)) &&
                         (!item->host.mode || S_ISDIR(item->host.mode));
+    const struct item *above = item;
 
-    for (const struct item *above = item->parent; above; above = above->parent)
-        if (above->is_git_directory &&
-            (S_ISLNK(item->staged.mode) ||
-             names_cover(PROTECTED_IN_GIT, path_below(path, above->path))))
-            return true;
-    return path_has_protected_name(path, tree, is_directory);
+    for (int i = 0; i < NAME_DEPTH && above->parent; i++)
+        above = above->parent;
+    char *path = FORMAT(PATH_MAX + NAME_MAX, "%s%s%s%s", tree, above->is_generated ? "/" : "",
+                        above->is_generated ? GENERATED_DIRECTORIES[0] : "",
+                        item->path + strlen(above->path));
+    if (path_has_protected_name(path, tree, is_directory))
+        return true;
+    return path_fold_case(path) && path_has_protected_name(path, tree, is_directory);
 }
 
 /* An earlier apply may have brought a config as an ordinary file, which git would now obey. */
@@ -190,10 +276,16 @@ static void set_protection(struct item *item, const struct scan *scan, struct si
     char *folded = FORMAT(PATH_MAX, "%s", item->path);
 
     path_fold_case(folded);
+    if (item->parent) {
+        const struct item *parent = item->parent;
+        item->git_directory = parent->is_git_directory ? parent : parent->git_directory;
+        item->is_generated =
+            parent->is_generated || names_contain(GENERATED_DIRECTORIES, item->name);
+    }
     item->has_protected_name =
         item->parent &&
-        (item->parent->has_protected_name || is_protected_name(item, item->path, tree) ||
-         is_protected_name(item, folded, tree) || completes_repository(item, dirs) ||
+        (item->parent->has_protected_name || is_protected_in_git(item, folded) ||
+         is_protected_name(item, tree) || completes_repository(item, dirs) ||
          (item->staged.mode && git_operation_file_runs_command(folded, dirs.stage, item->name)));
     /* A link on the way to a protected path decides what is found there. */
     item->is_protected =
@@ -202,14 +294,14 @@ static void set_protection(struct item *item, const struct scan *scan, struct si
         (item->has_protected_name && !path_set_find(&manifest->unprotected, item->path));
 }
 
-int item_compare(struct item *item, const struct scan *scan, struct sides dirs)
+int item_compare(struct item *item, struct scan *scan, struct sides dirs)
 {
     const struct manifest *manifest = &scan->store->manifest;
     const struct item *parent = item->parent;
     const struct file_state *host = &item->host;
     uint64_t born = 0;
 
-    if (read_states(item, dirs, &born) < 0)
+    if (read_states(item, dirs, &born, &scan->shapes[item->tree]) < 0)
         return -1;
     if (!parent && !item->is_in_layer)
         return 0;
@@ -218,7 +310,7 @@ int item_compare(struct item *item, const struct scan *scan, struct sides dirs)
         parent && (parent->host_moved || (S_ISDIR(host->mode) && host->changed > manifest->since &&
                                           host->changed != host->modified));
     item->host_removed = parent && parent->host_removed;
-    if (compare(item, manifest, born, dirs) < 0)
+    if (compare(item, scan, born, dirs) < 0)
         return -1;
     set_protection(item, scan, dirs);
     return 0;

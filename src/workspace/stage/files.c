@@ -8,6 +8,7 @@
 #include <linux/capability.h>
 #include <linux/openat2.h>
 #include <sched.h>
+#include <sha2.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -125,6 +126,49 @@ int file_contents_equal(int left, int right, const char *name, bool is_link)
     if (second < 0)
         return errno == EACCES ? 0 : -1;
     return bytes_equal((int[]){first, second});
+}
+
+static int hash_contents(SHA2_CTX *hash, int dir, const char *name, const struct file_state *state)
+{
+    char block[65536];
+
+    if (S_ISLNK(state->mode)) {
+        if (read_link(dir, name, block) < 0)
+            return -1;
+        SHA256Update(hash, (const uint8_t *)block, strlen(block));
+        return 0;
+    }
+    OWNED_FD int fd = file_open(dir, name, O_RDONLY);
+    for (uint64_t done = 0; fd >= 0 && done < state->size;) {
+        ssize_t size = read(fd, block, sizeof(block));
+        if (size <= 0)
+            return -1;
+        SHA256Update(hash, (const uint8_t *)block, (size_t)size);
+        done += (uint64_t)size;
+    }
+    return fd < 0 ? -1 : 0;
+}
+
+struct digest file_digest(int dir, const char *name, const struct file_state *state)
+{
+    uint8_t bytes[SHA256_DIGEST_LENGTH];
+    struct digest digest = {0};
+    struct file_state after;
+    SHA2_CTX hash;
+
+    SHA256Init(&hash);
+    if ((!S_ISREG(state->mode) && !S_ISLNK(state->mode)) || state->size > DIGEST_MAX_BYTES ||
+        hash_contents(&hash, dir, name, state) < 0 ||
+        file_read_state(dir, name, &after, NULL) < 0 || !file_is_unchanged(state, &after))
+        return digest;
+    SHA256Final(bytes, &hash);
+    memcpy(&digest, bytes, sizeof(digest));
+    return digest;
+}
+
+bool digest_is_known(struct digest digest)
+{
+    return digest.words[0] || digest.words[1];
 }
 
 static bool overrides_modes(void)

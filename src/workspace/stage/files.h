@@ -23,6 +23,15 @@ const char *file_type_name(mode_t mode);
 /* 1 if the two directories' regular files, or links, of this name have the same content; else 0. */
 int file_contents_equal(int left, int right, const char *name, bool is_link) MUST_CHECK;
 
+#define DIGEST_MAX_BYTES ((uint64_t)256 << 20)
+
+/*
+ * The digest of the regular file or link that has this `state`. It is unknown for any other type,
+ * and for a file that is too large, cannot be read or has changed.
+ */
+struct digest file_digest(int dir, const char *name, const struct file_state *state);
+bool digest_is_known(struct digest digest);
+
 /*
  * A command can leave files that their owner may not read, and directories that it may not write.
  * Changing their modes for a while would not survive a crash. So, unless it has the right already,

@@ -17,9 +17,11 @@ static bool take_number(struct span *line, const char *stop, uint64_t *number)
 
 /* Where the numbers of a record are, in the order of the format. */
 #define AT(member) offsetof(struct record, member)
-static const size_t RECORD_NUMBERS[] = {AT(host.mode),       AT(host.inode),    AT(host.links),
-                                        AT(host.size),       AT(host.modified), AT(host.changed),
-                                        AT(raced_with_host), AT(agreed_inode),  AT(agreed_changed)};
+static const size_t RECORD_NUMBERS[] = {
+    AT(host.mode),      AT(host.inode),       AT(host.links),      AT(host.size),
+    AT(host.modified),  AT(host.changed),     AT(raced_with_host), AT(agreed_inode),
+    AT(agreed_changed), AT(content.words[0]), AT(content.words[1])};
+#define RECORD_NUMBERS_IN_VERSION_1 9
 
 /* `rest` is the end of an entry, so a NUL follows it. */
 static bool is_path(struct span rest)
@@ -60,9 +62,11 @@ static int parse_record(struct manifest *manifest, struct span line, struct aren
                         struct error *err)
 {
     size_t count = manifest->record_count;
+    size_t numbers =
+        manifest->version == 1 ? RECORD_NUMBERS_IN_VERSION_1 : COUNT_OF(RECORD_NUMBERS);
     struct record record = {0};
 
-    for (size_t i = 0; i < COUNT_OF(RECORD_NUMBERS); i++)
+    for (size_t i = 0; i < numbers; i++)
         if (!take_number(&line, " ", (void *)((char *)&record + RECORD_NUMBERS[i])))
             return damaged(err);
     if (!is_path(line) ||
@@ -74,6 +78,19 @@ static int parse_record(struct manifest *manifest, struct span line, struct aren
     return 0;
 }
 
+static int parse_tree(struct manifest *manifest, struct span line, bool is_file,
+                      struct arena *arena, struct error *err)
+{
+    struct staged_tree tree = {.is_file = is_file};
+
+    if ((manifest->version > 1 &&
+         !(take_number(&line, " ", &tree.identity) && take_number(&line, " ", &tree.shape))) ||
+        !is_path(line))
+        return damaged(err);
+    tree.path = line.data;
+    return manifest_add_tree(manifest, tree, arena, err);
+}
+
 static int parse_entry(struct manifest *manifest, struct span line, struct arena *arena,
                        struct error *err)
 {
@@ -83,15 +100,14 @@ static int parse_entry(struct manifest *manifest, struct span line, struct arena
         return damaged(err);
     if (span_equals_nocase(key, "base"))
         return parse_record(manifest, line, arena, err);
+    if (span_equals_nocase(key, "tree") || span_equals_nocase(key, "file"))
+        return parse_tree(manifest, line, span_equals_nocase(key, "file"), arena, err);
     if (!is_path(line) && !(span_equals_nocase(key, "unprotect") && span_equals_nocase(line, "/")))
         return damaged(err);
     if (span_equals_nocase(key, "workspace")) {
         manifest->workspace = line.data;
         return 0;
     }
-    if (span_equals_nocase(key, "tree") || span_equals_nocase(key, "file"))
-        return manifest_add_tree(
-            manifest, (struct staged_tree){line.data, span_equals_nocase(key, "file")}, arena, err);
     if (!span_equals_nocase(key, "protect") && !span_equals_nocase(key, "unprotect"))
         return damaged(err);
     struct strings *list =
@@ -107,12 +123,13 @@ int manifest_parse(struct manifest *manifest, struct span bytes, struct arena *a
     *manifest = (struct manifest){0};
     if (!span_take_prefix_nocase(&bytes, MANIFEST_MAGIC) || !take_number(&bytes, "\n", &version))
         return damaged(err);
-    if (version != MANIFEST_VERSION) {
+    if (version == 0 || version > MANIFEST_VERSION) {
         error_set(err, E_STAGE_INVALID,
-                  "it has format version %" PRIu64 ", and this pinfold reads version %d", version,
-                  MANIFEST_VERSION);
+                  "it has format version %" PRIu64 ", and this pinfold reads up to version %d",
+                  version, MANIFEST_VERSION);
         return fail_hint(err, "use the pinfold that made it");
     }
+    manifest->version = version;
     if (!take_number(&bytes, " ", &manifest->id) || !take_number(&bytes, " ", &manifest->since) ||
         !take_number(&bytes, "\n", &manifest->is_applying))
         return damaged(err);
@@ -137,8 +154,9 @@ void manifest_print(const struct manifest *manifest, FILE *out)
     if (manifest->workspace)
         fprintf(out, "workspace %s%c", manifest->workspace, '\0');
     for (size_t i = 0; i < manifest->tree_count; i++)
-        fprintf(out, "%s %s%c", manifest->trees[i].is_file ? "file" : "tree",
-                manifest->trees[i].path, '\0');
+        fprintf(out, "%s %" PRIu64 " %" PRIu64 " %s%c",
+                manifest->trees[i].is_file ? "file" : "tree", manifest->trees[i].identity,
+                manifest->trees[i].shape, manifest->trees[i].path, '\0');
     for (size_t i = 0; i < manifest->protected.count; i++)
         fprintf(out, "protect %s%c", manifest->protected.items[i], '\0');
     for (size_t i = 0; i < manifest->unprotected.count; i++)

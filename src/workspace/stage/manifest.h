@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 #define MANIFEST_MAGIC "pinfold-stage "
-#define MANIFEST_VERSION 1
+#define MANIFEST_VERSION 2
 #define MANIFEST_MAX_TREES 256
 
 /* Enough of a file's status to tell later whether it has changed. Times are in nanoseconds. */
@@ -21,6 +21,11 @@ struct file_state {
     uint64_t changed;
 };
 
+/* The first half of a content's SHA-256; zeroes if it is not known. */
+struct digest {
+    uint64_t words[2];
+};
+
 /* What the host had at a path when a run first wrote it, or when the two last agreed. */
 struct record {
     const char *path;
@@ -28,14 +33,18 @@ struct record {
     uint64_t raced_with_host; /* the host changed it during that run, so `host` came too late */
     uint64_t agreed_inode; /* with `agreed_changed`, the staged file that equalled `host`; or 0 */
     uint64_t agreed_changed;
+    struct digest content; /* of `host` */
 };
 
 struct staged_tree {
     const char *path;
     bool is_file;
+    uint64_t identity; /* of its layer's directory, which no copy shares; 0 if it is not known */
+    uint64_t shape;    /* a checksum of all that a careless copy of the layer loses */
 };
 
 struct manifest {
+    uint64_t version;      /* in which it was read; 0 once a scan has brought it up to date */
     uint64_t id;           /* random; names apply's temporary files */
     uint64_t since;        /* when a run began whose paths have no records yet; or 0 */
     uint64_t is_applying;  /* an apply has begun and not ended */

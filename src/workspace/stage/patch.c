@@ -2,9 +2,11 @@
 
 #include "base/io.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "workspace/git/patch.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
 
 static unsigned git_mode(const struct file_state *state)
@@ -79,11 +81,39 @@ static int read_blob(const struct scan *scan, const struct item *item, enum side
     return 0;
 }
 
-static int print_item(const struct scan *scan, const struct item *item, FILE *out,
+static bool is_top_of_repository(const char *path)
+{
+    struct stat status;
+
+    return stat(FORMAT(PATH_MAX + 16, "%s/.git/HEAD", path), &status) == 0 ||
+           (stat(FORMAT(PATH_MAX + 16, "%s/.git", path), &status) == 0 && S_ISREG(status.st_mode));
+}
+
+/*
+ * In a repository, `git apply` reads names from its top, and passes over those that are outside the
+ * current directory without a word. Git looks for that top up to the end of the file system.
+ */
+static void find_top(const char *workspace, char top[PATH_MAX])
+{
+    struct stat start;
+    struct stat status;
+
+    text_format(top, PATH_MAX, "%s", workspace);
+    for (bool goes_on = stat(top, &start) == 0; goes_on; path_cut_name(top)) {
+        if (stat(top, &status) < 0 || status.st_dev != start.st_dev)
+            break;
+        if (is_top_of_repository(top))
+            return;
+        goes_on = strcmp(top, "/") != 0;
+    }
+    text_format(top, PATH_MAX, "%s", workspace);
+}
+
+static int print_item(const struct scan *scan, const struct item *item, const char *top, FILE *out,
                       struct error *err)
 {
     SCOPED(arena_release) struct arena arena = {0};
-    const char *path = path_below(item->path, scan->store->manifest.workspace);
+    const char *path = path_below(item->path, top);
     const struct git_blob none = {0, span_of("")};
     struct git_blob old;
     struct git_blob fresh;
@@ -111,6 +141,10 @@ static bool is_too_large(const struct file_state *state)
 
 int patch_print(const struct scan *scan, FILE *out, struct error *err)
 {
+    char top[PATH_MAX] = "";
+
+    if (scan->store->manifest.workspace)
+        find_top(scan->store->manifest.workspace, top);
     for (size_t i = 0; i < scan->count; i++) {
         const struct item *item = scan->items[i];
         if (!is_printed(scan, item) || !(is_too_large(&item->host) || is_too_large(&item->staged)))
@@ -120,7 +154,7 @@ int patch_print(const struct scan *scan, FILE *out, struct error *err)
         return fail_hint(err, "apply that path by name first, or remove it in another run");
     }
     for (size_t i = 0; i < scan->count && !ferror(out); i++)
-        if (is_printed(scan, scan->items[i]) && print_item(scan, scan->items[i], out, err) < 0)
+        if (is_printed(scan, scan->items[i]) && print_item(scan, scan->items[i], top, out, err) < 0)
             return -1;
     return 0;
 }

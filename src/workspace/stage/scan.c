@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "base/path_set.h"
 #include "base/text.h"
+#include "workspace/stage/copies.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -42,33 +43,44 @@ static int fail_to_compare(const char *path, struct error *err)
     return fail_errno(err, E_PATH_INACCESSIBLE, "cannot compare %s with the stage", path);
 }
 
-static int add_item(struct scan *scan, struct item item, struct sides dirs, struct error *err)
-{
-    struct item *added = arena_alloc(&scan->arena, 1, sizeof(item));
+/* A directory whose names are being visited. These are on the heap, so no depth costs stack. */
+struct level {
+    struct level *above;
+    struct arena arena;
+    struct item item; /* unless the scan keeps its items */
+    struct item *directory;
+    struct strings names;
+    size_t next;
+};
 
-    if (scan->count == SCAN_MAX_PATHS)
-        return fail(err, E_STAGE_UNSUPPORTED, "the stage holds more than %d paths", SCAN_MAX_PATHS);
-    if (!added || ARENA_APPEND(&scan->arena, scan->items, scan->count, added) < 0)
-        return fail_memory(err);
-    *added = item;
-    return item_compare(added, scan, dirs) < 0 ? fail_to_compare(item.path, err) : 0;
+/* Only the innermost directory is open, so no depth costs descriptors. */
+struct walk {
+    struct scan *scan;
+    struct level *level;
+    struct sides dirs;
+    bool is_open;
+    struct error *err;
+};
+
+static void close_sides(struct walk *walk)
+{
+    fd_close(&walk->dirs.host);
+    fd_close(&walk->dirs.stage);
+    walk->is_open = false;
 }
 
-static int add_top(struct scan *scan, size_t index, struct error *err)
+static int open_sides(struct walk *walk)
 {
-    const struct staged_tree *tree = &scan->store->manifest.trees[index];
-    struct item top = {NULL, index, tree->path, tree->is_file ? path_name(tree->path) : "."};
-    OWNED_FD int stage = item_open_parent(scan, &top, SIDE_STAGE);
+    const struct item *item = walk->level->directory;
+    const struct store *store = walk->scan->store;
 
-    if (stage < 0)
-        return fail_errno(err, E_STAGE_INVALID, "cannot open the stage's layer for %s", top.path);
-    OWNED_FD int host = item_open_parent(scan, &top, SIDE_HOST);
-    if (host < 0 && errno != ENOENT && errno != ENOTDIR && errno != ELOOP)
-        return fail_to_compare(top.path, err);
-    if (add_item(scan, top, (struct sides){host, stage}, err) < 0)
-        return -1;
-    if (tree->is_file && S_ISDIR(scan->items[scan->count - 1]->staged.mode))
-        return fail(err, E_STAGE_INVALID, "the stage has a directory for the file %s", top.path);
+    close_sides(walk);
+    if ((S_ISDIR(item->host.mode) &&
+         (walk->dirs.host = open_directory(store, item->tree, item->path, SIDE_HOST)) < 0) ||
+        (S_ISDIR(item->staged.mode) &&
+         (walk->dirs.stage = open_directory(store, item->tree, item->path, SIDE_STAGE)) < 0))
+        return fail_to_compare(item->path, walk->err);
+    walk->is_open = true;
     return 0;
 }
 
@@ -81,64 +93,158 @@ static int list(int dir, struct arena *arena, struct strings *names)
     return list_directory(fd, arena, names);
 }
 
-static int add_named(struct scan *scan, struct item *parent, struct sides dirs, const char *name,
-                     struct error *err)
+/* The host is listed only where the stage hides it, so the cost follows the changes. */
+static int enter(struct walk *walk, struct item *item)
 {
-    if (strlen(parent->path) + 1 + strlen(name) >= PATH_MAX) {
-        scan->overlong = parent->path;
-        return 0;
+    struct level *level = calloc(1, sizeof(*level));
+
+    if (!level)
+        return fail_memory(walk->err);
+    *level = (struct level){.above = walk->level, .item = *item, .directory = item};
+    walk->level = level;
+    if (walk->scan->visit) {
+        level->directory = &level->item;
+        if (!(level->item.path = arena_copy(&level->arena, item->path)))
+            return fail_memory(walk->err);
     }
-    const char *path = arena_format(&scan->arena, "%s/%s", parent->path, name);
-    if (!path)
-        return fail_memory(err);
-    return add_item(scan, (struct item){parent, parent->tree, path, path_name(path)}, dirs, err);
+    if (open_sides(walk) < 0)
+        return -1;
+    if (list(walk->dirs.stage, &level->arena, &level->names) < 0 ||
+        (item->hides_host && list(walk->dirs.host, &level->arena, &level->names) < 0))
+        return fail_to_compare(item->path, walk->err);
+    level->directory->is_git_directory =
+        strcasecmp(path_name(item->path), ".git") == 0 || sides_make_git_directory(walk->dirs);
+    path_set_sort(&level->names);
+    return 0;
 }
 
-/* The host is listed only where the stage hides it, so the cost follows the changes. */
-static int add_children(struct scan *scan, struct item *parent, struct error *err)
+static void leave(struct walk *walk)
 {
-    SCOPED(arena_release) struct arena arena = {0};
-    const struct store *store = scan->store;
-    OWNED_FD int host = -1;
-    OWNED_FD int stage = -1;
-    struct strings names = {0};
+    struct level *level = walk->level;
 
-    if ((S_ISDIR(parent->host.mode) &&
-         (host = open_directory(store, parent->tree, parent->path, SIDE_HOST)) < 0) ||
-        (S_ISDIR(parent->staged.mode) &&
-         (stage = open_directory(store, parent->tree, parent->path, SIDE_STAGE)) < 0) ||
-        list(stage, &arena, &names) < 0 || (parent->hides_host && list(host, &arena, &names) < 0))
-        return fail_to_compare(parent->path, err);
-    struct sides dirs = {host, stage};
-    parent->is_git_directory =
-        strcasecmp(path_name(parent->path), ".git") == 0 || sides_make_git_directory(dirs);
-    path_set_sort(&names);
-    for (size_t i = 0; i < names.count; i++)
-        if (strcmp(names.items[i], scan->store->temporary_name) != 0 &&
-            (i == 0 || strcmp(names.items[i], names.items[i - 1]) != 0) &&
-            add_named(scan, parent, dirs, names.items[i], err) < 0)
+    walk->level = level->above;
+    arena_release(&level->arena);
+    free(level);
+    close_sides(walk);
+}
+
+static void walk_release(struct walk *walk)
+{
+    while (walk->level)
+        leave(walk);
+    close_sides(walk);
+}
+
+static bool is_new_tree(const struct item *item)
+{
+    return item && item->was_absent && !item->host.mode && !item->base.raced_with_host;
+}
+
+/* A new directory's record speaks for all below it, which keeps the manifest small. */
+static int add_record(struct scan *scan, const struct item *item)
+{
+    struct record record = item->base;
+
+    if (!record.path || (is_new_tree(item->parent) && is_new_tree(item)))
+        return 0;
+    if (scan->visit && !(record.path = arena_copy(&scan->arena, item->path)))
+        return -1;
+    return ARENA_APPEND(&scan->arena, scan->records, scan->record_count, record);
+}
+
+static struct item *keep(struct scan *scan, const struct item *item)
+{
+    size_t size = strlen(item->path) + 1;
+    struct item *kept = arena_alloc(&scan->arena, 1, sizeof(*kept) + size);
+
+    if (!kept || ARENA_APPEND(&scan->arena, scan->items, scan->count, kept) < 0)
+        return NULL;
+    *kept = *item;
+    kept->path = memcpy(kept + 1, item->path, size);
+    if (item->parent)
+        kept->name = path_name(kept->path);
+    return kept;
+}
+
+static int add_item(struct walk *walk, struct item *item)
+{
+    struct scan *scan = walk->scan;
+    struct error *err = walk->err;
+
+    if (scan->seen++ == SCAN_MAX_PATHS)
+        return fail(err, E_STAGE_UNSUPPORTED, "the stage holds more than %d paths", SCAN_MAX_PATHS);
+    if (!scan->visit && !(item = keep(scan, item)))
+        return fail_memory(err);
+    if (item_compare(item, scan, walk->dirs) < 0)
+        return fail_to_compare(item->path, err);
+    if (scan->store->manifest.trees[item->tree].is_file && S_ISDIR(item->staged.mode))
+        return fail(err, E_STAGE_INVALID, "the stage has a directory for the file %s", item->path);
+    if (add_record(scan, item) < 0)
+        return fail_memory(err);
+    if (scan->visit && scan->visit(scan->context, item, err) < 0)
+        return -1;
+    if (scan->skips_new_trees && is_new_tree(item))
+        return 0;
+    return S_ISDIR(item->staged.mode) || (item->parent && S_ISDIR(item->host.mode))
+               ? enter(walk, item)
+               : 0;
+}
+
+static int add_top(struct walk *walk, size_t index)
+{
+    const struct scan *scan = walk->scan;
+    const struct staged_tree *tree = &scan->store->manifest.trees[index];
+    struct item top = {NULL, index, tree->path, tree->is_file ? path_name(tree->path) : "."};
+
+    if ((walk->dirs.stage = item_open_parent(scan, &top, SIDE_STAGE)) < 0)
+        return fail_errno(walk->err, E_STAGE_INVALID, "cannot open the stage's layer for %s",
+                          top.path);
+    walk->dirs.host = item_open_parent(scan, &top, SIDE_HOST);
+    if (walk->dirs.host < 0 && errno != ENOENT && errno != ENOTDIR && errno != ELOOP)
+        return fail_to_compare(top.path, walk->err);
+    return add_item(walk, &top);
+}
+
+static int add_next(struct walk *walk)
+{
+    struct scan *scan = walk->scan;
+    struct item *parent = walk->level->directory;
+    size_t index = walk->level->next++;
+    const char **names = walk->level->names.items;
+    char path[PATH_MAX];
+
+    if (strcmp(names[index], scan->store->temporary_name) == 0 ||
+        (index > 0 && strcmp(names[index], names[index - 1]) == 0))
+        return 0;
+    if (snprintf(path, sizeof(path), "%s/%s", parent->path, names[index]) >= PATH_MAX) {
+        if (!scan->overlong && !(scan->overlong = arena_copy(&scan->arena, parent->path)))
+            return fail_memory(walk->err);
+        return 0;
+    }
+    if (!walk->is_open && open_sides(walk) < 0)
+        return -1;
+    return add_item(walk, &(struct item){parent, parent->tree, path, names[index]});
+}
+
+static int walk_tree(struct scan *scan, size_t index, struct error *err)
+{
+    SCOPED(walk_release) struct walk walk = {.scan = scan, .dirs = {-1, -1}, .err = err};
+
+    if (add_top(&walk, index) < 0)
+        return -1;
+    while (walk.level)
+        if (walk.level->next == walk.level->names.count)
+            leave(&walk);
+        else if (add_next(&walk) < 0)
             return -1;
     return 0;
 }
 
-static int compare_items(const void *left, const void *right)
+static int compare_trees(const void *left, const void *right, void *trees)
 {
-    return path_compare((*(struct item *const *)left)->path, (*(struct item *const *)right)->path);
-}
+    const struct staged_tree *all = trees;
 
-static int update_records(struct scan *scan, struct error *err)
-{
-    struct manifest *manifest = &scan->store->manifest;
-    struct record *records = arena_alloc(&scan->arena, scan->count, sizeof(*records));
-
-    if (!records)
-        return fail_memory(err);
-    manifest->records = records;
-    manifest->record_count = 0;
-    for (size_t i = 0; i < scan->count; i++)
-        if (scan->items[i]->base.path)
-            records[manifest->record_count++] = scan->items[i]->base;
-    return 0;
+    return path_compare(all[*(const size_t *)left].path, all[*(const size_t *)right].path);
 }
 
 static int prepare_protections(struct scan *scan, struct error *err)
@@ -157,24 +263,37 @@ static int prepare_protections(struct scan *scan, struct error *err)
     return 0;
 }
 
-int scan_stage(struct scan *scan, struct store *store, struct error *err)
+int scan_walk(struct scan *scan, struct store *store, struct error *err)
 {
+    size_t count = store->manifest.tree_count;
+    size_t order[MANIFEST_MAX_TREES];
+
     scan->store = store;
     if (prepare_protections(scan, err) < 0)
         return -1;
-    for (size_t i = 0; i < store->manifest.tree_count; i++)
-        if (add_top(scan, i, err) < 0)
+    for (size_t i = 0; i < count; i++)
+        order[i] = i;
+    qsort_r(order, count, sizeof(*order), compare_trees, store->manifest.trees);
+    for (size_t i = 0; i < count; i++)
+        if (walk_tree(scan, order[i], err) < 0)
             return -1;
-    /* The list is its own queue, so no depth costs stack or descriptors. */
-    for (size_t i = 0; i < scan->count; i++) {
-        struct item *item = scan->items[i];
-        if ((S_ISDIR(item->staged.mode) || (item->parent && S_ISDIR(item->host.mode))) &&
-            add_children(scan, item, err) < 0)
-            return -1;
+    return 0;
+}
+
+int scan_stage(struct scan *scan, struct store *store, struct error *err)
+{
+    struct manifest *manifest = &store->manifest;
+
+    if (copies_refuse_partial(store, err) < 0 || scan_walk(scan, store, err) < 0)
+        return -1;
+    manifest->version = 0;
+    manifest->records = scan->records;
+    manifest->record_count = scan->record_count;
+    for (size_t i = 0; i < manifest->tree_count; i++) {
+        manifest->trees[i].identity = copies_identify_layer(store, i);
+        manifest->trees[i].shape = scan->shapes[i];
     }
-    if (scan->count > 0)
-        qsort(scan->items, scan->count, sizeof(struct item *), compare_items);
-    return update_records(scan, err);
+    return 0;
 }
 
 void scan_release(struct scan *scan)

@@ -217,6 +217,31 @@ int store_save(const struct store *store, struct error *err)
     return -1;
 }
 
+/* It is the last character of the manifest's second line. */
+static int overwrite_applying(const struct store *store, bool is_applying)
+{
+    OWNED_FD int fd = openat(store->dir, MANIFEST, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+    char start[128] = "";
+
+    if (fd < 0 || read_all(fd, start, sizeof(start) - 1) < 0)
+        return -1;
+    const char *first = strchr(start, '\n');
+    const char *second = first ? strchr(first + 1, '\n') : NULL;
+    if (!second || pwrite(fd, is_applying ? "1" : "0", 1, second - 1 - start) != 1)
+        return -1;
+    return fsync(fd);
+}
+
+int store_save_applying(struct store *store, bool is_applying, struct error *err)
+{
+    store->manifest.is_applying = is_applying;
+    store->manifest.since = 0;
+    if (store_save(store, err) == 0)
+        return 0;
+    return err->cause == ENOSPC || err->cause == EDQUOT ? overwrite_applying(store, is_applying)
+                                                        : -1;
+}
+
 static bool is_layer(const char *name, const char *prefix)
 {
     if (!text_starts_with(name, prefix))

@@ -34,6 +34,9 @@ int store_load(struct store *store, struct error *err) MUST_CHECK;
 /* Replaces the manifest on disk, whole or not at all. */
 int store_save(const struct store *store, struct error *err) MUST_CHECK;
 
+/* Saves it with this `is_applying`. On a full disk, saves only that, which takes no space. */
+int store_save_applying(struct store *store, bool is_applying, struct error *err) MUST_CHECK;
+
 /* Removes the stage. If that is cut short, what is left can still be discarded. */
 int store_remove(struct store *store, struct error *err) MUST_CHECK;
 

@@ -237,8 +237,8 @@ def test_newer_or_damaged_stage_can_only_be_discarded(box, stage):
     stage.run(": > file")
     manifest = stage.path / "manifest"
     whole = manifest.read_bytes()
-    manifest.write_bytes(whole.replace(b"stage 1\n", b"stage 2\n", 1))
-    assert "format version 2" in box.refusal("--stage", stage.path)["message"]
+    manifest.write_bytes(whole.replace(b"stage 2\n", b"stage 3\n", 1))
+    assert "format version 3" in box.refusal("--stage", stage.path)["message"]
     manifest.write_bytes(whole[:-4])
     assert "damaged" in stage.call("apply", status=125).err
     stage.call("discard")
@@ -290,7 +290,7 @@ def test_discard_follows_no_link(box, stage):
     assert canary.exists() and not stage.path.exists()
 
 
-@pytest.mark.parametrize("words", [("diff",), ("apply", "a", "--patch"), ("discard", "a", "b"),
+@pytest.mark.parametrize("words", [("diff",), ("apply", "a", "--patch"), ("diff", "a", "b"),
                                    ("diff", "a", "--patch", "--frob")])
 def test_bad_command_line_is_a_usage_error(box, words):
     done = box.pinfold(*words)
