@@ -118,7 +118,12 @@ uint64_t result_count_omitted_denials(const struct result *result)
 
 static size_t count_listed(const struct changes *changes)
 {
-    return changes->count < RESULT_MAX_CHANGES ? changes->count : RESULT_MAX_CHANGES;
+    return changes->count < CHANGES_MAX_LISTED ? changes->count : CHANGES_MAX_LISTED;
+}
+
+static size_t count_omitted(const struct changes *changes)
+{
+    return changes->count + changes->unlisted - count_listed(changes);
 }
 
 static json_t *changes_to_json(const struct changes *changes)
@@ -179,7 +184,7 @@ json_t *result_to_json(const struct result *result, bool with_streams)
         "denials", denials_to_json(result),
         "denials_omitted", (json_int_t)result_count_omitted_denials(result),
         "changes", changes_to_json(&result->changes),
-        "changes_omitted", (json_int_t)(result->changes.count - count_listed(&result->changes)),
+        "changes_omitted", (json_int_t)count_omitted(&result->changes),
         "warnings", warnings_to_json(result->plan),
         "error", json_from_error(&result->error));
     /* clang-format on */

@@ -8,8 +8,6 @@
 #include "sandbox/backend.h"
 #include "workspace/stage/changes.h"
 
-#define RESULT_MAX_CHANGES 100000
-
 #define EXIT_TIMEOUT 124
 #define EXIT_NOT_STARTED 125
 #define EXIT_NOT_EXECUTABLE 126

@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "base/path_set.h"
 #include "base/remove_tree.h"
+#include "base/text.h"
 #include "runtime/temporary_stage.h"
 
 #include <errno.h>
@@ -12,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -86,6 +88,20 @@ static int make_layer(const struct store *store, const char *layer, size_t tree,
     return fchmodat(store->dir, name.text, mode & ALLPERMS, 0);
 }
 
+/* New files take their access from it, as they do from each directory that overlayfs copies. */
+static int copy_default_acl(const struct store *store, size_t tree, const char *top)
+{
+    static const char NAME[] = "system.posix_acl_default";
+    char acl[XATTR_SIZE_MAX];
+    ssize_t size = lgetxattr(top, NAME, acl, sizeof(acl));
+
+    if (size < 0)
+        return errno == ENODATA || errno == EOPNOTSUPP ? 0 : -1;
+    OWNED_FD int layer = open_resolved(store->dir, store_layer_name("upper", tree).text,
+                                       O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+    return layer < 0 ? -1 : setxattr(FD_PATH(layer), NAME, acl, (size_t)size, 0);
+}
+
 static int find_or_add_tree(struct store *store, const struct overlay *overlay, size_t *index,
                             struct error *err)
 {
@@ -99,7 +115,8 @@ static int find_or_add_tree(struct store *store, const struct overlay *overlay, 
     if (manifest_add_tree(manifest, tree, &store->arena, err) < 0)
         return -1;
     if (make_layer(store, "upper", *index, tree.is_file ? S_IRWXU : overlay->lower.node.mode) < 0 ||
-        make_layer(store, "work", *index, S_IRWXU) < 0)
+        make_layer(store, "work", *index, S_IRWXU) < 0 ||
+        (!tree.is_file && !store->is_temporary && copy_default_acl(store, *index, tree.path) < 0))
         return fail_setup(err, "cannot make a layer in the stage %s", store->path);
     return 0;
 }
@@ -183,10 +200,8 @@ static int begin(struct stage *stage, const struct plan *plan, struct overlays *
     }
     if (path_set_find(&plan->watch.writable, plan->workspace))
         store->manifest.workspace = plan->workspace;
-    if (changes_record(store, now, NULL, NULL, err) < 0 || store_load(store, err) < 0)
-        return -1;
     await_tick(now);
-    return 0;
+    return changes_record(store, now, NULL, NULL, err) < 0 ? -1 : store_load(store, err);
 }
 
 struct stage *stage_begin_run(const struct plan *plan, struct overlays *overlays, struct error *err)

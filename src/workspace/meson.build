@@ -15,6 +15,7 @@ workspace_sources = files(
   'stage/choose.c',
   'stage/compare.c',
   'stage/copies.c',
+  'stage/cursor.c',
   'stage/files.c',
   'stage/layers.c',
   'stage/manifest.c',

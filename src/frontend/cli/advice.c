@@ -66,14 +66,14 @@ static void print_dropped(const struct changes *changes)
 static void advise_on_changes(const struct result *result)
 {
     const struct plan *plan = result->plan;
+    size_t count = result->changes.count + result->changes.unlisted;
 
     if (plan->settings.is_staged && !plan->stage)
         print_dropped(&result->changes);
     if (!plan->stage || !isatty(STDERR_FILENO))
         return;
-    cli_note("pinfold: %zu change%s staged; next: pinfold diff|apply|discard %s",
-             result->changes.count, result->changes.count == 1 ? "" : "s",
-             shell_quote(plan->stage).text);
+    cli_note("pinfold: %zu change%s staged; next: pinfold diff|apply|discard %s", count,
+             count == 1 ? "" : "s", shell_quote(plan->stage).text);
 }
 
 void advise_on_result(const struct result *result, const char *command)

@@ -54,7 +54,7 @@ static int print_json(struct review *review)
 {
     size_t printed = 0;
 
-    review->scan = (struct scan){print_element, &printed};
+    review->scan = (struct scan){print_element, &printed, .skips_records = true};
     bool failed = review_open(review, STORE_READ) < 0;
     review->scan.context = NULL;
     if (failed && printed == 0)
@@ -97,7 +97,7 @@ int diff_main(struct review *review)
     if (review->flags & REVIEW_JSON)
         return print_json(review);
     if (!(review->flags & REVIEW_PATCH)) {
-        review->scan = (struct scan){print_line, review};
+        review->scan = (struct scan){print_line, review, .skips_records = true};
         return review_open(review, STORE_READ) < 0 ? -1 : cli_finish_output(false);
     }
     if (review_open(review, STORE_READ) < 0 ||

@@ -5,13 +5,30 @@
 #include "workspace/stage/apply.h"
 #include "workspace/stage/layers.h"
 
+/* The stage still deletes or replaces the file that was moved to a discarded path. */
+static void warn_of_moves(const struct review *review)
+{
+    for (size_t i = 0; i < review->scan.count; i++) {
+        if (!review->scan.items[i]->is_moved)
+            continue;
+        fputs("pinfold: warning: this may have been moved to a discarded path; "
+              "discard it too, to keep it: ",
+              stderr);
+        review_print_path(review, review->scan.items[i], stderr);
+        fputc('\n', stderr);
+    }
+}
+
 static int discard_paths(struct review *review)
 {
     struct scan *scan = &review->scan;
     struct error *err = &review->error;
     size_t count = 0;
 
-    if (review_open(review, STORE_WRITE) < 0 || apply_remove_temporaries(scan, err) < 0)
+    if (review_open(review, STORE_WRITE) < 0 || apply_remove_temporaries(scan, err) < 0 ||
+        apply_choose(scan, &(struct choice){.excluded = review->paths, .allows_protected = true},
+                     err) < 0 ||
+        store_save_applying(&review->store, review->store.manifest.is_applying, err) < 0)
         return -1;
     for (size_t i = 0; i < scan->count; i++) {
         struct item *item = scan->items[i];
@@ -21,6 +38,7 @@ static int discard_paths(struct review *review)
     if (layers_prune(scan, PRUNE_EVERYWHERE, err) < 0 || layers_record(&review->store, err) < 0)
         return -1;
     printf("discarded %zu change%s\n", count, count == 1 ? "" : "s");
+    warn_of_moves(review);
     return cli_finish_output(false);
 }
 

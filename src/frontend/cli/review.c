@@ -24,7 +24,7 @@ static unsigned find_flag(const char *word)
         {"--patch", REVIEW_PATCH},
         {"--allow-protected", REVIEW_ALLOW_PROTECTED},
         {"--force", REVIEW_FORCE},
-        {"--exclude", REVIEW_EXCLUDE},
+
     };
 
     for (size_t i = 0; i < COUNT_OF(FLAGS); i++)
@@ -33,32 +33,44 @@ static unsigned find_flag(const char *word)
     return 0;
 }
 
+/* The operand of --exclude, in the same word or the next; or NULL. */
+static const char *take_excluded(char ***word)
+{
+    static const char JOINED[] = "--exclude=";
+
+    if (text_starts_with(**word, JOINED))
+        return **word + strlen(JOINED);
+    return strcmp(**word, "--exclude") == 0 && (*word)[1] ? *++*word : NULL;
+}
+
 /* Sets the flags even on failure. */
 static int parse(struct review *review, char **argv, unsigned takes)
 {
+    struct arena *arena = &review->store.arena;
     struct error *err = &review->error;
     const char *stray = NULL;
     bool has_flags = true;
+    int failed = 0;
 
     for (char **word = argv + 2; *word; word++) {
         unsigned flag = find_flag(*word) & (takes | REVIEW_HELP);
         bool is_flag = has_flags && (*word)[0] == '-';
-        struct strings *list = NULL;
-        if (is_flag && strcmp(*word, "--") == 0)
+        const char *excluded = is_flag && (takes & REVIEW_EXCLUDE) ? take_excluded(&word) : NULL;
+        if (excluded && *excluded)
+            failed |= strings_add(&review->excluded, arena, excluded);
+        else if (is_flag && strcmp(*word, "--") == 0)
             has_flags = false;
-        else if (is_flag && flag == REVIEW_EXCLUDE && word[1] && *word[1])
-            list = &review->excluded;
-        else if (is_flag && flag && flag != REVIEW_EXCLUDE)
+        else if (is_flag && flag)
             review->flags |= flag;
         else if (is_flag || !**word || (review->stage && !(takes & REVIEW_PATHS)))
             stray = stray ? stray : *word;
         else if (!review->stage)
             review->stage = *word;
         else
-            list = &review->paths;
-        if (list && strings_add(list, &review->store.arena, is_flag ? *++word : *word) < 0)
-            return fail_memory(err);
+            failed |= strings_add(&review->paths, arena, *word);
     }
+    if (failed)
+        return fail_memory(err);
     if ((review->flags & REVIEW_HELP) || (review->stage && !stray))
         return 0;
     if (stray)

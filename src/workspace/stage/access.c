@@ -43,7 +43,10 @@ static int copy_owner(int from, int to)
         return -1;
     if (old.st_uid == fresh.st_uid && old.st_gid == fresh.st_gid)
         return 0;
-    return fchown(to, old.st_uid, old.st_gid);
+    /* Only root can give a file away, and its maker gains nothing by keeping it. */
+    if (fchown(to, old.st_uid, old.st_gid) == 0)
+        return 0;
+    return errno == EPERM ? fchown(to, (uid_t)-1, old.st_gid) : -1;
 }
 
 static void serve(int socket)
@@ -111,9 +114,9 @@ int access_copy_all(int access, int from, int to)
     return ask(access, from, to, true);
 }
 
-int access_copy_acl(int access, int from, int to)
+int access_copy_new(int access, int from, int to, bool was_moved)
 {
-    if (fgetxattr(from, ACL, NULL, 0) < 0)
+    if (!was_moved && fgetxattr(from, ACL, NULL, 0) < 0)
         return is_absent() ? 0 : -1;
-    return ask(access, from, to, false);
+    return ask(access, from, to, was_moved);
 }

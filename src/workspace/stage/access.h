@@ -15,5 +15,8 @@ void access_stop(struct child *child);
 /* `access` is that child's socket. Call them before setting the mode. They set errno on failure. */
 int access_copy_all(int access, int from, int to) MUST_CHECK;
 
-/* Only the ACL, if `from` has one. */
-int access_copy_acl(int access, int from, int to) MUST_CHECK;
+/*
+ * For a staged file that replaces none: its ACL, without which the mode would open it to the whole
+ * group. One that was moved also keeps its group, and inherits no ACL from its new directory.
+ */
+int access_copy_new(int access, int from, int to, bool was_moved) MUST_CHECK;

@@ -88,12 +88,10 @@ static int copy_contents(int from, int to, off_t size)
     return ftruncate(to, size);
 }
 
-/* A new file with an ACL was moved or copied here; without it, the mode would open it to the group.
- */
 static int copy_access(const struct copy *copy, int staged, int to)
 {
     if (!S_ISREG(copy->item->host.mode))
-        return access_copy_acl(copy->access, staged, to);
+        return access_copy_new(copy->access, staged, to, file_was_copied_up(staged) > 0);
     OWNED_FD int old = file_open(copy->host, copy->item->name, O_PATH);
     return old < 0 ? -1 : access_copy_all(copy->access, old, to);
 }
@@ -136,6 +134,15 @@ static int set_mode(int dir, const char *name, const struct item *item)
     return fd < 0 ? -1 : fchmod(fd, file_safe_mode(&item->staged) & ALLPERMS);
 }
 
+static int copy_directory_acl(const struct copy *copy)
+{
+    OWNED_FD int from = file_open(copy->stage, copy->item->name, O_RDONLY | O_DIRECTORY);
+    OWNED_FD int to =
+        from < 0 ? -1 : file_open(copy->host, copy->temporary, O_RDONLY | O_DIRECTORY);
+
+    return to < 0 ? -1 : access_copy_new(copy->access, from, to, false);
+}
+
 static int copy_time(int stage, const char *name, int host, const char *host_name)
 {
     struct stat status;
@@ -158,6 +165,7 @@ static int make_temporary(struct copy *copy)
             symlinkat(target, copy->host, copy->temporary) < 0)
             return -1;
     } else if ((S_ISDIR(mode) ? mkdirat : mkfifoat)(copy->host, copy->temporary, S_IRWXU) < 0 ||
+               (S_ISDIR(mode) && copy_directory_acl(copy) < 0) ||
                set_mode(copy->host, copy->temporary, copy->item) < 0) {
         return -1;
     }

@@ -17,6 +17,7 @@ struct outcome {
     bool is_done;
     size_t count; /* of the changes in the list: each a kind, a flag and a string */
     size_t size;
+    size_t unlisted;
 };
 
 const char *change_kind_name(enum change_kind kind)
@@ -28,9 +29,11 @@ const char *change_kind_name(enum change_kind kind)
 }
 
 struct listing {
+    struct scan scan;
     FILE *out;
     size_t count;
     size_t size;
+    size_t unlisted;
 };
 
 static int list_change(void *context, const struct item *item, struct error *err)
@@ -39,6 +42,11 @@ static int list_change(void *context, const struct item *item, struct error *err
 
     if (!item->is_change)
         return 0;
+    if (listing->count == CHANGES_MAX_LISTED && !listing->scan.store->is_temporary) {
+        listing->scan.skips_protection = true;
+        listing->unlisted++;
+        return 0;
+    }
     int size =
         fprintf(listing->out, "%c%c%s%c", item_kind(item), item->is_protected, item->path, '\0');
     if (size < 0)
@@ -48,16 +56,22 @@ static int list_change(void *context, const struct item *item, struct error *err
     return 0;
 }
 
+static void listing_release(struct listing *listing)
+{
+    scan_release(&listing->scan);
+}
+
 static int record_end(struct store *store, int list, struct outcome *outcome)
 {
-    struct listing listing = {fdopen(list, "w")};
-    SCOPED(scan_release)
-    struct scan scan = {list_change, &listing, .takes_digests = !store->is_temporary};
+    SCOPED(listing_release)
+    struct listing listing = {{list_change, &listing, .skips_records = store->is_temporary,
+                               .takes_digests = !store->is_temporary},
+                              fdopen(list, "w")};
     struct error *err = &outcome->error;
 
     if (!listing.out)
         return fail_memory(err);
-    int scanned = scan_stage(&scan, store, err);
+    int scanned = scan_stage(&listing.scan, store, err);
     if (fclose(listing.out) != 0)
         return fail_setup(err, "cannot list the stage's changes");
     if (scanned < 0)
@@ -65,30 +79,50 @@ static int record_end(struct store *store, int list, struct outcome *outcome)
     /* A command that filled the disk should still be told what it changed. */
     outcome->count = listing.count;
     outcome->size = listing.size;
+    outcome->unlisted = listing.unlisted;
     store->manifest.since = 0;
-    return store_save(store, err) < 0 ? -1 : scan_check_complete(&scan, err);
+    return store_save(store, err) < 0 ? -1 : scan_check_complete(&listing.scan, err);
+}
+
+static int note_stale(void *has_stale, const struct item *item, struct error *err)
+{
+    (void)err;
+    *(bool *)has_stale |= item->is_stale;
+    return 0;
 }
 
 /* A file that an earlier run only opened must not cover what the host has written since. */
-static int record_start(struct store *store, uint64_t since, struct error *err)
+static int drop_stale(struct store *store, struct error *err)
 {
-    SCOPED(scan_release) struct scan scan = {.skips_new_trees = true, .takes_digests = true};
-    SCOPED(scan_release) struct scan after = {.skips_new_trees = true, .takes_digests = true};
-    bool has_stale = false;
+    SCOPED(scan_release) struct scan scan = {.skips_new_trees = true, .skips_protection = true};
+    SCOPED(scan_release)
+    struct scan after = {scan_ignore_item, .skips_new_trees = true, .skips_protection = true};
 
     if (scan_stage(&scan, store, err) < 0)
         return -1;
     for (size_t i = 0; i < scan.count; i++) {
         struct item *item = scan.items[i];
-        bool hides_nothing = item->host_removed && !item->staged.mode;
-        item->stays = !item->is_stale && !hides_nothing;
-        has_stale |= item->is_stale;
+        /* Where the host has no directory left, a whiteout would show as a name. */
+        item->stays = !item->is_stale && (item->staged.mode || item->host.mode);
     }
-    if (has_stale &&
-        (layers_prune(&scan, PRUNE_EVERYWHERE, err) < 0 || scan_stage(&after, store, err) < 0))
+    if (layers_prune(&scan, PRUNE_EVERYWHERE, err) < 0 || scan_stage(&after, store, err) < 0)
+        return -1;
+    return store_save(store, err);
+}
+
+static int record_start(struct store *store, uint64_t since, struct error *err)
+{
+    bool has_stale = false;
+    SCOPED(scan_release)
+    struct scan scan = {note_stale, &has_stale, .skips_new_trees = true, .skips_protection = true,
+                        .takes_digests = true};
+
+    if (scan_stage(&scan, store, err) < 0)
         return -1;
     store->manifest.since = since;
-    return store_save(store, err);
+    if (store_save(store, err) < 0)
+        return -1;
+    return has_stale ? drop_stale(store, err) : 0;
 }
 
 static int scan_and_save(struct store *store, uint64_t since, int list, struct outcome *outcome)
@@ -106,6 +140,7 @@ static int read_list(int list, const struct outcome *outcome, struct arena *aren
     char *entry = arena_alloc(arena, outcome->size, 1);
 
     changes->count = 0;
+    changes->unlisted = outcome->unlisted;
     if (!entry || !(changes->items = arena_alloc(arena, outcome->count, sizeof(struct change))))
         return fail_memory(err);
     if (lseek(list, 0, SEEK_SET) < 0 ||

@@ -6,6 +6,8 @@
 
 #include <stdint.h>
 
+#define CHANGES_MAX_LISTED 100000
+
 enum change_kind {
     CHANGE_ADDED,
     CHANGE_MODIFIED,
@@ -22,6 +24,7 @@ struct change {
 struct changes {
     struct change *items;
     size_t count;
+    size_t unlisted; /* that a stage has beyond these */
 };
 
 const char *change_kind_name(enum change_kind kind);
@@ -30,7 +33,8 @@ struct store;
 
 /*
  * Scans the stage and saves its records. Before a run, `since` is when that begins and `changes` is
- * NULL. After one, `since` is 0, and `changes` gets all that the stage holds, in `arena`.
+ * NULL. After one, `since` is 0, and `changes` gets what the stage holds, in `arena`: all
+ * of it for a dry run, and otherwise up to CHANGES_MAX_LISTED.
  */
 int changes_record(struct store *store, uint64_t since, struct changes *changes,
                    struct arena *arena, struct error *err) MUST_CHECK;

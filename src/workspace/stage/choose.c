@@ -8,6 +8,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
+/* After so many moves, each onto the source of the last, the rest are not followed one by one. */
+#define MAX_CHAINED_MOVES 8
+
 bool item_makes_directory(const struct item *item)
 {
     return item && item->is_change && S_ISDIR(item->staged.mode) && !S_ISDIR(item->host.mode);
@@ -107,11 +110,16 @@ static struct digest digest_of(const struct scan *scan, const struct item *item,
     return file_digest(dir, item->name, side == SIDE_HOST ? &item->host : &item->staged);
 }
 
+static bool has_content(const struct file_state *state)
+{
+    return S_ISREG(state->mode) || S_ISLNK(state->mode);
+}
+
 static int list_leftovers(const struct scan *scan, struct leftovers *leftovers)
 {
     for (size_t i = 0; i < scan->count; i++) {
         const struct item *item = scan->items[i];
-        if (!item->is_change || item->is_chosen || !S_ISREG(item->staged.mode) ||
+        if (!item->is_change || item->is_chosen || !has_content(&item->staged) ||
             item->staged.size == 0 || !(item->is_held || item->is_protected || item->is_excluded))
             continue;
         OWNED_FD int dir = item_open_parent(scan, item, SIDE_STAGE);
@@ -155,7 +163,7 @@ static bool is_source(const struct scan *scan, const struct item *item, struct l
 
 static bool hold_as_moved(struct item *item)
 {
-    if (!item->is_chosen)
+    if (!item->is_chosen || !item->is_change)
         return false;
     item->is_moved = true;
     hold(item);
@@ -176,7 +184,7 @@ static int hold_sources_of_moves(struct scan *scan)
         return -1;
     for (size_t i = 0; i < scan->count && leftovers.count > 0; i++) {
         struct item *item = scan->items[i];
-        if (item->is_change && S_ISREG(item->host.mode) && is_source(scan, item, &leftovers))
+        if (item->is_change && has_content(&item->host) && is_source(scan, item, &leftovers))
             has_held |= hold_as_moved(item);
     }
     for (size_t i = 0; i < leftovers.count; i++)
@@ -190,18 +198,30 @@ static int hold_sources_of_moves(struct scan *scan)
     return has_held;
 }
 
+static int hold_all_replacements(struct scan *scan)
+{
+    bool has_held = false;
+
+    for (size_t i = 0; i < scan->count; i++)
+        if (has_content(&scan->items[i]->host))
+            has_held |= hold_as_moved(scan->items[i]);
+    return has_held;
+}
+
 int apply_choose(struct scan *scan, const struct choice *choice, struct error *err)
 {
-    int more;
+    int more = 1;
 
     choose_paths(scan, choice);
     for (size_t i = 0; i < scan->count; i++)
         if (scan->items[i]->is_protected && !choice->allows_protected)
             hold(scan->items[i]);
     /* A file that is held may have been moved into place itself. */
-    do {
+    for (int round = 0; more > 0; round++) {
         hold_children(scan);
         hold_parents(scan);
-    } while ((more = hold_sources_of_moves(scan)) > 0);
+        more =
+            round < MAX_CHAINED_MOVES ? hold_sources_of_moves(scan) : hold_all_replacements(scan);
+    }
     return more < 0 ? fail_memory(err) : 0;
 }

@@ -17,24 +17,27 @@
 #include <sys/xattr.h>
 
 /* No protected name has more components. */
-#define NAME_DEPTH 8
+#define NAME_DEPTH 4
 
-/* 1 if the layer's file has this attribute of overlayfs, which a command cannot set; else 0. */
-static int has_attribute(int dir, const char *name, const char *attribute, const char *value)
+/* 1 if the layer's directory has this mark of overlayfs, which a command cannot set; else 0. */
+static int is_opaque(int dir, const char *name)
 {
     OWNED_FD int fd = file_open(dir, name, O_RDONLY);
     char found[8] = "";
 
     if (fd < 0)
         return -1;
-    if (fgetxattr(fd, attribute, found, value ? sizeof(found) - 1 : 0) < 0)
+    if (fgetxattr(fd, OPAQUE_ATTRIBUTE, found, sizeof(found) - 1) < 0)
         return errno == ENODATA ? 0 : -1;
-    return !value || strcmp(found, value) == 0;
+    return strcmp(found, "y") == 0;
 }
 
 int item_was_copied_up(const struct item *item, int stage)
 {
-    return has_attribute(stage, item->name, "user.overlay.origin", NULL);
+    if (!S_ISREG(item->staged.mode) && !S_ISDIR(item->staged.mode))
+        return 0;
+    OWNED_FD int fd = file_open(stage, item->name, O_RDONLY);
+    return fd < 0 ? -1 : file_was_copied_up(fd);
 }
 
 static int read_states(struct item *item, struct sides dirs, uint64_t *born, uint64_t *shape)
@@ -47,7 +50,7 @@ static int read_states(struct item *item, struct sides dirs, uint64_t *born, uin
     item->is_in_layer = staged->mode != 0;
     int hides = !S_ISDIR(staged->mode) || (item->parent && item->parent->hides_host)
                     ? 1
-                    : has_attribute(dirs.stage, item->name, OPAQUE_ATTRIBUTE, "y");
+                    : is_opaque(dirs.stage, item->name);
     item->hides_host = hides > 0;
     if (item->is_in_layer)
         *shape += copies_shape(item);
@@ -94,8 +97,6 @@ static int raced_with_host(const struct item *item, uint64_t since, uint64_t bor
         return item->host_moved || (S_ISDIR(item->host.mode) ? born : item->host.changed) > since;
     /* The host removed it if overlayfs once copied it from there, unless the command renamed it. */
     if (parent && (parent->hides_host || parent->host.changed <= since))
-        return 0;
-    if (!S_ISREG(item->staged.mode) && !S_ISDIR(item->staged.mode))
         return 0;
     return item_was_copied_up(item, dirs.stage);
 }
@@ -146,18 +147,48 @@ static void take_digest(struct item *item, struct scan *scan, struct sides dirs)
     item->base.content = file_digest(dirs.host, item->name, &item->host);
 }
 
-static const struct record *find_record(const struct item *item, const struct manifest *manifest)
+bool item_is_new(const struct item *item)
 {
-    static const struct record ABSENT = {0};
-    const struct record *found = manifest_find(manifest, item->path);
-
-    return !found && item->parent && item->parent->was_absent ? &ABSENT : found;
+    return item && item->was_absent && !item->host.mode && !item->base.raced_with_host;
 }
 
-static int compare(struct item *item, struct scan *scan, uint64_t born, struct sides dirs)
+/* Stands for the record of a new path, most of which are left out to keep the manifest small. */
+static const struct record ABSENT = {0};
+
+static bool is_file_beside_hosts(const struct item *item)
+{
+    return item->parent && !item->parent->hides_host && item->staged.mode &&
+           !S_ISDIR(item->staged.mode);
+}
+
+static const struct record *find_record(const struct item *item, const struct manifest *manifest)
+{
+    const struct record *found = manifest_find(manifest, item->path);
+    bool is_from_earlier_run =
+        manifest->since == 0 || (!item->host.mode && item->staged.changed <= manifest->since);
+
+    if (found || !item->parent)
+        return found;
+    return item->parent->was_absent || (is_file_beside_hosts(item) && is_from_earlier_run) ? &ABSENT
+                                                                                           : NULL;
+}
+
+/* Without a record, a file that was moved here could later pass for one that the host removed. */
+static bool needs_record(const struct item *item, const struct record *known, int stage)
+{
+    if (!item_is_new(item))
+        return true;
+    if (item_is_new(item->parent))
+        return false;
+    if (!is_file_beside_hosts(item) || known)
+        return !is_file_beside_hosts(item) || known != &ABSENT;
+    return item_was_copied_up(item, stage) != 0;
+}
+
+static int compare(struct item *item, struct scan *scan, const struct record *known, uint64_t born,
+                   struct sides dirs)
 {
     const struct manifest *manifest = &scan->store->manifest;
-    const struct record *known = find_record(item, manifest);
     struct record *base = &item->base;
 
     *base = known ? *known : (struct record){.host = item->host};
@@ -310,8 +341,11 @@ int item_compare(struct item *item, struct scan *scan, struct sides dirs)
         parent && (parent->host_moved || (S_ISDIR(host->mode) && host->changed > manifest->since &&
                                           host->changed != host->modified));
     item->host_removed = parent && parent->host_removed;
-    if (compare(item, scan, born, dirs) < 0)
+    const struct record *known = find_record(item, manifest);
+    if (compare(item, scan, known, born, dirs) < 0)
         return -1;
-    set_protection(item, scan, dirs);
+    item->needs_record = !scan->skips_records && needs_record(item, known, dirs.stage);
+    if (!scan->skips_protection)
+        set_protection(item, scan, dirs);
     return 0;
 }

@@ -47,7 +47,10 @@ uint64_t copies_shape(const struct item *item)
     return mix(mix(mix(hash, file->size), file->links), file->modified / 1000000000U);
 }
 
-/* Version 1 has no identity, but the record of a tree's top has the inode of its layer. */
+/*
+ * Version 1 has no identity, but the record of a tree's top has the inode of its layer, or 0 if the
+ * stage changes its mode. An original must not be refused on that account.
+ */
 static bool may_be_copy(const struct store *store, size_t index)
 {
     const struct staged_tree *tree = &store->manifest.trees[index];
@@ -55,10 +58,12 @@ static bool may_be_copy(const struct store *store, size_t index)
     if (store->manifest.version != 1)
         return tree->identity && tree->identity != copies_identify_layer(store, index);
     const struct record *top = manifest_find(&store->manifest, tree->path);
-    return top && !tree->is_file && top->agreed_inode != read_layer(store, index, NULL).inode;
+    if (!top || tree->is_file || (!top->agreed_inode && store->manifest.since != 0))
+        return false;
+    return top->agreed_inode != read_layer(store, index, NULL).inode;
 }
 
-/* Nor has it a shape, but it has a record of each file that the stage deletes. */
+/* Nor has it a shape, but it has a record of each path that the stage deletes. */
 static bool has_lost_deletion(const struct manifest *recorded, const struct scan *scan)
 {
     const struct manifest found = {.records = scan->records, .record_count = scan->record_count};
@@ -66,8 +71,7 @@ static bool has_lost_deletion(const struct manifest *recorded, const struct scan
     for (size_t i = 0; i < recorded->record_count; i++) {
         const struct record *record = &recorded->records[i];
         struct file_state now;
-        if (!record->host.mode || S_ISDIR(record->host.mode) || record->agreed_inode ||
-            manifest_find(&found, record->path))
+        if (!record->host.mode || record->agreed_inode || manifest_find(&found, record->path))
             continue;
         OWNED_FD int fd =
             open_resolved(AT_FDCWD, record->path, O_PATH | O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
@@ -82,25 +86,19 @@ static bool is_whole(const struct store *store, const struct scan *scan)
 {
     const struct manifest *manifest = &store->manifest;
 
+    if (manifest->since != 0)
+        return false;
     if (manifest->version == 1)
         return !has_lost_deletion(manifest, scan);
     for (size_t i = 0; i < manifest->tree_count; i++)
         if (may_be_copy(store, i) && manifest->trees[i].shape != scan->shapes[i])
             return false;
-    return manifest->since == 0;
-}
-
-static int pass_over(void *context, const struct item *item, struct error *err)
-{
-    (void)context;
-    (void)item;
-    (void)err;
-    return 0;
+    return true;
 }
 
 int copies_refuse_partial(struct store *store, struct error *err)
 {
-    SCOPED(scan_release) struct scan scan = {.visit = pass_over};
+    SCOPED(scan_release) struct scan scan = {scan_ignore_item, .skips_protection = true};
     bool is_copy = false;
 
     for (size_t i = 0; i < store->manifest.tree_count; i++)

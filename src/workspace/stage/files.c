@@ -12,6 +12,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 int file_open(int top, const char *path, int flags)
@@ -126,6 +127,13 @@ int file_contents_equal(int left, int right, const char *name, bool is_link)
     if (second < 0)
         return errno == EACCES ? 0 : -1;
     return bytes_equal((int[]){first, second});
+}
+
+int file_was_copied_up(int fd)
+{
+    if (fgetxattr(fd, "user.overlay.origin", NULL, 0) >= 0)
+        return 1;
+    return errno == ENODATA ? 0 : -1;
 }
 
 static int hash_contents(SHA2_CTX *hash, int dir, const char *name, const struct file_state *state)

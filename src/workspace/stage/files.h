@@ -23,6 +23,9 @@ const char *file_type_name(mode_t mode);
 /* 1 if the two directories' regular files, or links, of this name have the same content; else 0. */
 int file_contents_equal(int left, int right, const char *name, bool is_link) MUST_CHECK;
 
+/* 1 if overlayfs copied this file of a layer from the host, under whatever name; else 0. */
+int file_was_copied_up(int fd) MUST_CHECK;
+
 #define DIGEST_MAX_BYTES ((uint64_t)256 << 20)
 
 /*

@@ -116,7 +116,7 @@ int layers_prune(struct scan *scan, enum prune_reach reach, struct error *err)
 
 int layers_record(struct store *store, struct error *err)
 {
-    SCOPED(scan_release) struct scan scan = {0};
+    SCOPED(scan_release) struct scan scan = {scan_ignore_item, .skips_protection = true};
     bool failed = scan_stage(&scan, store, err) < 0 ||
                   store_save_applying(store, store->manifest.is_applying, err) < 0;
 

@@ -13,20 +13,32 @@
 #include <string.h>
 #include <sys/stat.h>
 
-/* Opens a directory by its path on the host. For a file, the layer stands for its parent. */
-static int open_directory(const struct store *store, size_t tree, const char *path, enum side side)
+static int open_top(const struct store *store, size_t tree, const char *path, enum side side)
 {
-    const struct staged_tree *staged = &store->manifest.trees[tree];
-    bool is_top = staged->is_file || strcmp(path, staged->path) == 0;
-    OWNED_FD int top =
-        side == SIDE_HOST
-            ? open_resolved(AT_FDCWD, is_top ? path : staged->path, O_PATH | O_DIRECTORY,
-                            RESOLVE_NO_SYMLINKS)
-            : file_open(store->dir, store_layer_name("upper", tree).text, O_PATH | O_DIRECTORY);
+    if (side == SIDE_HOST)
+        return open_resolved(AT_FDCWD, path, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+    return file_open(store->dir, store_layer_name("upper", tree).text, O_PATH | O_DIRECTORY);
+}
 
-    if (top < 0 || is_top)
-        return fd_take(&top);
-    return file_open(top, path_below(path, staged->path), O_PATH | O_DIRECTORY);
+/* Opens a directory by its path on the host. For a file, the layer stands for its parent. */
+static int open_directory(const struct scan *scan, size_t tree, const char *path, enum side side)
+{
+    const struct staged_tree *staged = &scan->store->manifest.trees[tree];
+    struct place *place = &scan->places[side];
+    struct cursor *cursor = &place->cursor;
+
+    if (staged->is_file)
+        return open_top(scan->store, tree, path, side);
+    const char *below = path_below(path, staged->path);
+    if (place->tree != tree)
+        fd_close(&cursor->dir);
+    place->tree = tree;
+    if ((cursor->dir < 0 || cursor_move(cursor, below) < 0) &&
+        (cursor->dir >= 0 ||
+         cursor_start(cursor, open_top(scan->store, tree, staged->path, side)) < 0 ||
+         cursor_move(cursor, below) < 0))
+        return -1;
+    return fcntl(cursor->dir, F_DUPFD_CLOEXEC, 0);
 }
 
 int item_open_parent(const struct scan *scan, const struct item *item, enum side side)
@@ -35,7 +47,7 @@ int item_open_parent(const struct scan *scan, const struct item *item, enum side
 
     if (strcmp(item->name, ".") != 0)
         path_cut_name(path);
-    return open_directory(scan->store, item->tree, path, side);
+    return open_directory(scan, item->tree, path, side);
 }
 
 static int fail_to_compare(const char *path, struct error *err)
@@ -72,13 +84,13 @@ static void close_sides(struct walk *walk)
 static int open_sides(struct walk *walk)
 {
     const struct item *item = walk->level->directory;
-    const struct store *store = walk->scan->store;
+    const struct scan *scan = walk->scan;
 
     close_sides(walk);
     if ((S_ISDIR(item->host.mode) &&
-         (walk->dirs.host = open_directory(store, item->tree, item->path, SIDE_HOST)) < 0) ||
+         (walk->dirs.host = open_directory(scan, item->tree, item->path, SIDE_HOST)) < 0) ||
         (S_ISDIR(item->staged.mode) &&
-         (walk->dirs.stage = open_directory(store, item->tree, item->path, SIDE_STAGE)) < 0))
+         (walk->dirs.stage = open_directory(scan, item->tree, item->path, SIDE_STAGE)) < 0))
         return fail_to_compare(item->path, walk->err);
     walk->is_open = true;
     return 0;
@@ -135,17 +147,11 @@ static void walk_release(struct walk *walk)
     close_sides(walk);
 }
 
-static bool is_new_tree(const struct item *item)
-{
-    return item && item->was_absent && !item->host.mode && !item->base.raced_with_host;
-}
-
-/* A new directory's record speaks for all below it, which keeps the manifest small. */
 static int add_record(struct scan *scan, const struct item *item)
 {
     struct record record = item->base;
 
-    if (!record.path || (is_new_tree(item->parent) && is_new_tree(item)))
+    if (!item->needs_record)
         return 0;
     if (scan->visit && !(record.path = arena_copy(&scan->arena, item->path)))
         return -1;
@@ -183,7 +189,7 @@ static int add_item(struct walk *walk, struct item *item)
         return fail_memory(err);
     if (scan->visit && scan->visit(scan->context, item, err) < 0)
         return -1;
-    if (scan->skips_new_trees && is_new_tree(item))
+    if (scan->skips_new_trees && item_is_new(item))
         return 0;
     return S_ISDIR(item->staged.mode) || (item->parent && S_ISDIR(item->host.mode))
                ? enter(walk, item)
@@ -216,11 +222,12 @@ static int add_next(struct walk *walk)
     if (strcmp(names[index], scan->store->temporary_name) == 0 ||
         (index > 0 && strcmp(names[index], names[index - 1]) == 0))
         return 0;
-    if (snprintf(path, sizeof(path), "%s/%s", parent->path, names[index]) >= PATH_MAX) {
+    if (strlen(parent->path) + 1 + strlen(names[index]) >= PATH_MAX) {
         if (!scan->overlong && !(scan->overlong = arena_copy(&scan->arena, parent->path)))
             return fail_memory(walk->err);
         return 0;
     }
+    stpcpy(stpcpy(stpcpy(path, parent->path), "/"), names[index]);
     if (!walk->is_open && open_sides(walk) < 0)
         return -1;
     return add_item(walk, &(struct item){parent, parent->tree, path, names[index]});
@@ -269,6 +276,9 @@ int scan_walk(struct scan *scan, struct store *store, struct error *err)
     size_t order[MANIFEST_MAX_TREES];
 
     scan->store = store;
+    if (!(scan->places = arena_alloc(&scan->arena, 2, sizeof(*scan->places))))
+        return fail_memory(err);
+    scan->places[SIDE_HOST].cursor.dir = scan->places[SIDE_STAGE].cursor.dir = -1;
     if (prepare_protections(scan, err) < 0)
         return -1;
     for (size_t i = 0; i < count; i++)
@@ -298,7 +308,19 @@ int scan_stage(struct scan *scan, struct store *store, struct error *err)
 
 void scan_release(struct scan *scan)
 {
+    if (scan->places) {
+        fd_close(&scan->places[SIDE_HOST].cursor.dir);
+        fd_close(&scan->places[SIDE_STAGE].cursor.dir);
+    }
     arena_release(&scan->arena);
+}
+
+int scan_ignore_item(void *context, const struct item *item, struct error *err)
+{
+    (void)context;
+    (void)item;
+    (void)err;
+    return 0;
 }
 
 int scan_check_complete(const struct scan *scan, struct error *err)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "workspace/stage/changes.h"
+#include "workspace/stage/cursor.h"
 #include "workspace/stage/files.h"
 #include "workspace/stage/store.h"
 
@@ -26,6 +27,7 @@ struct item {
     bool host_moved;   /* the host moved it or a parent, or changed a mode, in the run */
     bool host_removed; /* the host no longer has the directory, here or above */
     bool was_absent;   /* from the host when it entered the stage, and so was all below it */
+    bool needs_record; /* else a later scan can tell that it was absent */
     bool is_generated; /* it is, or lies in, a directory such as node_modules */
     bool is_git_directory;
     bool has_protected_name; /* or place */
@@ -45,14 +47,28 @@ struct item {
     bool loses_child; /* at any depth */
 };
 
+enum side {
+    SIDE_HOST,
+    SIDE_STAGE,
+};
+
+/* Where a scan last was, on one side. */
+struct place {
+    size_t tree;
+    struct cursor cursor;
+};
+
 struct scan {
     /* The caller may set these. With `visit`, each item is passed to it in turn, and not kept. */
     int (*visit)(void *context, const struct item *item, struct error *err);
     void *context;
-    bool skips_new_trees; /* the inside of directories that only the stage has ever had */
-    bool takes_digests;   /* for records that will be saved */
+    bool skips_new_trees;  /* the inside of directories that only the stage has ever had */
+    bool skips_protection; /* `is_protected` is not needed; `visit` may set this on the way */
+    bool skips_records;    /* the manifest will be neither saved nor used again */
+    bool takes_digests;    /* for new records */
 
     struct arena arena;
+    struct place *places; /* by side */
     struct store *store;
     struct item **items; /* in the order of path_compare, so parents first */
     size_t count;
@@ -76,18 +92,19 @@ int scan_stage(struct scan *scan, struct store *store, struct error *err) MUST_C
 int scan_walk(struct scan *scan, struct store *store, struct error *err) MUST_CHECK;
 void scan_release(struct scan *scan);
 
+/* A `visit` for a scan that is made only for its records. */
+int scan_ignore_item(void *context, const struct item *item, struct error *err);
+
 /* Fails if the scan had to leave paths out. */
 int scan_check_complete(const struct scan *scan, struct error *err) MUST_CHECK;
 
-enum side {
-    SIDE_HOST,
-    SIDE_STAGE,
-};
-
 int item_open_parent(const struct scan *scan, const struct item *item, enum side side) MUST_CHECK;
 
-/* 1 if overlayfs copied the staged file from the host, under this name or another; else 0. */
+/* As file_was_copied_up. `stage` is the directory that holds it. */
 int item_was_copied_up(const struct item *item, int stage) MUST_CHECK;
+
+/* Whether the host has no such path, and had none when it entered the stage. */
+bool item_is_new(const struct item *item);
 enum change_kind item_kind(const struct item *item);
 
 /* The rest is compare.c, for scan.c. A directory on each side; negative where there is none. */
