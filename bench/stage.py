@@ -8,8 +8,8 @@ from pathlib import Path
 from support import PINFOLD, verdict
 
 DIRECTORIES = 1_000
-FILES_IN_EACH = 100
-DEPTH = 2_000
+FILES_IN_EACH = 1_000
+DEPTHS = 1_000, 2_000
 TARGET_MB = 16
 WIDE = f"""
 import os
@@ -18,9 +18,9 @@ for directory in range({DIRECTORIES}):
     for name in range({FILES_IN_EACH}):
         os.mknod(f"modules/package{{directory}}/file{{name}}.js")
 """
-DEEP = f"""
+DEEP = """
 import os
-for _ in range({DEPTH}):
+for _ in range({depth}):
     os.mkdir("d")
     os.chdir("d")
     os.mknod("f")
@@ -55,8 +55,9 @@ def measure_stage(pinfold: str, script: str) -> float:
 def main(pinfold: str = PINFOLD) -> int:
     print(f"{DIRECTORIES * FILES_IN_EACH:,} new files:")
     peak = measure_stage(pinfold, WIDE)
-    print(f"{DEPTH:,} nested directories, with a file in each:")
-    measure_stage(pinfold, DEEP)
+    for depth in DEPTHS:
+        print(f"{depth:,} nested directories, with a file in each:")
+        measure_stage(pinfold, DEEP.format(depth=depth))
     return verdict(f"the first stage is continued and listed in {TARGET_MB} MB", peak < TARGET_MB)
 
 

@@ -32,11 +32,25 @@ static void apply_hunks(struct span old, const char *patch, FILE *out)
     fwrite(old.data, 1, old.size, out);
 }
 
+static void check_hunks(const char *patch, struct span old, struct span fresh)
+{
+    const char *hunks = strstr(patch, "\n+++ b/file\n");
+    OWNED_MEMORY char *result = NULL;
+    size_t size = 0;
+
+    if (!hunks)
+        return;
+    FILE *out = open_memstream(&result, &size);
+    REQUIRE(out);
+    apply_hunks(old, strchr(hunks + 1, '\n') + 1, out);
+    REQUIRE(fclose(out) == 0);
+    REQUIRE(size == fresh.size && fuzz_agree((struct span){result, size}, fresh));
+}
+
 void fuzz(struct span input)
 {
     const char *mark = input.size ? memchr(input.data, 0xff, input.size) : NULL;
     OWNED_MEMORY char *patch = NULL;
-    OWNED_MEMORY char *result = NULL;
     size_t size = 0;
 
     if (!mark)
@@ -46,11 +60,11 @@ void fuzz(struct span input)
     FILE *out = open_memstream(&patch, &size);
     REQUIRE(out && git_patch_print("file", old, fresh, out) == 0 && fclose(out) == 0);
     REQUIRE(strlen(patch) == size && !strchr(patch, '\033') && !strstr(patch, "\xc2\x9b"));
-    const char *hunks = strstr(patch, "\n+++ b/file\n");
-    if (!hunks)
-        return;
-    REQUIRE((out = open_memstream(&result, &size)));
-    apply_hunks(old.bytes, strchr(hunks + 1, '\n') + 1, out);
-    REQUIRE(fclose(out) == 0);
-    REQUIRE(size == fresh.bytes.size && fuzz_agree((struct span){result, size}, fresh.bytes));
+    /* Where there are two patches, the first changes nothing. */
+    char *second = strstr(patch, "\ndiff --git ");
+    check_hunks(second ? second : patch, old.bytes, fresh.bytes);
+    if (second) {
+        second[1] = '\0';
+        check_hunks(patch, old.bytes, old.bytes);
+    }
 }

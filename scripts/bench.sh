@@ -34,7 +34,8 @@ for name; do
 	[[ -f bench/$name.py ]] || die "no benchmark '$name'; there are: ${known[*]}"
 done
 
-need_packages "${BUILD_PACKAGES[@]}" python3 bubblewrap util-linux iproute2 mount curl make nodejs
+need_packages "${BUILD_PACKAGES[@]}" python3 bubblewrap util-linux iproute2 mount curl make nodejs \
+	time
 build build pinfold
 [[ " $* " != *" peers "* ]] || fetch_peers
 if ((EUID == 0)); then

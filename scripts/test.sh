@@ -11,6 +11,9 @@ TEST_PACKAGES=(libcmocka-dev python3-pytest python3-pytest-xdist binutils util-l
 # What the tests of everyday work run in the sandbox.
 EVERYDAY_PACKAGES=(make cmake gdb python3-venv netbase tmux vim-tiny less parallel)
 
+# What the tests of stages copy them with, and set and read attributes with.
+STAGE_PACKAGES=(acl attr rsync)
+
 # The egress tests' network, and their real clients. Dropbear is the ssh server because installing
 # it starts no daemon.
 EGRESS_PACKAGES=(iproute2 mount openssl ca-certificates)
@@ -158,7 +161,8 @@ quick_passes() {
 
 all_passes() {
 	local packages=("${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" bubblewrap strace git
-		"${EGRESS_PACKAGES[@]}" "${CLIENT_PACKAGES[@]}" "${EVERYDAY_PACKAGES[@]}")
+		"${EGRESS_PACKAGES[@]}" "${CLIENT_PACKAGES[@]}" "${EVERYDAY_PACKAGES[@]}"
+		"${STAGE_PACKAGES[@]}")
 	! select_beneath tests/packaging || packages+=("${PACKAGING_PACKAGES[@]}")
 	need_packages "${packages[@]}"
 	need_npm

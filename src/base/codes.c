@@ -404,8 +404,9 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
     [E_STAGE_INVALID] = {
         .name = "stage_invalid",
         .meaning = "The directory cannot serve as this stage.",
-        .trigger = "It is not a stage and not empty, is another user's, has a damaged manifest or "
-                   "a newer format, or overlaps a grant; or its trees do not fit this run's.",
+        .trigger = "It is not a stage and not empty, is another user's, is a partial copy, has a "
+                   "damaged manifest or a newer format, or overlaps a grant; or its trees do not "
+                   "fit this run's.",
         .where = "A stage inside the workspace, or one that is continued from a subdirectory.",
         .remedy = "Name a new directory outside the grants, and continue it with the same grants.",
         .before = "pinfold run --stage stage -- make",

@@ -34,14 +34,24 @@ static void print_name(const char *prefix, const char *path, FILE *out)
     fputs(quote, out);
 }
 
+/* Which bytes may go into a patch as they are. */
+enum encoding {
+    UTF_8,
+    LATIN_1_TOO, /* its letters, which are controls to no terminal */
+};
+
 /* A carriage return could hide the line before it, but not if a newline follows. */
-static bool is_text(struct span bytes)
+static bool is_text(struct span bytes, enum encoding encoding)
 {
     if (bytes.size > MAX_TEXT)
         return false;
     while (bytes.size > 0) {
         uint32_t c;
         size_t length = character_decode(bytes.data, bytes.size, &c);
+        if (length == 0 && encoding == LATIN_1_TOO && (unsigned char)bytes.data[0] >= 0xa0) {
+            span_take(&bytes, 1);
+            continue;
+        }
         span_take(&bytes, length);
         if (length == 0 || (length > 1 && steers_display(c)) || c == 0x7f)
             return false;
@@ -147,7 +157,8 @@ static bool has_bare_newline(struct span bytes)
  * So a first patch replaces one CRLF line by itself, and the real one goes on from its result.
  * Git wants a line of context after it, except at the end of the file.
  */
-static void keep_line_endings(const char *path, struct git_blob old, FILE *out)
+static bool keep_line_endings(const char *path, struct git_blob old, enum encoding encoding,
+                              FILE *out)
 {
     struct span rest = old.bytes;
     struct span next = take_line(&rest);
@@ -155,7 +166,7 @@ static void keep_line_endings(const char *path, struct git_blob old, FILE *out)
     for (size_t number = 1; next.size > 0; number++) {
         struct span line = next;
         next = take_line(&rest);
-        if (!ends_with_crlf(line) || !is_text(line) || !is_text(next))
+        if (!ends_with_crlf(line) || !is_text(line, encoding) || !is_text(next, encoding))
             continue;
         int lines = next.size > 0 ? 2 : 1;
         print_header(path, old.mode, old.mode, out);
@@ -165,8 +176,9 @@ static void keep_line_endings(const char *path, struct git_blob old, FILE *out)
         if (next.size > 0)
             fprintf(out, " %.*s%s", (int)next.size, next.data,
                     next.data[next.size - 1] == '\n' ? "" : "\n\\ No newline at end of file\n");
-        return;
+        return true;
     }
+    return false;
 }
 
 int git_patch_print(const char *path, struct git_blob old, struct git_blob fresh, FILE *out)
@@ -176,11 +188,15 @@ int git_patch_print(const char *path, struct git_blob old, struct git_blob fresh
 
     if (same_bytes && old.mode == fresh.mode)
         return 0;
-    bool is_binary = !is_text(old.bytes) || !is_text(fresh.bytes);
-    /* Git converts no file with a NUL in it, and would bring back one that is then deleted. */
-    if (S_ISREG(old.mode) && fresh.mode && !memchr(old.bytes.data, '\0', old.bytes.size) &&
-        (is_binary || has_bare_newline(old.bytes)))
-        keep_line_endings(path, old, out);
+    bool is_binary = !is_text(old.bytes, UTF_8) || !is_text(fresh.bytes, UTF_8);
+    bool may_be_converted = S_ISREG(old.mode) && !memchr(old.bytes.data, '\0', old.bytes.size) &&
+                            memmem(old.bytes.data, old.bytes.size, "\r\n", 2);
+    /* Git would bring back a file that is deleted after a first patch, so that needs its lines. */
+    if (may_be_converted && !fresh.mode)
+        is_binary = !is_text(old.bytes, LATIN_1_TOO);
+    else if (may_be_converted && (is_binary || same_bytes || has_bare_newline(old.bytes)) &&
+             !keep_line_endings(path, old, UTF_8, out))
+        keep_line_endings(path, old, LATIN_1_TOO, out);
     print_header(path, old.mode, fresh.mode, out);
     if (same_bytes && old.mode && fresh.mode)
         return 0;

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #define ACL "system.posix_acl_access"
+#define DEFAULT_ACL "system.posix_acl_default"
 
 /* The ACL goes its own way. The others vouch for the old content, or give it privileges. */
 static const char *const NOT_COPIED[] = {ACL, "security.capability", "security.ima", "security.evm",
@@ -56,7 +57,8 @@ static void serve(int socket)
 
     while (message_receive(socket, &with_owner, 1, &fds, 0) == 1 && fds.count == 2) {
         bool failed = (with_owner && copy_owner(fds.items[0], fds.items[1]) < 0) ||
-                      copy_attribute(fds.items[0], fds.items[1], ACL) < 0;
+                      copy_attribute(fds.items[0], fds.items[1], ACL) < 0 ||
+                      copy_attribute(fds.items[0], fds.items[1], DEFAULT_ACL) < 0;
         int cause = failed ? errno : 0;
         fd_list_close(&fds);
         if (message_send(socket, &cause, sizeof(cause), NULL, 0) < 0)
@@ -114,9 +116,14 @@ int access_copy_all(int access, int from, int to)
     return ask(access, from, to, true);
 }
 
+static bool may_have_acl(int fd)
+{
+    return fgetxattr(fd, ACL, NULL, 0) >= 0 || !is_absent() ||
+           fgetxattr(fd, DEFAULT_ACL, NULL, 0) >= 0 || !is_absent();
+}
+
 int access_copy_new(int access, int from, int to, bool was_moved)
 {
-    if (!was_moved && fgetxattr(from, ACL, NULL, 0) < 0)
-        return is_absent() ? 0 : -1;
-    return ask(access, from, to, was_moved);
+    return was_moved || may_have_acl(from) || may_have_acl(to) ? ask(access, from, to, was_moved)
+                                                               : 0;
 }

@@ -16,7 +16,7 @@ void access_stop(struct child *child);
 int access_copy_all(int access, int from, int to) MUST_CHECK;
 
 /*
- * For a staged file that replaces none: its ACL, without which the mode would open it to the whole
- * group. One that was moved also keeps its group, and inherits no ACL from its new directory.
+ * For a staged file or directory that replaces none: its own ACLs in place of inherited ones.
+ * A file that was moved also keeps its group.
  */
 int access_copy_new(int access, int from, int to, bool was_moved) MUST_CHECK;

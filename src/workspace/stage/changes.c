@@ -3,8 +3,10 @@
 
 #include "base/child.h"
 #include "base/io.h"
+#include "base/remove_tree.h"
 #include "workspace/stage/layers.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -61,6 +63,16 @@ static void listing_release(struct listing *listing)
     scan_release(&listing->scan);
 }
 
+/* Overlayfs leaves a directory of mode 0 in each, at which a copy of the stage would fail. */
+static void empty_work_directories(const struct store *store)
+{
+    for (size_t i = 0; i < store->manifest.tree_count && !store->is_temporary; i++) {
+        OWNED_FD int dir = file_open(store->dir, store_layer_name("work", i).text, O_PATH);
+        if (dir >= 0)
+            (void)!remove_tree(dir, "work");
+    }
+}
+
 static int record_end(struct store *store, int list, struct outcome *outcome)
 {
     SCOPED(listing_release)
@@ -80,6 +92,7 @@ static int record_end(struct store *store, int list, struct outcome *outcome)
     outcome->count = listing.count;
     outcome->size = listing.size;
     outcome->unlisted = listing.unlisted;
+    empty_work_directories(store);
     store->manifest.since = 0;
     return store_save(store, err) < 0 ? -1 : scan_check_complete(&listing.scan, err);
 }

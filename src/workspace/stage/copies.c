@@ -113,5 +113,5 @@ int copies_refuse_partial(struct store *store, struct error *err)
               "the stage %s is a copy that may have lost deletions, modes, times or links",
               store->path);
     return fail_hint(err, "copy the original after a run has ended, with `cp -a`, "
-                          "`tar --xattrs -p` or `rsync -aHX`");
+                          "`tar --xattrs -p` or `rsync -aHX --super`");
 }

@@ -189,7 +189,8 @@ static int add_item(struct walk *walk, struct item *item)
         return fail_memory(err);
     if (scan->visit && scan->visit(scan->context, item, err) < 0)
         return -1;
-    if (scan->skips_new_trees && item_is_new(item))
+    if ((scan->skips_new_trees && item_is_new(item)) ||
+        (item->is_stale && !S_ISDIR(item->staged.mode)))
         return 0;
     return S_ISDIR(item->staged.mode) || (item->parent && S_ISDIR(item->host.mode))
                ? enter(walk, item)
