@@ -48,12 +48,16 @@ static void add_entries(struct guard *guard)
         if (role == ROLE_NONE || !(node = guarded_add(guard, entry->source)))
             continue;
         node->entry = entry;
+        node->reads_empty = entry->reads_empty;
         node->mounted = entry->node;
         guarded_assign(guard, node, role);
     }
-    for (size_t i = 0; i < plan->missing_denies.count; i++)
-        if ((node = guarded_add(guard, plan->missing_denies.items[i])) && !node->role)
-            guarded_assign(guard, node, ROLE_HIDE);
+    for (size_t i = 0; i < plan->missing_denies.count; i++) {
+        if (!(node = guarded_add(guard, plan->missing_denies.items[i])) || node->role)
+            continue;
+        node->reads_empty = strings_contain(&plan->watch.missing_hidden, node->path);
+        guarded_assign(guard, node, ROLE_HIDE);
+    }
 }
 
 static void add_directories(struct guard *guard)
@@ -173,7 +177,7 @@ static void pack_request(const struct guard *guard, struct guarded *node, const 
     if (!source && entry && entry_is_kept(entry) && S_ISDIR(now.mode) == S_ISDIR(entry->node.mode))
         source = kept;
     if (!source)
-        source = S_ISDIR(now.mode) ? DIRECTORY_MASK : FILE_MASK;
+        source = mask_source(now.mode, node->reads_empty);
     mount_request_pack(requests, &request, source, entry ? entry->target : node->path);
     node->mounted = now;
 }
@@ -244,7 +248,8 @@ void guard_start(struct sandbox *sandbox)
                             .compared_at = sandbox->planned_at,
                             .root = {"/", ""},
                             .bucket_count = buckets,
-                            .sweep_at = NEVER};
+                            .sweep_at = NEVER,
+                            .check_at = NEVER};
     if (guard->inotify < 0)
         guard_note_blind(guard, errno);
     if (!(guard->buckets = arena_alloc(&guard->arena, buckets, sizeof(*guard->buckets)))) {
@@ -283,7 +288,8 @@ void guard_watch(struct sandbox *sandbox, struct loop *loop)
     if (!is_armed(sandbox))
         return;
     loop_watch(loop, guard->inotify, POLLIN, &guard->ready);
-    loop_wake_at(loop, guard->has_pending ? 0 : MIN(guard->poll_at, guard->sweep_at));
+    loop_wake_at(
+        loop, guard->has_pending ? 0 : MIN(guard->poll_at, MIN(guard->sweep_at, guard->check_at)));
 }
 
 /* A guard that is blind looks for itself, and leaves most of its time to the rest. */
@@ -299,6 +305,8 @@ static void act(struct sandbox *sandbox, int reads)
         guard->poll_at = now + POLL_MS + 10 * (clock_ms() - now);
     if (now >= guard->sweep_at)
         git_names_sweep(guard, false);
+    if (now >= guard->check_at)
+        git_names_check_repositories(guard, false);
     repair(sandbox);
 }
 
@@ -348,6 +356,8 @@ void guard_stop(struct sandbox *sandbox)
         guard_note_blind(guard, EOVERFLOW);
     if (guard->is_armed && (guard->blindness || guard->sweep_at != NEVER))
         git_names_sweep(guard, true);
+    if (guard->is_armed && guard->check_at != NEVER)
+        git_names_check_repositories(guard, true);
     guard->is_armed = false;
     let_go(sandbox);
 }

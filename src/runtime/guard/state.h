@@ -30,10 +30,11 @@ struct guarded {
 
     enum role role;
     const struct entry *entry; /* NULL for a denied path that was not there at the start */
-    struct node mounted;       /* the host's file when it was last mounted */
-    bool is_pending;           /* its mount is to be put back */
-    bool is_restoring;         /* the helper is doing that */
-    bool is_in_gap;            /* it may be without its mount */
+    bool reads_empty;
+    struct node mounted; /* the host's file when it was last mounted */
+    bool is_pending;     /* its mount is to be put back */
+    bool is_restoring;   /* the helper is doing that */
+    bool is_in_gap;      /* it may be without its mount */
     unsigned gaps;
     uint64_t used_at;  /* the number of the last event that its mount would have prevented */
     const char *lapse; /* why it cannot be said to have held; or NULL */
@@ -78,6 +79,10 @@ struct guard {
     struct history renamed;
 
     double sweep_at;
+    double check_at; /* for new repositories */
+    double check_not_before;
+    unsigned failed_checks; /* in a row */
+    const char *unchecked;  /* why new repositories may have gone unnoticed; or NULL */
     struct move {
         const char *path;
         const char *to; /* NULL if it could not be moved */
@@ -120,3 +125,5 @@ void git_names_start(struct guard *guard, const char *path);
 void git_names_take(struct guard *guard, const struct guarded *directory, const char *name);
 /* Lists each git directory. Until `is_last`, a name may be left for a later sweep. */
 void git_names_sweep(struct guard *guard, bool is_last);
+/* Moves aside what leads `git status` to a new repository that may run something. */
+void git_names_check_repositories(struct guard *guard, bool is_last);
