@@ -404,8 +404,9 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
     [E_STAGE_INVALID] = {
         .name = "stage_invalid",
         .meaning = "The directory cannot serve as this stage.",
-        .trigger = "It is not a stage and not empty, is another user's, has a damaged manifest or "
-                   "a newer format, or overlaps a grant; or its trees do not fit this run's.",
+        .trigger = "It is not a stage and not empty, is another user's, is a partial copy, has a "
+                   "damaged manifest or a newer format, or overlaps a grant; or its trees do not "
+                   "fit this run's.",
         .where = "A stage inside the workspace, or one that is continued from a subdirectory.",
         .remedy = "Name a new directory outside the grants, and continue it with the same grants.",
         .before = "pinfold run --stage stage -- make",
@@ -438,10 +439,10 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .trigger = "It was edited, made or removed on the host after the start of the run that "
                    "first wrote it.",
         .where = "Editing or running git in the workspace between a staged run and its apply.",
-        .remedy = "Apply the other paths by name and merge the rest yourself, or discard the "
-                  "stage and run the command again.",
+        .remedy = "Keep the stage's version with `apply --force PATH`, or the host's with "
+                  "`discard STAGE PATH`, or apply the rest with `--exclude PATH`.",
         .before = "pinfold apply ../stage",
-        .after = "pinfold apply ../stage src docs",
+        .after = "pinfold apply ../stage --exclude src/main.c",
     },
     [E_APPLY_FAILED] = {
         .name = "apply_failed",

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <zlib.h>
 
 #define MAX_TEXT ((size_t)8 << 20)
@@ -33,14 +34,24 @@ static void print_name(const char *prefix, const char *path, FILE *out)
     fputs(quote, out);
 }
 
+/* Which bytes may go into a patch as they are. */
+enum encoding {
+    UTF_8,
+    LATIN_1_TOO, /* its letters, which are controls to no terminal */
+};
+
 /* A carriage return could hide the line before it, but not if a newline follows. */
-static bool is_text(struct span bytes)
+static bool is_text(struct span bytes, enum encoding encoding)
 {
     if (bytes.size > MAX_TEXT)
         return false;
     while (bytes.size > 0) {
         uint32_t c;
         size_t length = character_decode(bytes.data, bytes.size, &c);
+        if (length == 0 && encoding == LATIN_1_TOO && (unsigned char)bytes.data[0] >= 0xa0) {
+            span_take(&bytes, 1);
+            continue;
+        }
         span_take(&bytes, length);
         if (length == 0 || (length > 1 && steers_display(c)) || c == 0x7f)
             return false;
@@ -111,6 +122,65 @@ static void print_header(const char *path, unsigned old, unsigned fresh, FILE *o
         fprintf(out, "old mode %o\nnew mode %o\n", old, fresh);
 }
 
+static void print_file_names(const char *path, unsigned old, unsigned fresh, FILE *out)
+{
+    fputs("--- ", out);
+    print_name(old ? "a/" : "", old ? path : "/dev/null", out);
+    fputs("\n+++ ", out);
+    print_name(fresh ? "b/" : "", fresh ? path : "/dev/null", out);
+    fputc('\n', out);
+}
+
+static struct span take_line(struct span *rest)
+{
+    const char *end = memchr(rest->data, '\n', rest->size);
+
+    return span_take(rest, end ? (size_t)(end - rest->data) + 1 : rest->size);
+}
+
+static bool ends_with_crlf(struct span line)
+{
+    return line.size >= 2 && memcmp(line.data + line.size - 2, "\r\n", 2) == 0;
+}
+
+static bool has_bare_newline(struct span bytes)
+{
+    for (size_t i = 0; i < bytes.size; i++)
+        if (bytes.data[i] == '\n' && (i == 0 || bytes.data[i - 1] != '\r'))
+            return true;
+    return false;
+}
+
+/*
+ * Under `text=auto`, `git apply` reads a file with its CRLFs turned into LFs, unless a line of the
+ * patch has a CRLF. A binary patch then fails, and hunks among LF lines rewrite the other lines.
+ * So a first patch replaces one CRLF line by itself, and the real one goes on from its result.
+ * Git wants a line of context after it, except at the end of the file.
+ */
+static bool keep_line_endings(const char *path, struct git_blob old, enum encoding encoding,
+                              FILE *out)
+{
+    struct span rest = old.bytes;
+    struct span next = take_line(&rest);
+
+    for (size_t number = 1; next.size > 0; number++) {
+        struct span line = next;
+        next = take_line(&rest);
+        if (!ends_with_crlf(line) || !is_text(line, encoding) || !is_text(next, encoding))
+            continue;
+        int lines = next.size > 0 ? 2 : 1;
+        print_header(path, old.mode, old.mode, out);
+        print_file_names(path, old.mode, old.mode, out);
+        fprintf(out, "@@ -%zu,%d +%zu,%d @@\n-%.*s+%.*s", number, lines, number, lines,
+                (int)line.size, line.data, (int)line.size, line.data);
+        if (next.size > 0)
+            fprintf(out, " %.*s%s", (int)next.size, next.data,
+                    next.data[next.size - 1] == '\n' ? "" : "\n\\ No newline at end of file\n");
+        return true;
+    }
+    return false;
+}
+
 int git_patch_print(const char *path, struct git_blob old, struct git_blob fresh, FILE *out)
 {
     bool same_bytes = old.bytes.size == fresh.bytes.size &&
@@ -118,6 +188,15 @@ int git_patch_print(const char *path, struct git_blob old, struct git_blob fresh
 
     if (same_bytes && old.mode == fresh.mode)
         return 0;
+    bool is_binary = !is_text(old.bytes, UTF_8) || !is_text(fresh.bytes, UTF_8);
+    bool may_be_converted = S_ISREG(old.mode) && !memchr(old.bytes.data, '\0', old.bytes.size) &&
+                            memmem(old.bytes.data, old.bytes.size, "\r\n", 2);
+    /* Git would bring back a file that is deleted after a first patch, so that needs its lines. */
+    if (may_be_converted && !fresh.mode)
+        is_binary = !is_text(old.bytes, LATIN_1_TOO);
+    else if (may_be_converted && (is_binary || same_bytes || has_bare_newline(old.bytes)) &&
+             !keep_line_endings(path, old, UTF_8, out))
+        keep_line_endings(path, old, LATIN_1_TOO, out);
     print_header(path, old.mode, fresh.mode, out);
     if (same_bytes && old.mode && fresh.mode)
         return 0;
@@ -130,12 +209,8 @@ int git_patch_print(const char *path, struct git_blob old, struct git_blob fresh
     fputc('\n', out);
     if (same_bytes)
         return 0;
-    if (!is_text(old.bytes) || !is_text(fresh.bytes))
+    if (is_binary)
         return print_binary(fresh.bytes, out);
-    fputs("--- ", out);
-    print_name(old.mode ? "a/" : "", old.mode ? path : "/dev/null", out);
-    fputs("\n+++ ", out);
-    print_name(fresh.mode ? "b/" : "", fresh.mode ? path : "/dev/null", out);
-    fputc('\n', out);
+    print_file_names(path, old.mode, fresh.mode, out);
     return git_patch_print_hunks(old.bytes, fresh.bytes, out);
 }
