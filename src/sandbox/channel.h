@@ -36,6 +36,7 @@ enum message_type {
     MESSAGE_STOPPED,   /* on a terminal or in a session; `value` is the signal, or 0 when it goes on */
     MESSAGE_TIMED_OUT, /* init met the deadline first */
     MESSAGE_EMPTY,     /* init has reaped every other process; with the `usage` of all */
+    MESSAGE_GIT_COPY,  /* `value` is its index in the plan; with the descriptors of enum git_fd */
 
     /* On a job's channel, to the supervisor. The other way goes only the command. */
     MESSAGE_BORN, /* of the spawner; `value` is the process's number */
@@ -59,6 +60,14 @@ struct narrowing {
     bool no_ptrace;
     bool no_network;
     uint64_t file_size; /* or 0 */
+};
+
+enum git_fd {
+    GIT_FD_DIRECTORY, /* the git directory, without the sandbox's mounts; in a stage, the overlay's
+                       */
+    GIT_FD_COPY_DIRECTORY,
+    GIT_FD_ORIGINAL, /* what the copy held at first */
+    GIT_FD_COUNT,
 };
 
 struct job_request {

@@ -25,6 +25,7 @@ sandbox_sources = files(
   'linux/spawner.c',
   'namespace/backend.c',
   'namespace/diagnose.c',
+  'namespace/git_copies.c',
   'namespace/init.c',
   'namespace/job.c',
   'namespace/namespaces.c',
@@ -32,6 +33,7 @@ sandbox_sources = files(
   'namespace/proc.c',
   'namespace/root.c',
   'namespace/second_layer.c',
+  'namespace/side_mounts.c',
   'namespace/sources.c',
   'namespace/teardown.c',
 )

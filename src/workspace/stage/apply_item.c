@@ -3,6 +3,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "workspace/stage/access.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,6 +17,7 @@ struct copy {
     int host;
     int stage;
     const char *temporary;
+    int access;     /* see apply_chosen */
     bool is_placed; /* a new file can be linked in under its own name */
 };
 
@@ -86,6 +88,14 @@ static int copy_contents(int from, int to, off_t size)
     return ftruncate(to, size);
 }
 
+static int copy_access(const struct copy *copy, int staged, int to)
+{
+    if (!S_ISREG(copy->item->host.mode))
+        return access_copy_new(copy->access, staged, to, file_was_copied_up(staged) > 0);
+    OWNED_FD int old = file_open(copy->host, copy->item->name, O_PATH);
+    return old < 0 ? -1 : access_copy_all(copy->access, old, to);
+}
+
 static int fill(const struct copy *copy, int to)
 {
     const struct item *item = copy->item;
@@ -93,6 +103,7 @@ static int fill(const struct copy *copy, int to)
     struct stat status;
 
     if (from < 0 || fstat(from, &status) < 0 || copy_contents(from, to, status.st_size) < 0 ||
+        copy_access(copy, from, to) < 0 ||
         fchmod(to, file_safe_mode(&item->staged) & ALLPERMS) < 0 ||
         futimens(to, (struct timespec[]){status.st_atim, status.st_mtim}) < 0)
         return -1;
@@ -123,6 +134,15 @@ static int set_mode(int dir, const char *name, const struct item *item)
     return fd < 0 ? -1 : fchmod(fd, file_safe_mode(&item->staged) & ALLPERMS);
 }
 
+static int copy_directory_acl(const struct copy *copy)
+{
+    OWNED_FD int from = file_open(copy->stage, copy->item->name, O_RDONLY | O_DIRECTORY);
+    OWNED_FD int to =
+        from < 0 ? -1 : file_open(copy->host, copy->temporary, O_RDONLY | O_DIRECTORY);
+
+    return to < 0 ? -1 : access_copy_new(copy->access, from, to, false);
+}
+
 static int copy_time(int stage, const char *name, int host, const char *host_name)
 {
     struct stat status;
@@ -145,6 +165,7 @@ static int make_temporary(struct copy *copy)
             symlinkat(target, copy->host, copy->temporary) < 0)
             return -1;
     } else if ((S_ISDIR(mode) ? mkdirat : mkfifoat)(copy->host, copy->temporary, S_IRWXU) < 0 ||
+               (S_ISDIR(mode) && copy_directory_acl(copy) < 0) ||
                set_mode(copy->host, copy->temporary, copy->item) < 0) {
         return -1;
     }
@@ -186,7 +207,8 @@ static int put_in_place(const struct copy *copy)
     return -1;
 }
 
-int item_apply(const struct scan *scan, const struct item *item, const struct item *first_link)
+int item_apply(const struct scan *scan, const struct item *item, const struct item *first_link,
+               int access)
 {
     OWNED_FD int host = open_unchanged(scan, item);
     OWNED_FD int stage = host < 0 ? -1 : item_open_parent(scan, item, SIDE_STAGE);
@@ -195,7 +217,7 @@ int item_apply(const struct scan *scan, const struct item *item, const struct it
         return -1;
     if (S_ISDIR(item->host.mode) && S_ISDIR(item->staged.mode))
         return set_mode(host, item->name, item);
-    struct copy copy = {item, host, stage, scan->store->temporary_name};
+    struct copy copy = {item, host, stage, scan->store->temporary_name, access};
     if (((first_link && link_to_first(scan, first_link, &copy) == 0) ||
          make_temporary(&copy) == 0) &&
         (copy.is_placed || put_in_place(&copy) == 0))
