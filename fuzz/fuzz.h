@@ -1,4 +1,4 @@
-/* What the libFuzzer targets share. No target opens a file or a socket. */
+/* What the libFuzzer targets share. No target opens a socket, or a file that it did not make. */
 #pragma once
 
 #include "helpers/egress/authorize.h"

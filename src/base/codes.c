@@ -453,6 +453,18 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .before = "pinfold apply ../stage",
         .after = "rm big.log && pinfold apply ../stage",
     },
+    [E_TRANSFER_FAILED] = {
+        .name = "transfer_failed",
+        .is_failure = true,
+        .meaning = "Files were copied only in part, or not at all. Each file is whole, old or new.",
+        .trigger = "The source cannot be read, the destination refused a write, a file and a "
+                   "directory have the same name, the tree is more than 512 levels deep, or the "
+                   "sender stopped early.",
+        .where = "Copying files into or out of a session, or taking or restoring a snapshot.",
+        .remedy = "Remove the cause that the message names, and copy again.",
+        .before = "a directory copied to out, where out is a file",
+        .after = "the same after rm out",
+    },
 };
 /* clang-format on */
 

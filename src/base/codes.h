@@ -47,6 +47,7 @@ enum error_code {
     E_STAGE_BUSY,
     E_STAGE_CONFLICT,
     E_APPLY_FAILED,
+    E_TRANSFER_FAILED,
     ERROR_CODE_COUNT
 };
 

@@ -1,6 +1,9 @@
 workspace_sources = files(
   'quarantine.c',
   'protected_names.c',
+  'archive/pack.c',
+  'archive/unpack.c',
+  'archive/walk.c',
   'git/commands.c',
   'git/config.c',
   'git/directory.c',

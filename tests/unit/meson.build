@@ -2,6 +2,7 @@ cmocka = dependency('cmocka')
 fake_host = static_library('fake_host', 'fake_host.c', dependencies: [core, cmocka])
 
 names = [
+  'archive', 'archive_hostile',
   'base', 'capture', 'cgroup', 'git_directory', 'handshake', 'jobs', 'layouts', 'learn', 'lines',
   'network_rules', 'plan', 'plan_landlock', 'plan_properties', 'policy_file', 'probes',
 ]
