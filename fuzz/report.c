@@ -23,8 +23,14 @@ void fuzz(struct span input)
     REQUIRE(report.detail + strlen(report.detail) + 1 == input.data + input.size);
     if (report.header.kind >= HELPER_READY)
         return;
-    access_log_add(&log, &plan, &report);
-    access_log_add(&log, &plan, &report);
+    static struct events events;
+    struct event_cursor cursor = {events.count};
+    access_log_add(&log, &plan, &report, (struct audience){0});
+    access_log_add(&log, &plan, &report, (struct audience){&events, 1});
+    const char *line = events_next(&events, &cursor);
+    OWNED_JSON json_t *event = line ? json_loads(line, 0, NULL) : NULL;
+    REQUIRE(!line || (strlen(line) < EVENT_MAX_SIZE && json_object_get(event, "target")));
+    events_release(&events);
     REQUIRE(log.count == 0 || (log.count == 1 && log.items[0].count == 2));
     REQUIRE(log.count == 0 ||
             !(strstr(log.items[0].target, "secret") || strstr(log.items[0].hint, "secret")));

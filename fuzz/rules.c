@@ -53,7 +53,7 @@ static void check_publication(const char *text, struct arena *arena)
     if (publications_add(&list, arena, text, &err) < 0)
         return;
     const char *colon = strchr(text, ':');
-    REQUIRE(list.items[0].host_port != 0 && list.items[0].host_port == strtoul(text, NULL, 10));
+    REQUIRE(list.items[0].host_port == strtoul(text, NULL, 10));
     REQUIRE(list.items[0].port != 0);
     REQUIRE(list.items[0].port == strtoul(colon ? colon + 1 : text, NULL, 10));
     REQUIRE(publications_add(&list, arena, text, &err) == 0 && list.count == 1);

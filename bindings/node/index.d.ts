@@ -154,6 +154,12 @@ export interface Denial {
   hint: string | null;
 }
 
+export interface PublishedPort {
+  /** On the host's 127.0.0.1 and ::1. */
+  host_port: number;
+  port: number;
+}
+
 export interface Change {
   change: "added" | "modified" | "deleted";
   path: string;
@@ -180,6 +186,7 @@ export interface Report {
   denials_omitted: number;
   changes: Change[];
   changes_omitted: number;
+  published: PublishedPort[];
   warnings: string[];
   error: ErrorInfo | null;
 }

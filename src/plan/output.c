@@ -2,6 +2,7 @@
 #include "plan/planner.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 /* A refusal is reported too, so this takes what it can from a policy that makes no plan. */
 static int add_writable(struct planner *planner, const struct policy_path *path)
@@ -63,8 +64,27 @@ int plan_report(struct planner *planner)
     return found.path ? planner_pin_path(planner, &found) : fail_memory(planner->err);
 }
 
-int plan_locate_output(struct output_place *place, struct arena *arena, const struct policy *policy,
-                       const struct host *host, struct error *err)
+/* A read-only mount keeps nobody from writing to a FIFO, so that is masked. */
+int plan_events(struct planner *planner)
+{
+    const char *path = planner->policy->events;
+    struct resolution found;
+
+    if (!path)
+        return 0;
+    if (planner_resolve(planner, path, &found) < 0)
+        return -1;
+    bool is_exposed = path_set_find(&planner->writable, path);
+    if (found.cause)
+        return is_exposed ? planner_fail_lookup(planner, "the events file", path, &found) : 0;
+    if (!is_exposed && !S_ISFIFO(found.node.mode))
+        return 0;
+    return planner_add_mask(planner, S_ISFIFO(found.node.mode) ? ENTRY_MASK : ENTRY_PROTECT, &found,
+                            "named by --events");
+}
+
+int plan_locate_output(struct output_place *place, const char *path, struct arena *arena,
+                       const struct policy *policy, const struct host *host, struct error *err)
 {
     struct plan unfinished = {0};
     struct planner planner = {&unfinished, arena, policy, host, .err = err};
@@ -72,7 +92,7 @@ int plan_locate_output(struct output_place *place, struct arena *arena, const st
     const char *named;
 
     if (planner_result(&planner, find_writable(&planner)) < 0 ||
-        find_directory(&planner, policy->report, &named, &found) < 0 ||
+        find_directory(&planner, path, &named, &found) < 0 ||
         planner_refuse_escape(&planner, named, &found, found.wanted) < 0)
         return -1;
     *place = (struct output_place){path_set_find(&planner.writable, found.wanted) != NULL,

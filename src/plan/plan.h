@@ -223,7 +223,7 @@ bool entry_shows_host(const struct entry *entry);
 /* Whether the host can detach its mount, and neither its place nor a mask could bring that back. */
 bool entry_is_kept(const struct entry *entry);
 
-/* Where the policy's report is to be written. */
+/* Where a report or events are to be written. */
 struct output_place {
     bool exposed;          /* commands can write there too, so it may hold anything by then */
     const char *directory; /* clean and free of links */
@@ -231,5 +231,6 @@ struct output_place {
 };
 
 /* Refuses a path that a link in a writable tree leads out of. Works with a broken policy too. */
-int plan_locate_output(struct output_place *place, struct arena *arena, const struct policy *policy,
-                       const struct host *host, struct error *err) MUST_CHECK;
+int plan_locate_output(struct output_place *place, const char *path, struct arena *arena,
+                       const struct policy *policy, const struct host *host,
+                       struct error *err) MUST_CHECK;

@@ -165,6 +165,7 @@ int plan_protections(struct planner *planner) MUST_CHECK;      /* protect.c */
 int plan_live_servers(struct planner *planner) MUST_CHECK;     /* live_servers.c */
 int plan_verified(struct planner *planner) MUST_CHECK;         /* verify.c */
 int plan_report(struct planner *planner) MUST_CHECK;           /* output.c */
+int plan_events(struct planner *planner) MUST_CHECK;           /* output.c */
 int plan_baseline(struct planner *planner) MUST_CHECK;         /* baseline.c */
 int plan_host(struct planner *planner) MUST_CHECK;             /* baseline.c */
 int plan_toolchains(struct planner *planner) MUST_CHECK;       /* toolchains.c */

@@ -82,6 +82,7 @@ struct policy {
     struct strings credentials;
     struct descriptors keep_fds;
     const char *report; /* where the result will go: the command must not move that place */
+    const char *events; /* the open file for events, free of links: it must not alter that */
 
     enum backend_kind backend;
     bool trace;
@@ -89,7 +90,7 @@ struct policy {
     bool children;
     bool ptrace;
     bool as_pid_1;
-    bool is_lasting; /* it is a session's */
+    bool is_lasting;  /* it is a session's */
     const char *user; /* USER[:GROUP], by number or name; or NULL */
     struct network network;
     struct limits limits;

@@ -80,7 +80,7 @@ static const char *name_call(int number, struct arena *arena)
 }
 
 void access_log_add(struct access_log *log, const struct plan *plan,
-                    const struct helper_report *report)
+                    const struct helper_report *report, struct audience audience)
 {
     SCOPED(arena_release) struct arena arena = {0};
     enum report_kind kind = report->header.kind;
@@ -93,10 +93,15 @@ void access_log_add(struct access_log *log, const struct plan *plan,
     } else if (kind == DENIED_READ || kind == DENIED_WRITE) {
         hint = hint_for_path(plan, report, &arena);
     }
-    if (target && hint)
-        record(log,
-               (struct access){kind, 1, redact(plan, target, &arena), redact(plan, hint, &arena)},
-               &arena);
+    if (!target || !hint)
+        return;
+    struct access access = {kind, 1, redact(plan, target, &arena), redact(plan, hint, &arena)};
+    record(log, access, &arena);
+    if (audience.events && access_is_denial(kind))
+        events_add(audience.events, "denial", "{so* ss so so}", "job",
+                   audience.job ? json_integer((json_int_t)audience.job) : NULL, "kind",
+                   access_kind_name(kind), "target", json_lossy_string(access.target), "hint",
+                   json_lossy_string(access.hint));
 }
 
 void access_log_release(struct access_log *log)

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "helpers/report.h"
 #include "plan/plan.h"
+#include "runtime/events.h"
 
 #define NETWORK_MAX_DENIALS 100
 #define TRACE_MAX_DENIALS 1000
@@ -28,11 +29,17 @@ struct access_log {
     struct arena arena;
 };
 
+/* Where each denial is told as it happens, whether or not the log has room for it. */
+struct audience {
+    struct events *events; /* or NULL */
+    uint64_t job;          /* or 0 */
+};
+
 bool access_is_denial(enum report_kind kind);
 const char *access_kind_name(enum report_kind kind);
 
 /* Leaves out a denial that is not the sandbox's, but the file's own. */
 void access_log_add(struct access_log *log, const struct plan *plan,
-                    const struct helper_report *report);
+                    const struct helper_report *report, struct audience audience);
 
 void access_log_release(struct access_log *log);

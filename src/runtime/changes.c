@@ -94,6 +94,18 @@ static void warn_of_touched(const struct changes *touched, bool quarantines, str
         warn(plan, arena_format(&plan->arena, "and %zu more such paths", touched->count - told));
 }
 
+static void announce(const struct changes *changes, const struct sandbox *sandbox)
+{
+    for (size_t i = 0; i < changes->count && sandbox->events; i++) {
+        const struct change *change = &changes->items[i];
+        if (change->is_protected)
+            events_add_protected(sandbox->events,
+                                 (struct protected_event){change_kind_name(change->kind),
+                                                          change->path, change->quarantined},
+                                 &sandbox->plan.secrets);
+    }
+}
+
 void changes_collect(struct result *result, struct sandbox *sandbox)
 {
     struct plan *plan = &sandbox->plan;
@@ -112,6 +124,7 @@ void changes_collect(struct result *result, struct sandbox *sandbox)
     if (!stage && sandbox->policy->quarantine)
         quarantine(&result->changes, sandbox);
     redact_paths(&result->changes, plan);
+    announce(&result->changes, sandbox);
     if (!stage)
         warn_of_touched(&result->changes, sandbox->policy->quarantine, plan);
 }

@@ -169,7 +169,7 @@ static bool take_report(struct helper *helper, int flags)
     else if (report.header.kind == HELPER_FAILED)
         note_failure(helper, &report);
     else if (helper->loggable & 1U << report.header.kind)
-        access_log_add(&helper->log, helper->plan, &report);
+        access_log_add(&helper->log, helper->plan, &report, helper->audience);
     return true;
 }
 

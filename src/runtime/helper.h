@@ -12,6 +12,7 @@ struct helper {
     const struct plan *plan;
     unsigned loggable; /* a bit for each kind of report that it may add to the log */
     struct access_log log;
+    struct audience audience;
     bool is_ready;
     bool has_ended; /* its socket has */
     short events;

@@ -228,12 +228,14 @@ void job_execute(struct job *job, const struct command *command)
     if (job->ended_by_us)
         return;
     guard_start(job->sandbox);
+    job_note_start(job, &command->argv);
     pack_command(job, command);
     job_send_command(job);
 }
 
 void job_close(struct job *job)
 {
+    job_note_end(job);
     if (job->status && job->status->has_exited)
         *job->status = (struct job_status){0};
     job->status = NULL;

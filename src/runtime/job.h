@@ -49,6 +49,12 @@ struct job {
     bool is_ready;
     bool was_executed;
 
+    /* For the sandbox's events. */
+    const json_t *id;   /* a request's, borrowed; the caller may set it after job_open */
+    uint64_t number;    /* from job_execute on; never given to another job with the same events */
+    json_t *noted_argv; /* between `started` and `ended` */
+    bool has_more_words;
+
     /* Each step of ending it is due at a time, and is taken once. */
     double timeout_at;
     double kill_at;
@@ -99,6 +105,11 @@ void job_end(struct job *job, enum status why, bool with_grace);
 
 /* Ends it at once, for an error of pinfold's own. */
 void job_abort(struct job *job, const struct error *err);
+
+/* job_events.c: each does nothing if the sandbox has no events. Only the first end counts. */
+void job_note_start(struct job *job, const struct strings *argv);
+void job_note_limit(struct job *job, const char *limit);
+void job_note_end(struct job *job);
 
 /* job_result.c: fills in the result. */
 void job_conclude(struct job *job);

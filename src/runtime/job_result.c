@@ -36,6 +36,7 @@ static void conclude_own_end(struct job *job, int wait_status)
     if (result->signal == SIGXFSZ && job->sandbox->plan.settings.limits.file_size) {
         result->status = STATUS_LIMIT;
         result->limit = "file_size";
+        job_note_limit(job, result->limit);
     }
 }
 
@@ -132,8 +133,12 @@ void job_conclude(struct job *job)
     if (is_last)
         result->network = take_log(&sandbox->broker);
     result->trace = take_log(&job->tracer);
+    result->published = sandbox->ports->count > 0 ? ports_to_json(sandbox->ports) : NULL;
     result->plan = job->was_executed ? &sandbox->plan : NULL;
     struct consumption usage = is_last || !job->status ? sandbox->usage : job->status->usage;
     result->usage =
         (struct usage){clock_ms() - job->started_at, (double)usage.cpu_us / 1e3, usage.max_rss_kb};
+    /* The last job's result is yet to be reviewed, so its end is noted when it is closed. */
+    if (!is_last)
+        job_note_end(job);
 }

@@ -41,6 +41,8 @@ void job_end(struct job *job, enum status why, bool with_grace)
 {
     double grace = with_grace ? (double)job->sandbox->plan.settings.limits.grace_ms : 0;
 
+    if (!job->ended_by_us && (why == STATUS_LIMIT || why == STATUS_TIMEOUT))
+        job_note_limit(job, why == STATUS_LIMIT ? job->limit : "timeout");
     if (!job->ended_by_us && with_grace)
         job_tell(job, MESSAGE_TERMINATE);
     if (!job->ended_by_us || why == STATUS_CANCELLED)

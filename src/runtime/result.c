@@ -11,6 +11,11 @@ static const char *const STATUS_NAMES[] = {
     [STATUS_REFUSED] = "refused", [STATUS_ERROR] = "error",
 };
 
+const char *status_name(enum status status)
+{
+    return STATUS_NAMES[status];
+}
+
 void result_fail(struct result *result)
 {
     enum error_code code = result->error.code;
@@ -184,6 +189,9 @@ json_t *result_to_json(const struct result *result, bool with_streams)
         "error", json_from_error(&result->error));
     /* clang-format on */
 
+    if (json_object_set_new(object, "published",
+                            result->published ? json_incref(result->published) : json_array()) < 0)
+        return NULL;
     if (with_streams && (add_stream(object, "stdout", &result->output[STREAM_OUT]) < 0 ||
                          add_stream(object, "stderr", &result->output[STREAM_ERR]) < 0))
         return NULL;
@@ -196,4 +204,6 @@ void result_release(struct result *result)
         capture_release(&result->output[i]);
     access_log_release(&result->network);
     access_log_release(&result->trace);
+    json_decref(result->published);
+    result->published = NULL;
 }

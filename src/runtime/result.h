@@ -50,9 +50,12 @@ struct result {
     struct strings lapsed_protections;
     struct access_log network;
     struct access_log trace;
+    json_t *published;      /* when the job ended; NULL for none */
     struct changes changes; /* they belong to the plan */
     struct error error;     /* its code is E_NONE if there is none */
 };
+
+const char *status_name(enum status status);
 
 /* Sets the status and exit code that go with `result->error`. */
 void result_fail(struct result *result);

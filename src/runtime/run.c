@@ -30,6 +30,8 @@ int run_start(struct run *run)
         result_fail(&run->result);
         return -1;
     }
+    if (options->on_bound)
+        options->on_bound(run->sandbox.ports);
     job_start(&run->job);
     return 0;
 }
@@ -109,6 +111,7 @@ static int take_turn(struct run *run)
     loop_watch(&loop, run->lifeline.fd, run->lifeline.events, &run->lifeline.revents);
     sandbox_watch(&run->sandbox, &loop);
     job_watch(&run->job, &loop);
+    event_file_watch(&run->event_file, &loop);
     if (loop_wait(&loop) < 0)
         return -1;
     sandbox_serve(&run->sandbox);
@@ -117,6 +120,7 @@ static int take_turn(struct run *run)
         take_signals(run);
     if (run->lifeline.revents)
         hear_caller(run);
+    event_file_serve(&run->event_file);
     follow_stop(&run->job);
     return 0;
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "runtime/event_file.h"
 #include "runtime/job.h"
 
 /* A descriptor here is above 2, or 0 for none. */
@@ -13,6 +14,7 @@ struct run_options {
     int lifeline;        /* the run is killed once this is readable or hung up */
     bool cancels_gently; /* while the lifeline is only readable, the run gets its grace time */
     bool is_early;       /* the sandbox is built before its command is known */
+    void (*on_bound)(const struct ports *ports); /* before the command starts; or NULL */
 };
 
 /* Starts zeroed, but for its options. */
@@ -23,6 +25,7 @@ struct run {
     struct result result;
     int signals;
     struct pollfd lifeline;
+    struct event_file event_file; /* the caller may open it, and then closes it */
 };
 
 /* As sandbox_plan. */

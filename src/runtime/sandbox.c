@@ -17,6 +17,7 @@ void sandbox_init(struct sandbox *sandbox, const struct platform *platform)
     *sandbox = (struct sandbox){
         .platform = *platform,
         .host_mounts = -1,
+        .ports = &sandbox->own_ports,
         .spec = {&sandbox->plan, platform->landlock_abi, .cgroup_files = {-1, -1, -1},
                  .broker_setup = -1, .broker_link = -1},
         .broker.child = CHILD_NONE,
@@ -58,6 +59,13 @@ int sandbox_make_cgroup(const struct plan *plan, struct cgroup **cgroup, struct 
                                                                                             : 0;
 }
 
+/* A sandbox that lasts may be asked to publish a port at any time. */
+static bool needs_broker(const struct sandbox *sandbox)
+{
+    return network_needs_broker(&sandbox->plan.settings.network) ||
+           (sandbox->plan.settings.is_lasting && ports_can_be_published(sandbox));
+}
+
 int sandbox_start(struct sandbox *sandbox, struct error *err)
 {
     const struct settings *settings = &sandbox->plan.settings;
@@ -67,8 +75,9 @@ int sandbox_start(struct sandbox *sandbox, struct error *err)
         return -1;
     if (sandbox->cgroup)
         cgroup_get_join_files(sandbox->cgroup, spec->cgroup_files);
-    if (network_needs_broker(&settings->network) &&
-        helper_start_broker(&sandbox->broker, spec, err) < 0)
+    sandbox->broker.audience.events = sandbox->events;
+    if ((needs_broker(sandbox) && helper_start_broker(&sandbox->broker, spec, err) < 0) ||
+        ports_publish_policy(sandbox, err) < 0)
         return -1;
     if (guard_create(sandbox, err) < 0 ||
         sandbox->platform.backend->build(spec, &sandbox->init, err) < 0)
@@ -184,6 +193,7 @@ void sandbox_watch(struct sandbox *sandbox, struct loop *loop)
                &sandbox->channel_events);
     loop_watch(loop, memory.fd, memory.events, &sandbox->cgroup_events);
     helper_watch(&sandbox->broker, loop);
+    ports_watch(sandbox, loop);
     guard_watch(sandbox, loop);
     if (!sandbox->is_empty)
         loop_wake_at(loop, sandbox->give_up_at);
@@ -199,6 +209,7 @@ void sandbox_serve(struct sandbox *sandbox)
         sandbox_hear(sandbox);
     guard_serve(sandbox);
     helper_serve(&sandbox->broker);
+    ports_serve(sandbox);
     if (sandbox->cgroup && (sandbox->is_empty != was_empty || sandbox->cgroup_events))
         sandbox->memory_kills = cgroup_count_oom(sandbox->cgroup);
     if (!sandbox->is_empty && clock_ms() >= sandbox->give_up_at) {
@@ -235,6 +246,7 @@ int sandbox_stop(struct sandbox *sandbox, struct error *err)
     fd_close(&sandbox->spec.broker_setup);
     fd_close(&sandbox->spec.broker_link);
     helper_stop(&sandbox->broker);
+    ports_release(&sandbox->own_ports);
     cgroup_remove(sandbox->cgroup);
     sandbox->cgroup = NULL;
     stage_close(&sandbox->stage);

@@ -12,6 +12,7 @@
 #include "runtime/cgroup/cgroup.h"
 #include "runtime/guard/guard.h"
 #include "runtime/helper.h"
+#include "runtime/ports.h"
 #include "runtime/stage.h"
 #include "sandbox/backend.h"
 
@@ -36,7 +37,12 @@ struct sandbox {
     struct host_cache cache;  /* what the plan saw of the host */
     int host_mounts;          /* for one that is built early: urgent when those change */
 
+    /* Borrowed. The caller may set them between sandbox_plan and sandbox_start. */
+    struct events *events; /* or NULL */
+    struct ports *ports;   /* else `own_ports` */
+
     /* sandbox.c */
+    struct ports own_ports;
     struct sandbox_spec spec;
     struct stage *stage;
     struct cgroup *cgroup;

@@ -30,6 +30,7 @@ function emptyReport(status, error) {
     denials_omitted: 0,
     changes: [],
     changes_omitted: 0,
+    published: [],
     warnings: [],
     error,
   };

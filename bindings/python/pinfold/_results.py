@@ -24,9 +24,9 @@ class Record:
     def from_json(cls: type[R], document: Document) -> R:
         values = {each.name: document[each.name] for each in fields(cls) if each.name in document}
         for name, kind in cls._nested.items():
-            if isinstance(values[name], list):
+            if isinstance(values.get(name), list):
                 values[name] = [kind.from_json(each) for each in values[name]]
-            elif values[name] is not None:
+            elif values.get(name) is not None:
                 values[name] = kind.from_json(values[name])
         return cls(**{**values, "raw": document})
 
@@ -58,6 +58,12 @@ class Denial(Record):
     count: int
     hint: Optional[str] = None
     target_base64: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class PublishedPort(Record):
+    host_port: int
+    port: int
 
 
 @dataclass(frozen=True)
@@ -96,9 +102,10 @@ class Result(Record):
     stderr: str = ""
     stderr_base64: Optional[str] = None
     stderr_omitted: int = 0
+    published: list[PublishedPort] = field(default_factory=list)
 
     _nested = {"usage": Usage, "not_enforced": NotEnforced, "denials": Denial, "changes": Change,
-               "error": ErrorInfo}
+               "published": PublishedPort, "error": ErrorInfo}
 
     @property
     def stdout_bytes(self) -> bytes:
@@ -226,7 +233,7 @@ def _empty(status: Status, error: Optional[Document]) -> Document:
         "limit": None, "truncated": False, "backend": "namespace",
         "usage": {"wall_ms": 0.0, "cpu_ms": 0.0, "max_rss_kb": 0},
         "enforced": [], "not_enforced": [], "denials": [], "denials_omitted": 0, "changes": [],
-        "changes_omitted": 0,
+        "changes_omitted": 0, "published": [],
         "warnings": [], "error": error,
         "stdout": "", "stdout_omitted": 0, "stderr": "", "stderr_omitted": 0,
     }

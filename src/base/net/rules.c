@@ -124,17 +124,20 @@ int publications_add(struct publications *list, struct arena *arena, const char 
 {
     struct span rest = span_of(text);
     struct span first = span_take_until(&rest, ":");
-    struct publication new;
+    bool has_two = span_take_prefix_nocase(&rest, ":");
+    struct publication new = {0};
 
     if (check_room(list->count, err) < 0)
         return -1;
-    if (port_parse(first, &new.host_port) < 0 ||
-        port_parse(span_take_prefix_nocase(&rest, ":") ? rest : first, &new.port) < 0) {
+    if ((!span_equals_nocase(first, "0") && port_parse(first, &new.host_port) < 0) ||
+        port_parse(has_two ? rest : first, &new.port) < 0) {
         error_set(err, E_POLICY_INVALID, "\"%s\" is not PORT or HOSTPORT:PORT", text);
-        return fail_hint(err, "ports run from 1 to 65535, and are published on loopback only");
+        return fail_hint(err, "ports run from 1 to 65535, and are published on loopback only; "
+                              "a HOSTPORT of 0 picks a free one");
     }
     for (size_t i = 0; i < list->count; i++)
-        if (list->items[i].host_port == new.host_port)
+        if (list->items[i].host_port == new.host_port &&
+            (new.host_port || list->items[i].port == new.port))
             return list->items[i].port == new.port
                        ? 0
                        : fail(err, E_POLICY_INVALID, "the host's port %u is taken twice",

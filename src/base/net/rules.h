@@ -27,7 +27,7 @@ struct address_ranges {
 };
 
 struct publication {
-    uint16_t host_port;
+    uint16_t host_port; /* 0 for any that is free */
     uint16_t port;
 };
 

@@ -106,3 +106,11 @@ void advise_on_result(const struct result *result, const char *command)
         fprintf(stderr, "pinfold: the command was ended at its limit (--%s)\n",
                 option_by_key(FORMAT(32, "limits.%s", result->limit))->flag);
 }
+
+void advise_of_ports(const struct ports *ports)
+{
+    for (size_t i = 0; i < ports->count; i++)
+        if (ports->items[i].was_picked)
+            cli_note("pinfold: port %u is published at localhost:%u", ports->items[i].ports.port,
+                     ports->items[i].ports.host_port);
+}

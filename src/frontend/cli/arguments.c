@@ -23,6 +23,8 @@ static const struct own_flag {
      "leave the output alone, and write the result to FILE"},
     {"quiet", TAKES_REPORT, AT(quiet), NULL,
      "add nothing to stderr; the result says it all"},
+    {"events", TAKES_EVENTS, AT(events), "FILE",
+     "write to FILE what happens, as JSON lines"},
     {"call", TAKES_CALL, AT(call), "FILE",
      "the call, as JSON"},
     {"output", TAKES_OUTPUT, AT(output), "FILE",

@@ -15,6 +15,7 @@ enum takes {
     TAKES_CALL = 1 << 5,
     TAKES_OUTPUT = 1 << 6,
     TAKES_POOL = 1 << 7,
+    TAKES_EVENTS = 1 << 15,
 };
 
 struct arguments {
@@ -25,6 +26,7 @@ struct arguments {
     bool default_scratch;
     const char *policy_file;
     const char *lifeline;
+    const char *events;
     const char *call;
     const char *output;
     const char *pool;

@@ -49,6 +49,9 @@ void cli_note(const char *format, ...) PRINTF_LIKE(1, 2);
 void advise_of_warnings(const struct plan *plan);
 void advise_on_result(const struct result *result, const char *command);
 
+/* The host's ports that were picked, on stderr. */
+void advise_of_ports(const struct ports *ports);
+
 /* report.c: the file that --report names, which may lie where the command can write. */
 struct report {
     const char *path; /* NULL if there is nothing to write */

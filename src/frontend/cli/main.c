@@ -23,7 +23,8 @@ static const struct subcommand {
     {"run", "run a command, confined and supervised",
      "Usage: pinfold run [POLICY] [--json] [--report FILE] [--] COMMAND [ARG...]\n\n"
      "Runs COMMAND with the system's programs, one writable workspace and no network.",
-     TAKES_POLICY | TAKES_COMMAND | TAKES_JSON | TAKES_REPORT | TAKES_LIFELINE, run_main,
+     TAKES_POLICY | TAKES_COMMAND | TAKES_JSON | TAKES_REPORT | TAKES_EVENTS | TAKES_LIFELINE,
+     run_main,
      .exit_statuses = "the command's own; 128+N for signal N; 124 timeout; 125 refused or\n"
                       "failed before the command started; 126 not executable; 127 not found."},
     {"tool", "make one call of an untrusted tool, and get its answer",

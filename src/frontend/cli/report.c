@@ -35,7 +35,8 @@ int report_prepare(struct report *report, struct policy *policy, const struct ho
     *report = (struct report){.fd = -1};
     if (!*path)
         return fail(err, E_USAGE, "--report: the path is empty");
-    if (descriptor < 0 && plan_locate_output(&report->place, &policy->arena, policy, host, err) < 0)
+    if (descriptor < 0 &&
+        plan_locate_output(&report->place, path, &policy->arena, policy, host, err) < 0)
         return fail_context(err, "--report");
     if (descriptor >= 0)
         report->fd = fcntl(descriptor, F_DUPFD_CLOEXEC, 3);

@@ -1,8 +1,10 @@
 #include "frontend/cli/cli.h"
 
 /* The report is prepared even after an error, which it then holds; but the first error stands. */
-static int prepare(struct invocation *invocation, struct report *report, bool failed)
+static int prepare(struct invocation *invocation, struct report *report, struct events *events,
+                   bool failed)
 {
+    const struct arguments *arguments = &invocation->arguments;
     struct policy *policy = &invocation->arguments.policy;
     struct error *err = &invocation->run.result.error;
     struct error later;
@@ -12,7 +14,14 @@ static int prepare(struct invocation *invocation, struct report *report, bool fa
     if (policy->report &&
         report_prepare(report, policy, &invocation->host, failed ? &later : err) < 0)
         return -1;
-    return failed ? -1 : invocation_plan(invocation);
+    if (failed ||
+        (arguments->events &&
+         event_file_open(&invocation->run.event_file, events, arguments->events, policy,
+                         &invocation->host, !arguments->json, err) < 0) ||
+        invocation_plan(invocation) < 0)
+        return -1;
+    invocation->run.sandbox.events = arguments->events ? events : NULL;
+    return 0;
 }
 
 static int deliver(struct invocation *invocation, struct report *report)
@@ -41,12 +50,20 @@ static int deliver(struct invocation *invocation, struct report *report)
 
 int run_main(struct invocation *invocation, bool failed)
 {
+    static struct events events;
+    const struct arguments *arguments = &invocation->arguments;
+    struct run *run = &invocation->run;
     struct report report = {0};
+    struct error err;
 
-    invocation->run.options.capture = invocation->arguments.json;
-    if (prepare(invocation, &report, failed) < 0)
-        result_fail(&invocation->run.result);
+    run->options.capture = arguments->json;
+    run->options.on_bound = arguments->json || arguments->quiet ? NULL : advise_of_ports;
+    if (prepare(invocation, &report, &events, failed) < 0)
+        result_fail(&run->result);
     else
-        run_command(&invocation->run, invocation->arguments.command);
+        run_command(run, arguments->command);
+    if (event_file_close(&run->event_file, &err) < 0)
+        result_fail_afterwards(&run->result, &err);
+    events_release(&events);
     return deliver(invocation, &report);
 }

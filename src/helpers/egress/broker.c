@@ -58,8 +58,6 @@ static int acquire(struct broker *broker, int link, struct error *err)
     if (upstream->user_info.data && !(broker->proxy_authorization = upstream_authorization(
                                           upstream, &broker->authorizer.arena)))
         return fail_memory(err);
-    if (listeners_publish(broker, err) < 0)
-        return -1;
     if (!network_has_egress(broker->authorizer.network))
         return 0;
     if ((broker->routes = routes_open()) < 0)
@@ -108,13 +106,14 @@ static bool serve(struct broker *broker, double *next_tick)
 {
     bool has_room = connections_have_room(broker);
     bool is_handed = !broker->config.listens_inside;
-    short link, traffic, listeners, names, resolver, refusals[2];
+    short link, traffic, listeners, published, names, resolver, refusals[2];
     struct loop loop;
 
     loop_begin(&loop);
     loop_watch(&loop, broker->sandbox, is_handed && has_room ? POLLIN : 0, &link);
     loop_watch(&loop, broker->traffic, POLLIN, &traffic);
     loop_watch(&loop, has_room ? broker->listeners : -1, POLLIN, &listeners);
+    loop_watch(&loop, has_room ? HELPER_FD : -1, POLLIN, &published);
     loop_watch(&loop, broker->name_stub, POLLIN, &names);
     loop_watch(&loop, broker->resolver.epoll, POLLIN, &resolver);
     loop_watch(&loop, broker->refusals[0], POLLIN, &refusals[0]);
@@ -131,6 +130,8 @@ static bool serve(struct broker *broker, double *next_tick)
         listeners_note_refusals(broker);
     if (listeners || link)
         listeners_accept(broker);
+    if (published)
+        listeners_take_published(broker);
     if (traffic) {
         broker->last_traffic = clock_ms();
         connections_serve(broker);

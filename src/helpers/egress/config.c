@@ -33,7 +33,6 @@ void broker_config_pack(struct bundle *bundle, const struct broker_config *confi
     PACK_LIST(bundle, config->network.allow);
     PACK_LIST(bundle, config->network.deny);
     PACK_LIST(bundle, config->network.addresses);
-    PACK_LIST(bundle, config->network.publish);
     bundle_add(bundle, upstream->user_info.data, upstream->user_info.size);
     bundle_add_text(bundle, upstream->exceptions);
     bundle_add_text(bundle, config->hosts_file);
@@ -50,7 +49,6 @@ struct broker_config broker_config_unpack(struct bundle *bundle)
     UNPACK_LIST(bundle, config.network.allow);
     UNPACK_LIST(bundle, config.network.deny);
     UNPACK_LIST(bundle, config.network.addresses);
-    UNPACK_LIST(bundle, config.network.publish);
     if (!(user_info->data = bundle_take(bundle, &user_info->size)) && scalars->has_user_info)
         *user_info = span_of("");
     config.upstream.exceptions = bundle_take(bundle, NULL);

@@ -6,7 +6,7 @@
 enum listener_kind {
     LISTENER_PROXY,
     LISTENER_TRANSPARENT, /* inside, for one allowed target */
-    LISTENER_PUBLISHED,   /* on the host, for a port inside */
+    LISTENER_PUBLISHED,   /* the supervisor's, on the host, for a port inside */
 };
 
 bool connections_have_room(const struct broker *broker);

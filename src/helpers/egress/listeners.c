@@ -6,6 +6,7 @@
 #include "base/net/socket_request.h"
 #include "helpers/egress/connection.h"
 #include "helpers/egress/dns.h"
+#include "helpers/report.h"
 
 #include <errno.h>
 #include <linux/filter.h>
@@ -38,10 +39,8 @@ static int bind_to(int fd, const struct address *address, uint16_t port)
     return bind(fd, &place.any, place.size);
 }
 
-static int new_socket(const struct broker *broker, enum listener_kind kind, bool is_ipv4)
+static int new_socket(const struct broker *broker, bool is_ipv4)
 {
-    if (kind == LISTENER_PUBLISHED)
-        return socket(is_ipv4 ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     OWNED_FD int fd = socket_request(broker->sandbox, is_ipv4 ? SOCKET_TCP4 : SOCKET_TCP6);
     if (fd < 0 || enable(fd, IPPROTO_IP, IP_FREEBIND) < 0)
         return -1;
@@ -52,7 +51,7 @@ static int new_socket(const struct broker *broker, enum listener_kind kind, bool
 static int add_listener(struct broker *broker, struct listener listener,
                         const struct address *address, uint16_t port)
 {
-    OWNED_FD int fd = new_socket(broker, listener.kind, address_is_ipv4(address));
+    OWNED_FD int fd = new_socket(broker, address_is_ipv4(address));
 
     if (fd < 0 || enable(fd, SOL_SOCKET, SO_REUSEADDR) < 0 || bind_to(fd, address, port) < 0 ||
         listen(fd, BACKLOG) < 0)
@@ -70,25 +69,6 @@ static int add_listener(struct broker *broker, struct listener listener,
 static bool lacks_ipv6(void)
 {
     return errno == EAFNOSUPPORT || errno == EADDRNOTAVAIL;
-}
-
-int listeners_publish(struct broker *broker, struct error *err)
-{
-    const struct publications *list = &broker->authorizer.network->publish;
-
-    for (size_t i = 0; i < list->count; i++) {
-        uint16_t host_port = list->items[i].host_port;
-        struct listener listener = {.kind = LISTENER_PUBLISHED,
-                                    {"localhost", .port = list->items[i].port}};
-        if (add_listener(broker, listener, &LOOPBACK_V4, host_port) == 0 &&
-            (add_listener(broker, listener, &LOOPBACK_V6, host_port) == 0 || lacks_ipv6()))
-            continue;
-        if (errno != EADDRINUSE && errno != EACCES)
-            return fail_setup(err, "cannot publish port %u", host_port);
-        error_set_errno(err, E_PUBLISH_FAILED, "cannot open port %u on the host", host_port);
-        return fail_hint(err, "choose another: --publish HOSTPORT:%u", listener.target.port);
-    }
-    return 0;
 }
 
 static bool has_listener(const struct broker *broker, const struct target *target)
@@ -199,6 +179,21 @@ void listeners_take_handed(struct broker *broker)
     while (connections_have_room(broker) && fd_wait(broker->sandbox, POLLIN, 0) > 0 &&
            (client = message_receive_fd(broker->sandbox)) >= 0)
         connection_open(broker, client, LISTENER_PROXY, &(struct target){0});
+}
+
+void listeners_take_published(struct broker *broker)
+{
+    struct target target = {"localhost"};
+
+    for (int i = 0; i < BATCH && connections_have_room(broker); i++) {
+        SCOPED(fd_list_close) struct fd_list fds = {0};
+        if (message_receive(HELPER_FD, &target.port, sizeof(target.port), &fds, MSG_DONTWAIT) < 0) {
+            broker->short_of_descriptors = errno != EAGAIN;
+            return;
+        }
+        if (fds.count == 1)
+            connection_open(broker, fd_take(&fds.items[0]), LISTENER_PUBLISHED, &target);
+    }
 }
 
 /*

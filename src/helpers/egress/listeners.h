@@ -3,9 +3,6 @@
 
 #include "helpers/egress/broker.h"
 
-/* On the host's loopback. Before the broker is confined, since root may ask for a low port. */
-int listeners_publish(struct broker *broker, struct error *err) MUST_CHECK;
-
 /* In the sandbox: the proxy, the name stub, and a listener for each allowed address. */
 int listeners_open_inside(struct broker *broker, struct error *err) MUST_CHECK;
 
@@ -13,6 +10,9 @@ void listeners_accept(struct broker *broker);
 
 /* Takes the connections that the monitor has sent, as clients of the proxy. */
 void listeners_take_handed(struct broker *broker);
+
+/* Takes the clients of published ports that the supervisor has sent, each with the port inside. */
+void listeners_take_published(struct broker *broker);
 
 /* Answers queries, and opens the listeners of each name that it gives an address for. */
 void listeners_answer_names(struct broker *broker);

@@ -61,6 +61,11 @@ static int list_names(const char *path, struct arena *arena, struct strings *nam
 
 static void note_move(struct guard *guard, const char *path, const char *to)
 {
+    if (to)
+        events_add_protected(guard->events, (struct protected_event){"moved", path, to},
+                             &guard->plan->secrets);
+    else
+        guard_announce_exposed(guard, path, "it appeared, and could not be moved aside");
     for (size_t i = 0; i < guard->move_count; i++)
         if (strcmp(guard->moves[i].path, path) == 0 && !guard->moves[i].to == !to)
             return;
@@ -171,9 +176,11 @@ void git_names_check_repositories(struct guard *guard, bool is_last)
     bool has_failed =
         plan_find_new_repositories(guard->plan, &HOST_FILES, &arena, &obeyed, &err) < 0;
     guard->failed_checks = has_failed ? guard->failed_checks + 1 : 0;
-    if (has_failed && (is_last || guard->failed_checks > 1) && !guard->unchecked &&
-        !(guard->unchecked = arena_copy(&guard->arena, err.message)))
-        guard_note_blind(guard, ENOMEM);
+    if (has_failed && (is_last || guard->failed_checks > 1) && !guard->unchecked) {
+        guard_announce_exposed(guard, NULL, err.message);
+        if (!(guard->unchecked = arena_copy(&guard->arena, err.message)))
+            guard_note_blind(guard, ENOMEM);
+    }
     for (size_t i = 0; i < obeyed.count; i++)
         move_aside(guard, obeyed.items[i]);
     double cost = clock_ms() - start;

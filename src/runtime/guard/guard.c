@@ -226,10 +226,12 @@ static void repair(struct sandbox *sandbox)
     if (has_failed && !guard->failure && !(guard->failure = arena_copy(&guard->arena, err.message)))
         guard_note_blind(guard, ENOMEM);
     for (struct guarded *node = &guard->root; node; node = guarded_next(&guard->root, node)) {
-        if (node->is_restoring && has_failed && node->role >= ROLE_PROTECT)
+        if (node->is_restoring && has_failed && node->role >= ROLE_PROTECT) {
             node->lapse = "its mount could not be put back";
-        else if (node->is_restoring && is_current && !node->is_pending)
+            guard_announce_exposed(guard, node->path, node->lapse);
+        } else if (node->is_restoring && is_current && !node->is_pending) {
             node->is_in_gap = false;
+        }
     }
 }
 
@@ -243,6 +245,7 @@ void guard_start(struct sandbox *sandbox)
     if (!guard || guard->plan)
         return;
     *guard = (struct guard){plan,
+                            sandbox->events,
                             .inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
                             .poll_at = NEVER,
                             .compared_at = sandbox->planned_at,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/plan.h"
+#include "runtime/events.h"
 
 #include <sys/inotify.h>
 #include <time.h>
@@ -56,6 +57,7 @@ struct history {
 
 struct guard {
     const struct plan *plan;
+    struct events *events; /* or NULL */
     struct arena arena;
     int inotify;
     short ready;
@@ -93,6 +95,8 @@ struct guard {
 
 /* tree.c. If memory or watches run out, the guard notes that it is blind. */
 void guard_note_blind(struct guard *guard, int cause);
+/* Adds the event that a path, or with NULL any, is not protected or masked as it should be. */
+void guard_announce_exposed(const struct guard *guard, const char *path, const char *reason);
 struct guarded *guarded_find(const struct guard *guard, const struct guarded *parent,
                              const char *name);
 /* Finds or adds the clean path. NULL if it cannot. */

@@ -11,10 +11,18 @@
 /* A command can make directories without end, and each costs the supervisor memory. */
 #define MAX_GUARDED 500000
 
+void guard_announce_exposed(const struct guard *guard, const char *path, const char *reason)
+{
+    events_add_protected(guard->events, (struct protected_event){"exposed", path, NULL, reason},
+                         &guard->plan->secrets);
+}
+
 void guard_note_blind(struct guard *guard, int cause)
 {
-    if (!guard->blindness)
-        guard->blindness = cause;
+    if (guard->blindness)
+        return;
+    guard->blindness = cause;
+    guard_announce_exposed(guard, NULL, "the host's changes cannot all be watched");
 }
 
 static struct bucket *bucket_of(const struct guard *guard, const struct guarded *parent,

@@ -28,8 +28,6 @@ static bool can_write(const struct output *output)
 int output_prepare(struct output *output, const char *path, struct policy *policy,
                    const struct host *host, struct error *err)
 {
-    struct policy with_output = *policy;
-
     *output = (struct output){.fd = path && strcmp(path, "-") != 0 ? fd_named_by(path) : 1};
     if (output->fd >= 0)
         return fcntl(output->fd, F_GETFD) < 0
@@ -37,8 +35,9 @@ int output_prepare(struct output *output, const char *path, struct policy *polic
                    : 0;
     if (!path || !*path)
         return fail(err, E_USAGE, "--output: the path is empty");
-    output->path = with_output.report = path;
-    if (plan_locate_output(&output->place, &policy->arena, &with_output, host, err) < 0)
+    output->path = path;
+    if (plan_locate_output(&output->place, policy->report, &policy->arena, &with_output, host,
+                           err) < 0)
         return fail_context(err, "--output");
     return can_write(output) ? 0 : fail_errno(err, E_REPORT_FAILED, "cannot write %s", path);
 }
