@@ -37,6 +37,7 @@ export interface Policy {
   workspace?: Path;
   scratch?: boolean;
   cwd?: Path;
+  home?: Path;
   read?: readonly Path[];
   read_optional?: readonly Path[];
   write?: readonly Path[];

@@ -145,7 +145,7 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .meaning = "A port cannot be opened on the host's loopback.",
         .trigger = "The port is in use, or is below 1024 and the caller may not bind it.",
         .where = "A second copy of a development server.",
-        .remedy = "Publish it under another port of the host.",
+        .remedy = "Publish it under another port of the host, or under 0 for any that is free.",
         .before = "pinfold run --publish 3000 -- npm start",
         .after = "pinfold run --publish 3001:3000 -- npm start",
     },
@@ -319,8 +319,8 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .name = "report_failed",
         .is_failure = true,
         .meaning = "The result could not be written where it was asked for.",
-        .trigger = "The --report file cannot be created, which is checked before the run; or "
-                   "writing the result or the counted output failed afterwards.",
+        .trigger = "The --report or --events file cannot be created, which is checked first; or "
+                   "writing the result, the events or the counted output failed afterwards.",
         .where = "A missing directory, or a full disk.",
         .remedy = "Put the report in an existing directory that the command cannot write.",
         .before = "pinfold run --report out/result.json -- make clean",
@@ -352,7 +352,7 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .meaning = "The policy asks for something that the Landlock backend cannot enforce.",
         .trigger = "A deny or a protection inside a writable grant; --stage, --dry-run, --verify, "
                    "--trace, --as-pid-1 or --publish; --report in a subdirectory of a writable "
-                   "grant; --socket before Landlock ABI 9.",
+                   "grant, or --events in one; --socket before Landlock ABI 9.",
         .where = "--backend landlock, and --backend auto on a host without user namespaces.",
         .remedy = "Move the file out of the writable grants, drop the setting, or use the "
                   "namespace backend.",

@@ -220,7 +220,11 @@ static void bind_grants(struct planner *planner)
 int plan_grants(struct planner *planner)
 {
     const struct policy *policy = planner->policy;
+    struct grant home;
 
+    if (policy->home.text &&
+        (planner_find_lasting_home(planner, &home) < 0 || keep_grant(planner, &home) < 0))
+        return -1;
     if (find_grants(planner, &policy->write, true, false) < 0 ||
         find_grants(planner, &policy->write_optional, true, true) < 0 ||
         find_grants(planner, &policy->read, false, false) < 0 ||

@@ -7,6 +7,7 @@ plan_sources = files(
   'git_settings.c',
   'glob.c',
   'grants.c',
+  'home.c',
   'host_cache.c',
   'idle_rules.c',
   'live_servers.c',

@@ -35,6 +35,8 @@ static int find_writable(struct planner *planner)
     for (size_t i = 0; i < policy->write_optional.count; i++)
         if (add_writable(planner, &policy->write_optional.items[i]) < 0)
             return -1;
+    if (policy->home.text && add_writable(planner, &policy->home) < 0)
+        return -1;
     planner_settle_writable(planner);
     return plan_git_directory(planner) < 0 && planner->err->code == E_SETUP_FAILED ? -1 : 0;
 }

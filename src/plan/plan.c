@@ -83,7 +83,7 @@ int plan_make_for(struct plan *plan, const struct policy *policy, const struct h
 {
     /* clang-format off */
     static int (*const STEPS[])(struct planner *) = {
-         plan_workspace, plan_grants, plan_git_directory, plan_stage,
+        plan_workspace, plan_grants, plan_git_directory, plan_lasting_home, plan_stage,
         plan_exceptions, plan_denies, plan_protections, plan_live_servers, plan_verified, plan_report,
         plan_events, plan_baseline, plan_host, plan_toolchains, plan_secrets, plan_kernel_mounts,
         plan_skeleton, plan_home, plan_name_service, plan_account, plan_git_settings,

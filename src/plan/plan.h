@@ -140,6 +140,7 @@ struct plan {
     const char *workspace;
     const char *cwd;
     const char *home;
+    const char *lasting_home; /* the same with --home, free of links but perhaps missing; or NULL */
     const char *hostname;
 
     struct identity identity;
@@ -213,6 +214,9 @@ const struct entry *plan_find_mount(const struct plan *plan, const char *path);
 
 /* Whether the innermost of the denies and exceptions at or above the clean `path` is a deny. */
 bool plan_is_denied(const struct plan *plan, const char *path);
+
+/* Whether the clean `path` is in the directory of --home, which is neither searched nor staged. */
+bool plan_is_in_lasting_home(const struct plan *plan, const char *path);
 
 /* What a mask is a copy of. */
 const char *mask_source(mode_t mode, bool reads_empty);

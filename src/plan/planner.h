@@ -158,6 +158,7 @@ bool is_replaced_inside(const char *path);
 int plan_workspace(struct planner *planner) MUST_CHECK;        /* grants.c */
 int plan_grants(struct planner *planner) MUST_CHECK;           /* grants.c */
 int plan_git_directory(struct planner *planner) MUST_CHECK;    /* git_directory.c */
+int plan_lasting_home(struct planner *planner) MUST_CHECK;     /* home.c */
 int plan_stage(struct planner *planner) MUST_CHECK;            /* stage.c */
 int plan_exceptions(struct planner *planner) MUST_CHECK;       /* exceptions.c */
 int plan_denies(struct planner *planner) MUST_CHECK;           /* masks.c */
@@ -188,6 +189,8 @@ int plan_split_grants(struct planner *planner) MUST_CHECK;     /* split_grants.c
 int planner_pin_path(struct planner *planner, const struct resolution *found) MUST_CHECK;
 /* masks.c: the same for the links alone. */
 int planner_pin_links(struct planner *planner, const struct resolution *found) MUST_CHECK;
+/* home.c: the grant for --home. */
+int planner_find_lasting_home(struct planner *planner, struct grant *grant) MUST_CHECK;
 /* grants.c: a writable grant that the policy does not name. */
 int planner_grant_found(struct planner *planner, const struct resolution *found,
                         const char *reason) MUST_CHECK;

@@ -168,7 +168,8 @@ int sensitive_find(struct planner *planner, struct sensitive *found)
 
     *found = (struct sensitive){0};
     for (size_t i = 0; i < planner->write_grants.count; i++)
-        search_queue(&search, (struct place){.path = planner->write_grants.items[i]});
+        if (!plan_is_in_lasting_home(planner->plan, planner->write_grants.items[i]))
+            search_queue(&search, (struct place){.path = planner->write_grants.items[i]});
     for (size_t i = 0; i < search.place_count; i++) {
         struct place place = search.places[i];
         if ((place.kind == PLACE_GIT_DIRECTORY ? search_git_directory

@@ -98,6 +98,8 @@ int plan_home(struct planner *planner)
     const char *named = planner_home(planner);
     struct resolution home;
 
+    if ((planner->plan->home = planner->plan->lasting_home))
+        return 0;
     if (!named) {
         add_private_home(planner, planner_own_path(planner, "home"));
         return 0;

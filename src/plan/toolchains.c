@@ -30,6 +30,13 @@ static const char *const HOME_VARIABLES[] = {
     "RUSTUP_HOME", "GOROOT", "JAVA_HOME", "CONDA_PREFIX", "VIRTUAL_ENV", "DOTNET_ROOT", "CUDA_HOME",
 };
 
+/* What is looked for under $HOME unless a variable names it, as it must with --home. */
+static const char *const IN_REAL_HOME[][2] = {
+    {"RUSTUP_HOME", ".rustup"}, {"PYENV_ROOT", ".pyenv"}, {"RBENV_ROOT", ".rbenv"},
+    {"NODENV_ROOT", ".nodenv"}, {"ASDF_DATA_DIR", ".asdf"}, {"VOLTA_HOME", ".volta"},
+    {"ELAN_HOME", ".elan"}, {"OPAMROOT", ".opam"}, {"MISE_DATA_DIR", ".local/share/mise"},
+};
+
 static const char *const VERSION_VARIABLES[] = {"PYENV_VERSION", "RBENV_VERSION", "NODENV_VERSION",
                                                 "RUSTUP_TOOLCHAIN"};
 /* clang-format on */
@@ -194,6 +201,20 @@ static int pass_variables(struct planner *planner)
     return 0;
 }
 
+static int point_at_real_home(struct planner *planner)
+{
+    for (size_t i = 0; i < COUNT_OF(IN_REAL_HOME); i++) {
+        struct resolution found;
+        if (planner_resolve(planner, planner_join(planner, planner->real_home, IN_REAL_HOME[i][1]),
+                            &found) < 0)
+            return -1;
+        if (is_directory(&found) && path_set_find(&planner->shown, found.path))
+            planner_remember(planner, &planner->settings,
+                             arena_format(planner->arena, "%s=%s", IN_REAL_HOME[i][0], found.path));
+    }
+    return 0;
+}
+
 int plan_toolchains(struct planner *planner)
 {
     const char *rest = host_variable(planner->host, "PATH");
@@ -216,5 +237,7 @@ int plan_toolchains(struct planner *planner)
         rest += length + (rest[length] == ':');
     }
     path_set_reduce(&planner->shown);
+    if (planner->plan->lasting_home && planner->real_home && point_at_real_home(planner) < 0)
+        return -1;
     return pass_variables(planner);
 }

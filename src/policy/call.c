@@ -87,7 +87,7 @@ static int read_member(struct reader *reader, const char *name, json_t *value)
 
 static const char *side_effect_of(const struct policy *policy)
 {
-    if (policy->write.count > 0 || policy->write_optional.count > 0)
+    if (policy->write.count > 0 || policy->write_optional.count > 0 || policy->home.text)
         return "a writable path of the host";
     if (policy->network.unrestricted || network_needs_broker(&policy->network) ||
         policy->sockets.count > 0)

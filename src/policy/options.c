@@ -15,6 +15,8 @@ const struct option_spec OPTIONS[] = {
      "an empty workspace that vanishes with the run"},
     {"cwd", "cwd", OPTION_PATH, AT(cwd), "DIR",
      "start here, inside a grant (default: the workspace)"},
+    {"home", "home", OPTION_PATH, AT(home), "DIR",
+     "a home directory that lasts between runs, for caches"},
     {"read", "read", OPTION_PATHS, AT(read), "PATH",
      "grant a file or tree for reading"},
     {"read-optional", "read_optional", OPTION_PATHS, AT(read_optional), "PATH",

@@ -56,6 +56,7 @@ struct policy {
     struct policy_path workspace;
     bool scratch;
     struct policy_path cwd;
+    struct policy_path home;
     struct policy_paths read;
     struct policy_paths read_optional;
     struct policy_paths write;

@@ -56,6 +56,8 @@ static const char *find_hint(const struct plan *plan, const struct denied_path *
 
     if (!mount)
         return suggest_grant(denied, arena);
+    if (strstr(mount->reason, "--events"))
+        return suggest(arena, "drop --events", mount->target);
     switch (mount->kind) {
     case ENTRY_COVER:
         return plan_is_denied(plan, denied->real) ? suggest(arena, "--except", denied->real)

@@ -7,6 +7,7 @@ runtime_sources = files(
   'events.c',
   'helper.c',
   'hints.c',
+  'home.c',
   'job.c',
   'job_events.c',
   'job_result.c',

@@ -2,6 +2,7 @@
 
 #include "base/process.h"
 #include "base/units.h"
+#include "runtime/home.h"
 #include "sandbox/linux/descriptors.h"
 #include "sandbox/linux/resources.h"
 
@@ -45,6 +46,8 @@ static int check_proc(const struct plan *plan, struct error *err)
 
 int sandbox_prepare(struct sandbox *sandbox, struct error *err)
 {
+    if (home_prepare(&sandbox->plan, err) < 0)
+        return -1;
     if (sandbox->plan.settings.is_staged &&
         !(sandbox->stage = stage_begin_run(&sandbox->plan, &sandbox->spec.overlays, err)))
         return -1;

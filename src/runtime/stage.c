@@ -104,23 +104,27 @@ static int find_or_add_tree(struct store *store, const struct overlay *overlay, 
     return 0;
 }
 
-static int make_overlays(struct store *store, const struct strings *trees,
-                         struct overlays *overlays, struct error *err)
+static int make_overlays(struct store *store, const struct plan *plan, struct overlays *overlays,
+                         struct error *err)
 {
+    const struct strings *trees = &plan->watch.writable;
     struct overlay *items = arena_alloc(&store->arena, trees->count, sizeof(*items));
 
     if (!items)
         return fail_memory(err);
+    *overlays = (struct overlays){items, 0};
     for (size_t i = 0; i < trees->count; i++) {
+        if (plan_is_in_lasting_home(plan, trees->items[i]))
+            continue;
+        struct overlay *item = &items[overlays->count++];
         size_t index;
-        items[i] = (struct overlay){trees->items[i], .is_volatile = store->is_temporary};
-        if (check_lower(&items[i], &store->arena, err) < 0 ||
-            find_or_add_tree(store, &items[i], &index, err) < 0 ||
-            check_layer(&items[i].upper, store, "upper", index, err) < 0 ||
-            check_layer(&items[i].work, store, "work", index, err) < 0)
+        *item = (struct overlay){trees->items[i], .is_volatile = store->is_temporary};
+        if (check_lower(item, &store->arena, err) < 0 ||
+            find_or_add_tree(store, item, &index, err) < 0 ||
+            check_layer(&item->upper, store, "upper", index, err) < 0 ||
+            check_layer(&item->work, store, "work", index, err) < 0)
             return -1;
     }
-    *overlays = (struct overlays){items, trees->count};
     return 0;
 }
 
@@ -174,8 +178,7 @@ static int begin(struct stage *stage, const struct plan *plan, struct overlays *
 
     if ((plan->stage ? store_open(store, plan->stage, STORE_CREATE, err)
                      : temporary_stage_open(store, &stage->cleaner, plan, err)) < 0 ||
-        make_overlays(store, &plan->watch.writable, overlays, err) < 0 ||
-        record_protections(store, plan, err) < 0)
+        make_overlays(store, plan, overlays, err) < 0 || record_protections(store, plan, err) < 0)
         return -1;
     if (store->is_temporary) {
         store->manifest.since = now;

@@ -8,7 +8,7 @@ struct stage;
 
 /*
  * Opens and locks the plan's stage, making it if need be; for a dry run, a temporary one. Gives
- * each of `plan->watch.writable` an overlay.
+ * each of `plan->watch.writable` but the home an overlay.
  */
 struct stage *stage_begin_run(const struct plan *plan, struct overlays *overlays,
                               struct error *err) MUST_CHECK;

@@ -3,6 +3,7 @@ fake_host = static_library('fake_host', 'fake_host.c', dependencies: [core, cmoc
 
 names = [
   'base', 'capture', 'cgroup', 'git_directory', 'handshake', 'jobs', 'layouts', 'learn', 'lines',
+  'events', 'ports',
   'network_rules', 'plan', 'plan_landlock', 'plan_properties', 'policy_file', 'probes',
 ]
 foreach name : names

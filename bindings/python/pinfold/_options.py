@@ -38,6 +38,7 @@ class Policy(TypedDict, total=False):
     workspace: Text
     scratch: bool
     cwd: Text
+    home: Text
     read: Sequence[Text]
     read_optional: Sequence[Text]
     write: Sequence[Text]

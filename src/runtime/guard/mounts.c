@@ -16,7 +16,8 @@ enum role role_of(const struct plan *plan, const struct entry *entry)
 {
     /* The mounts of a stage stand on the overlay's names, which the host cannot replace. */
     if (!entry_is_mount(entry) ||
-        (plan->settings.is_staged && path_set_find(&plan->watch.writable, entry->source)))
+        (plan->settings.is_staged && path_set_find(&plan->watch.writable, entry->source) &&
+         !plan_is_in_lasting_home(plan, entry->source)))
         return ROLE_NONE;
     if (entry->kind == ENTRY_BIND || (entry->kind == ENTRY_PROTECT && !entry->in_host_tree))
         return path_set_has(&plan->watch.granted_files, entry->source) ? ROLE_GRANT : ROLE_NONE;

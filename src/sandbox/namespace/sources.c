@@ -54,7 +54,8 @@ int sources_open_entry(struct sources *sources, const struct entry *entry)
         return open_staged(sources, sources->overlays[index], path_below(entry->source, lower),
                            entry);
     }
-    if (entry->writable && entry->kind != ENTRY_DEVICE && sources->spec->plan->settings.is_staged)
+    if (entry->writable && entry->kind != ENTRY_DEVICE && sources->spec->plan->settings.is_staged &&
+        !plan_is_in_lasting_home(sources->spec->plan, entry->source))
         return fail(sources->err, E_SETUP_FAILED, "%s has no overlay", entry->target);
     return mount_open_checked(AT_FDCWD, entry->source, entry->source, &entry->node, sources->err);
 }

@@ -38,7 +38,8 @@ static const char *shorten(struct planner *planner, const struct policy_path *pa
         return arena_format(planner->arena, "%s%s", below[0] == '~' ? "./" : "",
                             *below ? below : ".");
     }
-    if (!path_within(absolute, home) || path_within(home, OWN_DIRECTORY))
+    if (!path_within(absolute, home) || path_within(home, OWN_DIRECTORY) ||
+        planner->plan->lasting_home)
         return absolute;
     return arena_format(planner->arena, "~%s", absolute + strlen(home));
 }

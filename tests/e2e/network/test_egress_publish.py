@@ -1,12 +1,14 @@
 """The narrow ways between host and sandbox: a published port, and one unix socket."""
 
 import contextlib
+import json
+import re
 import socket
 
 import pytest
 
 from support.egress import ALLOW, ROUTES, request
-from support.harness import PATIENCE, put, sh
+from support.harness import PATIENCE, put, read_line, sh
 from support.networks import HOST, HOST6, WEB
 from support.processes import children
 from support.servers import read_all
@@ -76,6 +78,43 @@ class TestPublish:
         with pytest.raises(ConnectionRefusedError):
             net.connect(("127.0.0.1", 3000))
         assert net.run("--publish", "3000", "true").returncode == 0
+
+
+@pytest.mark.tools
+class TestFreePort:
+    def test_it_is_told_as_an_event_and_in_the_result(self, net):
+        path = net.outside / "events"
+        inside = net.inside("--publish", "0:3000", "--publish", "0:3001", "--publish", "4000:3000",
+                            "--events", path)
+        servers = {port: serve_inside(inside, "127.0.0.1", port) for port in (3000, 3001)}
+        told = [{"host_port": event["host_port"], "port": event["port"]}
+                for event in map(json.loads, path.read_text().splitlines()[:3])]
+        for each in told:
+            for address in ("127.0.0.1", "::1"):
+                client = net.connect((address, each["host_port"]))
+                assert relays_both_ways(client, servers[each["port"]])
+        assert inside.finish()["published"] == told
+        assert len({each["host_port"] for each in told}) == 3
+
+    def test_it_is_on_stderr_while_the_command_runs(self, net):
+        process = net.start("--publish", "0:3000", "cat", stdin=-1)
+        said = re.fullmatch(r"pinfold: port 3000 is published at localhost:(\d+)\n",
+                            read_line(process.stderr))
+        net.connect(("127.0.0.1", int(said[1])))
+
+    @pytest.mark.parametrize("flags", [("--quiet", "--publish=0:3000"), ("--publish=3000",),
+                                       ("--json", "--publish=0:3000")])
+    def test_otherwise_stderr_stays_empty(self, net, flags):
+        assert net.run(*flags, "true").err == ""
+
+    @pytest.mark.parametrize("value", ["0", "0:0", "3000:0", "0:", ":3000"])
+    def test_only_the_hosts_port_may_be_zero(self, net, value):
+        assert net.refusal("--publish", value)["code"] == "usage"
+
+    def test_more_ports_than_the_soft_limit_has_descriptors(self, net):
+        flags = [f"--publish=0:{port}" for port in range(3000, 3100)]
+        result = net.result(*flags, *sh("ulimit -n"), via=("prlimit", "--nofile=64:1024"))
+        assert (len(result["published"]), result["stdout"]) == (100, "64\n")
 
 
 class TestSocket:

@@ -1,0 +1,91 @@
+/*
+ * --home: a directory of the host as the sandbox's home. It is a writable grant at its own path, so
+ * nothing is mounted or linked in it. The host obeys nothing there, so it is not searched for
+ * protected paths; and it is not staged.
+ */
+#include "plan/secrets.h"
+
+#include "plan/planner.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+static int refuse(struct planner *planner, const char *why, const char *other)
+{
+    error_set(planner->err, E_PATH_NOT_GRANTABLE, "%s cannot be the sandbox's home: %s%s",
+              planner->plan->lasting_home, why, other);
+    return fail_hint(planner->err,
+                     "give it a directory of its own, as in --home ~/.cache/pinfold/NAME");
+}
+
+static bool overlap(const char *left, const char *right)
+{
+    return path_within(left, right) || path_within(right, left);
+}
+
+static int refuse_users_places(struct planner *planner, const char *path)
+{
+    const char *homes[] = {host_variable(planner->host, "HOME"), planner->host->account_home};
+    struct strings secrets = {0};
+    struct resolution found;
+
+    if (is_system_directory(path))
+        return refuse(planner, "it is a system directory", "");
+    for (size_t i = 0; i < COUNT_OF(homes); i++) {
+        if (!homes[i] || homes[i][0] != '/')
+            continue;
+        if (planner_resolve(planner, homes[i], &found) < 0)
+            return -1;
+        if (path_within(found.wanted, path))
+            return refuse(planner, "it is or holds the real home, ", homes[i]);
+    }
+    if (secrets_list(planner->host, planner->arena, &secrets) < 0)
+        return fail_memory(planner->err);
+    for (size_t i = 0; i < secrets.count; i++) {
+        if (planner_resolve(planner, secrets.items[i], &found) < 0)
+            return -1;
+        if (overlap(found.wanted, path))
+            return refuse(planner, "it overlaps a well-known place of secrets, ", secrets.items[i]);
+    }
+    return 0;
+}
+
+int planner_find_lasting_home(struct planner *planner, struct grant *grant)
+{
+    struct resolution *found = &grant->found;
+
+    *grant = (struct grant){.reason = "the home, kept by --home", .writable = true};
+    if (planner_find(planner, &planner->policy->home, &grant->named, found) < 0)
+        return -1;
+    /* It is made when the sandbox is, and its entry gets the node then. */
+    if (resolution_is_missing(found)) {
+        found->cause = 0;
+        found->path = found->wanted;
+        found->node = (struct node){.mode = S_IFDIR};
+    } else if (planner_check_directory(planner, "the home", grant->named, found) < 0) {
+        return -1;
+    }
+    planner->plan->lasting_home = found->path;
+    return refuse_users_places(planner, found->path);
+}
+
+/* Otherwise a tree would be searched and staged as one grant, and left alone as the other. */
+int plan_lasting_home(struct planner *planner)
+{
+    const char *home = planner->plan->lasting_home;
+    size_t same = 0;
+
+    for (size_t i = 0; home && i < planner->grant_count; i++) {
+        const struct grant *grant = &planner->grants[i];
+        if (!grant->writable || !overlap(grant->found.path, home))
+            continue;
+        if (strcmp(grant->found.path, home) != 0 || ++same > 1)
+            return refuse(planner, "it overlaps the writable ", grant->found.path);
+    }
+    return 0;
+}
+
+bool plan_is_in_lasting_home(const struct plan *plan, const char *path)
+{
+    return plan->lasting_home && path_within(path, plan->lasting_home);
+}

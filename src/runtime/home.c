@@ -1,0 +1,86 @@
+#include "runtime/home.h"
+
+#include "base/io.h"
+#include "base/path.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int open_directory(int dir, const char *path)
+{
+    return open_resolved(dir, path, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+}
+
+static int refuse_any(void *context, const char *name, mode_t type)
+{
+    (void)context, (void)name, (void)type;
+    return ENOTEMPTY;
+}
+
+/* Whoever may write the parent could have put another directory of root's in its place. */
+static int give_away(int made, struct identity identity)
+{
+    OWNED_FD int fd = openat(made, ".", O_RDONLY | O_CLOEXEC);
+
+    return fd < 0 || visit_directory(fd, refuse_any, NULL) < 0
+               ? -1
+               : fchown(fd, identity.uid, identity.gid);
+}
+
+/* For another user, the directories above it stay root's, and can be passed through. */
+static int open_or_make(const struct plan *plan)
+{
+    const char *rest = plan->lasting_home;
+    OWNED_FD int dir = open_directory(AT_FDCWD, "/");
+    size_t length;
+
+    for (const char *next; dir >= 0 && (next = path_next(&rest, &length));) {
+        const char *name = FORMAT(PATH_MAX, "%.*s", (int)length, next);
+        mode_t callers_umask = umask(0);
+        bool is_new = mkdirat(dir, name, plan->is_other_user && *rest ? 0755 : 0700) == 0;
+        int cause = errno;
+        umask(callers_umask);
+        OWNED_FD int parent = fd_take(&dir);
+        if ((dir = open_directory(parent, name)) < 0 && errno == ENOENT && !is_new)
+            errno = cause;
+        if (dir >= 0 && is_new && !*rest && plan->is_other_user &&
+            give_away(dir, plan->identity) < 0)
+            return -1;
+    }
+    return fd_take(&dir);
+}
+
+int home_prepare(struct plan *plan, struct error *err)
+{
+    const char *path = plan->lasting_home;
+    struct entry *entry = path ? (struct entry *)plan_find_mount(plan, path) : NULL;
+    struct stat status;
+
+    if (!path)
+        return 0;
+    if (!entry || entry->kind != ENTRY_BIND || !entry->writable || strcmp(entry->target, path) != 0)
+        return fail(err, E_POLICY_INVALID, "the home %s is denied, hidden or protected", path);
+    OWNED_FD int fd = entry->node.inode ? open_directory(AT_FDCWD, path) : open_or_make(plan);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fail_errno(err, E_PATH_INACCESSIBLE, "cannot make or open the home %s", path);
+    if (entry->node.inode &&
+        (entry->node.inode != status.st_ino || entry->node.device != status.st_dev))
+        return fail(err, E_PATH_CHANGED, "the home %s was replaced after it was checked", path);
+    if (status.st_uid != plan->identity.uid) {
+        error_set(err, E_PATH_INACCESSIBLE,
+                  "the home %s belongs to uid %u, not to the command's %u", path, status.st_uid,
+                  plan->identity.uid);
+        return fail_hint(err, "give each user a home of its own; pinfold makes a missing one");
+    }
+    mode_t mode = (status.st_mode | S_IRWXU) & ~(mode_t)(S_IWGRP | S_IWOTH);
+    if (mode != status.st_mode &&
+        (chmod(FD_PATH(fd), mode & ALLPERMS) < 0 || fstat(fd, &status) < 0))
+        return fail_errno(err, E_PATH_INACCESSIBLE, "cannot set the mode of the home %s", path);
+    entry->node = (struct node){status.st_mode, status.st_dev, status.st_ino};
+    return 0;
+}
