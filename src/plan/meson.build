@@ -12,6 +12,7 @@ plan_sources = files(
   'git_sharing.c',
   'glob.c',
   'grants.c',
+  'home.c',
   'host_cache.c',
   'idle_rules.c',
   'live_servers.c',

@@ -151,6 +151,7 @@ struct plan {
     const char *workspace;
     const char *cwd;
     const char *home;
+    const char *lasting_home; /* the same with --home, free of links but perhaps missing; or NULL */
     const char *hostname;
 
     struct identity identity;
@@ -231,6 +232,9 @@ const struct entry *plan_find_mount(const struct plan *plan, const char *path);
 /* Whether the innermost of the denies and exceptions at or above the clean `path` is a deny. */
 bool plan_is_denied(const struct plan *plan, const char *path);
 
+/* Whether the clean `path` is in the directory of --home, which is neither searched nor staged. */
+bool plan_is_in_lasting_home(const struct plan *plan, const char *path);
+
 /* What a mask is a copy of. */
 const char *mask_source(mode_t mode, bool reads_empty);
 
@@ -240,7 +244,7 @@ bool entry_shows_host(const struct entry *entry);
 /* Whether the host can detach its mount, and neither its place nor a mask could bring that back. */
 bool entry_is_kept(const struct entry *entry);
 
-/* Where the policy's report is to be written. */
+/* Where a report or events are to be written. */
 struct output_place {
     bool exposed;          /* commands can write there too, so it may hold anything by then */
     const char *directory; /* clean and free of links */
@@ -248,5 +252,6 @@ struct output_place {
 };
 
 /* Refuses a path that a link in a writable tree leads out of. Works with a broken policy too. */
-int plan_locate_output(struct output_place *place, struct arena *arena, const struct policy *policy,
-                       const struct host *host, struct error *err) MUST_CHECK;
+int plan_locate_output(struct output_place *place, const char *path, struct arena *arena,
+                       const struct policy *policy, const struct host *host,
+                       struct error *err) MUST_CHECK;

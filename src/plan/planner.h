@@ -178,6 +178,7 @@ int plan_workspace(struct planner *planner) MUST_CHECK;        /* grants.c */
 int plan_repository(struct planner *planner) MUST_CHECK;       /* git_directory.c */
 int plan_grants(struct planner *planner) MUST_CHECK;           /* grants.c */
 int plan_git_directory(struct planner *planner) MUST_CHECK;    /* git_directory.c */
+int plan_lasting_home(struct planner *planner) MUST_CHECK;     /* home.c */
 int plan_stage(struct planner *planner) MUST_CHECK;            /* stage.c */
 int plan_exceptions(struct planner *planner) MUST_CHECK;       /* exceptions.c */
 int plan_denies(struct planner *planner) MUST_CHECK;           /* masks.c */
@@ -185,6 +186,7 @@ int plan_protections(struct planner *planner) MUST_CHECK;      /* protect.c */
 int plan_live_servers(struct planner *planner) MUST_CHECK;     /* live_servers.c */
 int plan_verified(struct planner *planner) MUST_CHECK;         /* verify.c */
 int plan_report(struct planner *planner) MUST_CHECK;           /* output.c */
+int plan_events(struct planner *planner) MUST_CHECK;           /* output.c */
 int plan_baseline(struct planner *planner) MUST_CHECK;         /* baseline.c */
 int plan_host(struct planner *planner) MUST_CHECK;             /* baseline.c */
 int plan_toolchains(struct planner *planner) MUST_CHECK;       /* toolchains.c */
@@ -211,6 +213,8 @@ int planner_pin_links(struct planner *planner, const struct resolution *found) M
 /* grants.c: says why a directory is too much to grant without being named; or NULL. */
 int planner_check_breadth(struct planner *planner, const char *path,
                           const char **why_not) MUST_CHECK;
+/* home.c: the grant for --home. */
+int planner_find_lasting_home(struct planner *planner, struct grant *grant) MUST_CHECK;
 /* grants.c: a writable grant that the policy does not name. */
 int planner_grant_found(struct planner *planner, const struct resolution *found,
                         const char *reason) MUST_CHECK;

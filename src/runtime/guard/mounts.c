@@ -16,7 +16,8 @@ enum role role_of(const struct plan *plan, const struct entry *entry)
 {
     /* The mounts of a stage stand on the overlay's names, which the host cannot replace. */
     if (!entry_is_mount(entry) ||
-        (plan->settings.is_staged && path_set_find(&plan->watch.writable, entry->source)))
+        (plan->settings.is_staged && path_set_find(&plan->watch.writable, entry->source) &&
+         !plan_is_in_lasting_home(plan, entry->source)))
         return ROLE_NONE;
     if (entry->kind == ENTRY_BIND || (entry->kind == ENTRY_PROTECT && !entry->in_host_tree))
         return path_set_has(&plan->watch.granted_files, entry->source) ? ROLE_GRANT : ROLE_NONE;
@@ -46,8 +47,8 @@ void guarded_assign(struct guard *guard, struct guarded *node, enum role role)
 
 void guarded_admit(const struct guard *guard, struct guarded *node, const char *why)
 {
-    if (guard->is_armed && node->role >= ROLE_PROTECT && !node->lapse)
-        node->lapse = why;
+    if (guard->is_armed && node->role >= ROLE_PROTECT && !node->lapse && (node->lapse = why))
+        guard_announce_exposed(guard, node->path, why);
 }
 
 void guarded_lose(struct guard *guard, struct guarded *node)
