@@ -4,6 +4,7 @@ import type { Readable, Writable } from "node:stream";
 /** Bytes, or their base64, serve for what is not UTF-8. */
 export type Text = string | Uint8Array | { base64: string };
 export type Path = Text | URL;
+export type Content = string | Uint8Array;
 /** Seconds, or a string such as "500ms" or "5m". */
 export type Time = number | string;
 /** Bytes, or a string such as "64K" or "2G". */
@@ -98,6 +99,14 @@ export interface RequestOptions extends Pick<RunOptions, "input" | "signal"> {
   env?: Readonly<Record<string, Text>>;
   /** At most the policy's, which is the default. */
   timeout?: Time;
+  /** Like the paths of `files` and `collect`, it starts from the policy's working directory. */
+  cwd?: Path;
+  /** Written before the command starts, with their parents. A mode is 0o755 or "755". */
+  files?: Record<string, Content | { content: Content; mode?: number | string }>;
+  /** Patterns of the files that the result is to hold. */
+  collect?: readonly Path[];
+  /** None may be wider than the policy's. */
+  limits?: Limits;
 }
 
 export interface ToolCall {
@@ -138,7 +147,11 @@ export interface ErrorInfo {
 export interface Usage {
   wall_ms: number;
   cpu_ms: number;
+  /** Of the largest process. */
   max_rss_kb: number;
+  /** Of the whole tree. */
+  peak_memory_kb: number;
+  peak_memory_source: "cgroup" | "sampled" | "largest_process";
 }
 
 export interface NotEnforced {
@@ -194,6 +207,28 @@ export interface Result extends Report {
   stderr: string;
   stderr_base64?: string;
   stderr_omitted: number;
+}
+
+export type SkipReason =
+  | "too_large"
+  | "too_many"
+  | "not_regular"
+  | "unreadable"
+  | "denied"
+  | "bad_name"
+  | "search_stopped";
+
+export interface SkippedFile {
+  path: string;
+  path_base64?: string;
+  reason: SkipReason;
+}
+
+export interface PoolResult extends Result {
+  /** What `collect` matched. Names and contents are as untrusted as the command. */
+  files: Record<string, Buffer>;
+  files_omitted: number;
+  files_skipped: SkippedFile[];
 }
 
 export interface ToolResult extends Result {
@@ -302,7 +337,7 @@ export class Pool {
   /** That of the server, if one started. */
   get pid(): number | undefined;
   /** Runs a command and captures its output. Never rejects. */
-  run(argv: readonly string[], options?: RequestOptions): Promise<Result>;
+  run(argv: readonly string[], options?: RequestOptions): Promise<PoolResult>;
   /** Takes no more requests, and settles when the others have their results and all is gone. */
   close(): Promise<void>;
   /** Like `close`, but kills what runs. Open requests get the status "cancelled". */

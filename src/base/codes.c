@@ -101,7 +101,7 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
     [E_CWD_OUTSIDE_GRANTS] = {
         .name = "cwd_outside_grants",
         .meaning = "The working directory would not exist inside the sandbox.",
-        .trigger = "--cwd names a directory that is not granted, or is denied.",
+        .trigger = "--cwd, or a request's cwd, names a directory that is not granted, or is denied.",
         .where = "Running a tool from a neighbouring checkout.",
         .remedy = "Grant the directory, or choose one inside the workspace.",
         .before = "pinfold run --cwd ../lib -- ls",
@@ -363,12 +363,23 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .name = "request_invalid",
         .meaning = "A line sent to `pinfold serve` is not a request that it can take.",
         .trigger = "Not one JSON object; no id, or one that is in use; no argv; an unknown key; "
-                   "a timeout above the policy's; a value for a credential; or over 32 MiB.",
+"a limit above the policy's; a value for a credential; a malformed path, "
+                   "pattern or file; or over 32 MiB.",
         .where = "Requests that have policy keys: the policy is fixed when the server starts.",
-        .remedy = "Send only id, argv, stdin, env and timeout. For another policy, start another "
-                  "server.",
+        .remedy = "Send only id, argv, stdin, env, cwd, files, collect, timeout and limits. For "
+                  "another policy, start another server.",
         .before = "{\"id\": 1, \"argv\": [\"ls\", \"/srv\"], \"read\": [\"/srv\"]}",
         .after = "{\"id\": 1, \"argv\": [\"ls\", \"/srv\"]}    # to pinfold serve --read /srv",
+    },
+    [E_FILE_NOT_WRITTEN] = {
+        .name = "file_not_written",
+        .meaning = "One of a request's files could not be written, so its command did not start.",
+        .trigger = "The path leads to a place where the command could not write, or to something "
+                   "that is not a regular file; or there is no room.",
+        .where = "Files for a read-only grant, a protected path, or a full scratch workspace.",
+        .remedy = "Choose a path in the workspace, or give the server a writable grant.",
+        .before = "{\"id\": 1, \"argv\": [\"sh\", \"/usr/t\"], \"files\": {\"/usr/t\": \"ls\"}}",
+        .after = "{\"id\": 1, \"argv\": [\"sh\", \"t\"], \"files\": {\"t\": \"ls\"}}",
     },
     [E_ANSWER_MISSING] = {
         .name = "answer_missing",

@@ -6,11 +6,13 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -150,6 +152,14 @@ int open_resolved(int dir, const char *path, int flags, unsigned resolve)
     struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC, .resolve = resolve};
 
     return (int)syscall(SYS_openat2, dir, path, &how, sizeof(how));
+}
+
+bool fd_is_kernel_file(int fd)
+{
+    struct statfs system;
+
+    return fstatfs(fd, &system) < 0 || system.f_type == PROC_SUPER_MAGIC ||
+           system.f_type == SYSFS_MAGIC;
 }
 
 int visit_directory(int dir, name_visitor *visit, void *context)

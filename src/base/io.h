@@ -50,6 +50,9 @@ int fd_named_by(const char *path);
 /* Opens with openat2's RESOLVE_* flags, and always O_CLOEXEC. */
 int open_resolved(int dir, const char *path, int flags, unsigned resolve) MUST_CHECK;
 
+/* Whether it lies in /proc or /sys, where a regular file is no plain data; or that is not known. */
+bool fd_is_kernel_file(int fd);
+
 /* `type` holds the S_IFMT bits. Returns 0 to go on, or an errno. */
 typedef int name_visitor(void *context, const char *name, mode_t type);
 

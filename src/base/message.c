@@ -2,14 +2,17 @@
 
 #include "base/io.h"
 #include "base/loop.h"
+#include "base/units.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
-#define MAX_SEND_TRIES 2000
+#define IN_FLIGHT_PATIENCE_MS 30000
+#define LONGEST_PAUSE_MS 64
 
 /* Well below a socket's buffer, which bounds a message. */
 #define PIECE_SIZE ((size_t)32 << 10)
@@ -23,6 +26,46 @@ void fd_list_close(struct fd_list *fds)
 {
     while (fds->count > 0)
         fd_close(&fds->items[--fds->count]);
+}
+
+/* The soft limit is put back, since the command is to inherit it. */
+static int send_to_hard_limit(int socket, const struct msghdr *message, int flags)
+{
+    struct rlimit limit;
+
+    if (sendmsg(socket, message, flags) >= 0)
+        return 0;
+    if (errno != ETOOMANYREFS)
+        return -1;
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_cur == limit.rlim_max ||
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) < 0) {
+        errno = ETOOMANYREFS;
+        return -1;
+    }
+    ssize_t sent = sendmsg(socket, message, flags);
+    return setrlimit(RLIMIT_NOFILE, &limit) < 0 || sent < 0 ? -1 : 0;
+}
+
+/*
+ * All of a user's descriptors in flight count towards the sender's RLIMIT_NOFILE, other runs' too.
+ * Those of pinfold's are soon received, or are garbage: see fd_list_close_later.
+ */
+static int send_with_fds(int channel, const struct msghdr *message, int flags)
+{
+    double deadline = NEVER;
+
+    for (int pause = 1; send_to_hard_limit(channel, message, flags | MSG_NOSIGNAL) < 0;
+         pause = MIN(2 * pause, LONGEST_PAUSE_MS)) {
+        if (errno != ETOOMANYREFS || (flags & MSG_DONTWAIT) || clock_ms() >= deadline)
+            return -1;
+        deadline = MIN(deadline, clock_ms() + IN_FLIGHT_PATIENCE_MS);
+        fd_close(&(int){socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)});
+        if (fd_wait(channel, 0, pause) > 0) {
+            errno = EPIPE;
+            return -1;
+        }
+    }
+    return 0;
 }
 
 int message_send(int socket, const void *data, size_t size, const struct fd_list *fds, int flags)
@@ -39,13 +82,7 @@ int message_send(int socket, const void *data, size_t size, const struct fd_list
 
     control.header = (struct cmsghdr){CMSG_LEN(bytes), SOL_SOCKET, SCM_RIGHTS};
     memcpy(CMSG_DATA(&control.header), fds->items, bytes);
-    for (int tries = 1; sendmsg(socket, &message, flags | MSG_NOSIGNAL) < 0; tries++) {
-        /* All of a user's descriptors in flight count towards RLIMIT_NOFILE, other runs' too. */
-        if (errno != ETOOMANYREFS || (flags & MSG_DONTWAIT) || tries == MAX_SEND_TRIES)
-            return -1;
-        fd_wait(-1, 0, 1);
-    }
-    return 0;
+    return send_with_fds(socket, &message, flags);
 }
 
 static ssize_t receive_with_fds(int socket, struct iovec data, struct fd_list *fds, int flags)

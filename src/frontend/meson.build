@@ -19,10 +19,12 @@ cli_sources = files(
 )
 
 frontend_sources = files(
+  'serve/backlog.c',
   'serve/fork_server.c',
   'serve/lines.c',
   'serve/reply.c',
   'serve/request.c',
+  'serve/request_files.c',
   'serve/server.c',
   'serve/worker.c',
 )

@@ -146,11 +146,14 @@ static bool hear_process(struct job *job)
     struct message message;
     int received;
 
-    while ((received = channel_receive(job->channel, &message, NULL, &result->error)) > 0) {
+    while ((received = channel_receive(job->channel, &message, job->awaits_view ? &job->view : NULL,
+                                       &result->error)) > 0) {
+        job->awaits_view &= message.type != MESSAGE_STARTING;
         job->is_ready |= message.type == MESSAGE_READY;
         job->was_executed |= message.type == MESSAGE_STARTING;
         result->applied |= message.type == MESSAGE_STARTING ? message.applied : 0;
     }
+    job->awaits_view &= received == 0;
     return received < 0;
 }
 
@@ -174,6 +177,8 @@ bool job_await_ready(struct job *job, int lifeline)
         if (loop_wait(&loop) < 0)
             break;
     }
+    /* A descriptor from init would stay in flight for as long as the job waits. */
+    sandbox_hear(job->sandbox);
     return job->is_ready;
 }
 
@@ -182,7 +187,8 @@ void job_send_command(struct job *job)
 {
     struct error err;
 
-    if (bundle_send(&job->command, job->channel, MSG_DONTWAIT) < 0) {
+    if (bundle_send(&job->command, job->channel, MSG_DONTWAIT) < 0 ||
+        given_files_send(&job->files, &job->file_done, job->channel) < 0) {
         if (errno == EAGAIN)
             return;
         error_set_errno(&err, E_SETUP_FAILED, "cannot send the command");
@@ -205,7 +211,11 @@ static void pack_command(struct job *job, const struct command *command)
     for (size_t i = 0; items && i < command->env.count; i++)
         items[env.count++] = command->env.items[i];
     command_pack(&job->command, &command->argv, &env, command->cwd);
+    bundle_add(&job->command, &command->keeps_view, sizeof(command->keeps_view));
+    given_files_pack(&job->command, &command->files);
     job->command.failed |= !items;
+    job->files = command->files;
+    job->awaits_view = command->keeps_view;
 }
 
 static int set_deadline(struct job *job, uint64_t timeout_ms, struct error *err)
@@ -252,6 +262,7 @@ void job_close(struct job *job)
         *job->status = (struct job_status){0};
     job->status = NULL;
     fd_close(&job->channel);
+    fd_list_close(&job->view);
     bundle_release(&job->command);
     helper_stop(&job->tracer);
     access_log_release(&job->tracer.log);

@@ -11,6 +11,7 @@
 #include "runtime/result.h"
 #include "runtime/sandbox.h"
 #include "runtime/terminal.h"
+#include "sandbox/linux/given_files.h"
 
 /* Where a tool writes its answer. */
 #define ANSWER_FD 3
@@ -25,6 +26,8 @@ struct command {
     const char *cwd; /* NULL: the plan's; relative: from the plan's */
     uint64_t output; /* these two narrow the plan's limits of a captured job, unless they are 0 */
     uint64_t capture;
+    struct given_files files; /* from the plan's directory; they last until the job is closed */
+    bool keeps_view;          /* for job_collect */
 };
 
 bool command_fits(const struct command *command);
@@ -42,7 +45,11 @@ struct job {
     struct job_request request;
     struct job_status *status; /* NULL until it is started */
     int channel;
-    struct bundle command; /* while some of it is still to be sent */
+    struct bundle command;    /* while some of it is still to be sent */
+    struct given_files files; /* likewise */
+    size_t file_done;
+    bool awaits_view;
+    struct fd_list view; /* see open_view in job_process.h */
     short channel_events;
     struct streams streams;
     struct terminal terminal;

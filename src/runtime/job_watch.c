@@ -93,7 +93,8 @@ static void take_due_steps(struct job *job)
 
 void job_watch(struct job *job, struct loop *loop)
 {
-    loop_watch(loop, job->command.data ? job->channel : -1, POLLOUT, &job->channel_events);
+    loop_watch(loop, job->command.data || job->awaits_view ? job->channel : -1,
+               job->command.data ? POLLOUT : POLLIN, &job->channel_events);
     streams_watch(&job->streams, loop);
     terminal_watch(&job->terminal, loop);
     helper_watch(&job->tracer, loop);
@@ -102,8 +103,10 @@ void job_watch(struct job *job, struct loop *loop)
 
 void job_serve(struct job *job)
 {
-    if (job->channel_events)
+    if (job->channel_events && job->command.data)
         job_send_command(job);
+    else if (job->channel_events)
+        job_hear(job);
     helper_serve(&job->tracer);
     streams_serve(&job->streams, is_gone(job));
     terminal_serve(&job->terminal, &job->streams, is_gone(job));

@@ -158,11 +158,12 @@ json_t *result_to_json(const struct result *result, bool with_streams)
     OWNED_JSON json_t *enforced = json_array();
     OWNED_JSON json_t *not_enforced = json_array();
     const struct usage *usage = &result->usage;
+    const char *source = usage->peak_memory_source;
 
     if (result->plan && add_controls(result, enforced, not_enforced) < 0)
         return NULL;
     /* clang-format off */
-    OWNED_JSON json_t *object = json_pack("{si ss si so ss? sb ss s{sf sf sI} sO sO so sI so sI so so}",
+    OWNED_JSON json_t *object = json_pack("{si ss si so ss? sb ss s{sf sf sI sI ss} sO sO so sI so sI so so}",
         "version", 1,
         "status", STATUS_NAMES[result->status],
         "exit_code", result->exit_code,
@@ -174,6 +175,8 @@ json_t *result_to_json(const struct result *result, bool with_streams)
             "wall_ms", to_microseconds(usage->wall_ms),
             "cpu_ms", to_microseconds(usage->cpu_ms),
             "max_rss_kb", (json_int_t)usage->max_rss_kb,
+            "peak_memory_kb", (json_int_t)(source ? usage->peak_memory_kb : usage->max_rss_kb),
+            "peak_memory_source", source ? source : "largest_process",
         "enforced", enforced,
         "not_enforced", not_enforced,
         "denials", denials_to_json(result),
@@ -187,6 +190,8 @@ json_t *result_to_json(const struct result *result, bool with_streams)
     if (with_streams && (add_stream(object, "stdout", &result->output[STREAM_OUT]) < 0 ||
                          add_stream(object, "stderr", &result->output[STREAM_ERR]) < 0))
         return NULL;
+    if (result->collected && json_object_update(object, result->collected) < 0)
+        return NULL;
     return json_incref(object);
 }
 
@@ -196,4 +201,6 @@ void result_release(struct result *result)
         capture_release(&result->output[i]);
     access_log_release(&result->network);
     access_log_release(&result->trace);
+    json_decref(result->collected);
+    result->collected = NULL;
 }

@@ -31,6 +31,8 @@ struct usage {
     double wall_ms;
     double cpu_ms;
     long max_rss_kb;
+    long peak_memory_kb;            /* of the whole tree */
+    const char *peak_memory_source; /* NULL if only the largest process is known */
 };
 
 struct result {
@@ -51,6 +53,7 @@ struct result {
     struct access_log network;
     struct access_log trace;
     struct changes changes; /* they belong to the plan */
+    json_t *collected;      /* more keys for the result, from job_collect; or NULL */
     struct error error;     /* its code is E_NONE if there is none */
 };
 

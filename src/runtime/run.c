@@ -6,6 +6,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/param.h>
 
 int run_plan(struct run *run, const struct policy *policy, const struct host *host,
              const struct platform *platform)
@@ -109,6 +110,8 @@ static int take_turn(struct run *run)
     loop_watch(&loop, run->lifeline.fd, run->lifeline.events, &run->lifeline.revents);
     sandbox_watch(&run->sandbox, &loop);
     job_watch(&run->job, &loop);
+    if (!run->sandbox.is_empty)
+        sampler_watch(&run->sampler, &loop);
     if (loop_wait(&loop) < 0)
         return -1;
     sandbox_serve(&run->sandbox);
@@ -118,13 +121,32 @@ static int take_turn(struct run *run)
     if (run->lifeline.revents)
         hear_caller(run);
     follow_stop(&run->job);
+    if (!run->sandbox.is_empty)
+        sampler_serve(&run->sampler);
     return 0;
+}
+
+/* Each way to count processor time misses some, and none counts too much. */
+static void measure_tree(struct run *run)
+{
+    struct usage *usage = &run->result.usage;
+    struct cgroup_usage counted = cgroup_measure(run->sandbox.cgroup);
+
+    sampler_finish(&run->sampler, usage);
+    usage->cpu_ms = MAX(usage->cpu_ms, counted.cpu_ms);
+    if (counted.peak_kb > 0) {
+        usage->peak_memory_kb = counted.peak_kb;
+        usage->peak_memory_source = "cgroup";
+    }
 }
 
 void run_wait(struct run *run)
 {
     struct error err;
 
+    if (run->options.capture)
+        sampler_start(&run->sampler, run->sandbox.init.child.pid,
+                      !cgroup_knows_peak(run->sandbox.cgroup));
     while (!job_is_done(&run->job)) {
         if (take_turn(run) == 0)
             continue;
@@ -135,6 +157,7 @@ void run_wait(struct run *run)
     guard_stop(&run->sandbox);
     take_signals(run);
     job_conclude(&run->job);
+    measure_tree(run);
 }
 
 void run_review(struct run *run, const char *program)

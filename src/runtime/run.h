@@ -5,6 +5,7 @@
 #pragma once
 
 #include "runtime/job.h"
+#include "runtime/sampler.h"
 
 /* A descriptor here is above 2, or 0 for none. */
 struct run_options {
@@ -21,6 +22,7 @@ struct run {
     struct sandbox sandbox;
     struct job job;
     struct result result;
+    struct sampler sampler;
     int signals;
     struct pollfd lifeline;
 };

@@ -174,7 +174,8 @@ void sandbox_watch(struct sandbox *sandbox, struct loop *loop)
     struct pollfd memory =
         sandbox->cgroup ? cgroup_want(sandbox->cgroup) : (struct pollfd){.fd = -1};
     const struct child *init = &sandbox->init.child;
-    short news = 0;
+    /* A descriptor that is left in flight counts against all of the user's processes. */
+    short news = sandbox->spec.is_guarded && sandbox->mounts < 0 ? POLLIN : 0;
 
     for (size_t i = 0; i < COUNT_OF(sandbox->jobs); i++)
         if (sandbox->jobs[i].is_urgent)

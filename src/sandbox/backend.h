@@ -68,6 +68,9 @@ struct backend {
     int (*clean_up)(const struct sandbox_spec *spec, const struct init *init, bool *is_stuck,
                     struct error *err);
 
+    /* Makes the calling process see the files as the job that opened `view`, with no more power. */
+    int (*enter_view)(const struct sandbox_spec *spec, int view, struct error *err);
+
     /* Adds the host's reason, and the remedy, to a backend_unavailable error. May be NULL. */
     void (*explain)(struct error *err, bool init_was_started);
 };

@@ -97,13 +97,13 @@ static char **unpack_list(struct bundle *bundle)
     return list;
 }
 
-int command_receive(int channel, char ***argv, char ***env, const char **cwd)
+struct bundle *command_receive(int channel, char ***argv, char ***env, const char **cwd)
 {
     static struct bundle bundle;
 
     if (bundle_receive(&bundle, channel) < 0 || !(*argv = unpack_list(&bundle)) ||
         !(*env = unpack_list(&bundle)))
-        return -1;
+        return NULL;
     *cwd = bundle_take(&bundle, NULL);
-    return 0;
+    return &bundle;
 }

@@ -38,7 +38,7 @@ enum message_type {
     /* On a job's channel, to the supervisor. The other way goes only the command. */
     MESSAGE_TERMINAL, /* with the master and the slave */
     MESSAGE_READY,    /* an early job's process is confined, and waits for its command */
-    MESSAGE_STARTING, /* it is about to be executed; with all that was `applied` */
+    MESSAGE_STARTING, /* it is about to be executed; with all that was `applied`, and any view */
 
     /* Between init and a job's process: a step is done. The backend says which. */
     MESSAGE_STEP,
@@ -105,5 +105,8 @@ _Noreturn void channel_fail(int channel, const struct error *err);
 void command_pack(struct bundle *bundle, const struct strings *argv, const struct strings *env,
                   const char *cwd);
 
-/* Both lists end with NULL, and `cwd` may be NULL. All last as long as the process. Sets errno. */
-int command_receive(int channel, char ***argv, char ***env, const char **cwd) MUST_CHECK;
+/*
+ * Both lists end with NULL, and `cwd` may be NULL. All last as long as the process. Returns the
+ * bundle, with whatever the supervisor has added to the command; or NULL, and sets errno.
+ */
+struct bundle *command_receive(int channel, char ***argv, char ***env, const char **cwd) MUST_CHECK;

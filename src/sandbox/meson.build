@@ -13,6 +13,7 @@ sandbox_sources = files(
   'landlock/self_check.c',
   'landlock/sockets.c',
   'linux/descriptors.c',
+  'linux/given_files.c',
   'linux/job_process.c',
   'linux/mounts.c',
   'linux/pty.c',

@@ -1,5 +1,6 @@
 workspace_sources = files(
   'quarantine.c',
+  'collect.c',
   'protected_names.c',
   'git/commands.c',
   'git/config.c',

@@ -34,6 +34,8 @@ def node_type(text):
         return typing.Union[choices]
     if text.endswith("[]"):
         return list[node_type(text[:-2])]
+    if text.startswith("Record<"):
+        return dict[str, bytes]
     if text in PRIMITIVES:
         return PRIMITIVES[text]
     if not text.isidentifier():
@@ -63,6 +65,8 @@ class Checker:
             return [fault for each in value for fault in self.faults(each, arguments[0], where)]
         if origin is typing.Literal:
             fits = value in arguments
+        elif origin is dict:  # of files, which the packages decode
+            fits = isinstance(value, dict)
         elif origin or kind in (*PRIMITIVES.values(), int):
             fits = kind in (typing.Any, type(value)) or (kind, type(value)) == (float, int)
         elif fits := isinstance(value, dict):
@@ -92,7 +96,7 @@ def outcomes_of(backend):
     yield pinfold.run(["true"], **policy, read=["/no/such/path"])
     yield pinfold.run_tool(["sh", "-c", "echo [] >&3"], profile=policy)
     with pinfold.Pool(**policy, pool=1) as pool:
-        yield pool.run(["true"])
+        yield pool.run(["touch", "a", NOT_UTF_8], collect=["*"])
 
 
 def outcomes_with_raw_bytes(home):

@@ -86,19 +86,38 @@ export function encodeDocument(keys) {
   );
 }
 
+/** @param {unknown} file */
+function encodeFile(file) {
+  const isBare = typeof file === "string" || file instanceof Uint8Array;
+  const { content, ...rest } = /** @type {{ content?: unknown }} */ (
+    isBare ? { content: file } : (file ?? {})
+  );
+  if (typeof content === "string" || content instanceof Uint8Array) {
+    return { ...rest, base64: Buffer.from(content).toString("base64") };
+  }
+  throw new TypeError("a file is a string, bytes, or { content, mode }");
+}
+
+/** @param {unknown} files */
+function encodeFiles(files) {
+  const plain = ownOnly("files", lossless("files", files));
+  if (typeof plain !== "object" || plain === null || Array.isArray(plain)) return plain;
+  return Object.fromEntries(Object.entries(plain).map(([path, file]) => [path, encodeFile(file)]));
+}
+
 /**
  * Also refuses each line that the server could not read an id from, and so could not answer.
  * @param {number} id
  * @param {readonly string[]} argv
- * @param {{ input?: unknown, env?: unknown }} options
+ * @param {{ input?: unknown, env?: unknown, files?: unknown }} options
  */
-export function encodeRequest(id, argv, { input, ...keys }) {
+export function encodeRequest(id, argv, { input, files, ...keys }) {
   const bytes = checkInput(input);
   const stdin = bytes === undefined ? bytes : { base64: Buffer.from(bytes).toString("base64") };
   const depths = new Map();
   let words = 0;
   const line = orRefuse("usage", "the request", () =>
-    JSON.stringify({ ...keys, id, argv, stdin }, function (key, value) {
+    JSON.stringify({ ...keys, id, argv, stdin, files: encodeFiles(files) }, function (key, value) {
       const plain = policyValue.call(this, key, value);
       const depth = (depths.get(this) ?? 0) + 1;
       if (depth > MAX_REQUEST_DEPTH) throw new TypeError("it is nested too deeply");

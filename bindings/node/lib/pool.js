@@ -6,19 +6,26 @@ import { findBinary } from "./binary.js";
 import { checkArguments, documentKeys, encodeDocument, encodeRequest } from "./encode.js";
 import { DOCUMENT, LIFELINE, LIFELINE_FLAGS, POLICY_FLAGS } from "./launch.js";
 import { channel, collect, lost, startFailure } from "./launch.js";
-import { NO_OUTPUT, cancelled, parseDocument, refused } from "./results.js";
+import { cancelled, parseDocument, poolResult, refused } from "./results.js";
 
 /** @import { ChildProcess } from "node:child_process" */
 /** @import { Socket } from "node:net" */
-/** @import { PoolOptions, Report, RequestOptions, Result } from "../index.d.ts" */
+/** @import { PoolOptions, PoolResult, Report, RequestOptions } from "../index.d.ts" */
 
 const CLOSED = refused("usage", "the pool is closed", "make a new one");
+
+// The server reads further ahead than this, so a cancellation never waits behind requests.
+const MAX_SENT = 1024;
+const MAX_SENT_BYTES = 512 << 20;
 
 export class Pool {
   /** @type {ChildProcess | undefined} */
   #child;
   /** @type {Map<number, (report: Report) => void>} */
   #pending = new Map();
+  /** @type {Map<number, Buffer>} the oldest first */
+  #unsent = new Map();
+  #sentBytes = 0;
   #lastId = 0;
   #closing = false;
   /** @type {Report | undefined} the answer to every request, once there is no server */
@@ -57,6 +64,7 @@ export class Pool {
     this.#child = child;
     for (const stream of [child, ...child.stdio]) stream?.on("error", () => {});
     channel(child, DOCUMENT).end(document);
+    child.stdin?.on("drain", () => this.#flush());
     createInterface({ input: channel(child, 1) })
       .on("line", (line) => this.#hear(line))
       .on("error", () => {});
@@ -82,6 +90,7 @@ export class Pool {
     // No request is sent that the server could not read an id from, so this refuses the policy.
     if (id === null) this.#verdict = report;
     else if (id !== undefined) this.#pending.get(id)?.(report);
+    this.#flush();
   }
 
   /** @param {Report} verdict */
@@ -90,9 +99,22 @@ export class Pool {
     for (const settle of this.#pending.values()) settle(structuredClone(verdict));
   }
 
-  /** @param {string} line */
-  #send(line) {
-    this.#child?.stdin?.write(`${line}\n`);
+  /** What the stream has taken cannot be taken back, so it gets no more than it can pass on. */
+  #flush() {
+    const stdin = this.#child?.stdin;
+    for (const [id, line] of this.#unsent) {
+      const sent = this.#pending.size - this.#unsent.size;
+      if (sent >= MAX_SENT || this.#sentBytes > MAX_SENT_BYTES || stdin?.writableNeedDrain) return;
+      this.#unsent.delete(id);
+      this.#sentBytes += line.length;
+      stdin?.write(line);
+    }
+  }
+
+  /** @param {number} id */
+  #abort(id) {
+    if (this.#unsent.has(id)) this.#pending.get(id)?.(cancelled());
+    else this.#child?.stdin?.write(`${JSON.stringify({ id, cancel: true })}\n`);
   }
 
   /** The server must go on hearing cancellations until the last result is in. */
@@ -110,17 +132,20 @@ export class Pool {
     if (this.#closing || this.#verdict) return structuredClone(this.#verdict ?? CLOSED);
     if (signal?.aborted) return cancelled();
     const id = ++this.#lastId;
-    const line = encodeRequest(id, checkArguments(argv), keys);
-    const cancel = () => this.#send(JSON.stringify({ id, cancel: true }));
+    const line = Buffer.from(`${encodeRequest(id, checkArguments(argv), keys)}\n`);
+    const size = line.length;
+    const cancel = () => this.#abort(id);
     signal?.addEventListener("abort", cancel, { once: true });
+    this.#unsent.set(id, line);
     return new Promise((resolve) => {
       this.#pending.set(id, (report) => {
         signal?.removeEventListener("abort", cancel);
         this.#pending.delete(id);
+        if (!this.#unsent.delete(id)) this.#sentBytes -= size;
         this.#update();
         resolve(report);
       });
-      this.#send(line);
+      this.#flush();
       this.#update();
     });
   }
@@ -133,14 +158,14 @@ export class Pool {
   /**
    * @param {readonly string[]} argv
    * @param {RequestOptions} [options]
-   * @returns {Promise<Result>}
+   * @returns {Promise<PoolResult>}
    */
   async run(argv, options = {}) {
     try {
       documentKeys(options);
-      return { ...NO_OUTPUT, ...(await this.#request(argv, options)) };
+      return poolResult(await this.#request(argv, options));
     } catch (error) {
-      return { ...NO_OUTPUT, ...startFailure(/** @type {Error} */ (error)) };
+      return poolResult(startFailure(/** @type {Error} */ (error)));
     }
   }
 

@@ -1,7 +1,7 @@
 // Results: reading pinfold's, and making one of the same shape when it gave none.
 import { constants } from "node:os";
 
-/** @import { ErrorInfo, Report, Result, Status } from "../index.d.ts" */
+/** @import { ErrorInfo, PoolResult, Report, Result, Status } from "../index.d.ts" */
 
 const EXIT_NOT_STARTED = 125;
 const { SIGTERM } = constants.signals;
@@ -23,7 +23,13 @@ function emptyReport(status, error) {
     limit: null,
     truncated: false,
     backend: "namespace",
-    usage: { wall_ms: 0, cpu_ms: 0, max_rss_kb: 0 },
+    usage: {
+      wall_ms: 0,
+      cpu_ms: 0,
+      max_rss_kb: 0,
+      peak_memory_kb: 0,
+      peak_memory_source: "largest_process",
+    },
     enforced: [],
     not_enforced: [],
     denials: [],
@@ -77,6 +83,19 @@ export function parseDocument(text) {
   } catch {
     return undefined;
   }
+}
+
+/**
+ * @param {Report & { files?: Record<string, string | { base64: string }> }} reply
+ * @returns {PoolResult}
+ */
+export function poolResult({ files = {}, ...report }) {
+  const decoded = Object.entries(files).map(([path, content]) => [
+    path,
+    typeof content === "string" ? Buffer.from(content) : Buffer.from(content.base64, "base64"),
+  ]);
+  const collected = { files: Object.fromEntries(decoded), files_omitted: 0, files_skipped: [] };
+  return { ...NO_OUTPUT, ...collected, ...report };
 }
 
 /**

@@ -3,16 +3,19 @@
 Options are the keys of a policy. A refusal is a result with status "refused", never an exception.
 """
 
-from ._options import Definition, Limits, Network, Options, Policy, PoolOptions, ToolOptions
+from ._options import (
+    Definition, File, Limits, Network, Options, Policy, PoolOptions, RequestOptions, ToolOptions,
+)
 from ._results import (
     Backend, Change, Denial, ErrorInfo, Host, NotEnforced, Plan, PlanEntry, PlanLimits, PlanRules,
-    Probe, ProbeOutcome, Result, Status, ToolResult, Usage,
+    PoolResult, Probe, ProbeOutcome, Result, SkippedFile, Status, ToolResult, Usage,
 )
 from ._sync import Pool, Sandbox, plan, probe, run, run_tool, spawn
 
 __all__ = [
-    "Backend", "Change", "Definition", "Denial", "ErrorInfo", "Host", "Limits", "Network",
+    "Backend", "Change", "Definition", "Denial", "ErrorInfo", "File", "Host", "Limits", "Network",
     "NotEnforced", "Options", "Plan", "PlanEntry", "PlanLimits", "PlanRules", "Policy", "Pool",
-    "PoolOptions", "Probe", "ProbeOutcome", "Result", "Sandbox", "Status", "ToolOptions",
-    "ToolResult", "Usage", "plan", "probe", "run", "run_tool", "spawn",
+    "PoolOptions", "PoolResult", "Probe", "ProbeOutcome", "RequestOptions", "Result", "Sandbox",
+    "SkippedFile", "Status", "ToolOptions", "ToolResult", "Usage", "plan", "probe", "run",
+    "run_tool", "spawn",
 ]

@@ -4,7 +4,7 @@ import base64
 import json
 import os
 from collections.abc import Mapping, Sequence, Set
-from typing import Callable, Optional
+from typing import Any, Callable, Optional
 
 from ._options import Text
 from ._results import NotStarted, refused
@@ -18,7 +18,7 @@ def _text(value: Text) -> object:
     try:
         return exact.decode()
     except UnicodeDecodeError:
-        return {"base64": base64.b64encode(exact).decode()}
+        return _encoded(exact)
 
 
 def _plain(value: object) -> object:
@@ -68,25 +68,66 @@ def standard_input(value: object) -> Optional[bytes]:
     return None
 
 
-def request(
-    number: int, argv: Sequence[Text], input: object, env: object, timeout: object
-) -> bytes:
+def _encoded(data: bytes) -> dict[str, object]:
+    return {"base64": base64.b64encode(data).decode()}
+
+
+def _named(what: str, value: object, convert: Callable[[Any], object]) -> dict[str, object]:
+    """A name in JSON is UTF-8, and the server reads none that holds NUL."""
+    if not isinstance(value, Mapping):
+        raise TypeError(f"{what} must be a mapping")
+    named = {os.fsdecode(name): convert(each) for name, each in value.items()}
+    if any(b"\0" in name.encode() for name in named):
+        raise TypeError(f"a name in {what} holds NUL")
+    return named
+
+
+def _amount(value: object) -> object:
+    """As a float, since the server reads no whole number beyond 64 bits."""
+    if isinstance(value, bool) or not isinstance(value, (str, int, float)):
+        raise TypeError("a timeout or a limit must be a number or a string")
+    return value if isinstance(value, str) else float(value)
+
+
+def _file(value: object) -> dict[str, object]:
+    keys = dict(value) if isinstance(value, Mapping) else {"content": value}
+    content, mode = keys.pop("content", None), keys.pop("mode", None)
+    if keys or not isinstance(content, (str, bytes, bytearray, memoryview)):
+        raise TypeError('a file is str, bytes, or {"content": either, "mode": 0o755}')
+    file = _encoded(standard_input(content) or b"")
+    if mode is not None:
+        file["mode"] = mode if isinstance(mode, str) else f"{mode:o}"
+    return file
+
+
+def _patterns(value: object) -> list[bytes]:
+    if isinstance(value, (str, bytes)) or not isinstance(value, (Sequence, Set)):
+        raise TypeError("collect must be a list of patterns")
+    return [os.fsencode(each) for each in value]
+
+
+_REQUEST_KEYS: dict[str, Callable[[Any], object]] = {
+    "input": lambda value: _encoded(standard_input(value) or b""),
+    "env": lambda value: _named("env", value, os.fsencode),
+    "timeout": _amount,
+    "cwd": os.fsencode,
+    "files": lambda value: _named("files", value, _file),
+    "collect": _patterns,
+    "limits": lambda value: _named("limits", value, _amount),
+}
+
+
+def request(number: int, argv: Sequence[Text], options: Mapping[str, object]) -> bytes:
     """Also refuses each line that the server could not read an id from, and so could not answer."""
-    words = arguments(argv)
-    keys: dict[str, object] = {"id": number, "argv": words}
-    if (data := standard_input(input)) is not None:
-        keys["stdin"] = {"base64": base64.b64encode(data).decode()}
-    if env is not None:
-        if not isinstance(env, Mapping) or any(b"\0" in name.encode() for name in map(str, env)):
-            raise TypeError("env must map names to strings")
-        keys["env"] = {name: os.fsencode(value) for name, value in env.items()}
-        words = [*words, *env]
-    if timeout is not None:
-        if not isinstance(timeout, (str, int, float)):
-            raise TypeError("timeout must be a number or a string")
-        keys["timeout"] = timeout if isinstance(timeout, str) else float(timeout)
+    keys: dict[str, object] = {"id": number, "argv": arguments(argv)}
+    for name, value in options.items():
+        if name not in _REQUEST_KEYS:
+            raise TypeError(f"a request has no {name}; it takes {', '.join(_REQUEST_KEYS)}")
+        if value is not None:
+            keys["stdin" if name == "input" else name] = _REQUEST_KEYS[name](value)
+    words = sum(len(each) for each in keys.values() if isinstance(each, (list, dict)))
     line = _dump("usage", "the request", lambda: _plain(keys))
-    if len(line) > MAX_REQUEST_BYTES or len(words) > MAX_REQUEST_WORDS:
+    if len(line) > MAX_REQUEST_BYTES or words > MAX_REQUEST_WORDS:
         raise NotStarted(refused("request_invalid", "the request is larger than 32 MiB or 100,000 "
                                  "values", "pass large input as a granted file"))
     return line

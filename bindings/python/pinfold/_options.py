@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Any, Literal, TypedDict, Union
+from typing import Any, Literal, Optional, TypedDict, Union
 
 Text = Union[str, bytes, "PathLike[str]", "PathLike[bytes]"]
 Time = Union[float, str]  # seconds, or a string such as "500ms" or "5m"
@@ -84,6 +84,26 @@ class Options(Policy, HostOptions, total=False):
 class PoolOptions(Options, total=False):
     pool: int  # how many sandboxes are kept built; default 4
     jobs: int  # how many requests run at once; default `pool`, or twice the cores if that is more
+
+
+class _FileMode(TypedDict, total=False):
+    mode: Union[int, str]  # 0o755 or "755"
+
+
+class File(_FileMode):
+    content: Union[str, bytes]
+
+
+class RequestOptions(TypedDict, total=False):
+    """Relative paths start from the policy's working directory, whatever `cwd` is."""
+
+    input: Union[str, bytes, None]
+    env: Optional[Mapping[str, Text]]
+    timeout: Optional[Time]
+    cwd: Optional[Text]
+    files: Optional[Mapping[Any, Union[str, bytes, File]]]  # by path, a str or a PathLike
+    collect: Optional[Sequence[Text]]  # patterns
+    limits: Optional[Limits]  # none wider than the policy's
 
 
 class Definition(TypedDict):

@@ -2,7 +2,7 @@
 
 import base64
 import signal
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Literal, Optional, TypedDict, TypeVar, Union
 
 Document = dict[str, Any]
@@ -43,6 +43,8 @@ class Usage(Record):
     wall_ms: float
     cpu_ms: float
     max_rss_kb: int
+    peak_memory_kb: int = 0
+    peak_memory_source: Literal["cgroup", "sampled", "largest_process"] = "largest_process"
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,29 @@ class Result(Record):
 class ToolResult(Result):
     answer: Any = None
     """The JSON value that the tool wrote to descriptor 3. It is as untrusted as the tool."""
+
+
+@dataclass(frozen=True)
+class SkippedFile(Record):
+    path: str
+    reason: Literal["too_large", "too_many", "not_regular", "unreadable", "denied", "bad_name",
+                    "search_stopped"]
+    path_base64: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class PoolResult(Result):
+    files: dict[str, bytes] = field(default_factory=dict)
+    """What `collect` matched. Names and contents are as untrusted as the command."""
+    files_omitted: int = 0
+    files_skipped: list[SkippedFile] = field(default_factory=list)
+
+    @classmethod
+    def from_reply(cls, document: Document) -> "PoolResult":
+        files = {path: each.encode() if isinstance(each, str) else base64.b64decode(each["base64"])
+                 for path, each in document.get("files", {}).items()}
+        skipped = [SkippedFile.from_json(each) for each in document.get("files_skipped", [])]
+        return replace(cls.from_json(document), files=files, files_skipped=skipped)
 
 
 @dataclass(frozen=True)
@@ -225,7 +250,8 @@ def _empty(status: Status, error: Optional[Document]) -> Document:
     return {
         "version": 1, "status": status, "exit_code": EXIT_NOT_STARTED, "signal": None,
         "limit": None, "truncated": False, "backend": "namespace",
-        "usage": {"wall_ms": 0.0, "cpu_ms": 0.0, "max_rss_kb": 0},
+        "usage": {"wall_ms": 0.0, "cpu_ms": 0.0, "max_rss_kb": 0, "peak_memory_kb": 0,
+                  "peak_memory_source": "largest_process"},
         "enforced": [], "not_enforced": [], "denials": [], "denials_omitted": 0, "changes": [],
         "changes_omitted": 0,
         "warnings": [], "error": error,

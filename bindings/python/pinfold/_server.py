@@ -14,6 +14,7 @@ import socket
 import subprocess
 import threading
 import weakref
+from collections import OrderedDict, deque
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
@@ -32,6 +33,11 @@ if TYPE_CHECKING:
 START_FAILURES = (NotStarted, OSError, OverflowError, TypeError, ValueError)
 
 
+# The server reads further ahead than this, so a cancellation never waits behind requests.
+MAX_SENT = 1024
+MAX_SENT_BYTES = 512 << 20
+
+
 def _promise() -> Future[Any]:
     """One that cannot be cancelled: only the server can say that a request has ended."""
     future: Future[Any] = Future()
@@ -45,9 +51,13 @@ class Server:
         self.gone: Future[None] = _promise()
         self._owner = os.getpid()
         self._ids = itertools.count()
-        self._outbox: SimpleQueue[Optional[bytes]] = SimpleQueue()
+        self._news: SimpleQueue[bool] = SimpleQueue()  # wakes the writer; False ends it
         self._lock = threading.RLock()  # for what follows
         self._pending: dict[int, Future[Document]] = {}
+        self._unsent: OrderedDict[int, bytes] = OrderedDict()
+        self._sent: dict[int, int] = {}  # the sizes of those that have no result yet
+        self._sent_bytes = 0
+        self._cancellations: deque[int] = deque()
         self._closing = self._cancelled = False
         self._verdict: Optional[Document] = None  # the answer to all, once there is no server
         try:
@@ -76,10 +86,22 @@ class Server:
         threading.Thread(target=self._write, args=(requests,), daemon=True).start()
         threading.Thread(target=self._read, args=(self.process,), daemon=True).start()
 
+    def _take_line(self) -> Optional[bytes]:
+        with self._lock:
+            if self._cancellations:
+                return json.dumps({"id": self._cancellations.popleft(), "cancel": True}).encode()
+            if not self._unsent or len(self._sent) >= MAX_SENT or self._sent_bytes > MAX_SENT_BYTES:
+                return None
+            number, line = self._unsent.popitem(last=False)
+            self._sent[number] = len(line)
+            self._sent_bytes += len(line)
+            return line
+
     def _write(self, requests: socket.socket) -> None:
         with requests, suppress(OSError):  # the server has ended, and the reader finds out why
-            while (line := self._outbox.get()) is not None:
-                requests.sendall(line + b"\n", socket.MSG_NOSIGNAL)
+            while self._news.get():
+                while line := self._take_line():
+                    requests.sendall(line + b"\n", socket.MSG_NOSIGNAL)
             requests.shutdown(socket.SHUT_WR)
 
     def _read(self, process: subprocess.Popen[bytes]) -> None:
@@ -100,6 +122,9 @@ class Server:
             return document
         with self._lock:
             future = self._pending.pop(number, None)
+            self._sent_bytes -= self._sent.pop(number, 0)
+            if self._unsent:
+                self._news.put(True)
             self._end_input_if_done()
         if future:
             future.set_result(document)
@@ -108,13 +133,14 @@ class Server:
     def _end_input_if_done(self) -> None:
         """The server must go on hearing cancellations until the last result is in."""
         if self._closing and not self._pending:
-            self._outbox.put(None)
+            self._news.put(False)
 
     def _end(self, verdict: Document) -> None:
         with self._lock:
             self._verdict = verdict
             unanswered, self._pending = self._pending, {}
-        self._outbox.put(None)
+            self._unsent.clear()
+        self._news.put(False)
         for future in unanswered.values():
             future.set_result(verdict)
         self.gone.set_result(None)
@@ -128,19 +154,20 @@ class Server:
         return next(self._ids)
 
     def submit(
-        self, number: int, argv: Sequence[Text], input: object, env: object, timeout: object
+        self, number: int, argv: Sequence[Text], options: Mapping[str, object]
     ) -> Future[Document]:
         future: Future[Document] = _promise()
         try:
             if self.is_inherited:
                 raise NotStarted(refused("usage", "the pool is the parent's", "make a new one"))
-            line = _encode.request(number, argv, input, env, timeout)
+            line = _encode.request(number, argv, options)
             with self._lock:
                 if self._closing:
                     raise NotStarted(refused("usage", "the pool is closed", "make a new one"))
                 if self._verdict:
                     raise NotStarted(self._verdict)
-                self._outbox.put(line)
+                self._news.put(True)
+                self._unsent[number] = line
                 self._pending[number] = future
         except START_FAILURES as error:
             future.set_result(start_failure(error))
@@ -149,8 +176,12 @@ class Server:
     def cancel(self, number: int) -> Future[Any]:
         """Gives what to wait for until the request has ended."""
         with self._lock:
-            self._outbox.put(json.dumps({"id": number, "cancel": True}).encode())
-            if future := self._pending.get(number):
+            if self._unsent.pop(number, None):
+                self._pending.pop(number, None)
+                self._end_input_if_done()
+            elif future := self._pending.get(number):
+                self._news.put(True)
+                self._cancellations.append(number)
                 return future
         future = _promise()
         future.set_result(cancelled())

@@ -5,15 +5,15 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import IO, TYPE_CHECKING, Any
 
 from . import _requests
 from ._launch import Launch, Request
-from ._options import Options, Text, Time, ToolOptions
-from ._results import Document, Plan, Probe, Result, ToolResult, unless_refused
+from ._options import Options, RequestOptions, Text, ToolOptions
+from ._results import Document, Plan, PoolResult, Probe, Result, ToolResult, unless_refused
 from ._server import PoolBase
 
 if TYPE_CHECKING:
@@ -124,15 +124,12 @@ class Pool(PoolBase):
     If the policy is refused, every `run` gives that refusal. Leaving a `with` block cancels.
     """
 
-    def run(
-        self, argv: Sequence[Text], *, input: str | bytes | None = None,
-        env: Mapping[str, Text] | None = None, timeout: Time | None = None,
-    ) -> Result:
+    def run(self, argv: Sequence[Text], **request: Unpack[RequestOptions]) -> PoolResult:
         """Run a command and capture its output. A refusal is a result, not an exception."""
         number = self._server.new_id()
         try:
-            future = self._server.submit(number, argv, input, env, timeout)
-            return Result.from_json(future.result())
+            future = self._server.submit(number, argv, request)
+            return PoolResult.from_reply(future.result())
         except BaseException:
             _outlast(self._server.cancel(number))
             raise

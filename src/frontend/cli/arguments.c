@@ -31,6 +31,8 @@ static const struct own_flag {
      "keep this many sandboxes built (default: 4)"},
     {"jobs", TAKES_POOL, AT(jobs), "N",
      "runs at once (default: the pool, or twice the cores)"},
+    {"backlog", TAKES_POOL, AT(backlog), "N",
+     "requests to read ahead of those (default: 100000)"},
     {"lifeline", TAKES_LIFELINE, AT(lifeline), "N",
      "kill the run once descriptor N is readable or hung up"},
     {"policy", TAKES_POLICY, AT(policy_file), "FILE",

@@ -29,6 +29,7 @@ struct arguments {
     const char *output;
     const char *pool;
     const char *jobs;
+    const char *backlog;
     bool has_policy; /* any policy flag was given, other than --backend */
     char **command;  /* what follows the options; ends with NULL */
 };

@@ -41,10 +41,11 @@ static const struct subcommand {
      TAKES_POLICY | TAKES_COMMAND | TAKES_JSON | TAKES_OUTPUT | TAKES_LIFELINE, learn_main,
      .exit_statuses = "as for `pinfold run`."},
     {"serve", "run many commands, from JSON lines, in sandboxes built ahead",
-     "Usage: pinfold serve [POLICY] [--pool N] [--jobs N]\n\n"
+     "Usage: pinfold serve [POLICY] [--pool N] [--jobs N] [--backlog N]\n\n"
      "Reads requests as JSON lines, and writes each result as a line with its id. Each runs\n"
      "in a new sandbox that was built ahead. The workspace is scratch, unless the policy\n"
-     "names one. A request may also have \"stdin\", \"env\" and \"timeout\".\n\n"
+     "names one. A request may also have \"stdin\", \"env\", \"cwd\", \"files\" to write,\n"
+     "patterns of files to \"collect\", a \"timeout\" and narrower \"limits\".\n\n"
      "  {\"id\": 1, \"argv\": [\"ls\"]}\n"
      "  {\"id\": 1, \"cancel\": true}",
      TAKES_POLICY | TAKES_POOL | TAKES_LIFELINE, serve_main},

@@ -9,6 +9,9 @@
 #include <unistd.h>
 
 #define DEFAULT_POOL 4
+#define DEFAULT_BACKLOG 100000
+/* What the server has open besides one for each worker. */
+#define OWN_DESCRIPTORS 24
 
 static int read_count(const char *flag, const char *text, size_t least, size_t most, size_t *count,
                       struct error *err)
@@ -26,6 +29,17 @@ static size_t count_cores(void)
     cpu_set_t set;
 
     return sched_getaffinity(0, sizeof(set), &set) < 0 ? 1 : (size_t)CPU_COUNT(&set);
+}
+
+static void fit_descriptors(struct service *service)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return;
+    size_t room = MAX(limit.rlim_cur, OWN_DESCRIPTORS + 1) - OWN_DESCRIPTORS;
+    service->jobs = MIN(service->jobs, room);
+    service->pool = MIN(service->pool, room - service->jobs);
 }
 
 static int refuse_unshareable(const struct policy *policy, struct error *err)
@@ -50,8 +64,11 @@ static int prepare(struct invocation *invocation, struct service *service, struc
         return -1;
     service->jobs = MAX(service->pool, 2 * count_cores());
     if (read_count("jobs", arguments->jobs, 1, SERVE_MAX_JOBS, &service->jobs, err) < 0 ||
+        read_count("backlog", arguments->backlog, 1, SERVE_MAX_BACKLOG, &service->backlog, err) <
+            0 ||
         refuse_unshareable(&arguments->policy, err) < 0)
         return -1;
+    fit_descriptors(service);
     service->lifeline = invocation->run.options.lifeline ? invocation->run.options.lifeline : -1;
     /* On cgroup v2 a place can be had only now, while the server is one process. */
     if (invocation_plan(invocation) < 0 ||
@@ -65,7 +82,7 @@ static int prepare(struct invocation *invocation, struct service *service, struc
 int serve_main(struct invocation *invocation, bool failed)
 {
     struct service service = {&invocation->arguments.policy, &invocation->host,
-                              &invocation->platform, DEFAULT_POOL};
+                              &invocation->platform, DEFAULT_POOL, .backlog = DEFAULT_BACKLOG};
     struct cgroup *place = NULL;
     struct error *err = &invocation->run.result.error;
 

@@ -174,7 +174,7 @@ static json_t *outcome_to_json(enum operation operation, const struct error *err
 {
     /* clang-format off */
     OWNED_JSON json_t *object = json_pack(
-        "{si ss si so sn sb ss s{sf sf si} s[] s[] s[] si s[] si s[] so}",
+        "{si ss si so sn sb ss s{sf sf si si ss} s[] s[] s[] si s[] si s[] so}",
         "version", 1,
         "status", pinfold_status_get_name(err ? status_of_code(err->code) : PINFOLD_STATUS_CANCELLED),
         "exit_code", err ? EXIT_NOT_STARTED : 128 + SIGTERM,
@@ -183,6 +183,7 @@ static json_t *outcome_to_json(enum operation operation, const struct error *err
         "truncated", false,
         "backend", "namespace",
         "usage", "wall_ms", 0.0, "cpu_ms", 0.0, "max_rss_kb", 0,
+            "peak_memory_kb", 0, "peak_memory_source", "largest_process",
         "enforced", "not_enforced", "denials", "denials_omitted", 0,
         "changes", "changes_omitted", 0, "warnings",
         "error", err ? json_from_error(err) : json_null());

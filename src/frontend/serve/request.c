@@ -1,10 +1,11 @@
 #include "frontend/serve/request.h"
 
-#include "base/base64.h"
-#include "policy/document.h"
+#include "policy/narrow.h"
 #include "policy/variables.h"
 
+#include <inttypes.h>
 #include <string.h>
+#include <sys/mman.h>
 
 static int read_id(struct request *request, const json_t *id, struct error *err)
 {
@@ -21,25 +22,14 @@ static int read_id(struct request *request, const json_t *id, struct error *err)
     return copy ? 0 : fail_memory(err);
 }
 
-/* Unlike other strings, it may hold NUL. */
-static int read_input(struct reader *reader, struct request *request, const json_t *value)
+static int read_cwd(struct reader *reader, struct request *request, const json_t *value)
 {
-    const json_t *encoded = json_object_size(value) == 1 ? json_object_get(value, "base64") : NULL;
-    const json_t *string = encoded ? encoded : value;
+    const char *path = NULL;
 
-    if (!json_is_string(string))
-        return reader_wrong_type(reader, "a string", string);
-    const char *text = json_string_value(string);
-    ssize_t size = (ssize_t)json_string_length(string);
-    char *data = arena_alloc(&request->own.arena, (size_t)size + 1, 1);
-    if (!data)
-        return fail_memory(reader->err);
-    if (!encoded)
-        memcpy(data, text, (size_t)size);
-    else if (strlen(text) != (size_t)size || (size = base64_decode(text, data)) < 0)
-        return fail(reader->err, E_REQUEST_INVALID, "not valid base64");
-    request->input = (struct span){data, (size_t)size, false};
-    return 0;
+    if (reader_bytes(reader, value, &path) < 0 || request_check_path(path, reader->err) < 0)
+        return -1;
+    request->command.cwd = arena_copy(&request->own.arena, path);
+    return request->command.cwd ? 0 : fail_memory(reader->err);
 }
 
 static int read_value(struct reader *reader, const char *name, json_t *value)
@@ -49,7 +39,15 @@ static int read_value(struct reader *reader, const char *name, json_t *value)
     if (strcmp(name, "argv") == 0)
         return reader_words(reader, value, &request->command.argv);
     if (strcmp(name, "stdin") == 0)
-        return read_input(reader, request, value);
+        return request_read_input(reader, value);
+    if (strcmp(name, "files") == 0)
+        return request_read_files(reader, value);
+    if (strcmp(name, "collect") == 0)
+        return request_read_collect(reader, value);
+    if (strcmp(name, "cwd") == 0)
+        return read_cwd(reader, request, value);
+    if (strcmp(name, "limits") == 0)
+        return limits_narrow(&request->limits, value, reader->err);
     if (strcmp(name, "env") == 0)
         return reader_option(reader, option_by_key("env"), value);
     if (strcmp(name, "timeout") == 0)
@@ -59,8 +57,9 @@ static int read_value(struct reader *reader, const char *name, json_t *value)
                                                         : reader_wrong_type(reader, "true", value);
     if (strcmp(name, "id") == 0)
         return 0;
-    return fail(reader->err, E_REQUEST_INVALID,
-                "unknown key; a request has id, argv, stdin, env and timeout");
+    return fail(
+        reader->err, E_REQUEST_INVALID,
+        "unknown key; a request has id, argv, stdin, env, cwd, files, collect, timeout and limits");
 }
 
 static int read_member(struct reader *reader, const char *name, json_t *value)
@@ -68,14 +67,35 @@ static int read_member(struct reader *reader, const char *name, json_t *value)
     return read_value(reader, name, value) < 0 ? fail_context(reader->err, "\"%.200s\"", name) : 0;
 }
 
+/* A job keeps the others by itself. */
+static bool are_built_the_same(const struct limits *left, const struct limits *right)
+{
+    return left->grace_ms == right->grace_ms && left->tmp_size == right->tmp_size &&
+           left->names_tmp_size == right->names_tmp_size && left->memory == right->memory &&
+           left->pids == right->pids && left->millicpus == right->millicpus &&
+           left->file_size == right->file_size;
+}
+
 static int check_against_policy(struct request *request, const struct policy *policy,
                                 struct error *err)
 {
+    const struct given_files *files = &request->command.files;
+    struct limits *limits = &request->limits;
     uint64_t own = request->own.limits.timeout_ms;
     uint64_t most = policy->limits.timeout_ms;
 
+    if (own && (!limits->timeout_ms || own < limits->timeout_ms))
+        limits->timeout_ms = own;
     request->command.env = request->own.env;
-    request->command.timeout_ms = own ? own : most;
+    request->command.timeout_ms = limits->timeout_ms;
+    request->command.output = limits->output;
+    request->command.capture = limits->capture;
+    request->needs_own_sandbox = !are_built_the_same(limits, &policy->limits);
+    for (size_t i = 0; i < files->count && limits->file_size; i++)
+        if (files->items[i].content.size > limits->file_size)
+            return fail(err, E_REQUEST_INVALID,
+                        "%.200s is larger than the limit on a file's size, %" PRIu64 " bytes",
+                        files->items[i].path, limits->file_size);
     if (request->command.argv.count == 0)
         return fail(err, E_REQUEST_INVALID, "the request has no \"argv\"");
     if (!command_fits(&request->command))
@@ -115,7 +135,7 @@ static int read_request(struct request *request, struct span line, const struct 
 int request_parse(struct request *request, struct span line, const struct policy *policy,
                   struct error *err)
 {
-    *request = (struct request){.id = "null"};
+    *request = (struct request){.id = "null", .limits = policy->limits, .line_size = line.size};
     policy_init(&request->own);
     if (read_request(request, line, policy, err) == 0)
         return 0;
@@ -127,4 +147,7 @@ int request_parse(struct request *request, struct span line, const struct policy
 void request_release(struct request *request)
 {
     policy_release(&request->own);
+    if (request->bytes)
+        munmap(request->bytes, request->line_size);
+    request->bytes = NULL;
 }

@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/units.h"
+#include "frontend/serve/backlog.h"
 #include "frontend/serve/fork_server.h"
 #include "frontend/serve/lines.h"
 #include "frontend/serve/request.h"
@@ -16,14 +17,6 @@
 
 /* Building a sandbox would take a core from a short command, so it waits for this long. */
 #define REFILL_DELAY_MS 3
-#define MAX_WAITING 1024
-#define MAX_WAITING_BYTES ((size_t)64 << 20)
-
-/* A request that waits for its turn. They are read ahead so that they can be cancelled. */
-struct waiting {
-    char *id; /* its allocation holds the line too */
-    struct span line;
-};
 
 struct worker {
     int socket;
@@ -36,9 +29,7 @@ struct server {
     const struct service *service;
     struct child fork_server;
     struct lines input;
-    struct waiting waiting[MAX_WAITING]; /* the oldest first */
-    size_t waiting_count;
-    size_t waiting_bytes;
+    struct backlog backlog;
     int idle[SERVE_MAX_POOL]; /* sockets, the oldest first */
     size_t idle_count;
     struct worker busy[SERVE_MAX_JOBS];
@@ -63,41 +54,16 @@ static struct worker *find_busy(struct server *server, const char *id)
     return NULL;
 }
 
-static struct waiting *find_waiting(struct server *server, const char *id)
+static bool is_in_use(struct server *server, const char *id)
 {
-    for (size_t i = 0; i < server->waiting_count; i++)
-        if (strcmp(server->waiting[i].id, id) == 0)
-            return &server->waiting[i];
-    return NULL;
-}
-
-/* `advance` takes no line while the array is full. */
-static int add_waiting(struct server *server, const char *id, struct span line)
-{
-    char *copy = malloc(strlen(id) + 1 + line.size);
-
-    if (!copy)
-        return -1;
-    line.data = memcpy(stpcpy(copy, id) + 1, line.data, line.size);
-    server->waiting[server->waiting_count++] = (struct waiting){copy, line};
-    server->waiting_bytes += line.size;
-    return 0;
-}
-
-static void remove_waiting(struct server *server, struct waiting *waiting)
-{
-    size_t later = --server->waiting_count - (size_t)(waiting - server->waiting);
-
-    server->waiting_bytes -= waiting->line.size;
-    free(waiting->id);
-    memmove(waiting, waiting + 1, later * sizeof(*waiting));
+    return find_busy(server, id) || backlog_find(&server->backlog, id);
 }
 
 /* One that is neither running nor waiting has had its result, and gets no second line. */
 static void cancel(struct server *server, const char *id)
 {
     const struct worker *worker = find_busy(server, id);
-    struct waiting *waiting = find_waiting(server, id);
+    struct waiting *waiting = backlog_find(&server->backlog, id);
     struct result result = {.backend = server->service->platform->backend,
                             STATUS_CANCELLED,
                             EXIT_SIGNAL_BASE + SIGTERM,
@@ -106,15 +72,20 @@ static void cancel(struct server *server, const char *id)
     if (worker) {
         shutdown(worker->socket, SHUT_WR);
     } else if (waiting) {
-        remove_waiting(server, waiting);
+        backlog_remove(&server->backlog, waiting);
         check_output(server, reply_with_result(STDOUT_FILENO, id, &result));
     }
 }
 
 /* A worker that has died while it waited shows by refusing the line. */
-static int send_to_worker(struct server *server, struct span line, struct error *err)
+static int send_to_worker(struct server *server, const struct waiting *waiting, struct error *err)
 {
-    while (server->idle_count > 0) {
+    OWNED_MEMORY char *text = backlog_read(&server->backlog, waiting);
+    struct span line = {text, waiting->size, false};
+
+    if (!text)
+        return fail_setup(err, "cannot take the request from the backlog");
+    while (server->idle_count > 0 && !waiting->needs_own_sandbox) {
         OWNED_FD int socket = server->idle[0];
         memmove(server->idle, server->idle + 1, --server->idle_count * sizeof(*server->idle));
         if (line_write(socket, line, span_of("")) == 0)
@@ -127,11 +98,12 @@ static int send_to_worker(struct server *server, struct span line, struct error 
     return socket;
 }
 
-static void dispatch(struct server *server, const char *id, struct span line)
+static void dispatch(struct server *server, const struct waiting *waiting)
 {
+    const char *id = waiting->id;
     OWNED_MEMORY char *copy = strdup(id);
     struct error err;
-    int socket = copy ? send_to_worker(server, line, &err) : fail_memory(&err);
+    int socket = copy ? send_to_worker(server, waiting, &err) : fail_memory(&err);
 
     if (socket < 0) {
         check_output(server, reply_with_error(STDOUT_FILENO, id, &err));
@@ -150,13 +122,14 @@ static int accept_request(struct server *server, struct request *request, struct
         return -1;
     if (request->cancels) {
         cancel(server, request->id);
-    } else if (find_busy(server, request->id) || find_waiting(server, request->id)) {
-        return fail(err, E_REQUEST_INVALID, "the id %s is in use", request->id);
-    } else if (server->busy_count < server->service->jobs && server->waiting_count == 0) {
-        dispatch(server, request->id, line);
-    } else if (add_waiting(server, request->id, line) < 0) {
-        return fail_memory(err);
+        return 0;
     }
+    if (is_in_use(server, request->id))
+        return fail(err, E_REQUEST_INVALID, "the id %s is in use", request->id);
+    struct waiting *waiting = backlog_add(&server->backlog, request->id, line);
+    if (!waiting)
+        return fail_memory(err);
+    waiting->needs_own_sandbox = request->needs_own_sandbox;
     return 0;
 }
 
@@ -170,27 +143,30 @@ static void take_line(struct server *server, struct span line)
     if (accept_request(server, &request, line, &err) == 0)
         return;
     /* An id that is in use has a result coming, and this must not pass for it. */
-    bool is_taken = find_busy(server, request.id) || find_waiting(server, request.id);
+    bool is_taken = is_in_use(server, request.id);
     check_output(server, reply_with_error(STDOUT_FILENO, is_taken ? "null" : request.id, &err));
 }
 
-/* Returns whether more input is wanted. */
+/* Returns whether more input is wanted. No request starts while its cancellation could be read. */
 static bool advance(struct server *server)
 {
+    struct backlog *backlog = &server->backlog;
     struct span line;
 
-    for (;;) {
-        while (server->waiting_count > 0 && server->busy_count < server->service->jobs) {
-            dispatch(server, server->waiting[0].id, server->waiting[0].line);
-            remove_waiting(server, server->waiting);
+    while (!server->output_failure) {
+        bool has_room = !backlog_is_full(backlog);
+        bool wants_input = has_room && !server->input.has_ended;
+        if (has_room && lines_take(&server->input, &line)) {
+            take_line(server, line);
+        } else if (backlog->count == 0 || server->busy_count == server->service->jobs ||
+                   (wants_input && fd_wait(STDIN_FILENO, POLLIN, 0) > 0)) {
+            return wants_input;
+        } else {
+            dispatch(server, TAILQ_FIRST(&backlog->queue));
+            backlog_remove(backlog, TAILQ_FIRST(&backlog->queue));
         }
-        if (server->waiting_count == MAX_WAITING || server->waiting_bytes >= MAX_WAITING_BYTES ||
-            server->output_failure)
-            return false;
-        if (!lines_take(&server->input, &line))
-            return !server->input.has_ended;
-        take_line(server, line);
     }
+    return false;
 }
 
 static void refill(struct server *server)
@@ -200,7 +176,7 @@ static void refill(struct server *server)
 
     server->refill_at = 0;
     while (server->idle_count < server->service->pool &&
-           !(server->input.has_ended && server->idle_count >= server->waiting_count) &&
+           !(server->input.has_ended && server->idle_count >= server->backlog.count) &&
            (socket = fork_server_order(&server->fork_server, &ignored)) >= 0)
         server->idle[server->idle_count++] = socket;
 }
@@ -287,6 +263,7 @@ int server_run(const struct service *service, struct error *err)
     if (!server)
         return fail_memory(err);
     server->service = service;
+    backlog_init(&server->backlog, service->backlog);
     server->input.longest = REQUEST_MAX_BYTES;
     if (signal(SIGPIPE, SIG_IGN) == SIG_ERR)
         return fail_setup(err, "cannot ignore SIGPIPE");
@@ -300,8 +277,7 @@ int server_run(const struct service *service, struct error *err)
     /* It ends after the last worker. */
     child_close(&server->fork_server);
     child_reap(&server->fork_server, NULL);
-    while (server->waiting_count > 0)
-        free(server->waiting[--server->waiting_count].id);
+    backlog_release(&server->backlog);
     lines_release(&server->input);
     return outcome;
 }

@@ -3,17 +3,22 @@
 
 #include "frontend/serve/lines.h"
 #include "frontend/serve/request.h"
+#include "runtime/collect.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define LARGE_LINE ((size_t)64 << 10)
+
 struct worker {
     const struct service *service;
+    struct policy policy; /* the service's; with the request's limits, once that is known */
     int socket;
     struct run run;
     struct lines input;
@@ -58,6 +63,11 @@ static int receive(struct worker *worker, struct error *err)
         return -1;
     }
     worker->has_request = true;
+    worker->policy.limits = worker->request.limits;
+    /* A sandbox that is forked from here on would start with that much memory. */
+    lines_release(&worker->input);
+    if (line.size > LARGE_LINE)
+        malloc_trim(0);
     return 0;
 }
 
@@ -99,6 +109,8 @@ static int await_request(struct worker *worker, struct error *err)
     warm_up(worker);
     if (receive(worker, err) < 0 || check_undisturbed(err) < 0)
         return -1;
+    if (worker->request.needs_own_sandbox)
+        return fail(err, E_SETUP_FAILED, "the sandbox was built for other limits");
     return sandbox_check_current(&worker->run.sandbox, err);
 }
 
@@ -110,8 +122,15 @@ static void run_request(struct worker *worker)
 
     if (await_request(worker, &err) < 0)
         job_abort(&run->job, &err);
+    /* All that can follow the request is its cancellation. */
+    if (worker->has_request && fd_wait(worker->socket, POLLIN, 0) > 0) {
+        run->result.signal = SIGTERM;
+        job_end(&run->job, STATUS_CANCELLED, false);
+    }
     job_execute(&run->job, command);
     run_wait(run);
+    if (command->keeps_view && run->result.plan && run->result.status != STATUS_CANCELLED)
+        job_collect(&run->job, &worker->request.collect, worker->socket);
 }
 
 /* Returns whether it replied. If one built ahead fails to start, a new sandbox gets its turn. */
@@ -123,7 +142,7 @@ static bool attempt(struct worker *worker)
 
     run_release(run);
     run->options = (struct run_options){true, 0, worker->socket, true, .is_early = true};
-    bool is_planned = run_plan(run, service->policy, service->host, service->platform) == 0;
+    bool is_planned = run_plan(run, &worker->policy, service->host, service->platform) == 0;
     if (!is_planned)
         result_fail(&run->result);
     else if (run_start(run) == 0)
@@ -145,6 +164,7 @@ void worker_main(int socket, const struct service *service)
     struct error err;
 
     worker.service = service;
+    worker.policy = *service->policy;
     worker.socket = socket;
     worker.input.longest = REQUEST_MAX_BYTES;
     worker.is_ahead = fd_wait(socket, POLLIN, 0) == 0;

@@ -216,6 +216,40 @@ uint64_t cgroup_count_oom(struct cgroup *cgroup)
     return watch->own_count > watch->above_count ? watch->own_count - watch->above_count : 0;
 }
 
+/* The first number in the file, from whichever part has one; else -1. */
+static double read_number(const struct cgroup *cgroup, const char *file)
+{
+    char text[64];
+
+    for (size_t i = 0; cgroup && i < cgroup->count; i++)
+        if (read_text(cgroup->parts[i].directory.fd, file, text, sizeof(text)) == 0)
+            return (double)strtoull(text + strcspn(text, "0123456789"), NULL, 10);
+    return -1;
+}
+
+/* v2 has it from Linux 5.19 on. */
+static double read_peak(const struct cgroup *cgroup)
+{
+    double bytes = read_number(cgroup, "memory.peak");
+
+    return bytes < 0 ? read_number(cgroup, "memory.max_usage_in_bytes") : bytes;
+}
+
+bool cgroup_knows_peak(const struct cgroup *cgroup)
+{
+    return read_peak(cgroup) >= 0;
+}
+
+/* On v1, cpu.stat counts periods, and time is counted only where cpuacct is mounted too. */
+struct cgroup_usage cgroup_measure(const struct cgroup *cgroup)
+{
+    bool is_v2 = cgroup && cgroup->parts[0].hierarchy.id == 0;
+    double cpu_ms =
+        is_v2 ? read_number(cgroup, "cpu.stat") / 1e3 : read_number(cgroup, "cpuacct.usage") / 1e6;
+
+    return (struct cgroup_usage){cpu_ms > 0 ? cpu_ms : 0, (long)(read_peak(cgroup) / 1024)};
+}
+
 void cgroup_keep_only_place(struct cgroup *cgroup)
 {
     fd_close(&cgroup->oom.own);

@@ -24,6 +24,16 @@ struct pollfd cgroup_want(const struct cgroup *cgroup);
  */
 uint64_t cgroup_count_oom(struct cgroup *cgroup);
 
+/* Each is 0 unless one of the cgroup's controllers counts it. */
+struct cgroup_usage {
+    double cpu_ms;
+    long peak_kb;
+};
+
+/* These two take NULL too. */
+struct cgroup_usage cgroup_measure(const struct cgroup *cgroup);
+bool cgroup_knows_peak(const struct cgroup *cgroup);
+
 /*
  * Removes an unused cgroup, but keeps its place until cgroup_remove. Processes forked meanwhile can
  * make theirs there, although none of them is alone in its own.

@@ -33,4 +33,7 @@ void guard_stop(struct sandbox *sandbox);
 /* After guard_stop: adds what did not hold, and what was moved aside. */
 void guard_report(struct sandbox *sandbox, struct result *result);
 
+/* Whether the clean `path` is denied or hidden, whenever it came to be there. */
+bool guard_would_mask(const struct plan *plan, const char *path);
+
 void guard_release(struct sandbox *sandbox);

@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "base/path_set.h"
 #include "base/text.h"
+#include "runtime/guard/guard.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -49,6 +50,22 @@ static unsigned match(const struct denied_pattern *denied, const char *path)
     }
     return (reached[pattern->count] ? (denied->reads_empty ? HIDDEN : DENIED) : 0) |
            (memchr(reached, true, pattern->count) ? MAY_MATCH_BELOW : 0);
+}
+
+bool guard_would_mask(const struct plan *plan, const char *path)
+{
+    const struct watch *watch = &plan->watch;
+
+    for (char *above = FORMAT(PATH_MAX, "%s", path);
+         above[0] == '/' && above[1] && !path_set_has(&watch->exceptions, above);
+         path_cut_name(above)) {
+        if (path_set_has(&plan->masked, above) || strings_contain(&plan->missing_denies, above))
+            return true;
+        for (size_t i = 0; i < watch->pattern_count; i++)
+            if (match(&watch->patterns[i], above) & (DENIED | HIDDEN))
+                return true;
+    }
+    return false;
 }
 
 /* As in planning, a link's target is what gets masked. One that has gone again is admitted. */

@@ -1,6 +1,8 @@
 /* The supervisor's side of the backend for hosts that refuse namespaces. See monitor.h. */
 #include "sandbox/backend.h"
 
+#include "base/privileges.h"
+#include "base/process.h"
 #include "sandbox/landlock/monitor.h"
 #include "sandbox/landlock/private_directory.h"
 #include "sandbox/landlock/process_tree.h"
@@ -115,6 +117,17 @@ static int clean_up(const struct sandbox_spec *spec, const struct init *init, bo
     return *is_stuck ? fail_to_end(err) : outcome;
 }
 
+static int enter_view(const struct sandbox_spec *spec, int rules, struct error *err)
+{
+    if (process_become(spec->plan->identity) < 0)
+        return fail_setup(err, "cannot become uid %u", spec->plan->identity.uid);
+    if (privileges_shed(0, err) < 0 || privileges_freeze(err) < 0)
+        return -1;
+    return ruleset_enforce(&(struct ruleset){rules}, &(control_set){0}) < 0
+               ? fail_setup(err, "cannot apply Landlock")
+               : 0;
+}
+
 const struct backend LANDLOCK_BACKEND = {
     .name = "landlock",
     .abilities = {"Landlock"},
@@ -146,4 +159,5 @@ const struct backend LANDLOCK_BACKEND = {
     .build = build,
     .kill = kill_monitor,
     .clean_up = clean_up,
+    .enter_view = enter_view,
 };

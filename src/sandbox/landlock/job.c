@@ -2,10 +2,12 @@
 #include "sandbox/landlock/monitor.h"
 
 #include "base/process.h"
+#include "sandbox/landlock/private_directory.h"
 #include "sandbox/linux/resources.h"
 #include "sandbox/linux/ruleset.h"
 #include "sandbox/linux/seccomp.h"
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -50,13 +52,13 @@ static int apply_filter(struct job_process *job, control_set shared, struct erro
 
 static int apply_rules(struct job_process *job, struct error *err)
 {
-    SCOPED(fd_list_close) struct fd_list fds = {0};
+    struct fd_list *fds = &job->kept;
     struct message step;
 
-    if (channel_await(job->init, MESSAGE_STEP, &step, &fds) < 0 || fds.count != 1)
+    if (channel_await(job->init, MESSAGE_STEP, &step, fds) < 0 || fds->count != 1)
         return fail_setup(err, "cannot hear from the monitor");
     if (spec_has(job->spec, LAYER_LANDLOCK) &&
-        ruleset_enforce(&(struct ruleset){fds.items[0], .controls = step.applied}, &job->applied) <
+        ruleset_enforce(&(struct ruleset){fds->items[0], .controls = step.applied}, &job->applied) <
             0)
         return fail_setup(err, "cannot apply Landlock");
     return 0;
@@ -81,9 +83,17 @@ static int confine(struct job_process *job, struct error *err)
                : 0;
 }
 
+static int open_view(const struct job_process *job, struct fd_list *view)
+{
+    *view = *FD_LIST(fcntl(job->kept.items[0], F_DUPFD_CLOEXEC, 0), private_hold(job->spec->plan));
+    return view->items[0] < 0 || view->items[1] < 0 ? -1 : 0;
+}
+
 void landlock_job_main(struct job_process *job)
 {
     struct error err;
+
+    job->open_view = open_view;
 
     if (confine(job, &err) < 0)
         channel_fail(job->channel, &err);

@@ -173,6 +173,8 @@ void monitor_main(const struct sandbox_spec *spec, int channel)
         end_tree(reaper);
     if (!failed)
         reaper_report_empty(reaper);
+    if (!failed)
+        private_await_release(spec->plan);
     /* If this fails, the supervisor tries, and says why. */
     bool is_clean = !monitor.has_directory || private_remove(spec->plan, &later) == 0;
     if (failed)

@@ -1,8 +1,10 @@
 #include "sandbox/landlock/private_directory.h"
 
+#include "base/loop.h"
 #include "base/path.h"
 #include "base/remove_tree.h"
 #include "base/text.h"
+#include "base/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,9 +12,13 @@
 #include <linux/openat2.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+/* Longer than collecting files may take. */
+#define HOLD_MS 20000
 
 const char *private_choose(const struct host *host, struct arena *arena, struct error *err)
 {
@@ -92,6 +98,28 @@ int private_make(const struct plan *plan, bool *exists, struct error *err)
     error_set_errno(err, E_SETUP_FAILED, "cannot make the private directory %s",
                     plan->abilities.private_directory);
     return fail_hint(err, "set TMPDIR to a directory that can be written");
+}
+
+static int lock(const struct plan *plan, int kind)
+{
+    OWNED_FD int fd =
+        open(plan->abilities.private_directory, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+    return fd < 0 || flock(fd, kind | LOCK_NB) < 0 ? -1 : fd_take(&fd);
+}
+
+int private_hold(const struct plan *plan)
+{
+    return lock(plan, LOCK_SH);
+}
+
+void private_await_release(const struct plan *plan)
+{
+    double deadline = clock_ms() + HOLD_MS;
+    OWNED_FD int fd = -1;
+
+    while ((fd = lock(plan, LOCK_EX)) < 0 && errno == EWOULDBLOCK && clock_ms() < deadline)
+        fd_wait(-1, 0, 2);
 }
 
 int private_remove(const struct plan *plan, struct error *err)

@@ -10,4 +10,9 @@ const char *private_choose(const struct host *host, struct arena *arena,
 /* Sets `*exists` as soon as there is something to remove. */
 int private_make(const struct plan *plan, bool *exists, struct error *err) MUST_CHECK;
 
+/* Returns a descriptor, or sets errno. While it is open, private_await_release waits, for a time.
+ */
+int private_hold(const struct plan *plan) MUST_CHECK;
+void private_await_release(const struct plan *plan);
+
 int private_remove(const struct plan *plan, struct error *err) MUST_CHECK;

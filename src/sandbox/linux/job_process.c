@@ -3,6 +3,7 @@
 #include "base/loop.h"
 #include "base/net/socket_request.h"
 #include "sandbox/linux/descriptors.h"
+#include "sandbox/linux/given_files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -43,14 +44,14 @@ int job_process_await_broker(struct job_process *job, control_set *applied, stru
 
 /* The kernel takes a mask away when the host replaces the file beneath it, and says so here. */
 static int await_command(const struct job_process *job, char ***argv, char ***env, const char **cwd,
-                         struct error *err)
+                         struct bundle **rest, struct error *err)
 {
     bool is_early = job->request.is_early;
     OWNED_FD int mounts = is_early ? open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC) : -1;
 
     if ((is_early &&
          (mounts < 0 || channel_send(job->channel, (struct message){MESSAGE_READY}, NULL) < 0)) ||
-        command_receive(job->channel, argv, env, cwd) < 0)
+        !(*rest = command_receive(job->channel, argv, env, cwd)))
         return fail_setup(err, "cannot wait for a command");
     if (is_early && fd_wait(mounts, POLLPRI, 0) != 0)
         return fail(err, E_PATH_CHANGED, "the host replaced a masked or protected path");
@@ -77,22 +78,26 @@ static int enter_directory(const struct job_process *job, const char *cwd, struc
     return 0;
 }
 
-static int announce(const struct job_process *job, struct error *err)
+static int announce(const struct job_process *job, bool with_view, struct error *err)
 {
+    SCOPED(fd_list_close) struct fd_list view = {0};
     control_set missing = job->request.required & ~job->applied;
 
     if (missing)
         return fail(err, E_SELF_CHECK_FAILED, "self-check: the control %s was not applied",
                     control_name((enum control)__builtin_ctzll(missing)));
+    if (with_view && job->open_view(job, &view) < 0)
+        return fail_setup(err, "cannot keep the sandbox's files for collecting");
     if (channel_send(job->channel, (struct message){MESSAGE_STARTING, .applied = job->applied},
-                     NULL) < 0)
+                     with_view ? &view : NULL) < 0)
         return fail_setup(err, "cannot reach the supervisor");
     return 0;
 }
 
 /* Closes what execve would, and runs a function of pinfold's own in place of a command. */
-static _Noreturn void run_trial(const struct job_process *job)
+static _Noreturn void run_trial(struct job_process *job)
 {
+    fd_list_close(&job->kept);
     close(job->channel);
     close(job->init);
     job->spec->trial->payload(job->spec->trial->context);
@@ -114,11 +119,15 @@ void job_process_execute(struct job_process *job)
     struct error err;
     char **argv;
     const char *cwd;
+    struct bundle *rest;
 
-    if (await_command(job, &argv, &environ, &cwd, &err) < 0 || enter_directory(job, cwd, &err) < 0)
+    if (await_command(job, &argv, &environ, &cwd, &rest, &err) < 0)
+        channel_fail(job->channel, &err);
+    bool keeps_view = *(const bool *)bundle_take(rest, NULL);
+    if (given_files_write(rest, job->channel, &err) < 0 || enter_directory(job, cwd, &err) < 0)
         channel_fail(job->channel, &err);
     job->applied |= CONTROL(ENVIRONMENT);
-    if (announce(job, &err) < 0)
+    if (announce(job, keeps_view, &err) < 0)
         channel_fail(job->channel, &err);
     if (job->spec->trial)
         run_trial(job);

@@ -13,6 +13,12 @@ struct job_process {
     int tracer; /* a socket, or -1 */
     int init;   /* a socket to its parent */
     control_set applied;
+    /*
+     * Opens the sandbox's view: what the backend's enter_view takes, and then anything else that
+     * keeps its files in place after it has ended. Sets errno.
+     */
+    int (*open_view)(const struct job_process *job, struct fd_list *view);
+    struct fd_list kept; /* for that, until the command is executed */
 };
 
 /* Closes what is init's, and leads a process group of its own. */

@@ -2,6 +2,8 @@
 #include "sandbox/backend.h"
 
 #include "base/path.h"
+#include "base/privileges.h"
+#include "base/process.h"
 #include "sandbox/linux/descriptors.h"
 #include "sandbox/linux/resources.h"
 #include "sandbox/linux/ruleset.h"
@@ -9,7 +11,10 @@
 #include "sandbox/namespace/init.h"
 #include "sandbox/namespace/namespaces.h"
 
+#include <linux/nsfs.h>
+#include <sched.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 /* Landlock's right to write in a private directory covers all that is mounted below it. */
@@ -101,6 +106,16 @@ static int build(const struct sandbox_spec *spec, struct init *init, struct erro
     return spec->plan->is_other_user ? namespaces_map_identity(pid, spec->plan->identity, err) : 0;
 }
 
+static int enter_view(const struct sandbox_spec *spec, int mounts, struct error *err)
+{
+    OWNED_FD int user = ioctl(mounts, NS_GET_USERNS);
+
+    if (user < 0 || setns(user, CLONE_NEWUSER) < 0 || process_become(spec->plan->identity) < 0 ||
+        setns(mounts, CLONE_NEWNS) < 0)
+        return fail_setup(err, "cannot enter the sandbox");
+    return privileges_drop(err) < 0 ? -1 : privileges_freeze(err);
+}
+
 static bool is_refused(const struct platform *platform)
 {
     (void)platform;
@@ -115,5 +130,6 @@ const struct backend NAMESPACE_BACKEND = {
     .find_shortfalls = find_shortfalls,
     .build = build,
     .kill = kill_init,
+    .enter_view = enter_view,
     .explain = diagnose_backend,
 };

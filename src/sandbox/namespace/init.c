@@ -144,14 +144,15 @@ static int build(struct pid_1 *init, const struct job_process *job, struct error
     if (teardown_prepare(spec, &init->mounts, err) < 0 ||
         root_enter(spec, (struct root_parts){job->init, init->devpts}, &init->root, &mounted, err) <
             0 ||
-        tell(init, job->init, 0, err) < 0 || root_detach_old(spec, &mounted, err) < 0 ||
-        hand_over_mounts(init, err) < 0)
+        tell(init, job->init, 0, err) < 0 || root_detach_old(spec, &mounted, err) < 0)
         return -1;
     /* Were init to stay in the host's network, /proc/1/net would show that to the command. */
     if (join_namespaces(reaper, job->init, err) < 0 ||
         (!reaper->last && join_namespaces(reaper, job->init, err) < 0))
         return -1;
-    if (privileges_drop(err) < 0 || privileges_freeze(err) < 0 || seal(reaper, err) < 0)
+    /* Only now: to send a descriptor may take until those in flight, as to init, are received. */
+    if (hand_over_mounts(init, err) < 0 || privileges_drop(err) < 0 || privileges_freeze(err) < 0 ||
+        seal(reaper, err) < 0)
         return -1;
     reaper->applied |= mounted | CONTROL(CAPABILITIES);
     return tell(init, job->init, mounted, err);

@@ -224,9 +224,19 @@ static int confine(struct job_process *job, struct error *err)
     return begin_trace(job, err);
 }
 
+/* Once nothing holds the namespace, its mounts come apart, the masks among them. */
+static int open_view(const struct job_process *job, struct fd_list *view)
+{
+    (void)job;
+    *view = *FD_LIST(open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC));
+    return view->items[0] < 0 ? -1 : 0;
+}
+
 void namespace_job_main(struct job_process *job)
 {
     struct error err;
+
+    job->open_view = open_view;
 
     if (confine(job, &err) < 0)
         channel_fail(job->channel, &err);

@@ -77,7 +77,7 @@ def test_a_full_backlog_stops_the_reading(box):
     requests = put(box.root / "requests", "".join(
         json.dumps({"id": number, "argv": SLEEP}) + "\n" for number in range(20000)))
     with open(requests) as file:
-        server = Server(box, "--pool", 0, "--jobs", 1, stdin=file)
+        server = Server(box, "--pool", 0, "--jobs", 1, "--backlog", 1024, stdin=file)
         wait_until(lambda: server.named("sleep") and ") S" in proc(server.process.pid, "stat"))
         assert 1024 * 30 < os.lseek(file.fileno(), 0, os.SEEK_CUR) < requests.stat().st_size / 4
 
@@ -104,8 +104,8 @@ def test_a_request_cannot_widen_the_policy(box, backend):
     canary, secret = put(box.outside / "canary"), token()
     server = Server(box, *backend, "--pool", 1, "--timeout", "1h", "--credential", "KEY",
                     env={"KEY": secret})
-    for keys in ({"read": [str(canary)]}, {"cwd": "/"}, {"timeout": "2h"}, {"env": {"KEY": ""}},
-                 {"pass_env": ["HOME"]}, {"limits": {}}):
+    for keys in ({"read": [str(canary)]}, {"write": ["/"]}, {"timeout": "2h"}, {"env": {"KEY": ""}},
+                 {"pass_env": ["HOME"]}, {"limits": {"timeout": "2h"}}):
         assert verdict(server.ask(["true"], **keys)) == ("asked", "refused", "request_invalid")
     assert server.ask(["cat", str(canary)])["status"] == "nonzero"
     assert Server(box, *backend, "--read", canary).output(["cat", str(canary)])
