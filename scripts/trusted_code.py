@@ -9,7 +9,7 @@ TRUSTED = {
     "Helpers": ("helpers/", "base/net/"),
     "Relays and records what comes out": tuple(f"runtime/{name}.c" for name in (
         "access_log", "answer", "capture", "helper", "hints", "streams", "terminal", "timed_io")),
-    "Reads what a command left in files": ("workspace/",),
+    "Reads what a command left in files": ("workspace/", "runtime/collect.c"),
     "Primitives of those": tuple(f"base/{name}.c" for name in (
         "bpf", "buffer", "child", "io", "loop", "message", "privileges", "process", "remove_tree",
         "ptrace_guard", "seccomp_notify")),

@@ -68,7 +68,7 @@ int job_open(struct job *job, struct sandbox *sandbox, const struct job_options 
 {
     *job = (struct job){sandbox,
                         result,
-                        {options->is_last, options->is_early},
+                        {options->is_last, options->is_early, .is_ahead = options->is_ahead},
                         .channel = -1,
                         .streams = STREAMS_NONE,
                         .tracer.child = CHILD_NONE,

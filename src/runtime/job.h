@@ -37,6 +37,7 @@ struct job_options {
     int answer;    /* a pipe from the command to capture as a third stream, and take over; or 0 */
     bool is_last;  /* the sandbox ends with this job */
     bool is_early; /* its command comes only after job_await_ready */
+    bool is_ahead; /* see job_request */
 };
 
 struct job {

@@ -19,7 +19,8 @@ int run_plan(struct run *run, const struct policy *policy, const struct host *ho
 int run_start(struct run *run)
 {
     const struct run_options *options = &run->options;
-    struct job_options sole = {options->capture, options->answer, true, options->is_early};
+    struct job_options sole = {options->capture, options->answer, true, options->is_early,
+                               options->is_ahead};
     struct error *err = &run->result.error;
 
     run->signals = -1;

@@ -13,7 +13,8 @@ struct run_options {
     int answer;          /* see job_options */
     int lifeline;        /* the run is killed once this is readable or hung up */
     bool cancels_gently; /* while the lifeline is only readable, the run gets its grace time */
-    bool is_early;       /* the sandbox is built before its command is known */
+    bool is_early;       /* its clock starts, and its command comes, only once it is built */
+    bool is_ahead;       /* and that may be long after */
 };
 
 /* Starts zeroed, but for its options. */

@@ -59,6 +59,7 @@ struct job_request {
     bool is_early;        /* its command is not known yet */
     control_set required; /* unless all of these were applied, the command is not executed */
     struct pty_request pty;
+    bool is_ahead; /* early, and it may wait for long: it fails if a mount changes meanwhile */
 };
 
 struct consumption {

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
 
 import pinfold
@@ -150,3 +151,43 @@ pool.run(COMMAND)
 def test_a_forgotten_pool_ends():
     pid = pinfold.Pool(pool=1).pid
     wait_until(lambda: not os.path.exists(f"/proc/{pid}"))
+
+
+def test_a_request_brings_files_and_takes_some_away(make):
+    pool, data = make(pool=1), os.urandom(300_000)
+    script = {"content": "#!/bin/sh\ncp in out; printf é >text; mkfifo pipe; seq 9", "mode": 0o700}
+    result = pool.run(["./run"], cwd="d", files={Path("d/in"): data, "d/run": script},
+                      collect=["d/{out,text,pipe}"], limits={"capture": 4, "file_size": 1 << 20})
+    assert (result.stdout, result.files) == ("1\n9\n", {"d/out": data, "d/text": "é".encode()})
+    assert [(each.path, each.reason) for each in result.files_skipped] == [("d/pipe", "not_regular")]
+    assert result.files_omitted == 1 and result.usage.peak_memory_kb > 0
+    assert pool.run(["true"]).files == {}
+
+
+def test_bad_files_and_limits_are_refused_and_the_pool_goes_on(make):
+    pool = make(pool=0)
+    for keys in (*({"files": {name: ""}} for name in ("\0", "\udcff", 1, "")), {"files": ["a"]},
+                 *({"files": {"a": each}} for each in (
+                     1, {}, {"content": "", "mode": 10**30}, {"content": "", "mode": 1.5},
+                     {"content": "", "other": 1})),
+                 {"collect": "*"}, {"collect": [1]}, {"cwd": 1}, {"limits": {"\0": 1}},
+                 {"limits": {"memory": 10**30}}, {"limits": {"pids": [1]}}, {"read": ["/srv"]}):
+        assert pool.run(["true"], **keys).status == "refused", keys
+    assert pool.run(["true"]).status == "ok"
+
+
+def test_no_cancelled_task_runs_however_many_wait(tmp_path):
+    async def main():
+        async with pinfold.aio.Pool(workspace=tmp_path, pool=1, jobs=1, limits=QUICK) as pool:
+            first = asyncio.ensure_future(pool.run(COMMAND))
+            tasks = [asyncio.ensure_future(pool.run(["touch", f"ran-{n}"])) for n in range(3000)]
+            await asyncio.to_thread(wait_for_tree, tmp_path)
+            kept = [tasks.pop(2500), tasks.pop(500)]
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait_for(asyncio.gather(*tasks, return_exceptions=True), PATIENCE)
+            first.cancel()
+            return [result.status for result in await asyncio.gather(*kept)]
+
+    assert asyncio.run(main()) == ["ok", "ok"]
+    assert {path.name for path in tmp_path.glob("ran-*")} == {"ran-500", "ran-2500"}

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import childProcess from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { getEventListeners } from "node:events";
-import { existsSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { test } from "node:test";
 
 import { Pool, outputBytes } from "pinfold";
@@ -108,4 +108,40 @@ test("the server dies with its host", async (t) => {
   await treeStarted(workspace);
   child.kill("SIGKILL");
   await until(() => !alive(workspace));
+});
+
+test("a request brings files and takes some away", async (t) => {
+  const pool = open(t);
+  const data = randomBytes(300_000);
+  const content = "#!/bin/sh\ncp in out; printf é >../__proto__; mkfifo pipe; seq 9";
+  const result = await pool.run(["./run"], {
+    cwd: "d",
+    files: { "d/in": data, "d/run": { content, mode: 0o700 } },
+    collect: ["d/{out,pipe}", "_*"],
+    limits: { capture: 4 },
+  });
+  assert.equal(result.stdout, "1\n9\n");
+  assert.deepEqual(result.files, { "d/out": data, ["__proto__"]: Buffer.from("é") });
+  assert.deepEqual(result.files_skipped, [{ path: "d/pipe", reason: "not_regular" }]);
+  const bad = [new Map(), [], { "\0": "" }, { a: 1 }, { a: null }, { a: { content, mode: 755 } }];
+  for (const files of bad) assert.equal((await pool.run(["true"], { files })).status, "refused");
+  const plain = await pool.run(["true"]);
+  assert.deepEqual([plain.status, plain.files, plain.files_omitted], ["ok", {}, 0]);
+});
+
+test("no aborted request runs, however many wait", { timeout: 60_000 }, async (t) => {
+  const workspace = directory(t);
+  const pool = open(t, { workspace, jobs: 1, limits: { grace: "50ms" } });
+  const first = new AbortController();
+  pool.run(TREE, { signal: first.signal });
+  const controllers = Array.from({ length: 3000 }, () => new AbortController());
+  const results = controllers.map(({ signal }, n) => pool.run(["touch", `ran-${n}`], { signal }));
+  await treeStarted(workspace);
+  const kept = [2500, 500].map((n) => (controllers.splice(n, 1), results.splice(n, 1)[0]));
+  for (const controller of controllers) controller.abort();
+  for (const result of await Promise.all(results)) assert.deepEqual(verdict(result), CANCELLED);
+  first.abort();
+  await Promise.all(kept);
+  const ran = readdirSync(workspace).filter((name) => name.startsWith("ran-"));
+  assert.deepEqual(ran.sort(), ["ran-2500", "ran-500"]);
 });

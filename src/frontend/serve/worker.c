@@ -141,7 +141,8 @@ static bool attempt(struct worker *worker)
     struct run *run = &worker->run;
 
     run_release(run);
-    run->options = (struct run_options){true, 0, worker->socket, true, .is_early = true};
+    run->options = (struct run_options){
+        true, 0, worker->socket, true, .is_early = true, .is_ahead = worker->is_ahead};
     bool is_planned = run_plan(run, &worker->policy, service->host, service->platform) == 0;
     if (!is_planned)
         result_fail(&run->result);

@@ -47,13 +47,14 @@ static int await_command(const struct job_process *job, char ***argv, char ***en
                          struct bundle **rest, struct error *err)
 {
     bool is_early = job->request.is_early;
-    OWNED_FD int mounts = is_early ? open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC) : -1;
+    bool is_ahead = job->request.is_ahead;
+    OWNED_FD int mounts = is_ahead ? open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC) : -1;
 
-    if ((is_early &&
-         (mounts < 0 || channel_send(job->channel, (struct message){MESSAGE_READY}, NULL) < 0)) ||
+    if ((is_ahead && mounts < 0) ||
+        (is_early && channel_send(job->channel, (struct message){MESSAGE_READY}, NULL) < 0) ||
         !(*rest = command_receive(job->channel, argv, env, cwd)))
         return fail_setup(err, "cannot wait for a command");
-    if (is_early && fd_wait(mounts, POLLPRI, 0) != 0)
+    if (is_ahead && fd_wait(mounts, POLLPRI, 0) != 0)
         return fail(err, E_PATH_CHANGED, "the host replaced a masked or protected path");
     return 0;
 }

@@ -75,6 +75,13 @@ def test_a_link_that_leads_elsewhere_is_followed_anew(box, backend):
     assert server.ask(["cat", str(first), str(second)])["stdout"] == second.read_text()
 
 
+def test_a_file_that_was_written_just_before_its_request_can_be_read(box):
+    file = put(box.outside / "file")
+    server = Server(box, "--pool", 0, "--read", file)
+    for _ in range(20):
+        assert read(server, put(file)) == file.read_text()
+
+
 def test_a_grant_that_has_gone_is_refused_until_it_is_back(box, backend):
     file = put(box.outside / "file")
     server = warm(box, *backend, "--read", file)
