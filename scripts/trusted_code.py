@@ -10,8 +10,8 @@ TRUSTED = {
     "Relays and records what comes out": tuple(f"runtime/{name}.c" for name in (
         "access_log", "answer", "capture", "helper", "hints", "streams", "terminal", "timed_io")),
     "Reads what a command left in files": (
-        "workspace/", "runtime/git_copies.c", "runtime/failure_hints.c",
-        "plan/new_repositories.c"),
+        "workspace/", "runtime/git_copies.c", "runtime/failure_hints.c", "runtime/collect.c",
+        "runtime/session/files.c", "plan/new_repositories.c"),
     "Keeps the mounts in place": ("runtime/guard/",),
     "Primitives of those": tuple(f"base/{name}.c" for name in (
         "bpf", "buffer", "child", "io", "loop", "message", "privileges", "process", "remove_tree",

@@ -6,6 +6,7 @@
 
 #include "runtime/event_file.h"
 #include "runtime/job.h"
+#include "runtime/sampler.h"
 
 /* A descriptor here is above 2, or 0 for none. */
 struct run_options {
@@ -13,7 +14,8 @@ struct run_options {
     int answer;          /* see job_options */
     int lifeline;        /* the run is killed once this is readable or hung up */
     bool cancels_gently; /* while the lifeline is only readable, the run gets its grace time */
-    bool is_early;       /* the sandbox is built before its command is known */
+    bool is_early;       /* its clock starts, and its command comes, only once it is built */
+    bool is_ahead;       /* and that may be long after */
     void (*on_bound)(const struct ports *ports); /* before the command starts; or NULL */
 };
 
@@ -23,6 +25,7 @@ struct run {
     struct sandbox sandbox;
     struct job job;
     struct result result;
+    struct sampler sampler;
     int signals;
     struct pollfd lifeline;
     struct event_file event_file; /* the caller may open it, and then closes it */

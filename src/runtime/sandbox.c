@@ -217,8 +217,10 @@ void sandbox_watch(struct sandbox *sandbox, struct loop *loop)
         sandbox->cgroup ? cgroup_want(sandbox->cgroup) : (struct pollfd){.fd = -1};
     const struct child *init = &sandbox->init.child;
     size_t copies = sandbox->plan.git_copy_count;
-    /* Descriptors in flight count against a quota that all the user's sandboxes share. */
-    short news = copies > 0 && sandbox->git_files[copies - 1].count == 0 ? POLLIN : 0;
+    /* A descriptor that is left in flight counts against all of the user's processes. */
+    bool awaits_descriptors = (sandbox->spec.is_guarded && sandbox->mounts < 0) ||
+                              (copies > 0 && sandbox->git_files[copies - 1].count == 0);
+    short news = awaits_descriptors ? POLLIN : 0;
 
     for (size_t i = 0; i < COUNT_OF(sandbox->jobs); i++)
         if (sandbox->jobs[i].is_urgent)

@@ -42,7 +42,7 @@ enum message_type {
     MESSAGE_BORN, /* of the spawner; `value` is the process's number */
     MESSAGE_TERMINAL, /* with the master and the slave */
     MESSAGE_READY,    /* an early job's process is confined, and waits for its command */
-    MESSAGE_STARTING, /* it is about to be executed; with all that was `applied` */
+    MESSAGE_STARTING, /* it is about to be executed; with all that was `applied`, and any view */
 
     /* Between init and a job's process: a step is done. The backend says which. */
     MESSAGE_STEP,
@@ -85,6 +85,7 @@ struct job_request {
     bool is_builtin; /* its command is for the specification's `builtin` */
     bool has_input;
     struct narrowing narrowing;
+    bool is_ahead; /* early, and it may wait for long: it fails if a mount changes meanwhile */
 };
 
 struct consumption {
@@ -131,5 +132,8 @@ _Noreturn void channel_fail(int channel, const struct error *err);
 void command_pack(struct bundle *bundle, const struct strings *argv, const struct strings *env,
                   const char *cwd);
 
-/* Both lists end with NULL, and `cwd` may be NULL. All last as long as the process. Sets errno. */
-int command_receive(int channel, char ***argv, char ***env, const char **cwd) MUST_CHECK;
+/*
+ * Both lists end with NULL, and `cwd` may be NULL. All last as long as the process. Returns the
+ * bundle, with whatever the supervisor has added to the command; or NULL, and sets errno.
+ */
+struct bundle *command_receive(int channel, char ***argv, char ***env, const char **cwd) MUST_CHECK;
