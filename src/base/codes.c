@@ -477,6 +477,25 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .before = "a directory copied to out, where out is a file",
         .after = "the same after rm out",
     },
+    [E_SESSION_EXISTS] = {
+        .name = "session_exists",
+        .meaning = "A session was to be started under a name that is taken.",
+        .trigger = "Another session of this user has the name, or another process holds its socket.",
+        .where = "`pinfold session start` and `fork`.",
+        .remedy = "Choose another name, or stop that session.",
+        .before = "pinfold session start dev",
+        .after = "pinfold session stop dev && pinfold session start dev",
+    },
+    [E_SESSION_NOT_FOUND] = {
+        .name = "session_not_found",
+        .meaning = "No session of this name can be reached.",
+        .trigger = "It was never started, or has ended. Or it is another user's, or one of the two "
+                   "sides is in a sandbox, container or network namespace that the other is not in.",
+        .where = "After `--idle` has ended a session, or under sudo.",
+        .remedy = "Start it, as the same user. `pinfold session list` shows those in reach.",
+        .before = "pinfold session exec dev -- make",
+        .after = "pinfold session start dev && pinfold session exec dev -- make",
+    },
 };
 /* clang-format on */
 

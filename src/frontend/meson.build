@@ -15,7 +15,18 @@ cli_sources = files(
   'cli/review.c',
   'cli/run.c',
   'cli/serve.c',
+  'cli/session.c',
+  'cli/session_client.c',
+  'cli/session_exec.c',
+  'cli/session_start.c',
   'cli/tool.c',
+  'session/calls.c',
+  'session/changes.c',
+  'session/client.c',
+  'session/names.c',
+  'session/operations.c',
+  'session/request.c',
+  'session/server.c',
 )
 
 frontend_sources = files(

@@ -84,7 +84,7 @@ struct entry {
 };
 
 /* A path whose changes are reported, as it was before the run. */
-struct snapshot {
+struct path_record {
     const char *path;
     const char *real; /* where it leads */
     struct node node; /* of that; zero if it is missing, or outside the writable trees */
@@ -124,8 +124,8 @@ struct watch {
     struct strings missing;    /* those that were named, and not there */
     struct entry *replaceable; /* verified files in writable trees; see verify.c */
     size_t replaceable_count;
-    struct snapshot *snapshots; /* sorted */
-    size_t snapshot_count;
+    struct path_record *records; /* sorted */
+    size_t record_count;
     bool is_partial; /* the search for them was cut short */
 
     /* For the guard, during the run. */

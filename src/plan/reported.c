@@ -10,10 +10,10 @@
 #define MAX_HASHED_BYTES ((size_t)64 << 10)
 #define MAX_HASHED_FILES 64
 
-_Static_assert(sizeof((struct snapshot){0}.hash) == SHA256_DIGEST_LENGTH, "it holds a SHA-256");
+_Static_assert(sizeof((struct path_record){0}.hash) == SHA256_DIGEST_LENGTH, "it holds a SHA-256");
 
-static int take_snapshot(struct planner *planner, const char *path, size_t room,
-                         struct snapshot *snapshot)
+static int take_record(struct planner *planner, const char *path, size_t room,
+                       struct path_record *record)
 {
     SCOPED(arena_release) struct arena arena = {0};
     const struct host *host = planner->host;
@@ -23,20 +23,20 @@ static int take_snapshot(struct planner *planner, const char *path, size_t room,
 
     if (planner_resolve(planner, path, &found) < 0)
         return -1;
-    *snapshot = (struct snapshot){path, found.wanted};
+    *record = (struct path_record){path, found.wanted};
     /* What lies outside is not the command's doing, and a planted link must not get it read. */
     if (found.cause || !path_set_find(&planner->writable, found.path))
         return 0;
-    snapshot->node = found.node;
+    record->node = found.node;
     /* A denied file's bytes stay out of this process, which the sandbox is forked from. */
     if (room == 0 || !S_ISREG(found.node.mode) || path_set_find(&planner->denied, found.path) ||
         host->read(host, found.path, room, &arena, &content) != 0)
         return 0;
     SHA256Init(&context);
     SHA256Update(&context, (const uint8_t *)content.data, content.size);
-    SHA256Final(snapshot->hash, &context);
-    snapshot->is_hashed = true;
-    snapshot->size = content.size;
+    SHA256Final(record->hash, &context);
+    record->is_hashed = true;
+    record->size = content.size;
     return 0;
 }
 
@@ -46,17 +46,17 @@ int reported_record(struct planner *planner, const struct strings *paths)
     size_t room = MAX_HASHED_BYTES;
 
     for (size_t i = 0; i < paths->count; i++) {
-        struct snapshot snapshot;
-        if (take_snapshot(planner, paths->items[i], i < MAX_HASHED_FILES ? room : 0, &snapshot) < 0)
+        struct path_record record;
+        if (take_record(planner, paths->items[i], i < MAX_HASHED_FILES ? room : 0, &record) < 0)
             return -1;
-        room -= snapshot.size;
-        PLANNER_APPEND(planner, watch->snapshots, watch->snapshot_count, snapshot);
+        room -= record.size;
+        PLANNER_APPEND(planner, watch->records, watch->record_count, record);
     }
     return 0;
 }
 
-/* A directory's entries have snapshots of their own. */
-static bool is_same(const struct snapshot *then, const struct snapshot *now)
+/* A directory's entries have records of their own. */
+static bool is_same(const struct path_record *then, const struct path_record *now)
 {
     if (strcmp(then->real, now->real) != 0 || then->node.mode != now->node.mode)
         return false;
@@ -66,9 +66,9 @@ static bool is_same(const struct snapshot *then, const struct snapshot *now)
            (node_equals(&then->node, &now->node) && then->node.changed == now->node.changed);
 }
 
-static int compare_path(const void *path, const void *snapshot)
+static int compare_path(const void *path, const void *record)
 {
-    return path_compare(path, ((const struct snapshot *)snapshot)->path);
+    return path_compare(path, ((const struct path_record *)record)->path);
 }
 
 int reported_compare(struct planner *planner, const struct strings *paths,
@@ -80,12 +80,12 @@ int reported_compare(struct planner *planner, const struct strings *paths,
         const char *path = paths->items[i];
         if (path_set_find(&watch->unprotected, path))
             continue;
-        const struct snapshot *then = watch->snapshot_count == 0
-                                          ? NULL
-                                          : bsearch(path, watch->snapshots, watch->snapshot_count,
-                                                    sizeof(*then), compare_path);
-        struct snapshot now;
-        if (then && take_snapshot(planner, path, then->is_hashed ? then->size + 1 : 0, &now) < 0)
+        const struct path_record *then =
+            watch->record_count == 0
+                ? NULL
+                : bsearch(path, watch->records, watch->record_count, sizeof(*then), compare_path);
+        struct path_record now;
+        if (then && take_record(planner, path, then->is_hashed ? then->size + 1 : 0, &now) < 0)
             return -1;
         if (!then || (!is_same(then, &now) && !path_set_find(&watch->unprotected, now.real)))
             planner_remember(planner, then ? &touched->changed : &touched->created, path);

@@ -57,7 +57,7 @@ static const char *redact(struct plan *plan, const char *path)
     return copy ? copy : "";
 }
 
-static void redact_paths(struct changes *changes, struct plan *plan)
+void changes_redact(struct changes *changes, struct plan *plan)
 {
     for (size_t i = 0; i < changes->count && plan->secrets.count > 0; i++) {
         struct change *change = &changes->items[i];
@@ -94,7 +94,7 @@ static void warn_of_touched(const struct changes *touched, bool quarantines, str
         warn(plan, arena_format(&plan->arena, "and %zu more such paths", touched->count - told));
 }
 
-static void announce(const struct changes *changes, const struct sandbox *sandbox)
+void changes_announce(const struct changes *changes, const struct sandbox *sandbox)
 {
     for (size_t i = 0; i < changes->count && sandbox->events; i++) {
         const struct change *change = &changes->items[i];
@@ -112,7 +112,9 @@ void changes_collect(struct result *result, struct sandbox *sandbox)
     struct stage *stage = sandbox->stage;
     struct error err;
 
-    if (stage && stage_end_run(stage, &plan->arena, &result->changes, &err) < 0) {
+    if (stage && (sandbox->is_empty || !plan->settings.is_lasting
+                      ? stage_end_run
+                      : stage_list_changes)(stage, &plan->arena, &result->changes, &err) < 0) {
         text_redact(err.message, &plan->secrets);
         result_fail_afterwards(result, &err);
     }
@@ -123,8 +125,18 @@ void changes_collect(struct result *result, struct sandbox *sandbox)
                           err.message));
     if (!stage && sandbox->policy->quarantine)
         quarantine(&result->changes, sandbox);
-    redact_paths(&result->changes, plan);
-    announce(&result->changes, sandbox);
+    changes_redact(&result->changes, plan);
     if (!stage)
         warn_of_touched(&result->changes, sandbox->policy->quarantine, plan);
+}
+
+void changes_review(struct result *result, struct sandbox *sandbox)
+{
+    struct error err;
+
+    if (sandbox_review(sandbox, true, &err) < 0)
+        result_fail_afterwards(result, &err);
+    changes_collect(result, sandbox);
+    changes_announce(&result->changes, sandbox);
+    guard_report(sandbox, result);
 }

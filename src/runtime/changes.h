@@ -6,3 +6,10 @@
 
 /* Once the sandbox is empty: fills in the result's changes, and warns of protected ones. */
 void changes_collect(struct result *result, struct sandbox *sandbox);
+
+/* Once the sandbox is empty: that, and all else that a result says of the host. */
+void changes_review(struct result *result, struct sandbox *sandbox);
+
+/* Adds an event for each that is protected. */
+void changes_announce(const struct changes *changes, const struct sandbox *sandbox);
+void changes_redact(struct changes *changes, struct plan *plan);

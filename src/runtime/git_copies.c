@@ -103,6 +103,11 @@ static const char *merge_files(const struct fd_list *files, struct arena *arena,
     if (take_lock(dir) < 0)
         return errno == EEXIST ? LOCK " is in the way" : strerror(errno);
     const char *problem = merge_under_lock(dir, texts, arena, merge);
+    /* In a session, the next merge is of what has changed since this one. */
+    int original = files->items[GIT_FD_ORIGINAL];
+    if (!problem && (pwrite(original, left->data, left->size, 0) < 0 ||
+                     ftruncate(original, (off_t)left->size) < 0))
+        problem = strerror(errno);
     return unlinkat(dir, LOCK, 0) < 0 && !problem ? LOCK " was taken away" : problem;
 }
 

@@ -38,10 +38,11 @@ struct job_options {
     bool is_last;  /* the sandbox ends with this job */
     bool is_early; /* its command comes only after job_await_ready */
 
+    bool is_ahead; /* see job_request */
+
     /* In a session: what to ask for, and in place of pinfold's own stdin. Output is captured. */
     const struct job_request *request;
     int input;
-    bool is_ahead; /* see job_request */
 };
 
 struct job {
@@ -62,7 +63,7 @@ struct job {
     uint64_t memory_kills; /* the sandbox's, when it started */
     double started_at;
     struct job *spawner; /* that is to make its process, until it has been asked; else init does */
-    bool is_born; /* the spawner has made it, and init has been told */
+    bool is_born;        /* the spawner has made it, and init has been told */
     bool channel_has_ended;
     bool is_ready;
     bool was_executed;

@@ -139,7 +139,7 @@ int sandbox_find_touched(struct sandbox *sandbox, struct touched_paths *touched,
         host, powers, plan_find_touched(&sandbox->plan, sandbox->policy, host, touched, err), err);
 }
 
-int sandbox_merge_git_copies(struct sandbox *sandbox, struct error *err)
+static int merge_git_copies(struct sandbox *sandbox, bool is_last, struct error *err)
 {
     struct plan *plan = &sandbox->plan;
     uint32_t powers;
@@ -157,9 +157,18 @@ int sandbox_merge_git_copies(struct sandbox *sandbox, struct error *err)
         if (outcome == 0)
             outcome = git_copy_merge(plan, &plan->git_copies[i], files, err);
         /* They keep a stage's overlay mounted. */
-        fd_list_close(files);
+        if (is_last)
+            fd_list_close(files);
     }
     return look_as_caller(sandbox->host, powers, outcome, err);
+}
+
+int sandbox_review(struct sandbox *sandbox, bool is_last, struct error *err)
+{
+    struct error later;
+    bool failed = plan_check_verified(&sandbox->plan, sandbox->host, err) < 0;
+
+    return merge_git_copies(sandbox, is_last, failed ? &later : err) < 0 || failed ? -1 : 0;
 }
 
 static bool would_take(const struct sandbox *sandbox, const struct backend *backend, bool children)

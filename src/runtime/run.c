@@ -172,20 +172,14 @@ void run_review(struct run *run, const struct strings *argv)
     struct sandbox *sandbox = &run->sandbox;
     struct result *result = &run->result;
     struct error *err = &result->error;
-    struct error later;
 
     if (err->code == E_COMMAND_NOT_FOUND || err->code == E_COMMAND_NOT_EXECUTABLE)
         hint_for_command(err, program, &sandbox->plan, sandbox->policy, sandbox->host);
     sandbox_suggest_weaker(sandbox, err);
     if (!result->plan)
         return;
-    if (plan_check_verified(&sandbox->plan, sandbox->host, &later) < 0)
-        result_fail_afterwards(result, &later);
-    if (sandbox_merge_git_copies(sandbox, &later) < 0)
-        result_fail_afterwards(result, &later);
     hint_for_failure(&sandbox->plan, result, argv);
-    changes_collect(result, sandbox);
-    guard_report(sandbox, result);
+    changes_review(result, sandbox);
 }
 
 void run_stop(struct run *run)

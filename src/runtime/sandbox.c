@@ -51,7 +51,8 @@ int sandbox_prepare(struct sandbox *sandbox, struct error *err)
     if (home_prepare(&sandbox->plan, err) < 0)
         return -1;
     if (sandbox->plan.settings.is_staged &&
-        !(sandbox->stage = stage_begin_run(&sandbox->plan, &sandbox->spec.overlays, err)))
+        !(sandbox->stage =
+              stage_begin_run(&sandbox->plan, sandbox->stage_seed, &sandbox->spec.overlays, err)))
         return -1;
     return check_proc(&sandbox->plan, err);
 }

@@ -19,7 +19,7 @@
 /* What init has said of one job. */
 struct job_status {
     bool is_taken;
-    bool is_urgent; /* what init says of it cannot wait for the sandbox's end */
+    bool is_urgent;  /* what init says of it cannot wait for the sandbox's end */
     bool is_adopted; /* init has marked the process that the spawner made for it */
     bool has_exited;
     bool has_timed_out;
@@ -45,6 +45,7 @@ struct sandbox {
     /* sandbox.c */
     struct ports own_ports;
     struct sandbox_spec spec;
+    int stage_seed; /* see stage_begin_run; the caller may set it before sandbox_prepare */
     struct stage *stage;
     struct cgroup *cgroup;
     struct helper broker;
@@ -55,7 +56,7 @@ struct sandbox {
     struct fd_list
         git_files[GIT_COPY_MAX]; /* for each of the plan's copies, once init has sent them */
     struct job_status jobs[SANDBOX_MAX_JOBS];
-    bool is_closed; /* it has had its last job */
+    bool is_closed;       /* it has had its last job */
     unsigned suspensions; /* asked for, and not yet ended */
     unsigned unconfirmed_suspensions;
     bool channel_has_ended;
@@ -91,8 +92,11 @@ int sandbox_check_current(struct sandbox *sandbox, struct error *err) MUST_CHECK
 int sandbox_find_touched(struct sandbox *sandbox, struct touched_paths *touched,
                          struct error *err) MUST_CHECK;
 
-/* Once it is empty: keeps the harmless changes to git's configuration, and warns of the others. */
-int sandbox_merge_git_copies(struct sandbox *sandbox, struct error *err) MUST_CHECK;
+/*
+ * After a command, and with `is_last` once it is empty: checks the verified files, keeps the
+ * harmless changes to git's configuration, and warns of the others.
+ */
+int sandbox_review(struct sandbox *sandbox, bool is_last, struct error *err) MUST_CHECK;
 
 /* For a refusal of its backend: adds a weaker one to the hint, if that would take the policy. */
 void sandbox_suggest_weaker(const struct sandbox *sandbox, struct error *err);

@@ -6,6 +6,7 @@
 #include "base/remove_tree.h"
 #include "base/text.h"
 #include "runtime/temporary_stage.h"
+#include "workspace/stage/snapshot.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -135,7 +136,7 @@ static int make_overlays(struct store *store, const struct plan *plan, struct ov
             continue;
         struct overlay *item = &items[overlays->count++];
         size_t index;
-        *item = (struct overlay){trees->items[i], .is_volatile = store->is_temporary};
+        *item = (struct overlay){trees->items[i], .is_volatile = store->is_volatile};
         if (check_lower(item, &store->arena, err) < 0 ||
             find_or_add_tree(store, item, &index, err) < 0 ||
             check_layer(&item->upper, store, "upper", index, err) < 0 ||
@@ -173,8 +174,8 @@ static int record_protections(struct store *store, const struct plan *plan, stru
     for (size_t i = 0; i < plan->entry_count; i++)
         if (plan->entries[i].kind == ENTRY_PROTECT)
             failed |= strings_add(protected, &store->arena, plan->entries[i].target);
-    for (size_t i = 0; i < watch->snapshot_count; i++) {
-        const struct snapshot *link = &watch->snapshots[i];
+    for (size_t i = 0; i < watch->record_count; i++) {
+        const struct path_record *link = &watch->records[i];
         if (strcmp(link->path, link->real) != 0 && !S_ISDIR(link->node.mode) &&
             !path_set_find(&watch->unprotected, link->path))
             failed |= strings_add(protected, &store->arena, shorten(&store->arena, link->real));
@@ -187,14 +188,29 @@ static int record_protections(struct store *store, const struct plan *plan, stru
     return failed ? fail_memory(err) : 0;
 }
 
-static int begin(struct stage *stage, const struct plan *plan, struct overlays *overlays,
+/* A temporary one that is read more than once needs its manifest. */
+static int open_store(struct stage *stage, const char *path, const struct plan *plan,
+                      struct error *err)
+{
+    struct store *store = &stage->store;
+
+    if (path)
+        return store_open(store, path, STORE_CREATE, err);
+    store->is_volatile = true;
+    if (temporary_stage_open(store, &stage->cleaner, plan, err) < 0)
+        return -1;
+    store->is_temporary = !plan->settings.is_lasting;
+    return store_save(store, err);
+}
+
+static int begin(struct stage *stage, const struct plan *plan, int seed, struct overlays *overlays,
                  struct error *err)
 {
     struct store *store = &stage->store;
     uint64_t now = read_clock(CLOCK_REALTIME);
 
-    if ((plan->stage ? store_open(store, plan->stage, STORE_CREATE, err)
-                     : temporary_stage_open(store, &stage->cleaner, plan, err)) < 0 ||
+    if (open_store(stage, plan->stage, plan, err) < 0 ||
+        (seed && store_unpack(store, seed, err) < 0) ||
         make_overlays(store, plan, overlays, err) < 0 || record_protections(store, plan, err) < 0)
         return -1;
     if (store->is_temporary) {
@@ -204,20 +220,30 @@ static int begin(struct stage *stage, const struct plan *plan, struct overlays *
     if (path_set_find(&plan->watch.writable, plan->workspace))
         store->manifest.workspace = plan->workspace;
     await_tick(now);
-    return changes_record(store, now, NULL, NULL, err) < 0 ? -1 : store_load(store, err);
+    if (changes_record(store, now, NULL, NULL, err) < 0)
+        return -1;
+    store->is_live = plan->settings.is_lasting;
+    return store_load(store, err);
 }
 
-struct stage *stage_begin_run(const struct plan *plan, struct overlays *overlays, struct error *err)
+static struct stage *allocate(struct error *err)
 {
     struct stage *stage = malloc(sizeof(*stage));
 
-    if (!stage) {
+    if (stage)
+        *stage = (struct stage){.store.dir = -1};
+    else
         (void)fail_memory(err);
-        return NULL;
-    }
-    *stage = (struct stage){.store.dir = -1};
+    return stage;
+}
+
+struct stage *stage_begin_run(const struct plan *plan, int seed, struct overlays *overlays,
+                              struct error *err)
+{
+    struct stage *stage = allocate(err);
     mode_t callers_umask = umask(S_IRWXG | S_IRWXO);
-    if (begin(stage, plan, overlays, err) < 0)
+
+    if (stage && begin(stage, plan, seed, overlays, err) < 0)
         stage_close(&stage);
     umask(callers_umask);
     return stage;
@@ -227,6 +253,52 @@ int stage_end_run(struct stage *stage, struct arena *arena, struct changes *chan
                   struct error *err)
 {
     return changes_record(&stage->store, 0, changes, arena, err);
+}
+
+/* What changes in this tick of the clock must look later. */
+int stage_list_changes(struct stage *stage, struct arena *arena, struct changes *changes,
+                       struct error *err)
+{
+    return changes_record(&stage->store, read_clock(CLOCK_REALTIME_COARSE) - 1, changes, arena,
+                          err);
+}
+
+int stage_checkpoint(struct stage *stage, struct error *err)
+{
+    SCOPED(arena_release) struct arena arena = {0};
+
+    return stage_list_changes(stage, &arena, &(struct changes){0}, err);
+}
+
+int stage_save(struct stage *stage, int file, struct error *err)
+{
+    return stage_checkpoint(stage, err) < 0 ? -1 : store_pack(&stage->store, file, err);
+}
+
+int stage_prepare_apply(struct stage *stage, struct error *err)
+{
+    return store_seal_new_directories(&stage->store, err);
+}
+
+struct stage *stage_open_copy(const struct plan *plan, int file, bool is_tree, struct error *err)
+{
+    struct stage *stage = allocate(err);
+
+    if (stage && (open_store(stage, NULL, plan, err) < 0 ||
+                  (is_tree ? store_unpack_tree : store_unpack)(&stage->store, file, err) < 0))
+        stage_close(&stage);
+    return stage;
+}
+
+const char *stage_workspace(const struct stage *stage)
+{
+    return stage->store.manifest.workspace;
+}
+
+const char *stage_unlock(struct stage *stage)
+{
+    fd_close(&stage->store.dir);
+    return stage->store.path;
 }
 
 void stage_close(struct stage **stage)

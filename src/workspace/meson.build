@@ -1,10 +1,8 @@
 workspace_sources = files(
-  'quarantine.c',
-  'collect.c',
-  'protected_names.c',
   'archive/pack.c',
   'archive/unpack.c',
   'archive/walk.c',
+  'collect.c',
   'git/commands.c',
   'git/config.c',
   'git/config_merge.c',
@@ -14,6 +12,8 @@ workspace_sources = files(
   'git/index.c',
   'git/patch.c',
   'git/writable_names.c',
+  'protected_names.c',
+  'quarantine.c',
   'stage/access.c',
   'stage/apply.c',
   'stage/apply_item.c',
@@ -27,5 +27,7 @@ workspace_sources = files(
   'stage/manifest.c',
   'stage/patch.c',
   'stage/scan.c',
+  'stage/snapshot.c',
   'stage/store.c',
+  'stage/work.c',
 )

@@ -35,6 +35,8 @@ static const struct own_flag {
      "runs at once (default: the pool, or twice the cores)"},
     {"backlog", TAKES_POOL, AT(backlog), "N",
      "requests to read ahead of those (default: 100000)"},
+    {"idle", TAKES_IDLE, AT(idle), "TIME",
+     "end the session after this long without a request"},
     {"lifeline", TAKES_LIFELINE, AT(lifeline), "N",
      "kill the run once descriptor N is readable or hung up"},
     {"policy", TAKES_POLICY, AT(policy_file), "FILE",

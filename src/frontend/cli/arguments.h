@@ -15,7 +15,8 @@ enum takes {
     TAKES_CALL = 1 << 5,
     TAKES_OUTPUT = 1 << 6,
     TAKES_POOL = 1 << 7,
-    TAKES_EVENTS = 1 << 15,
+    TAKES_EVENTS = 1 << 8,
+    TAKES_IDLE = 1 << 9,
 };
 
 struct arguments {
@@ -27,6 +28,7 @@ struct arguments {
     const char *policy_file;
     const char *lifeline;
     const char *events;
+    const char *idle;
     const char *call;
     const char *output;
     const char *pool;

@@ -27,6 +27,7 @@ static const struct subcommand {
      run_main,
      .exit_statuses = "the command's own; 128+N for signal N; 124 timeout; 125 refused or\n"
                       "failed before the command started; 126 not executable; 127 not found."},
+    {"session", "keep a sandbox up, for many commands", .main = session_main},
     {"tool", "make one call of an untrusted tool, and get its answer",
      "Usage: pinfold tool --call FILE < PARAMETERS\n\n"
      "Makes one call of an untrusted tool, which sees only its sources. Prints the result as\n"

@@ -32,7 +32,7 @@ static int read_cwd(struct reader *reader, struct request *request, const json_t
     return request->command.cwd ? 0 : fail_memory(reader->err);
 }
 
-static int read_value(struct reader *reader, const char *name, json_t *value)
+int request_read_value(struct reader *reader, const char *name, json_t *value)
 {
     struct request *request = reader->context;
 
@@ -64,7 +64,9 @@ static int read_value(struct reader *reader, const char *name, json_t *value)
 
 static int read_member(struct reader *reader, const char *name, json_t *value)
 {
-    return read_value(reader, name, value) < 0 ? fail_context(reader->err, "\"%.200s\"", name) : 0;
+    return request_read_value(reader, name, value) < 0
+               ? fail_context(reader->err, "\"%.200s\"", name)
+               : 0;
 }
 
 /* A job keeps the others by itself. */
@@ -76,8 +78,7 @@ static bool are_built_the_same(const struct limits *left, const struct limits *r
            left->file_size == right->file_size;
 }
 
-static int check_against_policy(struct request *request, const struct policy *policy,
-                                struct error *err)
+int request_check_command(struct request *request, const struct policy *policy, struct error *err)
 {
     const struct given_files *files = &request->command.files;
     struct limits *limits = &request->limits;
@@ -110,33 +111,45 @@ static int check_against_policy(struct request *request, const struct policy *po
     return 0;
 }
 
-static int read_request(struct request *request, struct span line, const struct policy *policy,
-                        struct error *err)
+static int load(struct request *request, struct span line, json_t **object, struct error *err)
 {
-    struct reader reader = {&request->own, .context = request, .err = err};
     json_error_t cause;
 
     if (line.overrun)
         return fail(err, E_REQUEST_INVALID, "the line is longer than 32 MiB");
     if (source_count_values(&(struct source){line.data, line.size}) > COMMAND_MAX_BYTES / 8)
         return fail(err, E_REQUEST_INVALID, "the line has more values than any request");
-    OWNED_JSON json_t *object =
-        json_loadb(line.data, line.size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &cause);
-    if (!object)
+    *object = json_loadb(line.data, line.size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &cause);
+    if (!*object)
         return fail(err, E_REQUEST_INVALID, "not valid JSON: %s", cause.text);
-    if (read_id(request, json_object_get(object, "id"), err) < 0 ||
+    return read_id(request, json_object_get(*object, "id"), err);
+}
+
+int request_load(struct request *request, struct span line, const struct policy *policy,
+                 json_t **object, struct error *err)
+{
+    *request = (struct request){.id = "null", .limits = policy->limits, .line_size = line.size};
+    policy_init(&request->own);
+    return load(request, line, object, err);
+}
+
+static int read_request(struct request *request, struct span line, const struct policy *policy,
+                        struct error *err)
+{
+    struct reader reader = {&request->own, .context = request, .err = err};
+    OWNED_JSON json_t *object = NULL;
+
+    if (request_load(request, line, policy, &object, err) < 0 ||
         reader_each(&reader, object, read_member) < 0)
         return -1;
     if (request->cancels && json_object_size(object) != 2)
         return fail(err, E_REQUEST_INVALID, "a cancellation has only \"id\" and \"cancel\"");
-    return request->cancels ? 0 : check_against_policy(request, policy, err);
+    return request->cancels ? 0 : request_check_command(request, policy, err);
 }
 
 int request_parse(struct request *request, struct span line, const struct policy *policy,
                   struct error *err)
 {
-    *request = (struct request){.id = "null", .limits = policy->limits, .line_size = line.size};
-    policy_init(&request->own);
     if (read_request(request, line, policy, err) == 0)
         return 0;
     if (err->code != E_SETUP_FAILED)

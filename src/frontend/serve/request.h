@@ -31,6 +31,13 @@ int request_parse(struct request *request, struct span line, const struct policy
                   struct error *err) MUST_CHECK;
 void request_release(struct request *request);
 
+/* The steps of that, for a session's requests. The reader's context is the request. */
+int request_load(struct request *request, struct span line, const struct policy *policy,
+                 json_t **object, struct error *err) MUST_CHECK;
+int request_read_value(struct reader *reader, const char *name, json_t *value) MUST_CHECK;
+int request_check_command(struct request *request, const struct policy *policy,
+                          struct error *err) MUST_CHECK;
+
 /* request_files.c: the reader's context is the request. */
 int request_read_input(struct reader *reader, json_t *value) MUST_CHECK;
 int request_read_files(struct reader *reader, json_t *object) MUST_CHECK;

@@ -51,7 +51,8 @@ void call_fail(struct call *call, const struct error *err)
 
 void call_cancel(struct call *call, bool with_grace)
 {
-    struct result result = {call->server->service.platform->backend, STATUS_CANCELLED, EXIT_SIGNAL_BASE + SIGTERM, SIGTERM};
+    struct result result = {call->server->service.platform->backend, STATUS_CANCELLED,
+                            EXIT_SIGNAL_BASE + SIGTERM, SIGTERM};
 
     if (call->has_task)
         task_cancel(&call->task, with_grace);
@@ -73,7 +74,8 @@ static void deliver(void *context, int stream, struct span bytes)
     call->unacknowledged += (int64_t)bytes.size;
     if (bytes.size > 0)
         client_send(call->client, call->request.common.id,
-                    json_pack("{ss so}", "stream", stream == STREAM_OUT ? "stdout" : "stderr", "base64", json_string_nocheck(text)));
+                    json_pack("{ss so}", "stream", stream == STREAM_OUT ? "stdout" : "stderr",
+                              "base64", json_string_nocheck(text)));
 }
 
 static void finish(void *context, const struct result *result)
@@ -118,9 +120,11 @@ static void send_file(struct call *call)
 /* For events, the window counts lines. */
 static void send_events(struct call *call)
 {
-    for (const char *line; !is_behind(call) && (line = events_next(&call->server->session.events, &call->cursor));) {
+    for (const char *line;
+         !is_behind(call) && (line = events_next(&call->server->session.events, &call->cursor));) {
         call->unacknowledged++;
-        client_send(call->client, call->request.common.id, json_pack("{so}", "event", json_loads(line, JSON_ALLOW_NUL, NULL)));
+        client_send(call->client, call->request.common.id,
+                    json_pack("{so}", "event", json_loads(line, JSON_ALLOW_NUL, NULL)));
     }
 }
 
@@ -129,10 +133,12 @@ static void follow_task(struct call *call)
     struct task *task = &call->task;
 
     task->is_paused = task->deliver && is_behind(call);
-    if (!call->request.has_more || call->input_told == task->input_taken || buffer_size(&task->input) > 0)
+    if (!call->request.has_more || call->input_told == task->input_taken ||
+        buffer_size(&task->input) > 0)
         return;
     call->input_told = task->input_taken;
-    client_send(call->client, call->request.common.id, json_pack("{sI}", "written", (json_int_t)task->input_taken));
+    client_send(call->client, call->request.common.id,
+                json_pack("{sI}", "written", (json_int_t)task->input_taken));
 }
 
 void calls_advance(struct server *server)
@@ -151,9 +157,9 @@ void calls_advance(struct server *server)
 bool calls_can_advance(const struct server *server)
 {
     for (const struct call *call = server->calls; call; call = call->next)
-        if (!is_behind(call) &&
-            (call->task.is_paused || call->file >= 0 ||
-             (call->request.operation == OP_EVENTS && call->cursor.passed < server->session.events.count)))
+        if (!is_behind(call) && (call->task.is_paused || call->file >= 0 ||
+                                 (call->request.operation == OP_EVENTS &&
+                                  call->cursor.passed < server->session.events.count)))
             return true;
     return false;
 }
@@ -183,7 +189,8 @@ static int add_input(struct call *call, const struct session_request *request, s
         task_add_input(&call->task, request->common.input, !request->has_more) == 0)
         return 0;
     task_cancel(&call->task, false);
-    return fail(err, E_REQUEST_INVALID, "more than 512 MiB of input is waiting; send more only after \"written\"");
+    return fail(err, E_REQUEST_INVALID,
+                "more than 512 MiB of input is waiting; send more only after \"written\"");
 }
 
 /* One that has had its reply gets no second. */
@@ -192,26 +199,31 @@ static int follow_up(struct call *call, const struct session_request *request, s
     if (call && request->operation == OP_CANCEL)
         call_cancel(call, true);
     else if (call && request->operation == OP_ACK)
-        call->unacknowledged = call->unacknowledged > request->size ? call->unacknowledged - request->size : 0;
+        call->unacknowledged =
+            call->unacknowledged > request->size ? call->unacknowledged - request->size : 0;
     else if (!call || !call->has_task)
         return 0;
     else if (request->operation == OP_SIGNAL)
         task_signal(&call->task, (int)request->signal);
     else if (request->operation == OP_RESIZE)
-        task_resize(&call->task, (struct winsize){(unsigned short)request->rows, (unsigned short)request->columns});
+        task_resize(&call->task, (struct winsize){(unsigned short)request->rows,
+                                                  (unsigned short)request->columns});
     else
         return add_input(call, request, err);
     return 0;
 }
 
-static int admit(struct client *client, struct session_request *request, size_t size, struct error *err)
+static int admit(struct client *client, struct session_request *request, size_t size,
+                 struct error *err)
 {
     struct server *server = client->server;
 
     if (find_call(client, request->common.id))
         return fail(err, E_REQUEST_INVALID, "the id %s is in use", request->common.id);
-    if ((server->call_count >= SERVER_MAX_CALLS || count_held(server) + size > SERVER_MAX_HELD) && request->operation != OP_STOP)
-        return fail(err, E_REQUEST_INVALID, "%d requests, or 512 MiB of them, are waiting already", SERVER_MAX_CALLS);
+    if ((server->call_count >= SERVER_MAX_CALLS || count_held(server) + size > SERVER_MAX_HELD) &&
+        request->operation != OP_STOP)
+        return fail(err, E_REQUEST_INVALID, "%d requests, or 512 MiB of them, are waiting already",
+                    SERVER_MAX_CALLS);
     struct call *call = malloc(sizeof(*call));
     if (!call)
         return fail_memory(err);
@@ -232,7 +244,8 @@ void call_begin(struct client *client, struct span line)
     struct call *earlier = find_call(client, request.common.id);
 
     if (outcome == 0)
-        outcome = request.operation < OP_RUN ? follow_up(earlier, &request, &err) : admit(client, &request, line.size, &err);
+        outcome = request.operation < OP_RUN ? follow_up(earlier, &request, &err)
+                                             : admit(client, &request, line.size, &err);
     /* An id that is in use has a reply coming, and this must not pass for it. */
     if (outcome < 0)
         client_send_error(client, earlier ? "null" : request.common.id, &err);

@@ -18,7 +18,12 @@ struct client *client_add(struct server *server, int in, int out)
 
     if (!client)
         return NULL;
-    *client = (struct client){server, in, out, {REQUEST_MAX_BYTES}, {.is_exempt = true}, .is_owner = server->awaits_owner};
+    *client = (struct client){server,
+                              in,
+                              out,
+                              {REQUEST_MAX_BYTES},
+                              {.is_exempt = true},
+                              .is_owner = server->awaits_owner};
     server->awaits_owner = false;
     return server->clients[server->client_count++] = client;
 }
@@ -28,8 +33,11 @@ void client_send(struct client *client, const char *id, json_t *object)
     OWNED_JSON json_t *taken = object;
     OWNED_MEMORY char *text = client ? json_dumps(taken, JSON_LINE) : NULL;
 
-    if (client && (!text || buffer_add(&client->output, span_of(FORMAT(REQUEST_MAX_ID + 16, "{\"id\": %s, ", id))) < 0 ||
-        buffer_add(&client->output, span_of(text + 1)) < 0 || buffer_add(&client->output, span_of("\n")) < 0))
+    if (client && (!text ||
+                   buffer_add(&client->output,
+                              span_of(FORMAT(REQUEST_MAX_ID + 16, "{\"id\": %s, ", id))) < 0 ||
+                   buffer_add(&client->output, span_of(text + 1)) < 0 ||
+                   buffer_add(&client->output, span_of("\n")) < 0))
         client->is_gone = true;
 }
 
@@ -75,7 +83,8 @@ void client_watch(struct client *client, struct loop *loop)
     bool reads = takes_requests(client) && !client->input.has_ended;
 
     loop_watch(loop, reads ? client->in : -1, POLLIN, &client->in_events);
-    loop_watch(loop, client->out, buffer_size(&client->output) > 0 ? POLLOUT : 0, &client->out_events);
+    loop_watch(loop, client->out, buffer_size(&client->output) > 0 ? POLLOUT : 0,
+               &client->out_events);
     if (takes_requests(client) && has_unsearched(client))
         loop_wake_at(loop, 0);
 }

@@ -19,7 +19,7 @@ struct client {
     struct buffer output;
     bool is_gone;
     bool is_owner; /* the session ends with it */
-short in_events;
+    short in_events;
     short out_events;
 };
 
@@ -32,11 +32,11 @@ struct call {
 
     struct task task;
     bool has_task;
-    uint64_t input_told; /* how much of its input the client knows to have been taken */
+    uint64_t input_told;    /* how much of its input the client knows to have been taken */
     int64_t unacknowledged; /* bytes of output */
 
     /* Without a task, it has one of these to send. */
-    int file; /* or -1 */
+    int file;           /* or -1 */
     json_t *last_reply; /* that follows the file */
     struct event_cursor cursor;
 };
@@ -60,7 +60,7 @@ struct server {
     size_t call_count;
     size_t held;
     double active_at;
-    double accept_at; /* not before */
+    double accept_at;  /* not before */
     bool awaits_owner; /* its first client */
     bool is_stopping;
     struct error error; /* why it stops; or E_NONE */

@@ -23,12 +23,14 @@ static bool is_name(const char *name)
            span_has_only(span_of(name), NAME_CHARACTERS);
 }
 
-static int open_socket(const char *name, struct sockaddr_un *address, socklen_t *size, struct error *err)
+static int open_socket(const char *name, struct sockaddr_un *address, socklen_t *size,
+                       struct error *err)
 {
     if (!is_name(name))
         return fail(err, E_USAGE,
                     "\"%.100s\" is no session name: it has up to %d letters, digits, dots, dashes "
-                    "and underscores, and starts with no dot or dash", name, SESSION_MAX_NAME);
+                    "and underscores, and starts with no dot or dash",
+                    name, SESSION_MAX_NAME);
     *address = (struct sockaddr_un){AF_UNIX};
     text_format(address->sun_path + 1, sizeof(address->sun_path) - 1, "%s%s", PREFIX, name);
     *size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address->sun_path + 1));
@@ -70,7 +72,8 @@ int session_connect(const char *name, struct error *err)
     if (!session_trusts_peer(fd))
         return fail(err, E_SESSION_NOT_FOUND,
                     "the name %s is held by another user, or across a sandbox's border", name);
-    return fcntl(fd, F_SETFL, O_NONBLOCK) < 0 ? fail_setup(err, "cannot use the socket") : fd_take(&fd);
+    return fcntl(fd, F_SETFL, O_NONBLOCK) < 0 ? fail_setup(err, "cannot use the socket")
+                                              : fd_take(&fd);
 }
 
 /* Every sandbox adds a filter, and the namespace backend's a user namespace. */
@@ -89,7 +92,8 @@ static bool read_confinement(const char *process, struct confinement *confinemen
         read_text(AT_FDCWD, FORMAT(64, "/proc/%s/status", process), text, sizeof(text)) < 0 ||
         !strstr(text, LABEL))
         return false;
-    *confinement = (struct confinement){status.st_ino, strtol(strstr(text, LABEL) + strlen(LABEL), NULL, 10)};
+    *confinement =
+        (struct confinement){status.st_ino, strtol(strstr(text, LABEL) + strlen(LABEL), NULL, 10)};
     return true;
 }
 
@@ -117,7 +121,8 @@ int session_list_names(struct arena *arena, struct strings *names, struct error 
     while (outcome == 0 && fgets(line, sizeof(line), sockets)) {
         line[strcspn(line, "\n")] = '\0';
         const char *name = strstr(line, prefix) ? strstr(line, prefix) + strlen(prefix) : "";
-        if (is_name(name) && !strings_contain(names, name) && strings_add(names, arena, arena_copy(arena, name)) < 0)
+        if (is_name(name) && !strings_contain(names, name) &&
+            strings_add(names, arena, arena_copy(arena, name)) < 0)
             outcome = fail_memory(err);
     }
     (void)fclose(sockets);

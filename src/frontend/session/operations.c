@@ -36,10 +36,13 @@ static int run(struct call *call, struct error *err)
 
     task->command = request->common.command;
     task->request = (struct job_request){
-        .pty = {request->has_terminal, {true, true, true}, .size = {(unsigned short)request->rows, (unsigned short)request->columns}},
+        .pty = {request->has_terminal,
+                {true, true, true},
+                .size = {(unsigned short)request->rows, (unsigned short)request->columns}},
         .has_input = request->has_more || request->common.input.size > 0,
         .narrowing = request->narrowing};
-    if (request->has_terminal && !variable_find(planned, "TERM") && !variable_find(&task->command.env, "TERM") &&
+    if (request->has_terminal && !variable_find(planned, "TERM") &&
+        !variable_find(&task->command.env, "TERM") &&
         strings_add(&task->command.env, arena_of(call), "TERM=xterm-256color") < 0)
         return fail_memory(err);
     call_submit(call, request->streams);
@@ -56,7 +59,8 @@ static int read_file(struct call *call, struct error *err)
 
 static int write_file(struct call *call, struct error *err)
 {
-    if (task_write_file(&call->task, call->request.path, (int)call->request.mode, arena_of(call)) < 0)
+    if (task_write_file(&call->task, call->request.path, (int)call->request.mode, arena_of(call)) <
+        0)
         return fail_memory(err);
     call_submit(call, false);
     return 0;
@@ -66,7 +70,8 @@ static int copy(struct call *call, struct error *err)
 {
     const struct session_request *request = &call->request;
 
-    if (task_copy(&call->task, &call->server->session, request->operation == OP_COPY_IN, request->from, request->to, arena_of(call), err) < 0)
+    if (task_copy(&call->task, &call->server->session, request->operation == OP_COPY_IN,
+                  request->from, request->to, arena_of(call), err) < 0)
         return -1;
     call_submit(call, false);
     return 0;
@@ -76,14 +81,16 @@ static int publish(struct call *call, struct error *err)
 {
     unsigned bound;
 
-    if (sandbox_publish(&call->server->session.sandbox, (unsigned)call->request.host_port, (unsigned)call->request.port, &bound, err) < 0)
+    if (sandbox_publish(&call->server->session.sandbox, (unsigned)call->request.host_port,
+                        (unsigned)call->request.port, &bound, err) < 0)
         return -1;
     return succeed(call, "host_port", json_integer(bound));
 }
 
 static int withdraw(struct call *call, struct error *err)
 {
-    if (sandbox_withdraw(&call->server->session.sandbox, (unsigned)call->request.host_port, err) < 0)
+    if (sandbox_withdraw(&call->server->session.sandbox, (unsigned)call->request.host_port, err) <
+        0)
         return -1;
     return succeed(call, NULL, NULL);
 }
@@ -96,7 +103,7 @@ static void reply_with(void *call, const struct result *result)
 static int changes(struct call *call, struct error *err)
 {
     (void)err;
-    session_review(&call->server->session, reply_with, call);
+    session_review(&call->server->session, true, reply_with, call);
     return 0;
 }
 
@@ -120,7 +127,8 @@ static int snapshot(struct call *call, struct error *err)
 static int restore(struct call *call, struct error *err)
 {
     struct server *server = call->server;
-    const struct snapshot *found = session_find_snapshot(&server->session, call->request.snapshot, err);
+    const struct snapshot *found =
+        session_find_snapshot(&server->session, call->request.snapshot, err);
 
     if (!found)
         return -1;
@@ -156,7 +164,9 @@ static int choose_snapshot(struct call *call, struct snapshot *snapshot, struct 
     if (!found)
         return -1;
     *snapshot = *found;
-    return (snapshot->file = fcntl(found->file, F_DUPFD_CLOEXEC, 3)) < 0 ? fail_setup(err, "cannot share the snapshot") : 0;
+    return (snapshot->file = fcntl(found->file, F_DUPFD_CLOEXEC, 3)) < 0
+               ? fail_setup(err, "cannot share the snapshot")
+               : 0;
 }
 
 /* The server starts the process, between two turns of its loop, and then ends the call. */
@@ -167,10 +177,15 @@ static int order_fork(struct call *call, struct error *err)
     uint64_t random;
 
     if (request->stage && !policy_is_staged(&call->server->service.policy))
-        return fail(err, E_REQUEST_INVALID, "the session has no stage, so its fork cannot have one");
+        return fail(err, E_REQUEST_INVALID,
+                    "the session has no stage, so its fork cannot have one");
+    if (request->stage && access(request->stage, F_OK) == 0)
+        return fail(err, E_STAGE_INVALID, "%s exists, and a fork's stage must be new",
+                    request->stage);
     order->is_owned = !request->name;
-    if (!request->name && (getrandom(&random, sizeof(random), 0) < 0 ||
-                           !(request->name = arena_format(arena_of(call), "fork-%016" PRIx64, random))))
+    if (!request->name &&
+        (getrandom(&random, sizeof(random), 0) < 0 ||
+         !(request->name = arena_format(arena_of(call), "fork-%016" PRIx64, random))))
         return fail_setup(err, "cannot name the fork");
     OWNED_FD int listener = session_listen(request->name, err);
     if (listener < 0 || choose_snapshot(call, &order->snapshot, err) < 0)
@@ -195,25 +210,32 @@ static int stop(struct call *call, struct error *err)
     return 0;
 }
 
-/* Asking does not keep an idle session up. */
-static int status(struct call *call, struct error *err)
+static void describe(void *context, const struct result *result)
 {
-    struct server *server = call->server;
-    const struct session *session = &server->session;
+    struct call *call = context;
+    const struct session *session = &call->server->session;
     const struct plan *plan = &session->sandbox.plan;
-    double active_at = server->active_at;
-    json_t *reply = reply_of_result(&session->outcome);
+    json_t *reply = reply_of_result(result);
     int running = 0;
 
     for (const struct task *task = session->tasks; task; task = task->next)
         running++;
-    if (json_object_set_new(reply, "session",
-                            json_pack("{si so so si so}", "pid", getpid(), "workspace", json_lossy_string(plan->workspace), "stage",
-                                      json_lossy_string(plan->stage), "running", running, "published", ports_to_json(&session->ports))) < 0) {
-        json_decref(reply);
-        return fail_memory(err);
-    }
+    json_object_set_new(reply, "published", ports_to_json(&session->ports));
+    json_object_set_new(reply, "session",
+                        json_pack("{si so so si}", "pid", getpid(), "workspace",
+                                  json_lossy_string(plan->workspace), "stage",
+                                  json_lossy_string(plan->stage), "running", running));
     call_end(call, reply);
+}
+
+/* Asking does not keep an idle session up. */
+static int status(struct call *call, struct error *err)
+{
+    struct server *server = call->server;
+    double active_at = server->active_at;
+
+    (void)err;
+    session_review(&server->session, false, describe, call);
     server->active_at = active_at;
     return 0;
 }

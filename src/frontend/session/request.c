@@ -1,7 +1,6 @@
 #include "frontend/session/request.h"
 
 #include "base/text.h"
-#include "policy/narrow.h"
 
 #include <string.h>
 
@@ -42,14 +41,12 @@ static const struct form {
 
 static const struct key {
     const char *name;
-    enum { SWITCH, GIVES_UP, NUMBER, TEXT, WORDS, BYTES } type;
+    enum { SWITCH, GIVES_UP, NUMBER, TEXT, WORDS } type;
     size_t offset;
     int64_t least, most;
 } KEYS[] = {
-    {"argv", WORDS, AT(common.command.argv)}, {"cwd", TEXT, AT(common.command.cwd)},
-    {"stdin", BYTES, AT(common.input)}, {"data", BYTES, AT(common.input)},
     {"more", SWITCH, AT(has_more)}, {"stream", SWITCH, AT(streams)},
-    {"terminal", SWITCH, AT(has_terminal)}, {"cancel", SWITCH, AT(common.cancels)},
+    {"terminal", SWITCH, AT(has_terminal)}, 
     {"force", SWITCH, AT(forces)}, {"allow_protected", SWITCH, AT(allows_protected)},
     {"children", GIVES_UP, AT(narrowing.no_children)}, {"ptrace", GIVES_UP, AT(narrowing.no_ptrace)},
     {"network", GIVES_UP, AT(narrowing.no_network)},
@@ -90,18 +87,20 @@ static int read_typed(struct reader *reader, const struct key *key, json_t *valu
         return json_is_boolean(value) ? 0 : reader_wrong_type(reader, "true or false", value);
     case GIVES_UP:
         *(bool *)member = true;
-        return json_is_false(value) ? 0 : fail(reader->err, E_REQUEST_INVALID, "a command can only give this up, with false");
+        return json_is_false(value) ? 0
+                                    : fail(reader->err, E_REQUEST_INVALID,
+                                           "a command can only give this up, with false");
     case NUMBER:
         *(int64_t *)member = json_integer_value(value);
-        if (json_is_integer(value) && *(int64_t *)member >= key->least && *(int64_t *)member <= key->most)
+        if (json_is_integer(value) && *(int64_t *)member >= key->least &&
+            *(int64_t *)member <= key->most)
             return 0;
-        return fail(reader->err, E_REQUEST_INVALID, "must be a whole number from %jd to %jd", (intmax_t)key->least, (intmax_t)key->most);
+        return fail(reader->err, E_REQUEST_INVALID, "must be a whole number from %jd to %jd",
+                    (intmax_t)key->least, (intmax_t)key->most);
     case TEXT:
         return read_path(reader, value, member);
-    case WORDS:
-        return reader_words(reader, value, member);
     default:
-        return request_read_data(reader, value, member);
+        return reader_words(reader, value, member);
     }
 }
 
@@ -113,16 +112,12 @@ static int read_value(struct reader *reader, const char *name, json_t *value)
     if (has_word("id op", name))
         return 0;
     if (!has_word(form->required, name) && !has_word(form->optional, name))
-        return fail(reader->err, E_REQUEST_INVALID, "unknown key; \"%s\" takes: id op %s %s", form->name, form->required, form->optional);
+        return fail(reader->err, E_REQUEST_INVALID, "unknown key; \"%s\" takes: id op %s %s",
+                    form->name, form->required, form->optional);
     for (size_t i = 0; i < COUNT_OF(KEYS); i++)
         if (strcmp(KEYS[i].name, name) == 0)
             return read_typed(reader, &KEYS[i], value);
-    if (strcmp(name, "env") == 0)
-        return reader_option(reader, option_by_key("env"), value);
-    if (strcmp(name, "limits") == 0)
-        return limits_narrow(&reader->policy->limits, value, reader->err);
-    OWNED_JSON json_t *limits = json_pack("{sO}", name, value);
-    return limits ? limits_narrow(&reader->policy->limits, limits, reader->err) : fail_memory(reader->err);
+    return request_read_value(reader, strcmp(name, "data") == 0 ? "stdin" : name, value);
 }
 
 static int read_member(struct reader *reader, const char *name, json_t *value)
@@ -139,7 +134,8 @@ static int read_operation(struct session_request *request, const json_t *object,
     request->operation = json_is_true(json_object_get(object, "cancel")) ? OP_CANCEL : OP_RUN;
     for (size_t i = 0; op && i < OP_COUNT; i++) {
         request->operation = (enum operation)i;
-        if (json_string_length(op) == strlen(FORMS[i].name) && strcmp(json_string_value(op), FORMS[i].name) == 0)
+        if (json_string_length(op) == strlen(FORMS[i].name) &&
+            strcmp(json_string_value(op), FORMS[i].name) == 0)
             return 0;
         text_append(names, sizeof(names), " %s", FORMS[i].name);
     }
@@ -156,9 +152,10 @@ static int check_required(const struct form *form, const json_t *object, struct 
     return 0;
 }
 
-static int settle_command(struct session_request *request, const struct policy *policy, struct error *err)
+static int settle_command(struct session_request *request, const struct policy *policy,
+                          struct error *err)
 {
-    const struct limits *own = &request->common.own.limits;
+    const struct limits *own = &request->common.limits;
     const struct limits *all = &policy->limits;
 
     if (own->memory != all->memory || own->pids != all->pids || own->millicpus != all->millicpus ||
@@ -167,7 +164,7 @@ static int settle_command(struct session_request *request, const struct policy *
                     "memory, pids, cpus, tmp_size and grace are the whole session's; a command can "
                     "narrow timeout, output, capture and file_size");
     request->narrowing.file_size = own->file_size != all->file_size ? own->file_size : 0;
-    return request_settle_command(&request->common, policy, err);
+    return request_check_command(&request->common, policy, err);
 }
 
 static int check_host_paths(const struct session_request *request, struct error *err)
@@ -176,26 +173,31 @@ static int check_host_paths(const struct session_request *request, struct error 
                        : request->operation == OP_COPY_OUT ? request->to
                                                            : request->stage;
 
-    return path && path[0] != '/' ? fail(err, E_REQUEST_INVALID, "a path on the host must be absolute: %s", path) : 0;
+    return path && path[0] != '/'
+               ? fail(err, E_REQUEST_INVALID, "a path on the host must be absolute: %s", path)
+               : 0;
 }
 
-static int read_request(struct session_request *request, struct span line, const struct policy *policy, struct error *err)
+static int read_request(struct session_request *request, struct span line,
+                        const struct policy *policy, struct error *err)
 {
     struct reader reader = {&request->common.own, .context = request, .err = err};
-    OWNED_JSON json_t *object = request_load(&request->common, line, err);
+    OWNED_JSON json_t *object = NULL;
 
-    if (!object || read_operation(request, object, err) < 0 || reader_each(&reader, object, read_member) < 0 ||
+    if (request_load(&request->common, line, policy, &object, err) < 0 ||
+        read_operation(request, object, err) < 0 || reader_each(&reader, object, read_member) < 0 ||
         check_required(&FORMS[request->operation], object, err) < 0)
         return -1;
     request->id = json_incref(json_object_get(object, "id"));
-    return request->operation == OP_RUN ? settle_command(request, policy, err) : check_host_paths(request, err);
+    return request->operation == OP_RUN ? settle_command(request, policy, err)
+                                        : check_host_paths(request, err);
 }
 
-int session_request_parse(struct session_request *request, struct span line, const struct policy *policy, struct error *err)
+int session_request_parse(struct session_request *request, struct span line,
+                          const struct policy *policy, struct error *err)
 {
-    *request = (struct session_request){{.id = "null"}, OP_RUN, .mode = FILE_MODE_UNSET, .rows = 24, .columns = 80};
-    policy_init(&request->common.own);
-    request->common.own.limits = policy->limits;
+    *request = (struct session_request){
+        .operation = OP_RUN, .mode = FILE_MODE_UNSET, .rows = 24, .columns = 80};
     if (read_request(request, line, policy, err) == 0)
         return 0;
     if (err->code != E_SETUP_FAILED)

@@ -34,7 +34,7 @@ enum operation {
 };
 
 struct session_request {
-    struct request common; /* the id, the command and its input; and the memory of the rest */
+    struct request common; /* first, for its readers: the id, the command, and all memory */
     enum operation operation;
     json_t *id;
     struct narrowing narrowing;
@@ -61,7 +61,8 @@ struct session_request {
     int64_t host_port;
 };
 
-/* Refuses what would widen `policy`. Sets `common.id`, and must be released, whatever the outcome. */
+/* Refuses what would widen `policy`. Sets `common.id`, and must be released, whatever the outcome.
+ */
 int session_request_parse(struct session_request *request, struct span line,
                           const struct policy *policy, struct error *err) MUST_CHECK;
 void session_request_release(struct session_request *request);

@@ -50,7 +50,8 @@ int session_detach(const struct fd_list *keep, struct error *err)
 
 static void accept_client(struct server *server)
 {
-    OWNED_FD int socket = accept4(server->service.listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    OWNED_FD int socket =
+        accept4(server->service.listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
     /* Without a descriptor for it, it would stay ready. */
     if (socket < 0 && errno != EAGAIN)
@@ -85,7 +86,8 @@ static void tend_clients(struct server *server)
         if (has_ended)
             end_inputs(server, client);
         client_flush(client);
-        if (!client->is_gone && !(has_ended && !has_work(server, client) && buffer_size(&client->output) == 0))
+        if (!client->is_gone &&
+            !(has_ended && !has_work(server, client) && buffer_size(&client->output) == 0))
             continue;
         server->is_stopping |= client->is_owner;
         client_remove(server, i);
@@ -96,7 +98,9 @@ static double find_idle_end(const struct server *server)
 {
     if (server->awaits_owner)
         return server->active_at + FIRST_CLIENT_MS;
-    return server->service.idle_ms && !has_work(server, NULL) ? server->active_at + (double)server->service.idle_ms : NEVER;
+    return server->service.idle_ms && !has_work(server, NULL)
+               ? server->active_at + (double)server->service.idle_ms
+               : NEVER;
 }
 
 static void take_signals(struct server *server, int signals)
@@ -135,7 +139,8 @@ static int take_turn(struct server *server, int signals)
         accept_client(server);
     calls_advance(server);
     tend_clients(server);
-    server->is_stopping |= lifeline || session_has_died(&server->session) || clock_ms() >= find_idle_end(server);
+    server->is_stopping |=
+        lifeline || session_has_died(&server->session) || clock_ms() >= find_idle_end(server);
     return 0;
 }
 
@@ -190,8 +195,11 @@ static int begin(struct server *server, const struct snapshot *from, int *signal
         if (!client_add(server, STDIN_FILENO, STDOUT_FILENO))
             return fail_memory(err);
     }
-    int outcome = service->events_path ? event_file_open(&server->event_file, &server->session.events, service->events_path,
-                                                         &service->policy, service->host, false, err) : 0;
+    int outcome =
+        service->events_path
+            ? event_file_open(&server->event_file, &server->session.events, service->events_path,
+                              &service->policy, service->host, false, err)
+            : 0;
     session_init(&server->session, &service->policy, service->host, service->platform);
     if (outcome < 0 || (timed_io_prepare() < 0 && fail_setup(err, "cannot prepare a timer")) ||
         (*signals = signals_watch(err)) < 0 || session_open(&server->session, from, err) < 0) {
@@ -239,7 +247,8 @@ static struct server *start_fork(struct server *server)
     if (outcome < 0)
         call_fail(order->call, &err);
     else
-        call_end(order->call, json_pack("{ss ss}", "status", "ok", "name", order->call->request.name));
+        call_end(order->call,
+                 json_pack("{ss ss}", "status", "ok", "name", order->call->request.name));
     order->call = NULL;
     fd_close(&order->listener);
     fd_close(&order->snapshot.file);

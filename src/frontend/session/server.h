@@ -8,9 +8,9 @@ struct session_service {
     struct policy policy; /* a shallow copy */
     const struct host *host;
     const struct platform *platform;
-    int listener; /* taken over; or -1, for one client on stdin and stdout */
-    int lifeline; /* or -1; the session ends once this is readable or hung up */
-    uint64_t idle_ms; /* or 0 */
+    int listener;            /* taken over; or -1, for one client on stdin and stdout */
+    int lifeline;            /* or -1; the session ends once this is readable or hung up */
+    uint64_t idle_ms;        /* or 0 */
     const char *events_path; /* or NULL */
 };
 

@@ -70,7 +70,8 @@ static int read_file(const char *path, struct error *err)
 static int write_file(const char *path, int mode, struct error *err)
 {
     make_parents(path);
-    OWNED_FD int fd = open(path, O_WRONLY | O_CREAT | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, mode < 0 ? 0666 : 0600);
+    OWNED_FD int fd =
+        open(path, O_WRONLY | O_CREAT | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, mode < 0 ? 0666 : 0600);
     if (refuse_special(fd, false) < 0 || (mode >= 0 && fchmod(fd, (mode_t)mode) < 0) ||
         ftruncate(fd, 0) < 0 || pass_on(STDIN_FILENO, fd) < 0)
         return fail_transfer(err, "cannot write %s", path);
@@ -106,13 +107,15 @@ static int send_tree(opener *open_directory, const char *path, int out, struct e
 
     if (dir < 0)
         return fail_transfer(err, "cannot read %s", path);
-    if (archive_pack(dir, path[1] ? path_name(path) : ".", out, 0, &(struct archive_totals){0}, err) < 0)
+    if (archive_pack(dir, path[1] ? path_name(path) : ".", out, 0, &(struct archive_totals){0},
+                     err) < 0)
         return fail_context(err, "%s", path);
     return 0;
 }
 
 /* Into a directory that exists, it goes under its own `name`. */
-static int receive_tree(opener *open_directory, int in, const char *path, const char *name, struct error *err)
+static int receive_tree(opener *open_directory, int in, const char *path, const char *name,
+                        struct error *err)
 {
     OWNED_FD int dir = open_directory(path);
 
@@ -144,7 +147,8 @@ static int unpack_inside(const char *path, const char *name, struct error *err)
     make_parents(path);
     if (!getcwd(here, sizeof(here)))
         return fail_transfer(err, "cannot write %s", path);
-    if (resolve(&HOST_FILES, &arena, path[0] == '/' ? path : FORMAT(2 * PATH_MAX, "%s/%s", here, path), &found, err) < 0)
+    if (resolve(&HOST_FILES, &arena,
+                path[0] == '/' ? path : FORMAT(2 * PATH_MAX, "%s/%s", here, path), &found, err) < 0)
         return -1;
     return receive_tree(open_inside, STDIN_FILENO, found.wanted, name, err);
 }
@@ -158,7 +162,8 @@ static int move_private(char *const *paths, bool saves, struct error *err)
         OWNED_FD int dir = open(*paths, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         if (dir < 0)
             return fail_transfer(err, "cannot open %s", *paths);
-        if ((saves ? archive_pack(dir, ".", STDOUT_FILENO, ARCHIVE_EXACT | ARCHIVE_ONE_MOUNT, &totals, err)
+        if ((saves ? archive_pack(dir, ".", STDOUT_FILENO, ARCHIVE_EXACT | ARCHIVE_ONE_MOUNT,
+                                  &totals, err)
                    : archive_unpack(STDIN_FILENO, dir, ".", ARCHIVE_EXACT, &totals, err)) < 0)
             return fail_context(err, "%s", *paths);
     }
@@ -190,8 +195,10 @@ static int set_builtin(struct task *task, const char *name, const char *path, co
 
     task->request.is_builtin = true;
     task->command.cwd = path[0] == '/' ? "/" : NULL;
-    return strings_add(argv, arena, name) < 0 || strings_add(argv, arena, arena_copy(arena, path)) < 0
-               ? -1 : strings_add(argv, arena, arena_copy(arena, more));
+    return strings_add(argv, arena, name) < 0 ||
+                   strings_add(argv, arena, arena_copy(arena, path)) < 0
+               ? -1
+               : strings_add(argv, arena, arena_copy(arena, more));
 }
 
 int task_read_file(struct task *task, const char *path, struct arena *arena)
@@ -214,9 +221,10 @@ static int resolve_on_host(const struct plan *plan, const char *path, struct are
     if (resolve(&HOST_FILES, arena, path, &found, err) < 0)
         return -1;
     for (size_t i = 0; i < found.hop_count; i++)
-        if (found.hops[i].target && plan_lets_write(plan, found.hops[i].path))
+        if (found.hops[i].target && path_set_find(&plan->watch.writable, found.hops[i].path))
             return fail(err, E_GRANT_ESCAPES_STAGING,
-                        "%s leads through the link %s, which a command could have planted", path, found.hops[i].path);
+                        "%s leads through the link %s, which a command could have planted", path,
+                        found.hops[i].path);
     errno = found.cause;
     if (found.cause && !resolution_is_missing(&found))
         return fail_transfer(err, "cannot look at %s", path);
@@ -235,7 +243,8 @@ static const char *name_of_source(const char *path, char name[PATH_MAX])
     return last[0] && strcmp(last, "..") != 0 ? last : ".";
 }
 
-static _Noreturn void be_partner(const struct task *task, int end, const char *path, const char *name)
+static _Noreturn void be_partner(const struct task *task, int end, const char *path,
+                                 const char *name)
 {
     int socket = task->partner.socket;
     struct error err;

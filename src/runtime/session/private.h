@@ -36,6 +36,7 @@ int files_run_builtin(char *const *argv, struct error *err) MUST_CHECK;
 /* review.c: adds what is new about the sandbox as a whole, and finishes the task. */
 void review_and_finish(struct session *session, struct task *task, struct result *result);
 
-/* snapshots.c: once the sandbox is up. */
+/* snapshots.c: the first gives a stage's seed; the second is for once the sandbox is up. */
+int snapshot_open_stage(const struct snapshot *snapshot, struct error *err) MUST_CHECK;
 int snapshot_load_private(struct session *session, const struct snapshot *snapshot,
                           struct error *err) MUST_CHECK;

@@ -24,9 +24,13 @@ void session_init(struct session *session, const struct policy *policy, const st
 
 static int refuse_unsuitable(const struct policy *policy, struct error *err)
 {
-    const char *flag = policy->as_pid_1 ? "--as-pid-1" : policy->keep_fds.count > 0 ? "--keep-fd" : NULL;
+    const char *flag = policy->as_pid_1             ? "--as-pid-1"
+                       : policy->keep_fds.count > 0 ? "--keep-fd"
+                                                    : NULL;
 
-    return flag ? fail(err, E_POLICY_INVALID, "%s is for one command, so a session cannot take it", flag) : 0;
+    return flag ? fail(err, E_POLICY_INVALID, "%s is for one command, so a session cannot take it",
+                       flag)
+                : 0;
 }
 
 /* The commands get the caller's limit on descriptors. The supervisor needs several for each. */
@@ -76,7 +80,10 @@ int session_open(struct session *session, const struct snapshot *from, struct er
     sandbox->events = &session->events;
     sandbox->ports = &session->ports;
     sandbox->spec.builtin = files_run_builtin;
-    sandbox->stage_seed = from ? from->file : 0;
+    OWNED_FD int seed = from ? snapshot_open_stage(from, err) : -1;
+    if (from && seed < 0)
+        return -1;
+    sandbox->stage_seed = from ? seed : 0;
     if (sandbox_prepare(sandbox, err) < 0 || start_sandbox(session, err) < 0) {
         sandbox_explain(sandbox, err, false);
     } else if (await_spawner(session, err) == 0) {
@@ -153,8 +160,8 @@ const struct result *session_close(struct session *session)
         return outcome;
     end_processes(session);
     guard_stop(sandbox);
-    outcome->usage = (struct usage){clock_ms() - session->opened_at, (double)sandbox->usage.cpu_us / 1e3,
-                                    sandbox->usage.max_rss_kb};
+    outcome->usage = (struct usage){clock_ms() - session->opened_at,
+                                    (double)sandbox->usage.cpu_us / 1e3, sandbox->usage.max_rss_kb};
     if (has_died && sandbox->error.code == E_NONE)
         error_set(&sandbox->error, E_SUPERVISION_FAILED, "the session's sandbox has died");
     if (sandbox->error.code != E_NONE)

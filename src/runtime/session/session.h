@@ -37,6 +37,7 @@ struct task {
     bool input_has_ended;
     bool is_sent; /* the slot's process has its command */
     bool is_cancelled;
+    bool is_internal;
     int signal; /* that is to be sent as soon as it is */
     unsigned attempts;
     double give_up_at;
@@ -51,7 +52,7 @@ struct snapshot {
 };
 
 struct session {
-    struct policy policy; /* a shallow copy */
+    struct policy policy;       /* a shallow copy */
     struct narrowing narrowing; /* of every command */
     const struct host *host;
     const struct platform *platform;
@@ -64,10 +65,10 @@ struct session {
     struct slot *slots;
     struct slot *spawner;
     struct slot *spare;
-    struct task *tasks; /* the oldest first */
-    struct task *urgent; /* while there is one, no other is started */
+    struct task *tasks;         /* the oldest first */
+    struct task *urgent;        /* while there is one, no other is started */
     struct error spawner_error; /* why the last one did not start */
-    int nothing; /* /dev/null */
+    int nothing;                /* /dev/null */
     bool wants_spare;
     bool is_up;
     bool is_ending;
@@ -121,22 +122,31 @@ void task_cancel(struct task *task, bool with_grace);
 int task_read_file(struct task *task, const char *path, struct arena *arena) MUST_CHECK;
 int task_write_file(struct task *task, const char *path, int mode, struct arena *arena) MUST_CHECK;
 
-/* As `cp -R`. The host's path is absolute. Starts the task's partner, which does the host's part. */
+/* As `cp -R`. The host's path is absolute. Starts the task's partner, which does the host's part.
+ */
 int task_copy(struct task *task, const struct session *session, bool is_inward, const char *from,
               const char *to, struct arena *arena, struct error *err) MUST_CHECK;
 
 /* review.c */
 
-/* Calls `use` with all the changes so far, and with the warnings. */
-void session_review(struct session *session, void (*use)(void *context, const struct result *result),
-                    void *context);
+/* Calls `use` with the state of the controls, every warning and, if asked, all changes so far. */
+void session_review(struct session *session, bool lists_changes,
+                    void (*use)(void *context, const struct result *result), void *context);
 
 /* snapshots.c */
 
 #define SESSION_MAX_SNAPSHOTS 4096
 
+/* One without a name, on disk if possible. */
+int session_make_file(struct error *err) MUST_CHECK;
+
+/* A temporary stage with the changes so far. The sandbox is suspended. */
+struct stage *session_copy_changes(struct session *session, bool is_for_apply,
+                                   struct error *err) MUST_CHECK;
+
 /* The caller owns its file. Every process is stopped meanwhile. */
-int session_snapshot(struct session *session, struct snapshot *snapshot, struct error *err) MUST_CHECK;
+int session_snapshot(struct session *session, struct snapshot *snapshot,
+                     struct error *err) MUST_CHECK;
 
 /* The same, but the session owns it. These two are valid until the next is kept or dropped. */
 struct snapshot *session_keep_snapshot(struct session *session, struct error *err);

@@ -30,6 +30,7 @@ void session_submit(struct session *session, struct task *task)
 
 void session_run_now(struct session *session, struct task *task)
 {
+    task->is_internal = true;
     session_submit(session, task);
     for (session->urgent = task; session->urgent;)
         session_take_turn(session);
@@ -82,7 +83,8 @@ static void send_command(struct session *session, struct task *task)
     const char *cwd = command.cwd ? command.cwd : "";
 
     /* The spawner's own directory may have been removed, and made again. */
-    command.cwd = cwd[0] == '/' ? cwd : FORMAT(2 * PATH_MAX, "%s%s%s", plan->cwd, cwd[0] ? "/" : "", cwd);
+    command.cwd =
+        cwd[0] == '/' ? cwd : FORMAT(2 * PATH_MAX, "%s%s%s", plan->cwd, cwd[0] ? "/" : "", cwd);
     job->id = task->id;
     job->streams.deliver = task->deliver;
     job->streams.context = task->context;
@@ -142,7 +144,8 @@ static void hear_partner(struct task *task, struct result *result)
     child_signal(&task->partner, SIGKILL);
     if (child_reap(&task->partner, NULL) != 0 &&
         channel_receive(task->partner.socket, &message, NULL, &err) <= 0)
-        errno = EPIPE, error_set_errno(&err, E_TRANSFER_FAILED, "the host's side of the copy was killed");
+        errno = EPIPE,
+        error_set_errno(&err, E_TRANSFER_FAILED, "the host's side of the copy was killed");
     child_close(&task->partner);
     if (err.code == E_NONE || task->is_cancelled ||
         (result->error.code != E_NONE && result->error.cause != EPIPE && !task->packs_on_host))
@@ -170,7 +173,8 @@ static void finish(struct session *session, struct task *task, struct result *re
 /* For one that never ran. Without an error, it was cancelled. */
 static void abandon(struct session *session, struct task *task, const struct error *err)
 {
-    struct result result = {session->platform->backend, STATUS_CANCELLED, EXIT_SIGNAL_BASE + SIGTERM, SIGTERM};
+    struct result result = {session->platform->backend, STATUS_CANCELLED,
+                            EXIT_SIGNAL_BASE + SIGTERM, SIGTERM};
 
     if (err) {
         result.error = *err;
@@ -260,7 +264,8 @@ static int start(struct session *session, struct task *task, struct error *err)
     if (clock_ms() >= task->give_up_at)
         return fail(err, E_SETUP_FAILED,
                     "the command's process was not ready in %d s; another command may keep "
-                    "stopping or killing it", START_PATIENCE_MS / 1000);
+                    "stopping or killing it",
+                    START_PATIENCE_MS / 1000);
     if (!task->slot && take_slot(session, task, err) < 0)
         return -1;
     if (task->slot && slot_is_ready(task->slot) && (!session->urgent || session->urgent == task))
@@ -285,7 +290,8 @@ static void advance(struct session *session, struct task *task)
 static bool is_due(const struct session *session, const struct task *task)
 {
     if (task->is_sent || (task->slot && job_is_done(&task->slot->job)))
-        return job_is_done(&task->slot->job) && (!task->partner.pid || task->piped[0] || task->piped[1]);
+        return job_is_done(&task->slot->job) &&
+               (!task->partner.pid || task->piped[0] || task->piped[1]);
     if (task->is_cancelled || session->is_ending)
         return true;
     return !task->slot && has_room(session, task) &&
@@ -297,7 +303,8 @@ void tasks_watch(struct session *session, struct loop *loop)
     for (struct task *task = session->tasks; task; task = task->next) {
         struct slot *slot = task->slot;
         bool is_over = slot && job_is_done(&slot->job);
-        loop_watch(loop, is_over && task->partner.pid ? task->partner.pidfd : -1, POLLIN, &task->partner_events);
+        loop_watch(loop, is_over && task->partner.pid ? task->partner.pidfd : -1, POLLIN,
+                   &task->partner_events);
         if (task->is_sent && buffer_size(&task->input) > 0)
             loop_watch(loop, slot->input, POLLOUT, &slot->input_events);
         loop_wake_at(loop, is_due(session, task) ? 0 : task->is_sent ? NEVER : task->give_up_at);
@@ -311,7 +318,8 @@ void tasks_serve(struct session *session)
         advance(session, task);
     }
     /* It is made while the command that took the last one runs. */
-    if (session->wants_spare && !session->spare && can_spawn(session) && !session->urgent && !session->is_ending) {
+    if (session->wants_spare && !session->spare && can_spawn(session) && !session->urgent &&
+        !session->is_ending) {
         session->wants_spare = false;
         session->spare = slot_start(session, NULL);
     }

@@ -22,7 +22,8 @@ int pty_open(const struct pty_request *request, int devpts, int job_channel, str
     if (master < 0 || ioctl(master, TIOCSPTLCK, &(int){0}) < 0)
         return fail_setup(err, "cannot open a terminal");
     OWNED_FD int slave = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
-    if (slave < 0 || tcsetattr(slave, TCSANOW, &request->settings) < 0 ||
+    if (slave < 0 ||
+        (request->settings.c_cflag && tcsetattr(slave, TCSANOW, &request->settings) < 0) ||
         ioctl(slave, TIOCSWINSZ, &request->size) < 0 || ioctl(master, TIOCPKT, &(int){1}) < 0 ||
         ioctl(slave, TIOCSCTTY, 0) < 0)
         return fail_setup(err, "cannot set up the terminal");

@@ -9,7 +9,7 @@
 struct pty_request {
     bool is_wanted;
     bool replaces[3];
-    struct termios settings;
+    struct termios settings; /* zeroed, for the kernel's own */
     struct winsize size;
 };
 
@@ -26,7 +26,7 @@ int pty_open(const struct pty_request *request, int devpts, int job_channel,
 
 /* The same from /dev/ptmx, for any session leader. */
 int pty_open_in_dev(const struct pty_request *request, int job_channel,
-                     struct error *err) MUST_CHECK;
+                    struct error *err) MUST_CHECK;
 
 /* In the command's process: puts its group in the foreground. */
 int pty_take_foreground(const struct pty_request *request, struct error *err) MUST_CHECK;

@@ -89,7 +89,7 @@ static void run_trial(struct run *run, const struct trial *trial)
     if (run_start(run) == 0) {
         job_execute(&run->job, &none);
         run_wait(run);
-        if (run->result.plan && sandbox_merge_git_copies(&run->sandbox, &run->result.error) < 0)
+        if (run->result.plan && sandbox_review(&run->sandbox, true, &run->result.error) < 0)
             result_fail(&run->result);
     }
     run_stop(run);

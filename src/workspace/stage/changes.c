@@ -1,22 +1,17 @@
-/* The scan runs in a child, so that the supervisor stays in the caller's user namespace. */
 #include "workspace/stage/changes.h"
 
-#include "base/child.h"
 #include "base/io.h"
 #include "base/remove_tree.h"
 #include "workspace/stage/layers.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 /* Shared with the child. */
 struct outcome {
-    struct error error;
-    bool is_done;
+    uint64_t since;
     size_t count; /* of the changes in the list: each a kind, a flag and a string */
     size_t size;
     size_t unlisted;
@@ -73,13 +68,12 @@ static void empty_work_directories(const struct store *store)
     }
 }
 
-static int record_end(struct store *store, int list, struct outcome *outcome)
+static int record_end(struct store *store, int list, struct outcome *outcome, struct error *err)
 {
     SCOPED(listing_release)
     struct listing listing = {{list_change, &listing, .skips_records = store->is_temporary,
                                .takes_digests = !store->is_temporary},
                               fdopen(list, "w")};
-    struct error *err = &outcome->error;
 
     if (!listing.out)
         return fail_memory(err);
@@ -92,8 +86,9 @@ static int record_end(struct store *store, int list, struct outcome *outcome)
     outcome->count = listing.count;
     outcome->size = listing.size;
     outcome->unlisted = listing.unlisted;
-    empty_work_directories(store);
-    store->manifest.since = 0;
+    if (outcome->since == 0)
+        empty_work_directories(store);
+    store->manifest.since = outcome->since;
     return store_save(store, err) < 0 ? -1 : scan_check_complete(&listing.scan, err);
 }
 
@@ -138,13 +133,12 @@ static int record_start(struct store *store, uint64_t since, struct error *err)
     return has_stale ? drop_stale(store, err) : 0;
 }
 
-static int scan_and_save(struct store *store, uint64_t since, int list, struct outcome *outcome)
+static int scan_and_save(struct store *store, int list, void *context, struct error *err)
 {
-    if (file_override_modes(&outcome->error) < 0)
-        return -1;
-    (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
-    return list < 0 ? record_start(store, since, &outcome->error)
-                    : record_end(store, list, outcome);
+    struct outcome *outcome = context;
+
+    return list < 0 ? record_start(store, outcome->since, err)
+                    : record_end(store, list, outcome, err);
 }
 
 static int read_list(int list, const struct outcome *outcome, struct arena *arena,
@@ -175,23 +169,9 @@ int changes_record(struct store *store, uint64_t since, struct changes *changes,
     struct outcome *outcome = shared_alloc(sizeof(*outcome));
     if (!outcome)
         return fail_memory(err);
-    SCOPED(child_close) struct child scanner;
-    pid_t child = child_start(&scanner, 0);
-    if (child == 0) {
-        outcome->is_done = scan_and_save(store, since, list, outcome) == 0;
-        _exit(0);
-    }
-    /* The exit status is no use: a caller that ignores SIGCHLD has passed that on to us. */
-    if (child < 0)
-        error_set_errno(&outcome->error, E_SETUP_FAILED, "cannot start reading the stage");
-    else
-        child_reap(&scanner, NULL);
-    if (outcome->error.code != E_NONE)
-        *err = outcome->error;
-    else if (!outcome->is_done)
-        error_set(err, E_SETUP_FAILED, "the process that read the stage was killed");
-    bool failed =
-        (changes && read_list(list, outcome, arena, changes, err) < 0) || !outcome->is_done;
+    outcome->since = since;
+    bool failed = store_work(store, scan_and_save, list, outcome, err) < 0;
+    failed |= changes && read_list(list, outcome, arena, changes, err) < 0;
     munmap(outcome, sizeof(*outcome));
     return failed ? -1 : 0;
 }

@@ -34,7 +34,8 @@ struct store;
 /*
  * Scans the stage and saves its records. Before a run, `since` is when that begins and `changes` is
  * NULL. After one, `since` is 0, and `changes` gets what the stage holds, in `arena`: all
- * of it for a dry run, and otherwise up to CHANGES_MAX_LISTED.
+ * of it for a dry run, and otherwise up to CHANGES_MAX_LISTED. With both, the run goes on, as
+ * if it began at `since`.
  */
 int changes_record(struct store *store, uint64_t since, struct changes *changes,
                    struct arena *arena, struct error *err) MUST_CHECK;

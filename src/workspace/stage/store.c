@@ -202,15 +202,15 @@ static int write_manifest(const struct store *store)
         return -1;
     int file = fd_take(&fd);
     manifest_print(&store->manifest, out);
-    bool failed = fflush(out) != 0 || ferror(out) || fsync(file) < 0;
+    bool failed = fflush(out) != 0 || ferror(out) || (!store->is_volatile && fsync(file) < 0);
     return fclose(out) != 0 || failed ? -1 : 0;
 }
 
 int store_save(const struct store *store, struct error *err)
 {
-    if (store->is_temporary ||
-        (write_manifest(store) == 0 &&
-         renameat(store->dir, NEXT_MANIFEST, store->dir, MANIFEST) == 0 && fsync(store->dir) == 0))
+    if (store->is_temporary || (write_manifest(store) == 0 &&
+                                renameat(store->dir, NEXT_MANIFEST, store->dir, MANIFEST) == 0 &&
+                                (store->is_volatile || fsync(store->dir) == 0)))
         return 0;
     error_set_errno(err, E_SETUP_FAILED, "cannot write the manifest of the stage %s", store->path);
     (void)unlinkat(store->dir, NEXT_MANIFEST, 0);
@@ -266,6 +266,14 @@ static int refuse_foreign_files(const struct store *store, const struct strings 
     return 0;
 }
 
+/* Half a layer must not pass for the stage's changes. */
+int store_disown_layers(const struct store *store, struct error *err)
+{
+    if (write_text(store->dir, MANIFEST, MANIFEST_MAGIC "discarded\n") < 0 && errno != ENOSPC)
+        return fail_setup(err, "cannot empty the stage %s", store->path);
+    return 0;
+}
+
 int store_remove(struct store *store, struct error *err)
 {
     OWNED_MEMORY char *real = realpath(store->path, NULL);
@@ -273,11 +281,8 @@ int store_remove(struct store *store, struct error *err)
 
     if (!real || list_directory(store->dir, &store->arena, &names) < 0)
         return fail_setup(err, "cannot remove the stage %s", store->path);
-    if (refuse_foreign_files(store, &names, err) < 0)
+    if (refuse_foreign_files(store, &names, err) < 0 || store_disown_layers(store, err) < 0)
         return -1;
-    /* Half a layer must not pass for the stage's changes. */
-    if (write_text(store->dir, MANIFEST, MANIFEST_MAGIC "discarded\n") < 0 && errno != ENOSPC)
-        return fail_setup(err, "cannot remove the stage %s", store->path);
     for (size_t i = 0; i < names.count; i++)
         if (strcmp(names.items[i], MANIFEST) != 0 && remove_tree(store->dir, names.items[i]) < 0)
             return fail_setup(err, "cannot remove %s/%s", store->path, names.items[i]);

@@ -13,8 +13,10 @@ enum store_use {
 struct store {
     struct arena arena;
     const char *path;
-    int dir; /* holds the lock */
-    bool is_temporary;
+    int dir;           /* holds the lock */
+    bool is_temporary; /* its manifest is not saved */
+    bool is_volatile;  /* nothing of it need reach the disk */
+    bool is_live;      /* children save its manifest again and again, and only they read it back */
     struct manifest manifest;
     char temporary_name[32]; /* the one name under which apply prepares a file on the host */
 };
@@ -36,6 +38,15 @@ int store_save(const struct store *store, struct error *err) MUST_CHECK;
 
 /* Saves it with this `is_applying`. On a full disk, saves only that, which takes no space. */
 int store_save_applying(struct store *store, bool is_applying, struct error *err) MUST_CHECK;
+
+/* Until the next save, nothing takes its layers for the stage's changes. */
+int store_disown_layers(const struct store *store, struct error *err) MUST_CHECK;
+
+typedef int store_worker(struct store *store, int file, void *context, struct error *err);
+
+/* work.c: calls `work` in a child that has file_override_modes, and waits for it. */
+int store_work(struct store *store, store_worker *work, int file, void *context,
+               struct error *err) MUST_CHECK;
 
 /* Removes the stage. If that is cut short, what is left can still be discarded. */
 int store_remove(struct store *store, struct error *err) MUST_CHECK;
