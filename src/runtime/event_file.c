@@ -126,9 +126,9 @@ static bool has_work(const struct event_file *file)
 
 static bool add_line(struct event_file *file, const char *line)
 {
-    size_t length = line ? strlen(line) : sizeof(file->batch);
+    size_t length = line ? strlen(line) : 0;
 
-    if (file->batch_size + length >= sizeof(file->batch))
+    if (!line || file->batch_size + length >= sizeof(file->batch))
         return false;
     *(char *)mempcpy(file->batch + file->batch_size, line, length) = '\n';
     file->batch_size += length + 1;

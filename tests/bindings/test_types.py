@@ -111,6 +111,7 @@ def outcomes(tmp_path_factory):
     return [
         *outcomes_of("namespace"), *outcomes_of("landlock"), *outcomes_of("auto"),
         *outcomes_with_raw_bytes(tmp_path_factory.mktemp("types") / NOT_UTF_8),
+        pinfold.run(["true"], network={"publish": ["0:3000"]}),
         pinfold.probe(), pinfold.probe(backend="landlock"),
     ]
 

@@ -47,8 +47,10 @@ void guarded_assign(struct guard *guard, struct guarded *node, enum role role)
 
 void guarded_admit(const struct guard *guard, struct guarded *node, const char *why)
 {
-    if (guard->is_armed && node->role >= ROLE_PROTECT && !node->lapse && (node->lapse = why))
-        guard_announce_exposed(guard, node->path, why);
+    if (!why || !guard->is_armed || node->role < ROLE_PROTECT || node->lapse)
+        return;
+    node->lapse = why;
+    guard_announce_exposed(guard, node->path, why);
 }
 
 void guarded_lose(struct guard *guard, struct guarded *node)

@@ -79,6 +79,9 @@ static int prepare(struct reaper *reaper, struct error *err)
     if (descriptors_close_others(spec, FD_LIST(reaper->channel, spec->broker_link), err) < 0 ||
         take_identity(reaper, err) < 0 || leave_caller(reaper, err) < 0)
         return -1;
+    if (spec->broker_link >= 0 &&
+        reaper_add_served(reaper, spec->broker_link, FROM_BROKER, err) < 0)
+        return -1;
     return spec_has(spec, LAYER_CONCEALMENT) ? process_conceal(err) : 0;
 }
 
@@ -147,10 +150,6 @@ static int build(struct pid_1 *init, const struct job_process *job, struct error
     /* Were init to stay in the host's network, /proc/1/net would show that to the command. */
     if (join_namespaces(reaper, job->init, err) < 0 ||
         (!reaper->last && join_namespaces(reaper, job->init, err) < 0))
-        return -1;
-    /* Only now is a socket that init makes for the broker one of the sandbox's network. */
-    if (spec->broker_link >= 0 &&
-        reaper_add_served(reaper, spec->broker_link, FROM_BROKER, err) < 0)
         return -1;
     if (privileges_drop(err) < 0 || privileges_freeze(err) < 0 || seal(reaper, err) < 0)
         return -1;

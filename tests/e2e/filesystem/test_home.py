@@ -164,7 +164,8 @@ def test_npm_installs_from_the_cache_of_an_earlier_run(box, kept, backend):
 def test_what_pip_installs_for_the_user_is_there_next_time(box, kept, backend):
     with zipfile.ZipFile(wheel := box.work / "kept-1-py3-none-any.whl", "w") as archive:
         archive.writestr("kept.py", "print('imported')")
-        archive.writestr("kept-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: kept\nVersion: 1")
+        archive.writestr("kept-1.dist-info/METADATA",
+                         "Metadata-Version: 2.1\nName: kept\nVersion: 1")
         archive.writestr("kept-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
         archive.writestr("kept-1.dist-info/RECORD", "")
     python = (*backend, "--home", kept, "/usr/bin/python3")
