@@ -5,6 +5,8 @@ runtime_sources = files(
   'changes.c',
   'event_file.c',
   'events.c',
+  'failure_hints.c',
+  'git_copies.c',
   'helper.c',
   'hints.c',
   'home.c',

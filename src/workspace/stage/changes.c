@@ -3,8 +3,10 @@
 
 #include "base/child.h"
 #include "base/io.h"
-#include "workspace/stage/scan.h"
+#include "base/remove_tree.h"
+#include "workspace/stage/layers.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -17,6 +19,7 @@ struct outcome {
     bool is_done;
     size_t count; /* of the changes in the list: each a kind, a flag and a string */
     size_t size;
+    size_t unlisted;
 };
 
 const char *change_kind_name(enum change_kind kind)
@@ -27,35 +30,121 @@ const char *change_kind_name(enum change_kind kind)
     return NAMES[kind];
 }
 
-static int write_list(const struct scan *scan, int list, struct outcome *outcome)
+struct listing {
+    struct scan scan;
+    FILE *out;
+    size_t count;
+    size_t size;
+    size_t unlisted;
+};
+
+static int list_change(void *context, const struct item *item, struct error *err)
 {
-    for (size_t i = 0; i < scan->count; i++) {
-        const struct item *item = scan->items[i];
-        if (!item->is_change)
-            continue;
-        int size = dprintf(list, "%c%c%s%c", item_kind(item), item->is_protected, item->path, '\0');
-        if (size < 0)
-            return fail_setup(&outcome->error, "cannot list the stage's changes");
-        outcome->count++;
-        outcome->size += (size_t)size;
+    struct listing *listing = context;
+
+    if (!item->is_change)
+        return 0;
+    if (listing->count == CHANGES_MAX_LISTED && !listing->scan.store->is_temporary) {
+        listing->scan.skips_protection = true;
+        listing->unlisted++;
+        return 0;
     }
-    return scan_check_complete(scan, &outcome->error);
+    int size =
+        fprintf(listing->out, "%c%c%s%c", item_kind(item), item->is_protected, item->path, '\0');
+    if (size < 0)
+        return fail_setup(err, "cannot list the stage's changes");
+    listing->count++;
+    listing->size += (size_t)size;
+    return 0;
+}
+
+static void listing_release(struct listing *listing)
+{
+    scan_release(&listing->scan);
+}
+
+/* Overlayfs leaves a directory of mode 0 in each, at which a copy of the stage would fail. */
+static void empty_work_directories(const struct store *store)
+{
+    for (size_t i = 0; i < store->manifest.tree_count && !store->is_temporary; i++) {
+        OWNED_FD int dir = file_open(store->dir, store_layer_name("work", i).text, O_PATH);
+        if (dir >= 0)
+            (void)!remove_tree(dir, "work");
+    }
+}
+
+static int record_end(struct store *store, int list, struct outcome *outcome)
+{
+    SCOPED(listing_release)
+    struct listing listing = {{list_change, &listing, .skips_records = store->is_temporary,
+                               .takes_digests = !store->is_temporary},
+                              fdopen(list, "w")};
+    struct error *err = &outcome->error;
+
+    if (!listing.out)
+        return fail_memory(err);
+    int scanned = scan_stage(&listing.scan, store, err);
+    if (fclose(listing.out) != 0)
+        return fail_setup(err, "cannot list the stage's changes");
+    if (scanned < 0)
+        return -1;
+    /* A command that filled the disk should still be told what it changed. */
+    outcome->count = listing.count;
+    outcome->size = listing.size;
+    outcome->unlisted = listing.unlisted;
+    empty_work_directories(store);
+    store->manifest.since = 0;
+    return store_save(store, err) < 0 ? -1 : scan_check_complete(&listing.scan, err);
+}
+
+static int note_stale(void *has_stale, const struct item *item, struct error *err)
+{
+    (void)err;
+    *(bool *)has_stale |= item->is_stale;
+    return 0;
+}
+
+/* A file that an earlier run only opened must not cover what the host has written since. */
+static int drop_stale(struct store *store, struct error *err)
+{
+    SCOPED(scan_release) struct scan scan = {.skips_new_trees = true, .skips_protection = true};
+    SCOPED(scan_release)
+    struct scan after = {scan_ignore_item, .skips_new_trees = true, .skips_protection = true};
+
+    if (scan_stage(&scan, store, err) < 0)
+        return -1;
+    for (size_t i = 0; i < scan.count; i++) {
+        struct item *item = scan.items[i];
+        /* Where the host has no directory left, a whiteout would show as a name. */
+        item->stays = !item->is_stale && (item->staged.mode || item->host.mode);
+    }
+    if (layers_prune(&scan, PRUNE_EVERYWHERE, err) < 0 || scan_stage(&after, store, err) < 0)
+        return -1;
+    return store_save(store, err);
+}
+
+static int record_start(struct store *store, uint64_t since, struct error *err)
+{
+    bool has_stale = false;
+    SCOPED(scan_release)
+    struct scan scan = {note_stale, &has_stale, .skips_new_trees = true, .skips_protection = true,
+                        .takes_digests = true};
+
+    if (scan_stage(&scan, store, err) < 0)
+        return -1;
+    store->manifest.since = since;
+    if (store_save(store, err) < 0)
+        return -1;
+    return has_stale ? drop_stale(store, err) : 0;
 }
 
 static int scan_and_save(struct store *store, uint64_t since, int list, struct outcome *outcome)
 {
-    SCOPED(scan_release) struct scan scan = {0};
-    struct error *err = &outcome->error;
-
-    if (file_override_modes(err) < 0)
+    if (file_override_modes(&outcome->error) < 0)
         return -1;
     (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (scan_stage(&scan, store, err) < 0)
-        return -1;
-    store->manifest.since = since;
-    /* A command that filled the disk should still be told what it changed. */
-    int listed = list < 0 ? 0 : write_list(&scan, list, outcome);
-    return store_save(store, err) < 0 ? -1 : listed;
+    return list < 0 ? record_start(store, since, &outcome->error)
+                    : record_end(store, list, outcome);
 }
 
 static int read_list(int list, const struct outcome *outcome, struct arena *arena,
@@ -64,6 +153,7 @@ static int read_list(int list, const struct outcome *outcome, struct arena *aren
     char *entry = arena_alloc(arena, outcome->size, 1);
 
     changes->count = 0;
+    changes->unlisted = outcome->unlisted;
     if (!entry || !(changes->items = arena_alloc(arena, outcome->count, sizeof(struct change))))
         return fail_memory(err);
     if (lseek(list, 0, SEEK_SET) < 0 ||
