@@ -128,6 +128,9 @@ static int leads_past_protection(int fd, const struct plan *plan)
     if (length < 0)
         return errno == ENAMETOOLONG || errno == ENOENT ? 1 : -1;
     path[length] = '\0';
+    /* With a stage, Landlock's rules are on the overlays. */
+    if (plan->settings.is_staged && !plan_is_in_lasting_home(plan, path))
+        return 0;
     const struct entry *mount = plan_find_mount(plan, path);
     return mount && !mount->writable && path_set_find(&plan->watch.writable, path);
 }
@@ -137,8 +140,7 @@ int descriptors_find_protected(const struct plan *plan, const int streams[3], st
     const struct descriptors *kept = &plan->settings.keep_fds;
     int any = 0;
 
-    /* With a stage, Landlock's rules are on the overlays. */
-    for (size_t i = 0; i < passed_count(kept) && !plan->settings.is_staged; i++) {
+    for (size_t i = 0; i < passed_count(kept); i++) {
         int found = leads_past_protection(i < 3 ? streams[i] : passed_fd(kept, i), plan);
         if (found < 0)
             return fail_setup(err, "cannot look at descriptor %d", passed_fd(kept, i));
