@@ -88,7 +88,8 @@ void call_submit(struct call *call, bool streams)
     struct task *task = &call->task;
     struct error err;
 
-    if (task_add_input(task, call->request.common.input, !call->request.has_more) < 0) {
+    /* A terminal stays open for whatever the command may ask. */
+    if (task_add_input(task, call->request.common.input, !call->request.has_more && !call->request.has_terminal) < 0) {
         (void)fail_memory(&err);
         call_fail(call, &err);
         return;
