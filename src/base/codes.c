@@ -101,7 +101,8 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
     [E_CWD_OUTSIDE_GRANTS] = {
         .name = "cwd_outside_grants",
         .meaning = "The working directory would not exist inside the sandbox.",
-        .trigger = "--cwd, or a request's cwd, names a directory that is not granted, or is denied.",
+        .trigger = "--cwd, or a request's cwd, names a directory that is not granted, or is "
+                   "denied.",
         .where = "Running a tool from a neighbouring checkout.",
         .remedy = "Grant the directory, or choose one inside the workspace.",
         .before = "pinfold run --cwd ../lib -- ls",

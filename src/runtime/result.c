@@ -163,7 +163,8 @@ json_t *result_to_json(const struct result *result, bool with_streams)
     if (result->plan && add_controls(result, enforced, not_enforced) < 0)
         return NULL;
     /* clang-format off */
-    OWNED_JSON json_t *object = json_pack("{si ss si so ss? sb ss s{sf sf sI sI ss} sO sO so sI so sI so so}",
+    OWNED_JSON json_t *object = json_pack(
+        "{si ss si so ss? sb ss s{sf sf sI sI ss} sO sO so sI so sI so so}",
         "version", 1,
         "status", STATUS_NAMES[result->status],
         "exit_code", result->exit_code,

@@ -18,7 +18,7 @@ struct search {
     const struct collector *collector;
     struct bundle *found;
     struct arena arena;
-    void *seen; /* a tree of paths, since patterns can overlap */
+    void *seen; /* a tree of the paths in `found`, since patterns can overlap */
     size_t files;
     size_t bytes;
     size_t skipped;
@@ -35,16 +35,19 @@ struct listing {
     struct strings names;
 };
 
-static void add(struct search *search, const char *path, const char *reason, struct span content)
-{
-    bundle_add_text(search->found, path);
-    bundle_add_text(search->found, reason);
-    bundle_add(search->found, content.data, content.size);
-}
-
 static int compare_paths(const void *left, const void *right)
 {
     return strcmp(left, right);
+}
+
+static void add(struct search *search, const char *path, const char *reason, struct span content)
+{
+    const char *copy = arena_copy(&search->arena, path);
+
+    search->found->failed |= !copy || !tsearch(copy, &search->seen, compare_paths);
+    bundle_add_text(search->found, path);
+    bundle_add_text(search->found, reason);
+    bundle_add(search->found, content.data, content.size);
 }
 
 static const char *path_at_hand(const struct search *search)
@@ -52,16 +55,10 @@ static const char *path_at_hand(const struct search *search)
     return search->path[0] ? search->path : ".";
 }
 
-static bool is_new(struct search *search)
+/* A skipped path that was not listed is counted again for each pattern that matches it. */
+static bool is_new(const struct search *search)
 {
-    if (tfind(search->path, &search->seen, compare_paths))
-        return false;
-    /* Beyond these, a path that two patterns match is only counted twice. */
-    if (search->skipped >= COLLECT_MAX_SKIPPED && search->files >= COLLECT_MAX_FILES)
-        return true;
-    const char *copy = arena_copy(&search->arena, search->path);
-    search->found->failed |= !copy || !tsearch(copy, &search->seen, compare_paths);
-    return true;
+    return !tfind(path_at_hand(search), &search->seen, compare_paths);
 }
 
 static void skip(struct search *search, const char *reason)

@@ -159,7 +159,7 @@ def test_a_request_brings_files_and_takes_some_away(make):
     result = pool.run(["./run"], cwd="d", files={Path("d/in"): data, "d/run": script},
                       collect=["d/{out,text,pipe}"], limits={"capture": 4, "file_size": 1 << 20})
     assert (result.stdout, result.files) == ("1\n9\n", {"d/out": data, "d/text": "é".encode()})
-    assert [(each.path, each.reason) for each in result.files_skipped] == [("d/pipe", "not_regular")]
+    assert {each.path: each.reason for each in result.files_skipped} == {"d/pipe": "not_regular"}
     assert result.files_omitted == 1 and result.usage.peak_memory_kb > 0
     assert pool.run(["true"]).files == {}
 

@@ -180,7 +180,7 @@ def test_a_search_without_end_is_stopped(box):
 def test_a_tree_too_deep_to_name_is_skipped(box, backend):
     result = Server(box, *backend).ask(
         python("open('top', 'w')\nfor _ in range(2100): os.mkdir('d'); os.chdir('d')"),
-        collect=["**"])
+        collect=["**", "./" * 2000 + "**/absent"])
     assert (result["files"], list(skipped(result).values())) == ({"top": ""}, ["unreadable"])
 
 
