@@ -178,7 +178,8 @@ static void descend(struct search *search, const char *name, const char *pattern
     const char *slash = length > 0 && search->path[length - 1] != '/' ? "/" : "";
 
     if (length + 1 + strlen(name) >= PATH_MAX) {
-        skip(search, "unreadable");
+        if (is_new(search))
+            skip(search, "unreadable");
         return;
     }
     text_append(search->path, PATH_MAX, "%s%s", slash, name);

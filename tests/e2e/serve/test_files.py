@@ -181,7 +181,7 @@ def test_a_tree_too_deep_to_name_is_skipped(box, backend):
     result = Server(box, *backend).ask(
         python("open('top', 'w')\nfor _ in range(2100): os.mkdir('d'); os.chdir('d')"),
         collect=["**", "./" * 2000 + "**/absent"])
-    assert (result["files"], list(skipped(result).values())) == ({"top": ""}, ["unreadable"])
+    assert (result["files"], set(skipped(result).values())) == ({"top": ""}, {"unreadable"})
 
 
 def test_a_dry_run_collects_what_it_drops(box):
