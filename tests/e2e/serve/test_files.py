@@ -180,8 +180,8 @@ def test_a_search_without_end_is_stopped(box):
 def test_a_tree_too_deep_to_name_is_skipped(box, backend):
     result = Server(box, *backend).ask(
         python("open('top', 'w')\nfor _ in range(2100): os.mkdir('d'); os.chdir('d')"),
-        collect=["**"])
-    assert (result["files"], list(skipped(result).values())) == ({"top": ""}, ["unreadable"])
+        collect=["**", "./" * 2000 + "**/absent"])
+    assert (result["files"], set(skipped(result).values())) == ({"top": ""}, {"unreadable"})
 
 
 def test_a_dry_run_collects_what_it_drops(box):
