@@ -161,6 +161,13 @@ static bool is_source(const struct scan *scan, const struct item *item, struct l
     return is_found;
 }
 
+static bool is_edited_in_place(const struct scan *scan, const struct item *item)
+{
+    OWNED_FD int dir = S_ISREG(item->staged.mode) ? item_open_parent(scan, item, SIDE_STAGE) : -1;
+
+    return dir >= 0 && item_was_copied_up(item, dir) > 0;
+}
+
 static bool hold_as_moved(struct item *item)
 {
     if (!item->is_chosen || !item->is_change)
@@ -189,10 +196,10 @@ static int hold_sources_of_moves(struct scan *scan)
     }
     for (size_t i = 0; i < leftovers.count; i++)
         needs_source |= leftovers.items[i].needs_source;
-    /* One was moved and then edited. The layer does not say from where, so no file is deleted. */
+    /* One was moved and then edited. The layer does not say from where. */
     for (size_t i = 0; i < scan->count && needs_source; i++) {
         struct item *item = scan->items[i];
-        if (S_ISREG(item->host.mode) && !S_ISREG(item->staged.mode))
+        if (item->is_chosen && S_ISREG(item->host.mode) && !is_edited_in_place(scan, item))
             has_held |= hold_as_moved(item);
     }
     return has_held;

@@ -111,6 +111,7 @@ def test_discard_of_random_paths_drops_those_and_no_others(box, stage, seed):
     "mv file .npmrc",
     "mv file .envrc; echo more >> .envrc",
     "mv file .envrc; echo anew > file",
+    "mv file .envrc; echo more >> .envrc; echo anew > file",
     "mv file .envrc; mv other file",
     "cp file .envrc; rm file",
     "mkdir .vscode; mv file .vscode/notes",
