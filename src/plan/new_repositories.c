@@ -14,6 +14,7 @@
 
 struct check {
     struct search search; /* its queue holds the repositories whose index is yet to be read */
+    const struct plan *plan;
     const struct watch *watch;
     struct strings *obeyed;
     const char *checkout;  /* whose index is being read, */
@@ -27,7 +28,7 @@ static bool is_inert(const struct git_setting *setting)
 {
     /* clang-format off */
     static const char *const SECTIONS[] = {
-        "advice", "author", "branch", "color", "commit", "committer", "fetch", "gc", "init", "lfs",
+        "advice", "author", "branch", "color", "commit", "committer", "fetch", "gc", "init",
         "pull", "push", "rebase", "rerere", "submodule", "user", NULL,
     };
     static const char *const KEYS[] = {
@@ -35,7 +36,8 @@ static bool is_inert(const struct git_setting *setting)
         "core.ignorecase", "core.symlinks", "core.precomposeunicode", "core.autocrlf", "core.eol",
         "core.sharedrepository", "core.worktree", "extensions.objectformat",
         "extensions.refstorage", "receive.denynonfastforwards", "remote.url", "remote.pushurl",
-        "remote.fetch", "remote.tagopt", "remote.prune", "remote.pushdefault", NULL,
+        "remote.fetch", "remote.tagopt", "remote.prune", "remote.pushdefault",
+        "lfs.repositoryformatversion", "lfs.access", "lfs.locksverify", "lfs.url", NULL,
     };
     /* clang-format on */
 
@@ -53,6 +55,18 @@ static bool may_exist(struct check *check, const char *directory, const char *na
     return cause != ENOENT && cause != ENOTDIR;
 }
 
+/* NULL if git may end up elsewhere: where a link in /proc leads depends on who follows it. */
+static const char *destination(const struct resolution *found)
+{
+    for (size_t i = 0; i < found->hop_count; i++)
+        if (path_within(found->hops[i].path, "/proc"))
+            return NULL;
+    return found->path && !path_within(found->path, "/proc") &&
+                   (!found->cause || resolution_is_missing(found))
+               ? found->wanted
+               : NULL;
+}
+
 /* With another core.worktree, git would look for the submodules elsewhere. */
 static bool is_checkout(struct check *check, const struct place *place, const char *worktree)
 {
@@ -60,7 +74,15 @@ static bool is_checkout(struct check *check, const struct place *place, const ch
     struct resolution found;
 
     return planner_resolve(planner, planner_join(planner, place->path, worktree), &found) == 0 &&
-           strcmp(found.wanted, place->checkout) == 0;
+           destination(&found) && strcmp(found.wanted, place->checkout) == 0;
+}
+
+static bool may_have_hook(struct planner *planner, const char *directory)
+{
+    const char *path = planner_join(planner, directory, "hooks/post-index-change");
+    struct resolution found;
+
+    return planner_resolve(planner, path, &found) < 0 || !destination(&found) || !found.cause;
 }
 
 /* Whatever cannot be read, or understood, counts as running something. */
@@ -73,11 +95,11 @@ static bool runs_nothing(struct check *check, const struct place *place, size_t 
 
     if (may_exist(check, place->path, "commondir") &&
         (planner_follow_pointer(planner, place->path, "commondir", "", &common) < 0 ||
-         !common.path || !path_set_find(&planner->writable, common.wanted)))
+         !destination(&common) || !path_set_find(&planner->writable, common.wanted)))
         return false;
     int cause = search_read(&check->search, planner_join(planner, common.wanted, "config"),
                             GIT_MAX_CONFIG, planner->arena, &text);
-    if ((cause && cause != ENOENT) || may_exist(check, common.wanted, "hooks/post-index-change"))
+    if ((cause && cause != ENOENT) || may_have_hook(planner, common.wanted))
         return false;
     while (git_config_next(&text, &setting)) {
         if (!is_inert(&setting) || (git_setting_is(&setting, "core", "worktree") &&
@@ -98,31 +120,54 @@ static bool is_queued(const struct check *check, const char *checkout, const cha
     return false;
 }
 
+/* Whether the command could have made what is at the path. A pinned link cannot be replaced. */
+static bool can_change(const struct check *check, const char *path)
+{
+    const struct plan *plan = check->plan;
+    const struct entry *inner = NULL;
+
+    for (const struct entry *at = plan->entries; at < plan->entries + plan->entry_count; at++)
+        if (entry_is_mount(at) && at->source && path_within(path, at->source) &&
+            (!inner || strlen(at->source) >= strlen(inner->source)))
+            inner = at;
+    return path_set_find(&check->watch->writable, path) &&
+           (!inner || (inner->writable && !S_ISLNK(inner->node.mode)));
+}
+
+static bool is_guarded(const struct check *check, const char *path)
+{
+    return strings_contain(&check->watch->git_directories, path) || !can_change(check, path);
+}
+
+/* Whether the name, and all that it leads through and to, is out of the command's reach. */
+static bool is_users(const struct check *check, const char *name, const struct resolution *found)
+{
+    for (size_t i = 0; i < found->hop_count; i++)
+        if (found->hops[i].target && can_change(check, found->hops[i].path))
+            return false;
+    return is_guarded(check, name) && (!found->path || is_guarded(check, found->wanted));
+}
+
 /* `name` is what makes git find the repository. */
-static void judge(struct check *check, const char *checkout, const char *directory,
+static void judge(struct check *check, const char *checkout, const struct resolution *found,
                   const char *name)
 {
     struct planner *planner = check->search.planner;
-    struct place place = {directory, PLACE_GIT_DIRECTORY, .checkout = checkout, .hash_size = 20,
-                          .real = planner_join(planner, checkout, name)};
+    const char *directory = destination(found);
+    const char *path = planner_join(planner, checkout, name);
+    struct place place = {directory, PLACE_GIT_DIRECTORY, .checkout = checkout, .hash_size = 20};
 
-    if (!place.real || path_set_find(&check->watch->unprotected, place.real) ||
+    if (!path || path_set_find(&check->watch->unprotected, path) ||
         (directory && is_queued(check, checkout, directory)))
         return;
+    /* The user's own is never moved, but its submodules may be the command's. */
+    place.real = is_users(check, path, found) ? NULL : path;
     if (directory && check->search.place_count < 2 * (size_t)SENSITIVE_MAX_DIRECTORIES &&
-        path_set_find(&planner->writable, directory) &&
-        runs_nothing(check, &place, &place.hash_size))
+        (!place.real || (path_set_find(&planner->writable, directory) &&
+                         runs_nothing(check, &place, &place.hash_size))))
         search_queue(&check->search, place);
-    else
-        planner_remember(planner, check->obeyed, place.real);
-}
-
-static bool was_there(const struct check *check, const char *checkout, const char *dot_git)
-{
-    for (size_t i = 0; i < check->watch->repository_count; i++)
-        if (strcmp(check->watch->repositories[i].checkout, checkout) == 0)
-            return true;
-    return path_set_has(&check->watch->sensitive, dot_git);
+    else if (place.real)
+        planner_remember(planner, check->obeyed, path);
 }
 
 static int check_dot_git(struct check *check, const char *checkout)
@@ -134,19 +179,17 @@ static int check_dot_git(struct check *check, const char *checkout)
 
     if (planner_resolve(planner, dot_git, &found) < 0)
         return -1;
-    if (resolution_is_missing(&found) || was_there(check, checkout, dot_git))
+    if (found.cause && destination(&found))
         return 0;
-    if (found.cause || S_ISDIR(found.node.mode)) {
-        judge(check, checkout, found.wanted, ".git");
-        return 0;
+    if (destination(&found) && !S_ISDIR(found.node.mode)) {
+        /* Git itself makes the file before it fills it. */
+        int cause = search_read(&check->search, dot_git, PATH_MAX, planner->arena, &text);
+        if (cause == ENOENT || (cause == 0 && text.size == 0))
+            return 0;
+        if (planner_follow_pointer(planner, checkout, ".git", "gitdir: ", &found) < 0)
+            return -1;
     }
-    /* Git itself makes the file before it fills it. */
-    int cause = search_read(&check->search, dot_git, PATH_MAX, planner->arena, &text);
-    if (cause == ENOENT || (cause == 0 && text.size == 0))
-        return 0;
-    if (planner_follow_pointer(planner, checkout, ".git", "gitdir: ", &found) < 0)
-        return -1;
-    judge(check, checkout, found.path ? found.wanted : NULL, ".git");
+    judge(check, checkout, &found, ".git");
     return 0;
 }
 
@@ -228,7 +271,7 @@ static int check_fallbacks(struct check *check, const char *checkout)
             return -1;
         if (!strings_contain(&check->watch->git_directories, at) && may_exist(check, at, "HEAD") &&
             (may_exist(check, at, "objects") || may_exist(check, at, "commondir")))
-            judge(check, at, at, "HEAD");
+            judge(check, at, &(struct resolution){.path = at, .wanted = at}, "HEAD");
     }
     return 0;
 }
@@ -240,7 +283,7 @@ int plan_find_new_repositories(const struct plan *plan, const struct host *host,
     struct planner planner = {
         .arena = arena, .host = host, .err = err, .writable = watch->writable};
     struct sensitive unused = {0};
-    struct check check = {{&planner, &unused}, watch, obeyed};
+    struct check check = {{&planner, &unused}, plan, watch, obeyed};
     const char *unread = NULL;
 
     for (size_t i = 0; i < watch->repository_count; i++) {
