@@ -119,6 +119,13 @@ static bool was_protected(const struct watch *watch, const char *directory)
            strings_contain(&watch->git_directories, directory);
 }
 
+static bool may_exist(const char *path, const char *ending)
+{
+    struct stat status;
+
+    return lstat(FORMAT(PATH_MAX + 8, "%s%s", path, ending), &status) == 0 || errno != ENOENT;
+}
+
 /* Whether no command could have made the repository there. Git tries the path with endings too. */
 static bool trusts_path(const void *context, const char *path)
 {
@@ -140,9 +147,12 @@ static bool trusts_path(const void *context, const char *path)
         strcmp(real, clean) != 0)
         return false;
     const char *inside = FORMAT(PATH_MAX + 8, "%s/.git", real);
-    return was_protected(watch, real) || was_protected(watch, inside) ||
-           (!path_set_find(&watch->writable, inside) &&
-            !path_set_find(&watch->writable, FORMAT(PATH_MAX + 16, "%s.git/.git", real)));
+    bool is_bare = was_protected(watch, real);
+    /* A command can damage a protected repository, and git then takes the next that it finds. */
+    if (is_bare || was_protected(watch, inside))
+        return !may_exist(real, is_bare ? "/.git" : "/HEAD") && !may_exist(real, ".git");
+    return !path_set_find(&watch->writable, inside) &&
+           !path_set_find(&watch->writable, FORMAT(PATH_MAX + 16, "%s.git/.git", real));
 }
 
 /* One warning for each item, up to `limit`. A command can put its credential into a key. */

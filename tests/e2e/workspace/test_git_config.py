@@ -116,6 +116,13 @@ class TestRefused:
         assert host(box, "git remote get-url --push --all origin") == "./origin.git\n"
         assert "branch.main.remote=new" not in settings(box)
 
+    @pytest.mark.parametrize("planted", ["sub", "sub.git"])
+    def test_remote_cannot_fall_back_from_a_damaged_repository(self, box, config, planted):
+        host(box, "git init -q sub")
+        result = inside(box, f"echo junk >sub/.git/HEAD; git init -q --bare {planted};"
+                             "git remote add new $PWD/sub")
+        assert warns(result, "remote.new.url", "not kept") and "new" not in host(box, "git remote")
+
     @pytest.mark.parametrize("url", [
         "a/b/c/planted.git", "a/b/c/planted", "file://$PWD/a/b/c/planted.git", "link",
         "/proc/self/cwd/a/b/c/planted.git", "deep/../origin.git",
