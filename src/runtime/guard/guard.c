@@ -21,6 +21,8 @@
 #define READS_TO_EMPTY 1024
 #define POLL_MS 100
 #define BUILD_WAIT_MS 5000
+#define FIRST_RESUME_MS 10
+#define LAST_RESUME_MS 10000
 
 static bool guards_git(const struct plan *plan)
 {
@@ -166,6 +168,16 @@ static void tell_jobs(struct sandbox *sandbox, enum message_type order)
             sandbox_tell(sandbox, (struct message){order, i});
 }
 
+/* A fork that outlasts the stop hands SIGSTOP to its child, but not the SIGCONT: so repeat that. */
+static void resume(struct sandbox *sandbox, double delay)
+{
+    struct guard *guard = sandbox->guard;
+
+    tell_jobs(sandbox, MESSAGE_RESUME);
+    guard->resume_delay = delay;
+    guard->resume_at = guard->is_armed && delay <= LAST_RESUME_MS ? clock_ms() + delay : NEVER;
+}
+
 static void pack_request(const struct guard *guard, struct guarded *node, const struct stat *status,
                          struct bundle *requests)
 {
@@ -231,7 +243,7 @@ static void repair(struct sandbox *sandbox)
     bool has_failed = await_root(sandbox, &err) < 0 ||
                       helper_run_mounter(&sandbox->plan, sandbox->mounts, &requests, &err) < 0;
     bool is_current = take_events(guard, READS_TO_EMPTY);
-    tell_jobs(sandbox, MESSAGE_RESUME);
+    resume(sandbox, FIRST_RESUME_MS);
     if (has_failed && !guard->failure && !(guard->failure = arena_copy(&guard->arena, err.message)))
         guard_note_blind(guard, ENOMEM);
     for (struct guarded *node = &guard->root; node; node = guarded_next(&guard->root, node)) {
@@ -254,6 +266,7 @@ void guard_start(struct sandbox *sandbox)
     *guard = (struct guard){plan,
                             .inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
                             .poll_at = NEVER,
+                            .resume_at = NEVER,
                             .compared_at = sandbox->planned_at,
                             .root = {"/", ""},
                             .bucket_count = buckets,
@@ -297,6 +310,7 @@ void guard_watch(struct sandbox *sandbox, struct loop *loop)
     if (!is_armed(sandbox))
         return;
     loop_watch(loop, guard->inotify, POLLIN, &guard->ready);
+    loop_wake_at(loop, guard->resume_at);
     loop_wake_at(
         loop, guard->has_pending ? 0 : MIN(guard->poll_at, MIN(guard->sweep_at, guard->check_at)));
 }
@@ -312,6 +326,8 @@ static void act(struct sandbox *sandbox, int reads)
         compare_with_host(guard);
     if (guard->blindness && (now >= guard->poll_at || guard->poll_at == NEVER))
         guard->poll_at = now + POLL_MS + 10 * (clock_ms() - now);
+    if (now >= guard->resume_at)
+        resume(sandbox, 10 * guard->resume_delay);
     if (now >= guard->sweep_at)
         git_names_sweep(guard, false);
     if (now >= guard->check_at)

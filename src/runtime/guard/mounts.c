@@ -41,7 +41,7 @@ void guarded_assign(struct guard *guard, struct guarded *node, enum role role)
 
     node->role = role;
     guarded_want(guard, node->parent,
-                 NAME_EVENTS | (can_be_cleared ? OPEN_EVENTS | CHANGE_EVENTS : 0));
+                 NAME_EVENTS | (can_be_cleared ? IN_OPEN | IN_CLOSE_NOWRITE | CHANGE_EVENTS : 0));
 }
 
 void guarded_admit(const struct guard *guard, struct guarded *node, const char *why)
@@ -78,21 +78,18 @@ static void renew_tree(struct guard *guard, struct guarded *top)
  * The kernel detaches the mount before it moves the name, so the old file lies bare for a moment
  * before any event. Uses in that moment come after the last event of the file that replaces it.
  */
-static const char *judge_name(const struct guard *guard, const struct guarded *node,
-                              const struct inotify_event *event)
+static const char *judge_name(const struct guarded *node, const struct inotify_event *event,
+                              const struct history *source)
 {
-    bool has_source = (event->mask & IN_MOVED_TO) && event->cookie == guard->cookie;
-    struct history source = has_source ? guard->renamed : (struct history){0};
-
     if (!node->entry)
         return "it appeared during the run";
     if ((event->mask & IN_CREATE) || node->is_in_gap)
         return "it was made, replaced or removed while its mount was gone";
     if (!S_ISREG(node->mounted.mode) || (event->mask & IN_ISDIR))
         return "it was replaced or removed, and its use cannot be watched";
-    if (source.opens_and_closes > 2)
-        return "the file that replaced it had been opened under its earlier name";
-    if (node->used_at > source.last_event)
+    if ((event->mask & IN_MOVED_TO) && (!source || source->opens_and_closes != 2))
+        return "the file that replaced it may have been opened or swapped under its earlier name";
+    if (node->used_at > (source ? source->last_event : 0))
         return "it was used before it was replaced or removed, perhaps without its mount";
     return NULL;
 }
@@ -108,19 +105,36 @@ static void note_use(const struct guard *guard, struct guarded *node, uint32_t m
         guarded_admit(guard, node, "it was opened after it was replaced");
 }
 
+/* The command can write where the host makes its temporary file, and so put its own there. */
 static void note_history(struct guard *guard, const struct inotify_event *event)
 {
     struct history *history = &guard->histories[(text_hash(event->name) + (unsigned)event->wd) %
                                                 COUNT_OF(guard->histories)];
+    bool is_known = history->watch == event->wd && strcmp(history->name, event->name) == 0;
 
     if (event->mask & IN_MOVED_FROM) {
         guard->cookie = event->cookie;
-        guard->renamed = *history;
-    } else if (event->mask & IN_CREATE) {
-        *history = (struct history){0, guard->event_count};
-    } else if (event->mask & OPEN_EVENTS) {
-        *history = (struct history){history->opens_and_closes + 1, guard->event_count};
+        guard->renamed = is_known && !history->was_swapped ? history : NULL;
     }
+    if (!is_known && (event->mask & IN_CREATE)) {
+        *history = (struct history){event->wd, .last_event = guard->event_count};
+        text_format(history->name, sizeof(history->name), "%s", event->name);
+        guard->renamed = guard->renamed == history ? NULL : guard->renamed;
+    } else if (is_known && (event->mask & NAME_EVENTS)) {
+        history->was_swapped = true;
+    } else if (is_known && (event->mask & OPEN_EVENTS)) {
+        history->opens_and_closes++;
+        history->last_event = guard->event_count;
+    }
+}
+
+/* The history of the file that a rename has brought, if that is whole. Its old name starts anew. */
+static const struct history *take_source(struct guard *guard, const struct inotify_event *event)
+{
+    if (!(event->mask & IN_MOVED_TO) || event->cookie != guard->cookie || !guard->renamed)
+        return NULL;
+    guard->renamed->watch = 0;
+    return guard->renamed;
 }
 
 void mounts_take_event(struct guard *guard, struct guarded *directory,
@@ -137,7 +151,7 @@ void mounts_take_event(struct guard *guard, struct guarded *directory,
         note_use(guard, node, event->mask);
         return;
     }
-    guarded_admit(guard, node, judge_name(guard, node, event));
+    guarded_admit(guard, node, judge_name(node, event, take_source(guard, event)));
     guarded_lose(guard, node);
     if (event->mask & NAME_APPEARS)
         renew_tree(guard, node);

@@ -50,6 +50,9 @@ struct guarded {
 
 /* What was seen of a name that is not guarded, but may be renamed to one that is. */
 struct history {
+    int watch;
+    char name[NAME_MAX + 1];
+    bool was_swapped; /* an earlier file had the name, and its maker may be the one who renames */
     unsigned opens_and_closes;
     uint64_t last_event;
 };
@@ -61,22 +64,24 @@ struct guard {
     short ready;
     bool is_armed; /* a command may be running */
     bool has_pending;
-    int blindness;  /* the errno for which something went unwatched; or 0 */
-    double poll_at; /* while it is blind */
+    int blindness;    /* the errno for which something went unwatched; or 0 */
+    double poll_at;   /* while it is blind */
+    double resume_at; /* when the sandbox is told once more to go on */
+    double resume_delay;
     struct timespec compared_at;
     const char *failure; /* why a mount could not be put back; or NULL */
 
     struct guarded root;
-    size_t count;
+    size_t size; /* of the tree, in bytes */
     size_t bucket_count;
     struct bucket {
         struct guarded *by_name, *by_watch;
     } * buckets;
 
     uint64_t event_count;
-    struct history histories[256]; /* by a hash of the name */
+    struct history histories[256]; /* by a hash of the name; a newer name takes the place */
     uint32_t cookie;               /* of the last rename, and the history of its source */
-    struct history renamed;
+    struct history *renamed;       /* or NULL */
 
     double sweep_at;
     double check_at; /* for new repositories */

@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* A command can make directories without end, and each costs the supervisor memory. */
-#define MAX_GUARDED 500000
+#define MAX_TREE_SIZE ((size_t)128 << 20)
 
 void guard_note_blind(struct guard *guard, int cause)
 {
@@ -37,7 +37,7 @@ static struct guarded *add_child(struct guard *guard, struct guarded *parent, co
 {
     struct bucket *bucket = bucket_of(guard, parent, name);
     struct guarded *node =
-        guard->count < MAX_GUARDED ? arena_alloc(&guard->arena, 1, sizeof(*node)) : NULL;
+        guard->size < MAX_TREE_SIZE ? arena_alloc(&guard->arena, 1, sizeof(*node)) : NULL;
     const char *path =
         node ? arena_format(&guard->arena, "%s/%s", parent->parent ? parent->path : "", name)
              : NULL;
@@ -47,7 +47,7 @@ static struct guarded *add_child(struct guard *guard, struct guarded *parent, co
         return NULL;
     }
     *node = (struct guarded){path, path_name(path), parent, NULL, parent->child, bucket->by_name};
-    guard->count++;
+    guard->size += sizeof(*node) + strlen(path);
     return parent->child = bucket->by_name = node;
 }
 

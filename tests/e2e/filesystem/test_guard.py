@@ -2,12 +2,13 @@
 
 import os
 import shutil
+import signal
 
 import pytest
 
 from support.harness import failing, put, sh, token, unenforced
 from support.live import Live, admits, lapses, repository, save
-from support.processes import wait_until
+from support.processes import children, wait_until
 from support.serve import Server, shell
 
 
@@ -66,6 +67,26 @@ class TestReplacedFile:
         assert live.can(f"{use} {temporary}")
         temporary.rename(path)
         assert admits(live.finish(), control, path)
+
+    @pytest.mark.parametrize("line", [
+        "echo x >mine; mv mine file.lock", "rm file.lock; echo x >file.lock",
+        "mv file.lock away; echo x >file.lock", "echo x >file.lock; touch $(seq 2000)",
+    ])
+    def test_a_swap_of_the_hosts_temporary_file_is_admitted(self, box, line):
+        path = put(box.work / "file")
+        live = Live(box, "--protect", path)
+        temporary = put(box.work / "file.lock")
+        assert live.can(line)
+        temporary.rename(path)
+        assert admits(live.finish(), "protect", path) and path.read_text() == "x\n"
+
+    def test_a_file_from_where_nothing_is_watched_is_admitted(self, box):
+        path = put(box.work / "file")
+        live = Live(box, "--protect", path)
+        temporary = put(box.work / "other/new")
+        assert live.can(f"echo x >{temporary}")
+        temporary.rename(path)
+        assert admits(live.finish(), "protect", path)
 
     def test_removed_and_made_again_as_a_directory(self, box, kind):
         flag, control, use = kind
@@ -144,6 +165,16 @@ class TestReplacedFile:
         wait_until(live.is_idle)
         assert live.can(f"{use} {path}")
         assert "could not be put back" in lapses(live.finish(), control)[0]
+
+    def test_a_process_that_is_born_stopped_goes_on(self, box):
+        """The kernel does that to the child of a fork that outlasts the guard's stop."""
+        path = put(box.work / "file")
+        live = Live(box, "--deny", path)
+        command = children(children(live.process.pid)[0])[0]
+        save(path)
+        live.await_mount(path)
+        os.kill(command, signal.SIGSTOP)
+        assert live.can("true")
 
     def test_a_stage_keeps_its_mask(self, box):
         path = put(box.work / ".env")
@@ -238,6 +269,16 @@ class TestLaterPath:
         live.await_mount(box.work / "tree/a/b/.env")
         assert not live.can("cat tree/a/b/.env")
 
+    def test_long_paths_do_not_take_the_supervisors_memory(self, box):
+        live = Live(box, "--deny", "**/.env")
+        deep = box.work.joinpath(*["d" * 250] * 15)
+        (deep / "0").mkdir(parents=True)
+        for number in range(36000):
+            if number % 2000 == 0:
+                wait_until(live.is_idle)
+            os.rename(f"{deep}/{number}", f"{deep}/{number + 1}")
+        assert "memory" in lapses(live.finish(), "deny")[0]
+
     def test_what_does_not_match_is_left_alone(self, box):
         put(box.work / "a.key")
         result = box.result("--deny", "*.key", *sh("mkdir d; echo 1 >d/b.key; sleep 0.1; cat d/*"))
@@ -303,7 +344,7 @@ class TestGitDirectory:
             git rebase side || git rebase --abort; git cherry-pick side || git cherry-pick --abort
             echo x >>file; git stash; git tag -am t t; git notes add -m n; git fetch . side
             git update-index --split-index; git gc -q; git bisect start main main~
-            git merge side ||:
+            GIT_EDITOR='sed -i s/main/other/' git replace --edit main; git merge side ||:
             """))
         assert (result["status"], result["warnings"]) == ("ok", []), result
         assert not list(git.glob("*.quarantined*"))
