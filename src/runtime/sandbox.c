@@ -14,6 +14,8 @@
 #include <unistd.h>
 
 #define INIT_PATIENCE_MS 5000
+#define FIRST_RESUME_MS 10
+#define LAST_RESUME_MS 10000
 
 void sandbox_init(struct sandbox *sandbox, const struct platform *platform)
 {
@@ -27,6 +29,7 @@ void sandbox_init(struct sandbox *sandbox, const struct platform *platform)
         .init.child = CHILD_NONE,
         .mounts = -1,
         .give_up_at = NEVER,
+        .resume_at = NEVER,
     };
     clock_gettime(CLOCK_REALTIME_COARSE, &sandbox->planned_at);
 }
@@ -129,6 +132,7 @@ void sandbox_suspend(struct sandbox *sandbox)
 {
     if (sandbox->suspensions++ > 0 || sandbox->is_empty)
         return;
+    sandbox->resume_at = NEVER;
     sandbox_tell(sandbox, (struct message){MESSAGE_SUSPEND});
     sandbox->unconfirmed_suspensions += sandbox->plan.settings.is_lasting;
     while (sandbox->unconfirmed_suspensions > 0 && !sandbox->channel_has_ended &&
@@ -136,10 +140,19 @@ void sandbox_suspend(struct sandbox *sandbox)
         sandbox_hear(sandbox);
 }
 
+/* A fork that outlasts the stop hands SIGSTOP to its child, but not the SIGCONT: so repeat that. */
+static void resume(struct sandbox *sandbox, double delay)
+{
+    sandbox->resume_delay = delay;
+    sandbox->resume_at = !sandbox->is_empty && delay <= LAST_RESUME_MS ? clock_ms() + delay : NEVER;
+    if (!sandbox->is_empty)
+        sandbox_tell(sandbox, (struct message){MESSAGE_RESUME});
+}
+
 void sandbox_resume(struct sandbox *sandbox)
 {
-    if (--sandbox->suspensions == 0 && !sandbox->is_empty)
-        sandbox_tell(sandbox, (struct message){MESSAGE_RESUME});
+    if (--sandbox->suspensions == 0)
+        resume(sandbox, FIRST_RESUME_MS);
 }
 
 static void note(struct sandbox *sandbox, const struct message *message, struct fd_list *fds)
@@ -234,7 +247,7 @@ void sandbox_watch(struct sandbox *sandbox, struct loop *loop)
     ports_watch(sandbox, loop);
     guard_watch(sandbox, loop);
     if (!sandbox->is_empty)
-        loop_wake_at(loop, sandbox->give_up_at);
+        loop_wake_at(loop, MIN(sandbox->give_up_at, sandbox->resume_at));
 }
 
 void sandbox_serve(struct sandbox *sandbox)
@@ -245,6 +258,8 @@ void sandbox_serve(struct sandbox *sandbox)
         note_end_of_init(sandbox);
     if (sandbox->channel_events)
         sandbox_hear(sandbox);
+    if (clock_ms() >= sandbox->resume_at)
+        resume(sandbox, 10 * sandbox->resume_delay);
     guard_serve(sandbox);
     helper_serve(&sandbox->broker);
     ports_serve(sandbox);

@@ -59,6 +59,8 @@ struct sandbox {
     bool is_closed;       /* it has had its last job */
     unsigned suspensions; /* asked for, and not yet ended */
     unsigned unconfirmed_suspensions;
+    double resume_at; /* when it is told once more to go on */
+    double resume_delay;
     bool channel_has_ended;
     bool is_empty;
     bool is_stuck; /* SIGKILL did not empty it, and it was given up on */
