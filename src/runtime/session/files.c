@@ -194,7 +194,6 @@ static int set_builtin(struct task *task, const char *name, const char *path, co
     struct strings *argv = &task->command.argv;
 
     task->request.is_builtin = true;
-    task->command.cwd = path[0] == '/' ? "/" : NULL;
     return strings_add(argv, arena, name) < 0 ||
                    strings_add(argv, arena, arena_copy(arena, path)) < 0
                ? -1

@@ -77,7 +77,7 @@ static void note_end(void *context, const struct result *result)
 static int run_builtin(struct session *session, struct strings argv, int input, int file,
                        struct error *err)
 {
-    struct builtin_call call = {{{argv, .timeout_ms = BUILTIN_TIMEOUT_MS, .cwd = "/"},
+    struct builtin_call call = {{{argv, .timeout_ms = BUILTIN_TIMEOUT_MS},
                                  {.is_builtin = true},
                                  NULL,
                                  store,
@@ -87,8 +87,6 @@ static int run_builtin(struct session *session, struct strings argv, int input, 
                                 file,
                                 err};
 
-    if (!session->sandbox.plan.abilities.own_root)
-        call.task.command.cwd = session->sandbox.plan.home;
     session_run_now(session, &call.task);
     return call.has_failed ? -1 : 0;
 }

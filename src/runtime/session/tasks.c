@@ -82,9 +82,11 @@ static void send_command(struct session *session, struct task *task)
     struct command command = task->command;
     const char *cwd = command.cwd ? command.cwd : "";
 
-    /* The spawner's own directory may have been removed, and made again. */
-    command.cwd =
+    const char *whole =
         cwd[0] == '/' ? cwd : FORMAT(2 * PATH_MAX, "%s%s%s", plan->cwd, cwd[0] ? "/" : "", cwd);
+
+    /* The spawner's own directory may have been removed, and made again. */
+    command.cwd = task->request.is_builtin && command.argv.items[1][0] == '/' ? NULL : whole;
     job->id = task->id;
     job->streams.deliver = task->deliver;
     job->streams.context = task->context;
@@ -287,11 +289,20 @@ static void advance(struct session *session, struct task *task)
         feed(task);
 }
 
+/* Input that is to be dropped, or has ended. */
+static bool has_input_to_close(const struct task *task)
+{
+    if (buffer_size(&task->input) > 0)
+        return task->slot->input < 0;
+    return task->slot->input >= 0 && task->input_has_ended && !task->request.pty.is_wanted;
+}
+
 static bool is_due(const struct session *session, const struct task *task)
 {
-    if (task->is_sent || (task->slot && job_is_done(&task->slot->job)))
-        return job_is_done(&task->slot->job) &&
-               (!task->partner.pid || task->piped[0] || task->piped[1]);
+    if (task->is_sent && !job_is_done(&task->slot->job))
+        return has_input_to_close(task);
+    if (task->slot && job_is_done(&task->slot->job))
+        return !task->partner.pid || task->piped[0] || task->piped[1];
     if (task->is_cancelled || session->is_ending)
         return true;
     return !task->slot && has_room(session, task) &&
@@ -305,7 +316,7 @@ void tasks_watch(struct session *session, struct loop *loop)
         bool is_over = slot && job_is_done(&slot->job);
         loop_watch(loop, is_over && task->partner.pid ? task->partner.pidfd : -1, POLLIN,
                    &task->partner_events);
-        if (task->is_sent && buffer_size(&task->input) > 0)
+        if (task->is_sent && !is_over && buffer_size(&task->input) > 0)
             loop_watch(loop, slot->input, POLLOUT, &slot->input_events);
         loop_wake_at(loop, is_due(session, task) ? 0 : task->is_sent ? NEVER : task->give_up_at);
     }

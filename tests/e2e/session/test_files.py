@@ -65,7 +65,7 @@ class TestOneFile:
         assert canary.read_text() == "kept" and not (box.home / "out").exists()
 
     def test_the_limit_on_a_files_size_holds_and_that_on_output_does_not(self, box):
-        session = Session(box, "--file-size", "10K", "--max-output", "1K")
+        session = Session(box, "--max-file-size", "10K", "--max-output", "1K")
         assert session.ask("write_file", path="file", data="x" * 20_000)["errno"] == errno.EFBIG
         assert len(session.fetch("read_file", path="file")) == 10240
 

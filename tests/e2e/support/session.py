@@ -2,6 +2,7 @@
 
 import base64
 import collections
+import contextlib
 import itertools
 import json
 import subprocess
@@ -9,7 +10,7 @@ import subprocess
 import pytest
 
 from support.harness import FOREVER, PATIENCE, PINFOLD, readable
-from support.processes import descendants, wait_until
+from support.processes import Watch, descendants, wait_until
 from support.serve import proc, shell
 
 BACKENDS = [pytest.param((), id="namespace"),
@@ -102,7 +103,12 @@ class Session:
         return {each["path"]: each["change"] for each in self.do("changes")["changes"]}
 
     def fork(self, **keys):
-        return Session(self.box, words=("attach", self.do("fork", **keys)["name"]))
+        """The test's directories are removed only once it has gone."""
+        ends = self.box.cleanup.enter_context(contextlib.ExitStack())
+        fork = Session(self.box, words=("attach", self.do("fork", **keys)["name"]))
+        watch = ends.enter_context(Watch([fork.do("status")["session"]["pid"]]))
+        ends.callback(watch.alive, PATIENCE)
+        return fork
 
     def tree(self):
         try:
