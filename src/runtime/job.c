@@ -29,7 +29,8 @@ static int open_streams(struct job *job, const struct job_options *options, stru
     const struct plan *plan = &job->sandbox->plan;
     struct capture *captures = job->result->output;
 
-    if ((!options->request && terminal_prepare(&job->terminal, &job->request.pty, options->capture, err) < 0) ||
+    if ((!options->request &&
+         terminal_prepare(&job->terminal, &job->request.pty, options->capture, err) < 0) ||
         streams_open(&job->streams, options->capture ? captures : NULL, plan,
                      options->request ? &(struct pty_request){0} : &job->request.pty, err) < 0)
         return -1;
@@ -78,7 +79,8 @@ int job_open(struct job *job, struct sandbox *sandbox, const struct job_options 
                         result,
                         {options->is_last, options->is_early, .is_ahead = options->is_ahead},
                         .channel = -1,
-.streams = STREAMS_NONE, .terminal = {-1, -1, -1, -1, -1},
+                        .streams = STREAMS_NONE,
+                        .terminal = {-1, -1, -1, -1, -1},
                         .tracer.child = CHILD_NONE,
                         .started_at = clock_ms(),
                         .timeout_at = NEVER,
@@ -118,7 +120,7 @@ static int request_process(struct job *job, struct error *err)
     OWNED_FD int tracer = -1;
     int ends[2];
 
-if (sandbox->plan.settings.trace && !job->spawner &&
+    if (sandbox->plan.settings.trace && !job->spawner &&
         (tracer = helper_start_tracer(&job->tracer, &sandbox->plan, err)) < 0)
         return -1;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -127,7 +129,8 @@ if (sandbox->plan.settings.trace && !job->spawner &&
     OWNED_FD int theirs = ends[1];
     struct fd_list fds = {(size_t)JOB_FD_TRACER + (tracer >= 0),
                           {theirs, streams[0], streams[1], streams[2], tracer}};
-    if (channel_send(job->spawner ? job->spawner->channel : sandbox->init.child.socket, message, &fds) == 0)
+    if (channel_send(job->spawner ? job->spawner->channel : sandbox->init.child.socket, message,
+                     &fds) == 0)
         return 0;
     /* Its channel then ends without a word, as if the spawner had died a moment later. */
     if (job->spawner && (errno == EPIPE || errno == ECONNRESET)) {
@@ -192,7 +195,7 @@ static bool hear_process(struct job *job)
     job->channel_has_ended |= received < 0;
     /* Init knows nothing of it, and will say nothing. */
     if (received < 0 && job->status && job->request.is_spawned && !job->is_born)
-        job->status->has_exited = true;
+        job->status->has_exited = job->sandbox->has_news = true;
     job->awaits_view &= received == 0;
     return received < 0;
 }
@@ -205,7 +208,8 @@ bool job_awaits_word(const struct job *job)
         return false;
     return job->request.is_spawner ||
            (job->request.is_spawned &&
-            (!job->is_born || (job->request.pty.is_wanted && !job->streams.each[STREAM_OUT].is_terminal)));
+            (!job->is_born ||
+             (job->request.pty.is_wanted && !job->streams.each[STREAM_OUT].is_terminal)));
 }
 
 void job_hear(struct job *job)

@@ -159,6 +159,8 @@ static void note(struct sandbox *sandbox, const struct message *message, struct 
 {
     struct job_status *job = &sandbox->jobs[message->job];
 
+    sandbox->has_news = true;
+
     if (message->type == MESSAGE_EMPTY) {
         sandbox->is_empty = true;
         sandbox->usage = message->usage;
@@ -243,6 +245,7 @@ void sandbox_watch(struct sandbox *sandbox, struct loop *loop)
     loop_watch(loop, sandbox->channel_has_ended ? -1 : init->socket, news,
                &sandbox->channel_events);
     loop_watch(loop, memory.fd, memory.events, &sandbox->cgroup_events);
+    loop_wake_at(loop, sandbox->has_news ? 0 : NEVER);
     helper_watch(&sandbox->broker, loop);
     ports_watch(sandbox, loop);
     guard_watch(sandbox, loop);
@@ -261,6 +264,7 @@ void sandbox_serve(struct sandbox *sandbox)
     if (clock_ms() >= sandbox->resume_at)
         resume(sandbox, 10 * sandbox->resume_delay);
     guard_serve(sandbox);
+    sandbox->has_news = false;
     helper_serve(&sandbox->broker);
     ports_serve(sandbox);
     if (sandbox->cgroup && (sandbox->is_empty != was_empty || sandbox->cgroup_events))

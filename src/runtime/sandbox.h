@@ -61,6 +61,7 @@ struct sandbox {
     unsigned unconfirmed_suspensions;
     double resume_at; /* when it is told once more to go on */
     double resume_delay;
+    bool has_news; /* heard out of turn, so that a job may not have acted on it */
     bool channel_has_ended;
     bool is_empty;
     bool is_stuck; /* SIGKILL did not empty it, and it was given up on */
