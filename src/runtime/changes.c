@@ -136,7 +136,8 @@ void changes_review(struct result *result, struct sandbox *sandbox)
 
     if (sandbox_review(sandbox, true, &err) < 0)
         result_fail_afterwards(result, &err);
-    changes_collect(result, sandbox);
+    if (!sandbox->drops_stage)
+        changes_collect(result, sandbox);
     changes_announce(&result->changes, sandbox);
     guard_report(sandbox, result);
 }

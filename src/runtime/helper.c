@@ -13,6 +13,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* So that a flood of reports does not keep the supervisor from its other work. */
@@ -247,6 +248,27 @@ bool helper_stop(struct helper *helper)
         continue;
     child_close(&helper->child);
     return had_ended && status != 0;
+}
+
+static pid_t dismissed[64];
+static size_t dismissed_count;
+
+void helper_await_dismissed(size_t most_left)
+{
+    for (size_t i = dismissed_count; i-- > 0;)
+        if (waitpid(dismissed[i], NULL, dismissed_count > most_left ? 0 : WNOHANG) != 0)
+            dismissed[i] = dismissed[--dismissed_count];
+}
+
+void helper_dismiss_later(struct helper *helper)
+{
+    helper_await_dismissed(COUNT_OF(dismissed) - 1);
+    if (helper->child.pid == 0)
+        return;
+    shutdown(helper->child.socket, SHUT_WR);
+    dismissed[dismissed_count++] = helper->child.pid;
+    child_close(&helper->child);
+    helper->child = CHILD_NONE;
 }
 
 void helper_dismiss(struct helper *helper)

@@ -47,3 +47,7 @@ bool helper_stop(struct helper *helper);
 
 /* Ends its socket instead, and waits for it to do its last work. */
 void helper_dismiss(struct helper *helper);
+
+/* The same without waiting, until helper_await_dismissed leaves no more than so many. */
+void helper_dismiss_later(struct helper *helper);
+void helper_await_dismissed(size_t most_left);

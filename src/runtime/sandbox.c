@@ -88,6 +88,8 @@ int sandbox_start(struct sandbox *sandbox, struct error *err)
     if ((needs_broker(sandbox) && helper_start_broker(&sandbox->broker, spec, err) < 0) ||
         ports_publish_policy(sandbox, err) < 0)
         return -1;
+    /* Taking an overlay down syncs its whole file system, which a restore must not wait for. */
+    spec->is_guarded = settings->is_lasting && settings->is_staged;
     if (guard_create(sandbox, err) < 0 ||
         sandbox->platform.backend->build(spec, &sandbox->init, err) < 0)
         return -1;

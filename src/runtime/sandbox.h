@@ -45,7 +45,9 @@ struct sandbox {
     /* sandbox.c */
     struct ports own_ports;
     struct sandbox_spec spec;
-    int stage_seed; /* see stage_begin_run; the caller may set it before sandbox_prepare */
+    bool drops_stage; /* what it holds is about to be replaced, so it is neither read nor waited for
+                       */
+    int stage_seed;   /* see stage_begin_run; the caller may set it before sandbox_prepare */
     struct stage *stage;
     struct cgroup *cgroup;
     struct helper broker;

@@ -10,6 +10,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <linux/openat2.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +24,7 @@ _Static_assert(MANIFEST_MAX_TREES <= OVERLAY_MAX, "each tree of a stage gets an 
 struct stage {
     struct store store;
     struct helper cleaner;
+    bool is_lasting; /* a session's, which waits for its cleaners only at its end */
 };
 
 static uint64_t read_clock(clockid_t clock)
@@ -194,6 +196,7 @@ static int open_store(struct stage *stage, const char *path, const struct plan *
 {
     struct store *store = &stage->store;
 
+    stage->is_lasting = plan->settings.is_lasting;
     if (path)
         return store_open(store, path, STORE_CREATE, err);
     store->is_volatile = true;
@@ -203,6 +206,21 @@ static int open_store(struct stage *stage, const char *path, const struct plan *
     return store_save(store, err);
 }
 
+/* Removing files can take far longer than making them, so nobody waits for that. */
+static int take_seed(struct store *store, int seed, struct error *err)
+{
+    const char *old = FORMAT(32, "old-%" PRIu64, read_clock(CLOCK_REALTIME));
+    struct helper cleaner = HELPER_NONE;
+
+    if (!store->is_volatile && helper_start_cleaner(&cleaner, store->path, old, err) < 0) {
+        helper_dismiss(&cleaner);
+        return -1;
+    }
+    int outcome = store_unpack(store, seed, old, err);
+    helper_dismiss_later(&cleaner);
+    return outcome;
+}
+
 static int begin(struct stage *stage, const struct plan *plan, int seed, struct overlays *overlays,
                  struct error *err)
 {
@@ -210,7 +228,7 @@ static int begin(struct stage *stage, const struct plan *plan, int seed, struct 
     uint64_t now = read_clock(CLOCK_REALTIME);
 
     if (open_store(stage, plan->stage, plan, err) < 0 ||
-        (seed && store_unpack(store, seed, err) < 0) ||
+        (seed && take_seed(store, seed, err) < 0) ||
         make_overlays(store, plan, overlays, err) < 0 || record_protections(store, plan, err) < 0)
         return -1;
     if (store->is_temporary) {
@@ -285,7 +303,7 @@ struct stage *stage_open_copy(const struct plan *plan, int file, bool is_tree, s
     struct stage *stage = allocate(err);
 
     if (stage && (open_store(stage, NULL, plan, err) < 0 ||
-                  (is_tree ? store_unpack_tree : store_unpack)(&stage->store, file, err) < 0))
+                  (is_tree ? store_unpack_tree : take_seed)(&stage->store, file, err) < 0))
         stage_close(&stage);
     return stage;
 }
@@ -306,7 +324,10 @@ void stage_close(struct stage **stage)
     if (!*stage)
         return;
     store_close(&(*stage)->store);
-    helper_dismiss(&(*stage)->cleaner);
+    if ((*stage)->is_lasting)
+        helper_dismiss_later(&(*stage)->cleaner);
+    else
+        helper_dismiss(&(*stage)->cleaner);
     free(*stage);
     *stage = NULL;
 }

@@ -132,7 +132,7 @@ static int restore(struct call *call, struct error *err)
 
     if (!found)
         return -1;
-    json_t *reply = reply_of_result(session_close(&server->session));
+    json_t *reply = reply_of_result(session_close(&server->session, true));
     if (session_open(&server->session, found, err) == 0) {
         call_end(call, reply);
         return 0;

@@ -72,7 +72,8 @@ static bool has_work(const struct server *server, const struct client *client)
 static void end_inputs(struct server *server, const struct client *client)
 {
     for (struct call *call = server->calls; call; call = call->next)
-if (call->client == client && call->has_task && call->request.has_more && !call->task.input_has_ended &&
+        if (call->client == client && call->has_task && call->request.has_more &&
+            !call->task.input_has_ended &&
             (task_add_input(&call->task, span_of(""), true) < 0 || call->task.request.is_builtin))
             task_cancel(&call->task, false);
 }
@@ -160,7 +161,7 @@ static void flush_last(struct server *server)
 /* The name is free before anyone is told that the session has stopped. */
 static int wind_up(struct server *server, struct error *err)
 {
-    const struct result *outcome = session_close(&server->session);
+    const struct result *outcome = session_close(&server->session, false);
     struct error later;
 
     fd_close(&server->service.listener);

@@ -340,13 +340,13 @@ static void let_go(struct sandbox *sandbox)
     struct guard *guard = sandbox->guard;
     struct fd_list slow = {0};
 
-    for (struct guarded *node = guard->plan && guard->inotify >= 0 ? &guard->root : NULL; node;
-         node = guarded_next(&guard->root, node))
+    for (struct guarded *node = guard && guard->plan && guard->inotify >= 0 ? &guard->root : NULL;
+         node; node = guarded_next(&guard->root, node))
         if (node->watch)
             inotify_rm_watch(guard->inotify, node->watch);
-    if (sandbox->plan.settings.is_staged)
+    if (sandbox->plan.settings.is_staged && !sandbox->drops_stage)
         fd_close(&sandbox->mounts);
-    if (guard->inotify >= 0)
+    if (guard && guard->inotify >= 0)
         slow.items[slow.count++] = fd_take(&guard->inotify);
     if (sandbox->mounts >= 0)
         slow.items[slow.count++] = fd_take(&sandbox->mounts);
@@ -357,15 +357,15 @@ void guard_stop(struct sandbox *sandbox)
 {
     struct guard *guard = sandbox->guard;
 
-    if (!guard)
-        return;
-    if (guard->is_armed && !take_events(guard, READS_TO_EMPTY))
-        guard_note_blind(guard, EOVERFLOW);
-    if (guard->is_armed && (guard->blindness || guard->sweep_at != NEVER))
-        git_names_sweep(guard, true);
-    if (guard->is_armed && guard->check_at != NEVER)
-        git_names_check_repositories(guard, true);
-    guard->is_armed = false;
+    if (is_armed(sandbox)) {
+        if (!take_events(guard, READS_TO_EMPTY))
+            guard_note_blind(guard, EOVERFLOW);
+        if (guard->blindness || guard->sweep_at != NEVER)
+            git_names_sweep(guard, true);
+        if (guard->check_at != NEVER)
+            git_names_check_repositories(guard, true);
+        guard->is_armed = false;
+    }
     let_go(sandbox);
 }
 

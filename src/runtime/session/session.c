@@ -149,7 +149,7 @@ static void end_processes(struct session *session)
         session_take_turn(session);
 }
 
-const struct result *session_close(struct session *session)
+const struct result *session_close(struct session *session, bool will_restore)
 {
     struct sandbox *sandbox = &session->sandbox;
     struct result *outcome = &session->outcome;
@@ -158,6 +158,7 @@ const struct result *session_close(struct session *session)
 
     if (!session->is_up)
         return outcome;
+    sandbox->drops_stage = will_restore && sandbox->stage;
     end_processes(session);
     guard_stop(sandbox);
     outcome->usage = (struct usage){clock_ms() - session->opened_at,
@@ -173,6 +174,8 @@ const struct result *session_close(struct session *session)
     leftovers_close(&session->leftovers);
     if (sandbox_stop(sandbox, &err) < 0)
         result_fail_afterwards(outcome, &err);
+    if (!will_restore)
+        helper_await_dismissed(0);
     session->is_up = false;
     return outcome;
 }

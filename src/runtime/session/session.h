@@ -98,7 +98,7 @@ void session_serve(struct session *session);
 bool session_has_died(const struct session *session);
 
 /* Ends every process, and finishes every task. The result lasts until it is opened or released. */
-const struct result *session_close(struct session *session);
+const struct result *session_close(struct session *session, bool will_restore);
 
 void session_release(struct session *session);
 

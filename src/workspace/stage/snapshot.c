@@ -1,7 +1,6 @@
 #include "workspace/stage/snapshot.h"
 
 #include "base/io.h"
-#include "base/remove_tree.h"
 #include "base/text.h"
 #include "workspace/archive/archive.h"
 #include "workspace/stage/scan.h"
@@ -14,8 +13,14 @@
 
 static int pack(struct store *store, int file, void *unused, struct error *err)
 {
+    struct archive_totals totals = {0};
+    int outcome = archive_pack(store->dir, STORE_MANIFEST, file, ARCHIVE_EXACT, &totals, err);
+
     (void)unused;
-    return archive_pack(store->dir, ".", file, ARCHIVE_EXACT, &(struct archive_totals){0}, err);
+    for (size_t i = 0; i < store->manifest.tree_count && outcome == 0; i++)
+        outcome = archive_pack(store->dir, store_layer_name("upper", i).text, file, ARCHIVE_EXACT,
+                               &totals, err);
+    return outcome;
 }
 
 int store_pack(struct store *store, int file, struct error *err)
@@ -23,50 +28,67 @@ int store_pack(struct store *store, int file, struct error *err)
     return store_work(store, pack, file, NULL, err);
 }
 
-static int replace_layers(const struct store *store, int from, size_t old_count)
+static int move_out(const struct store *store, const char *layer, size_t tree, int old)
+{
+    struct store_name name = store_layer_name(layer, tree);
+
+    return renameat(store->dir, name.text, old, FORMAT(40, "was-%s", name.text)) < 0 &&
+                   errno != ENOENT
+               ? -1
+               : 0;
+}
+
+static int replace_layers(const struct store *store, int old, size_t old_count)
 {
     for (size_t i = 0; i < old_count || i < store->manifest.tree_count; i++) {
         struct store_name upper = store_layer_name("upper", i);
-        struct store_name work = store_layer_name("work", i);
-        if (remove_tree(store->dir, upper.text) < 0 || remove_tree(store->dir, work.text) < 0)
+        if (move_out(store, "upper", i, old) < 0 || move_out(store, "work", i, old) < 0)
             return -1;
         if (i < store->manifest.tree_count &&
-            (renameat(from, upper.text, store->dir, upper.text) < 0 ||
-             mkdirat(store->dir, work.text, S_IRWXU) < 0))
+            (renameat(old, upper.text, store->dir, upper.text) < 0 ||
+             mkdirat(store->dir, store_layer_name("work", i).text, S_IRWXU) < 0))
             return -1;
     }
     return 0;
 }
 
-/* The copy is whole, so its layers get no identity by which a scan would doubt that. */
-static int unpack(struct store *store, int file, void *unused, struct error *err)
+static int read_copy(struct store *copy, int file, struct error *err)
+{
+    struct archive_totals totals = {0};
+
+    if (archive_unpack(file, copy->dir, STORE_MANIFEST, ARCHIVE_EXACT, &totals, err) < 0 ||
+        store_load(copy, err) < 0)
+        return -1;
+    for (size_t i = 0; i < copy->manifest.tree_count; i++) {
+        if (archive_unpack(file, copy->dir, store_layer_name("upper", i).text, ARCHIVE_EXACT,
+                           &totals, err) < 0)
+            return -1;
+        /* It is whole, so its layers get no identity by which a scan would doubt that. */
+        copy->manifest.trees[i].identity = 0;
+    }
+    copy->manifest.since = 0;
+    return 0;
+}
+
+static int unpack(struct store *store, int file, void *old, struct error *err)
 {
     struct store copy = {.path = store->path};
     size_t old_count = store->manifest.tree_count;
 
-    (void)unused;
-    if (remove_tree(store->dir, STORE_TRASH) < 0)
-        return fail_setup(err, "cannot clear the stage %s", store->path);
-    if (archive_unpack(file, store->dir, STORE_TRASH, ARCHIVE_EXACT, &(struct archive_totals){0},
-                       err) < 0) {
-        (void)!remove_tree(store->dir, STORE_TRASH);
-        return -1;
-    }
-    copy.dir = file_open(store->dir, STORE_TRASH, O_RDONLY | O_DIRECTORY);
-    if (store_load(&copy, err) < 0 || store_disown_layers(store, err) < 0)
+    if (mkdirat(store->dir, old, S_IRWXU) < 0 ||
+        (copy.dir = file_open(store->dir, old, O_RDONLY | O_DIRECTORY)) < 0)
+        return fail_setup(err, "cannot write in the stage %s", store->path);
+    if (read_copy(&copy, file, err) < 0 || store_disown_layers(store, err) < 0)
         return -1;
     store->manifest = copy.manifest;
-    store->manifest.since = 0;
-    for (size_t i = 0; i < store->manifest.tree_count; i++)
-        store->manifest.trees[i].identity = 0;
-    if (replace_layers(store, copy.dir, old_count) < 0 || remove_tree(store->dir, STORE_TRASH) < 0)
+    if (replace_layers(store, copy.dir, old_count) < 0)
         return fail_setup(err, "cannot replace the layers of the stage %s", store->path);
     return store_save(store, err);
 }
 
-int store_unpack(struct store *store, int file, struct error *err)
+int store_unpack(struct store *store, int file, const char *old, struct error *err)
 {
-    return store_work(store, unpack, file, NULL, err) < 0 ? -1 : store_load(store, err);
+    return store_work(store, unpack, file, (void *)old, err) < 0 ? -1 : store_load(store, err);
 }
 
 static int unpack_tree(struct store *store, int file, void *unused, struct error *err)

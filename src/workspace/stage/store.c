@@ -17,7 +17,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#define MANIFEST "manifest"
+#define MANIFEST STORE_MANIFEST
 #define NEXT_MANIFEST "manifest.next"
 #define LOCK_TIMEOUT_MS 300
 
@@ -257,7 +257,8 @@ static int refuse_foreign_files(const struct store *store, const struct strings 
     for (size_t i = 0; i < names->count; i++) {
         const char *name = names->items[i];
         if (strcmp(name, MANIFEST) == 0 || strcmp(name, NEXT_MANIFEST) == 0 ||
-            strcmp(name, STORE_TRASH) == 0 || is_layer(name, "upper-") || is_layer(name, "work-"))
+            strcmp(name, STORE_TRASH) == 0 || is_layer(name, "upper-") || is_layer(name, "work-") ||
+            is_layer(name, "old-"))
             continue;
         error_set(err, E_STAGE_INVALID, "%s holds %s, which is no part of a stage", store->path,
                   name);

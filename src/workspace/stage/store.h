@@ -54,5 +54,7 @@ int store_remove(struct store *store, struct error *err) MUST_CHECK;
 /* The name in the stage of a tree's "upper" or "work" directory. */
 struct store_name store_layer_name(const char *layer, size_t tree);
 
+#define STORE_MANIFEST "manifest"
+
 /* Where things go that are to vanish from a layer at once. */
 #define STORE_TRASH "trash"
