@@ -87,6 +87,25 @@ static void check_helpers(struct session *session, struct result *result)
     }
 }
 
+/* Most commands change nothing that the last search looked at, which is far cheaper to find out. */
+static void search(struct session *session, struct result *result)
+{
+    struct sandbox *sandbox = &session->sandbox;
+    struct host_cache *cache = &session->searched;
+    struct error ignored;
+
+    if (sandbox->stage || sandbox->plan.watch.writable.count == 0 ||
+        (cache->state && host_cache_is_current(cache)))
+        return;
+    host_cache_close(cache);
+    if (host_cache_open(cache, session->host, true, &ignored) == 0)
+        sandbox->host = &cache->host;
+    else
+        host_cache_close(cache);
+    changes_collect(result, sandbox);
+    sandbox->host = session->host;
+}
+
 static void review_job(struct session *session, const struct task *task, struct result *result)
 {
     struct sandbox *sandbox = &session->sandbox;
@@ -101,8 +120,7 @@ static void review_job(struct session *session, const struct task *task, struct 
     check_helpers(session, result);
     if (sandbox_review(sandbox, false, &later) < 0)
         result_fail_afterwards(result, &later);
-    if (!sandbox->stage)
-        changes_collect(result, sandbox);
+    search(session, result);
     size_t found = result->changes.count;
     guard_report(sandbox, result);
     /* The guard announces its own. */

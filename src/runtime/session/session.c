@@ -171,6 +171,7 @@ const struct result *session_close(struct session *session, bool will_restore)
         outcome->shortfalls[CONTROL_PROCESS_TREE] = "a process was still there after SIGKILL";
     if (outcome->plan)
         changes_review(outcome, sandbox);
+    host_cache_close(&session->searched);
     leftovers_close(&session->leftovers);
     if (sandbox_stop(sandbox, &err) < 0)
         result_fail_afterwards(outcome, &err);
@@ -186,6 +187,7 @@ void session_release(struct session *session)
     sandbox_release(&session->sandbox);
     events_release(&session->events);
     ports_release(&session->ports);
+    host_cache_close(&session->searched);
     json_decref(session->told);
     while (session->snapshot_count > 0)
         session_drop_snapshot(session, session->snapshots);

@@ -73,8 +73,9 @@ struct session {
     bool is_up;
     bool is_ending;
     double opened_at;
-    struct result outcome; /* of the sandbox as a whole */
-    json_t *told;          /* as a set: the warnings and changes that a result has had */
+    struct result outcome;      /* of the sandbox as a whole */
+    struct host_cache searched; /* what the last search for protected paths saw */
+    json_t *told;               /* as a set: the warnings and changes that a result has had */
 
     struct snapshot *snapshots;
     size_t snapshot_count;
