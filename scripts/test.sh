@@ -23,12 +23,12 @@ PACKAGING_PACKAGES=(bash-completion zsh fish python3-jsonschema dpkg-dev python3
 	python3-setuptools python3-wheel python3-venv)
 
 # Where cgroups are root's alone, only root's runs of these files reach the code for them.
-CGROUP_TESTS=(tests/e2e/{runtime/test_limits,runtime/test_user,tools/test_probe}.py)
+CGROUP_TESTS=(tests/e2e/{runtime/test_limits,runtime/test_user,session/test_commands,tools/test_probe}.py)
 
 # What --quick runs. It must stay under a minute on two cores.
 QUICK_TESTS=(tests/e2e/{cli,policy,filesystem,namespace,landlock,runtime,serve}
 	tests/e2e/{workspace/test_stage,workspace/test_stage_apply,network/test_isolation}.py
-	tests/e2e/tools/test_tool_calls.py)
+tests/e2e/{tools/test_tool_calls,session/test_files}.py)
 QUICK_EGRESS_TESTS=(tests/e2e/network/test_egress_{rules,proxy}.py)
 SLOW_UNIT_TESTS='probes|library_threads'
 
