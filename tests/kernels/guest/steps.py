@@ -30,6 +30,8 @@ LIMITS = [
     "tests/e2e/runtime/test_user.py",
     "tests/e2e/landlock/test_processes.py::TestLimits",
     "tests/e2e/serve/test_protocol.py::test_each_request_has_its_own_memory_limit",
+    "tests/e2e/session/test_commands.py::TestLimits::"
+    "test_the_session_outlives_a_command_that_runs_out_of_memory",
 ]
 LANDLOCK = [
     f"tests/e2e/landlock/test_{subject}.py"
