@@ -1,6 +1,8 @@
 /// <reference types="node" />
 import type { Readable, Writable } from "node:stream";
 
+export * from "./session.js";
+
 /** Bytes, or their base64, serve for what is not UTF-8. */
 export type Text = string | Uint8Array | { base64: string };
 export type Path = Text | URL;

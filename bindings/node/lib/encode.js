@@ -7,6 +7,10 @@ import { NotStarted, refused } from "./results.js";
 const MAX_REQUEST_BYTES = 32 << 20;
 const MAX_REQUEST_WORDS = 100_000;
 const MAX_REQUEST_DEPTH = 8;
+const PROTOCOL_KEYS = ["id", "op", "argv", "stdin", "data", "more", "stream", "window"];
+
+/** To pinfold, no paths mean all. A list that a filter has left empty means the opposite. */
+export const NO_PATHS = '"paths" is empty; leave it out to mean every change';
 
 /**
  * JSON.stringify drops a function, and turns a Map into {} and NaN into null. In a policy, that
@@ -79,6 +83,30 @@ export function documentKeys(options, ...own) {
   return Object.fromEntries(Object.entries(options).filter(([key]) => !ours.includes(key)));
 }
 
+/**
+ * The options of a session's request that are for pinfold.
+ * @param {object} options
+ * @param {string[]} foreign those that pinfold would take, although this call does not
+ */
+export function requestKeys(options, ...foreign) {
+  const keys = documentKeys(options);
+  const stray = [...PROTOCOL_KEYS, ...foreign].find((key) => keys[key] !== undefined);
+  if (stray) throw new TypeError(`unknown option ${JSON.stringify(stray)}`);
+  if (keys.paths?.length === 0) throw new TypeError(NO_PATHS);
+  return keys;
+}
+
+/**
+ * Makes a path of the host absolute. It is not normalised, since "DIR/." differs from "DIR".
+ * @param {unknown} path
+ */
+export function hostPath(path) {
+  if (typeof path !== "string" && !(path instanceof Uint8Array)) return path;
+  const bytes = Buffer.from(path);
+  if (bytes.length === 0 || bytes[0] === "/".charCodeAt(0)) return path;
+  return Buffer.concat([Buffer.from(`${process.cwd()}/`), bytes]);
+}
+
 /** @param {object} keys a policy or a tool call */
 export function encodeDocument(keys) {
   return orRefuse("policy_invalid", "the options", () =>
@@ -108,7 +136,7 @@ function encodeFiles(files) {
 /**
  * Also refuses each line that the server could not read an id from, and so could not answer.
  * @param {number} id
- * @param {readonly string[]} argv
+ * @param {readonly string[] | undefined} argv
  * @param {{ input?: unknown, env?: unknown, files?: unknown }} options
  */
 export function encodeRequest(id, argv, { input, files, ...keys }) {

@@ -27,6 +27,8 @@ export const REPORT_FLAGS = ["--report", `/dev/fd/${REPORT}`];
  * @property {string} [document] the policy or the call
  * @property {string | Uint8Array} [input]
  * @property {boolean} [streaming] the standard streams are the caller's to use
+ * @property {(stdout: Buffer, stderr: string, code: number | null) => object | undefined} [read]
+ *   makes the outcome of what pinfold printed, if that is not simply a document
  *
  * @typedef {object} Launch
  * @property {ChildProcess} [child] absent if nothing started
@@ -56,13 +58,13 @@ export function channel(child, fd) {
 
 /**
  * @param {Duplex} stream
- * @returns {() => string} what has arrived so far
+ * @returns {() => Buffer} what has arrived so far
  */
 export function collect(stream) {
   /** @type {Buffer[]} */
   const chunks = [];
   stream.on("data", (chunk) => chunks.push(chunk));
-  return () => Buffer.concat(chunks).toString();
+  return () => Buffer.concat(chunks);
 }
 
 /**
@@ -81,7 +83,7 @@ export function lost(child, diagnostic) {
  * @param {Request} request
  * @returns {Promise<object>}
  */
-function converse(child, { document, input, streaming }) {
+function converse(child, { document, input, streaming, read }) {
   // Neither pinfold nor the command has to read what it is sent. The result says what happened.
   for (const stream of [child, ...child.stdio]) stream?.on("error", () => {});
   channel(child, DOCUMENT).end(document);
@@ -89,7 +91,11 @@ function converse(child, { document, input, streaming }) {
   const reply = collect(channel(child, streaming ? REPORT : STDOUT));
   const diagnostic = streaming ? () => "" : collect(channel(child, STDERR));
   return new Promise((resolve) => {
-    child.on("close", () => resolve(parseDocument(reply()) ?? lost(child, diagnostic())));
+    child.on("close", (code) => {
+      const said = diagnostic().toString();
+      const outcome = read ? read(reply(), said, code) : parseDocument(reply().toString());
+      resolve(outcome ?? lost(child, said));
+    });
   });
 }
 

@@ -1,15 +1,10 @@
 // One `pinfold serve`, and the requests that await its answers.
-import { spawn } from "node:child_process";
-import { createInterface } from "node:readline";
-
-import { findBinary } from "./binary.js";
 import { checkArguments, documentKeys, encodeDocument, encodeRequest } from "./encode.js";
-import { DOCUMENT, LIFELINE, LIFELINE_FLAGS, POLICY_FLAGS } from "./launch.js";
-import { channel, collect, lost, startFailure } from "./launch.js";
+import { POLICY_FLAGS, startFailure } from "./launch.js";
 import { cancelled, parseDocument, poolResult, refused } from "./results.js";
+import { holdHost, startServer } from "./server.js";
 
 /** @import { ChildProcess } from "node:child_process" */
-/** @import { Socket } from "node:net" */
 /** @import { PoolOptions, PoolResult, Report, RequestOptions } from "../index.d.ts" */
 
 const CLOSED = refused("usage", "the pool is closed", "make a new one");
@@ -49,37 +44,21 @@ export class Pool {
    */
   #start(options) {
     const document = encodeDocument(documentKeys(options, "pool", "jobs"));
-    const args = ["serve", ...POLICY_FLAGS, ...LIFELINE_FLAGS];
+    const args = ["serve", ...POLICY_FLAGS];
     if (options.pool !== undefined) args.push("--pool", `${options.pool}`);
     if (options.jobs !== undefined) args.push("--jobs", `${options.jobs}`);
     if ("signal" in options) throw new TypeError("a signal belongs to a request");
-    /** @type {"pipe"[]} */
-    const stdio = Array(LIFELINE + 1).fill("pipe");
-    const child = spawn(findBinary(), args, { stdio, env: options.caller_env });
-    if (child.pid === undefined) {
-      return new Promise((resolve) => child.on("error", resolve)).then((error) =>
-        this.#end(startFailure(error)),
-      );
-    }
+    const hear = (/** @type {string} */ line) => this.#hear(line);
+    const { child, gone } = startServer({ args, document }, options.caller_env, hear);
     this.#child = child;
-    for (const stream of [child, ...child.stdio]) stream?.on("error", () => {});
-    channel(child, DOCUMENT).end(document);
-    child.stdin?.on("drain", () => this.#flush());
-    createInterface({ input: channel(child, 1) })
-      .on("line", (line) => this.#hear(line))
-      .on("error", () => {});
-    const diagnostic = collect(channel(child, 2));
+    child?.stdin?.on("drain", () => this.#flush());
     this.#holdHost();
-    return new Promise((resolve) => {
-      child.on("close", () => resolve(this.#end(this.#verdict ?? lost(child, diagnostic()))));
-    });
+    return gone.then((loss) => this.#end(this.#verdict ?? loss));
   }
 
   /** An idle pool does not keep Node alive. */
   #holdHost() {
-    const method = this.#pending.size > 0 || this.#closing ? "ref" : "unref";
-    this.#child?.[method]();
-    for (const stream of this.#child?.stdio ?? []) /** @type {Socket} */ (stream)[method]();
+    holdHost(this.#child, this.#pending.size > 0 || this.#closing);
   }
 
   /** @param {string} line */

@@ -1,7 +1,7 @@
 // Results: reading pinfold's, and making one of the same shape when it gave none.
 import { constants } from "node:os";
 
-/** @import { ErrorInfo, PoolResult, Report, Result, Status } from "../index.d.ts" */
+/** @import { Applied, ErrorInfo, PoolResult, Report, Result, Status } from "../index.d.ts" */
 
 const EXIT_NOT_STARTED = 125;
 const { SIGTERM } = constants.signals;
@@ -14,7 +14,7 @@ export const NO_OUTPUT = { stdout: "", stdout_omitted: 0, stderr: "", stderr_omi
  * @param {ErrorInfo | null} error
  * @returns {Report}
  */
-function emptyReport(status, error) {
+export function emptyReport(status, error) {
   return {
     version: 1,
     status,
@@ -49,6 +49,31 @@ export class NotStarted extends Error {
     super(report.error?.message);
     this.report = report;
   }
+}
+
+/** How a call fails that has no result to give. */
+export class PinfoldError extends Error {
+  /**
+   * @param {Report & Partial<Applied>} result
+   * @param {string} [code]
+   */
+  constructor(result, code = result.error?.code ?? result.status) {
+    super(result.error?.message ?? `the request ended with the status "${result.status}"`);
+    this.name = "PinfoldError";
+    this.code = code;
+    this.hint = result.error?.hint ?? null;
+    this.result = result;
+  }
+}
+
+/**
+ * @template {Report} T
+ * @param {T} reply
+ * @param {string} [code] for the error, in place of pinfold's
+ */
+export function succeeded(reply, code) {
+  if (reply.status !== "ok") throw new PinfoldError(reply, code);
+  return reply;
 }
 
 /**

@@ -35,8 +35,8 @@ export async function treeStarted(workspace) {
   assert.ok(alive(workspace));
 }
 
-export function directory(t) {
-  const path = mkdtempSync(join(tmpdir(), "pinfold-node."));
+export function directory(t, parent = tmpdir()) {
+  const path = mkdtempSync(join(parent, "pinfold-node."));
   t.after(() => rmSync(path, { recursive: true }));
   return path;
 }
@@ -52,4 +52,10 @@ export function ownEnvironment(t) {
 export function host(program) {
   const index = JSON.stringify(new URL("../index.js", import.meta.url));
   return ["--input-type=module", "-e", `import * as pinfold from ${index};\n${program}`];
+}
+
+/** Closes a session when the test ends. */
+export function closing(t, session) {
+  t.after(() => session.close());
+  return session;
 }

@@ -118,11 +118,13 @@ static void send_file(struct call *call)
     }
 }
 
-/* For events, the window counts lines. */
+/* For events, the window counts lines. At the end, those that are kept go regardless. */
 static void send_events(struct call *call)
 {
-    for (const char *line;
-         !is_behind(call) && (line = events_next(&call->server->session.events, &call->cursor));) {
+    struct server *server = call->server;
+
+    for (const char *line; (server->is_stopping || !is_behind(call)) &&
+                           (line = events_next(&server->session.events, &call->cursor));) {
         call->unacknowledged++;
         client_send(call->client, call->request.common.id,
                     json_pack("{so}", "event", json_loads(line, JSON_ALLOW_NUL, NULL)));

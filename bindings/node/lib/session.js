@@ -1,0 +1,298 @@
+// One sandbox for many commands, through `pinfold session serve` or `attach`.
+import { constants } from "node:os";
+import { getSystemErrorName } from "node:util";
+
+import { Connection } from "./connection.js";
+import { checkArguments, documentKeys, encodeDocument, hostPath, requestKeys } from "./encode.js";
+import { POLICY_FLAGS } from "./launch.js";
+import { NO_OUTPUT, PinfoldError, failed, succeeded } from "./results.js";
+import { followEvents, runCommand, sendFile, spawnCommand } from "./session-streams.js";
+
+/** @import { Line, Reply } from "./connection.js" */
+/** @import * as api from "../index.d.ts" */
+
+/** As for `fs.readFile`. A command chooses the size, and can make a sparse file of any. */
+const MAX_READ = 2 ** 31 - 1;
+
+/** The option by which `attach` hands the constructor a name. */
+const NAMED = Symbol("named");
+
+/**
+ * A failure to read or write a file has the `code` that `fs` would give it.
+ * @param {Reply} reply
+ */
+function fileSucceeded(reply) {
+  return succeeded(reply, reply.errno ? getSystemErrorName(-reply.errno) : undefined);
+}
+
+/**
+ * @param {Record<string, unknown>} options
+ * @returns {object} the same, with the protocol's spelling of their names
+ */
+function inSnakeCase(options) {
+  const snake = (/** @type {string} */ name) => name.replace(/[A-Z]/g, "_$&").toLowerCase();
+  return Object.fromEntries(Object.entries(options).map(([name, value]) => [snake(name), value]));
+}
+
+export class Session {
+  #connection;
+  /** @type {NodeJS.ProcessEnv | undefined} */
+  #env;
+  #isOwner = true;
+
+  /** @param {api.SessionOptions} [options] */
+  constructor(options = {}) {
+    this.#connection = new Connection(() => {
+      const policy = documentKeys(options);
+      if ("signal" in options) throw new TypeError("a signal belongs to a request");
+      const env = (this.#env = options.caller_env);
+      if (NAMED in options) {
+        const name = checkArguments([/** @type {string} */ (options[NAMED])])[0];
+        if (name.startsWith("-")) throw new TypeError("a session's name cannot start with a dash");
+        return { args: ["session", "attach", name], env };
+      }
+      return { args: ["session", "serve", ...POLICY_FLAGS], document: encodeDocument(policy), env };
+    });
+  }
+
+  /** @param {api.SessionOptions} [options] */
+  static start(options) {
+    return new Session(options).#ready();
+  }
+
+  /**
+   * @param {string} name
+   * @param {Pick<api.HostOptions, "caller_env">} [options]
+   */
+  static attach(name, options) {
+    return Session.#join(name, options?.caller_env, false);
+  }
+
+  /**
+   * @param {string} name
+   * @param {NodeJS.ProcessEnv | undefined} caller_env
+   * @param {boolean} isOwner
+   */
+  static #join(name, caller_env, isOwner) {
+    const options = { caller_env, [NAMED]: name };
+    const session = new Session(options);
+    session.#isOwner = isOwner;
+    return session.#ready();
+  }
+
+  /** @returns {Promise<Session>} */
+  async #ready() {
+    try {
+      await this.status();
+      return this;
+    } catch (error) {
+      await this.close();
+      throw error;
+    }
+  }
+
+  /**
+   * @param {string} op
+   * @param {() => object} operands
+   * @param {{ signal?: AbortSignal }} options the caller's, which pinfold checks
+   * @param {(line: Line) => void} [hear]
+   */
+  #begin(op, operands, options, hear) {
+    return this.#connection.begin(() => ({
+      keys: { ...inSnakeCase(requestKeys(options, "input")), ...operands(), op },
+      signal: options.signal,
+      hear,
+    }));
+  }
+
+  /**
+   * @param {string} op
+   * @param {() => object} [operands]
+   * @param {object} [options]
+   */
+  async #ask(op, operands = () => ({}), options = {}) {
+    return succeeded(await this.#begin(op, operands, options).reply);
+  }
+
+  /**
+   * @param {string} op
+   * @param {object} operands
+   * @param {api.ReadOptions} options
+   * @returns {Promise<[Reply, Buffer[]]>} the reply, and the output that came before it
+   */
+  async #gather(op, operands, { maxSize = MAX_READ, ...options }) {
+    /** @type {Buffer[]} */
+    const chunks = [];
+    let size = 0;
+    const call = this.#begin(op, () => operands, options, (line) => {
+      if (line.stream !== "stdout" || !(size <= maxSize)) return;
+      const chunk = Buffer.from(`${line.base64}`, "base64");
+      if ((size += chunk.length) <= maxSize) chunks.push(chunk);
+      else call.send("cancel");
+    });
+    const reply = await call.reply;
+    if (size <= maxSize) return [reply, chunks];
+    const tooLarge = failed("transfer_failed", `it is larger than maxSize, ${maxSize} bytes`);
+    return [{ ...tooLarge, errno: constants.errno.EFBIG }, []];
+  }
+
+  /** @returns {number | undefined} */
+  get pid() {
+    return this.#connection.pid;
+  }
+
+  /**
+   * @param {readonly string[]} argv
+   * @param {api.SessionRunOptions} [options]
+   * @returns {Promise<api.Result>}
+   */
+  async run(argv, options = {}) {
+    return { ...NO_OUTPUT, ...(await runCommand(this.#connection, argv, options)) };
+  }
+
+  /**
+   * @param {readonly string[]} argv
+   * @param {api.CommandOptions} [options]
+   */
+  spawn(argv, options = {}) {
+    return spawnCommand(this.#connection, argv, options);
+  }
+
+  /**
+   * @param {api.Path} path
+   * @param {api.ReadOptions} [options]
+   * @returns {Promise<Buffer>}
+   */
+  async readFile(path, options = {}) {
+    const [reply, chunks] = await this.#gather("read_file", { path }, options);
+    fileSucceeded(reply);
+    return Buffer.concat(chunks);
+  }
+
+  /**
+   * @param {api.Path} path
+   * @param {api.FileContent} content
+   * @param {api.WriteOptions} [options]
+   */
+  async writeFile(path, content, options = {}) {
+    const begin = () => this.#begin("write_file", () => ({ path, more: true }), options);
+    fileSucceeded(await sendFile(content, begin));
+  }
+
+  /**
+   * @param {api.Path} from
+   * @param {api.Path} to
+   * @param {api.Abortable} [options]
+   */
+  async copyIn(from, to, options) {
+    await this.#ask("copy_in", () => ({ from: hostPath(from), to }), options);
+  }
+
+  /**
+   * @param {api.Path} from
+   * @param {api.Path} to
+   * @param {api.Abortable} [options]
+   */
+  async copyOut(from, to, options) {
+    await this.#ask("copy_out", () => ({ from, to: hostPath(to) }), options);
+  }
+
+  /**
+   * @param {number} port
+   * @param {{ hostPort?: number }} [options]
+   * @returns {Promise<number>}
+   */
+  async publish(port, options) {
+    return (await this.#ask("publish", () => ({ port }), options)).host_port;
+  }
+
+  /** @param {number} hostPort */
+  async withdraw(hostPort) {
+    await this.#ask("withdraw", () => ({ host_port: hostPort }));
+  }
+
+  /** @returns {Promise<api.Changes>} */
+  async changes() {
+    const { changes, changes_omitted } = await this.#ask("changes");
+    const counted = Object.defineProperty(changes, "omitted", { value: changes_omitted });
+    return /** @type {api.Changes} */ (counted);
+  }
+
+  /**
+   * @param {api.PatchOptions} [options]
+   * @returns {Promise<Buffer>}
+   */
+  async patch({ onWarning, ...options } = {}) {
+    const [reply, chunks] = await this.#gather("patch", {}, options);
+    for (const warning of succeeded(reply).warnings) onWarning?.(warning.replace(/^pinfold: /, ""));
+    return Buffer.concat(chunks);
+  }
+
+  /** @param {api.PatchOptions} [options] */
+  diff(options) {
+    return this.patch(options);
+  }
+
+  /**
+   * @param {api.ApplyOptions} [options]
+   * @returns {Promise<api.Applied>}
+   */
+  async apply(options) {
+    const { applied, held, conflicts } = await this.#ask("apply", undefined, options);
+    return { applied, held, conflicts };
+  }
+
+  /** @param {api.Abortable} [options] */
+  events(options = {}) {
+    return followEvents(this.#connection, options);
+  }
+
+  /** @returns {Promise<string>} */
+  async snapshot() {
+    return (await this.#ask("snapshot")).snapshot;
+  }
+
+  /**
+   * The reply is the result of the sandbox that ended, so only its error tells of a failure.
+   * @param {string} snapshot
+   * @returns {Promise<api.Report>}
+   */
+  async restore(snapshot) {
+    const reply = await this.#begin("restore", () => ({ snapshot }), {}).reply;
+    if (reply.error || reply.status === "cancelled") throw new PinfoldError(reply);
+    return reply;
+  }
+
+  /** @param {string} snapshot */
+  async dropSnapshot(snapshot) {
+    await this.#ask("drop_snapshot", () => ({ snapshot }));
+  }
+
+  /** @param {api.ForkOptions} [options] */
+  async fork(options = {}) {
+    const operands = () => {
+      if ("name" in options) throw new TypeError('unknown option "name"');
+      return { stage: hostPath(options.stage) };
+    };
+    const { name } = await this.#ask("fork", operands, options);
+    return Session.#join(name, this.#env, true);
+  }
+
+  /** @returns {Promise<api.SessionStatus>} */
+  async status() {
+    return /** @type {api.SessionStatus} */ (await this.#ask("status"));
+  }
+
+  /** @returns {Promise<api.Report>} */
+  stop() {
+    return this.#connection.stop();
+  }
+
+  async close() {
+    await (this.#isOwner ? this.#connection.stop() : this.#connection.detach());
+  }
+
+  [Symbol.asyncDispose]() {
+    return this.close();
+  }
+}
