@@ -26,30 +26,43 @@ _pinfold_command() {
 	_command_offset "$offset"
 }
 
+# _pinfold_subcommands WORD...: those that this command lists in its help.
+_pinfold_subcommands() { "$@" --help 2>/dev/null | sed -nE 's/^  ([a-z][a-z-]*) .*/\1/p'; }
+
 _pinfold() {
 	# shellcheck disable=SC2034 # _init_completion sets them all
 	local cur prev words cword
 	_init_completion -n =: || return
-	local program=${words[0]/#\~\//$HOME/} subcommands
-	subcommands=$("$program" --help 2>/dev/null | sed -nE 's/^  ([a-z][a-z-]*) .*/\1/p')
-	if ((cword == 1)); then
-		_pinfold_words "$subcommands --help --version"
+	local program=${words[0]/#\~\//$HOME/} first=1 subcommands
+	[[ ${words[1]} != session ]] || ((cword == 1)) || first=2
+	subcommands=$(_pinfold_subcommands "$program" "${words[@]:1:first-1}")
+	if ((cword == first)); then
+		((first == 2)) || subcommands+=' --version'
+		_pinfold_words "$subcommands --help"
 		return
 	fi
-	[[ $'\n'$subcommands$'\n' == *$'\n'"${words[1]}"$'\n'* ]] || return
+	[[ $'\n'$subcommands$'\n' == *$'\n'"${words[first]}"$'\n'* ]] || return
 
-	local help usage flag operand i
+	local help usage flag operand i wants_name=
 	local -A operands=([--help]='')
-	help=$("$program" "${words[1]}" --help 2>/dev/null)
+	help=$("$program" "${words[@]:1:first}" --help 2>/dev/null)
 	usage=${help%%$'\n\n'*}
+	if ((first == 2)); then
+		# A session's subcommand has one line in the help, with its flags.
+		usage=$("$program" session --help | grep "^  ${words[2]} ")
+		help+=$'\n'$(grep -oE -- '--[a-z][a-z-]*( [A-Z=]+)?' <<<"$usage" | sed 's/^/  /')
+		[[ $usage != *' NAME'* || ${words[2]} == start ]] || wants_name=1
+	fi
 	[[ $usage != *'[--json]'* ]] || operands[--json]=''
 	while read -r flag operand; do
 		operands[$flag]=$operand
 	done < <(sed -nE 's/^  (--[a-z0-9-]+)( [^ ]+)?.*/\1\2/p' <<<"$help")
 
 	# Flags end at -- or at the first word that is neither a flag nor a flag's operand.
-	for ((i = 2; i < cword; i++)); do
-		if [[ ${words[i]} == -- || ${words[i]} != -* ]]; then
+	for ((i = first + 1; i < cword; i++)); do
+		if [[ $wants_name && ${words[i]} != -* ]]; then
+			wants_name=
+		elif [[ ${words[i]} == -- || ${words[i]} != -* ]]; then
 			[[ $usage == *COMMAND* ]] || continue
 			[[ ${words[i]} != -- ]] || i=$((i + 1))
 			_pinfold_command "$i"
@@ -65,11 +78,14 @@ _pinfold() {
 		_pinfold_operand "$operand"
 	elif [[ $cur == -* ]]; then
 		_pinfold_words "${!operands[*]}"
+	elif [[ $wants_name ]]; then
+		_pinfold_words "$("$program" session list 2>/dev/null | cut -d ' ' -f 1)"
 	else
 		case $usage in
 		*COMMAND*) _pinfold_command "$cword" ;;
 		*CODE*) _pinfold_words "$("$program" explain | grep -v '^ ')" ;;
 		*STAGE*) _pinfold_operand STAGE ;;
+		*'FROM TO'* | *PATH...*) _pinfold_operand PATH ;;
 		*) _pinfold_words "${!operands[*]}" ;;
 		esac
 	fi

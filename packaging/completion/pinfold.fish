@@ -26,15 +26,29 @@ function __pinfold_complete
     set -l token "$(commandline -ct)"
     set -l program (string replace -r '^~/' $HOME/ -- $words[1])
     command -q $program; or return
-    set -l subcommands ($program --help | string replace -rf '^  ([a-z][a-z-]*) +' '$1\t')
+    set -l group
+    if test "$words[2]" = session
+        set group session
+        set -e words[2]
+    end
+    set -l listing ($program $group --help)
+    set -l subcommands (string replace -rf '^  ([a-z][a-z-]*) +' '$1\t' -- $listing)
     if not set -q words[2]
-        string join \n -- $subcommands --help --version
+        string join \n -- $subcommands --help
+        set -q group[1]; or echo --version
         return
     end
     contains -- $words[2] (string split -f 1 \t -- $subcommands); or return
 
-    set -l help ($program $words[2] --help)
+    set -l help ($program $group $words[2] --help)
     set -l usage $help[1]
+    set -l wants_name
+    if set -q group[1]
+        # A session's subcommand has one line in the help, with its flags.
+        set usage (string match -- "  $words[2] *" $listing)
+        set -a help '  '(string match -ar -- '--[a-z][a-z-]*(?: [A-Z=]+)?' $usage)
+        string match -q '* NAME*' -- $usage; and test $words[2] != start; and set wants_name 1
+    end
     # Each row is a flag, its operand and its meaning, between tabs.
     set -l rows (string replace -rf '^  (--[a-z0-9-]+) ?(\S*) *' '$1\t$2\t' -- $help) --help\t\t
     string match -q '*[--json]*' -- $usage; and set -a rows --json\t\t
@@ -49,6 +63,8 @@ function __pinfold_complete
             set operand ''
         else if set -l row (contains -i -- $words[1] $flags)
             set operand $operands[$row]
+        else if set -q wants_name[1]; and not string match -q -- '-*' $words[1]
+            set wants_name
         else if string match -q '*COMMAND*' -- $usage; and not string match -qr '^--?[^-]' -- $words[1]
             test "$words[1]" = --; and set -e words[1]
             __pinfold_command $token $words
@@ -65,6 +81,8 @@ function __pinfold_complete
         string join \n -- $parts[1]=(__pinfold_operand $operands[$row] $parts[2])
     else if string match -q -- '-*' $token
         string replace -r '\t.*\t' \t -- $rows
+    else if set -q wants_name[1]
+        $program session list 2>/dev/null | string replace -r ' +' \t
     else
         switch $usage
             case '*COMMAND*'
@@ -73,6 +91,8 @@ function __pinfold_complete
                 $program explain | string match -v ' *'
             case '*STAGE*'
                 __pinfold_operand STAGE $token
+            case '*FROM TO*' '*PATH...*'
+                __pinfold_operand PATH $token
         end
     end
 end

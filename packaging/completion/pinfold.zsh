@@ -2,19 +2,34 @@
 # Subcommands, flags and operands are read from pinfold's --help.
 
 local program=${(Q)words[1]/#\~\//$HOME/} help usage line flag operand meaning action
-local -a subcommands specs match mbegin mend
+local -a group listing subcommands specs name match mbegin mend
 
-for line in ${(f)"$($program --help 2>/dev/null)"}; do
+if [[ $words[2] == session ]] && (( CURRENT > 2 )); then
+  group=(session)
+  shift words
+  (( CURRENT-- ))
+fi
+listing=(${(f)"$($program $group --help 2>/dev/null)"})
+for line in $listing; do
   [[ $line == (#b)'  '([a-z][a-z-]#)' '##(*) ]] && subcommands+=("$match[1]:$match[2]")
 done
 if (( CURRENT == 2 )); then
-  _describe subcommand subcommands || compadd -- --help --version
+  _describe subcommand subcommands || { compadd -- --help; (( $#group )) || compadd -- --version }
   return
 fi
 (( ${subcommands[(I)${(b)words[2]}:*]} )) || return 1
 
-help=$($program $words[2] --help 2>/dev/null)
+help=$($program $group $words[2] --help 2>/dev/null)
 usage=${help%%$'\n\n'*}
+if (( $#group )); then
+  # A session's subcommand has one line in the help, with its flags.
+  usage=${(M)listing:#  $words[2] *}
+  for flag in ${(f)"$(grep -oE -- '--[a-z][a-z-]*( [A-Z=]+)?' <<<$usage)"}; do
+    [[ $help == *$'\n  '$flag' '* ]] || help+=$'\n'"  $flag "
+  done
+  [[ $usage != *' NAME'* ]] || name=(':session:{compadd -- ${${(f)"$($program session list)"}%% *}}')
+  [[ $words[2] != start ]] || name=(':new session: ')
+fi
 specs=('--help[show the help]')
 [[ $usage == *'[--json]'* && $help != *$'\n  --json '* ]] && specs+=('--json[print JSON]')
 for line in ${(f)help}; do
@@ -35,8 +50,10 @@ done
 shift words
 (( CURRENT-- ))
 case $usage in
+  '  exec '*) _arguments -S $specs $name '(-)*:::command:_normal' ;;
   *COMMAND*) _arguments -S -A '-*' $specs '*:::command:_normal' ;;
   *CODE*) _arguments $specs ":error code:(${${(f)"$($program explain)"}:# *})" ;;
   *STAGE*) _arguments -S $specs ':stage:_files -/' '*:path:_files' ;;
-  *) _arguments $specs ;;
+  *'FROM TO'*|*PATH...*) _arguments -S $specs $name '*:path:_files' ;;
+  *) _arguments $specs $name ;;
 esac

@@ -26,8 +26,9 @@ CASES = [
     ("pinfold pro", "probe"),
     ("pinfold --ver", "--version"),
     ("pinfold run --timeo", "--timeout"),
-    ("pinfold run --rep", "--report"),
-    ("pinfold plan --rep", "--rep"),
+    ("pinfold run --repor", "--report"),
+    ("pinfold run --repos", "--repository"),
+    ("pinfold plan --repor", "--repor"),
     ("pinfold plan --js", "--json"),
     ("pinfold run --read /usr --env A=b:c --scr", "--scratch"),
     ("pinfold run --read a-f", "a-file"),
@@ -42,10 +43,29 @@ CASES = [
     ("pinfold run --timeout 1 cat a-f", "a-file"),
     ("pinfold run -- true --scr", "--scr"),
     ("pinfold run true --scr", "--scr"),
+    ("pinfold ses", "session"),
+    ("pinfold session sna", "snapshot"),
+    ("pinfold session --ver", "--ver"),
+    ("pinfold session start some-s", "some-s"),
+    ("pinfold session start dev --id", "--idle"),
+    ("pinfold session start dev --workspace a-", "a-directory"),
+    ("pinfold session serve --lif", "--lifeline"),
+    ("pinfold session stop some-s", "some-session"),
+    ("pinfold session stop dev --pat", "--pat"),
+    ("pinfold session changes dev --pat", "--patch"),
+    ("pinfold session apply dev --allow-p", "--allow-protected"),
+    ("pinfold session fork dev new --stage a-", "a-directory"),
+    ("pinfold session cp dev a-f", "a-file"),
+    ("pinfold session exec --cwd / some-s", "some-session"),
+    ("pinfold session exec dev --timeo", "--timeout"),
+    ("pinfold session exec dev --env A=b sha256s", "sha256sum"),
+    ("pinfold session exec dev -- cat a-f", "a-file"),
+    ("pinfold session exec dev true --timeo", "--timeo"),
 ]
 
-# A flag that no list in a completion could know.
+# A flag that no list in a completion could know, and a session that is not the user's.
 WRAPPER = f"""#!/bin/sh
+[ "$*" != 'session list' ] || exec echo 'some-session     /work'
 '{PINFOLD}' "$@"
 [ "$*" != 'run --help' ] || echo '  --flavour bitter|sweet  one [or] the other'
 """

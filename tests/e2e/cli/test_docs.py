@@ -22,6 +22,20 @@ def test_page_names_every_flag(box, page):
     assert flags - set(re.findall(FLAG, text_of(page))) == set()
 
 
+@pytest.mark.parametrize("page", ["docs/sessions.md", "man/pinfold.1"])
+def test_page_names_every_subcommand_of_session(box, page):
+    names = re.findall(r"^  ([a-z]+) ", box.pinfold("session", "--help").out, re.M)
+    assert {"start", "exec", "list"} <= set(names)
+    assert [name for name in names if not re.search(rf"(`|\\fB){name}\b", text_of(page))] == []
+
+
+def test_manual_page_names_every_flag_of_session(box):
+    helps = (box.pinfold("session", *words, "--help").out for words in ([], ["start"], ["serve"]))
+    flags = set(re.findall(FLAG, "".join(helps)))
+    assert {"--idle", "--snapshot", "--lifeline"} <= flags
+    assert flags - set(re.findall(FLAG, text_of("man/pinfold.1"))) == set()
+
+
 def test_result_page_names_every_key_and_control(box):
     result = box.result("--no-children", "--no-ptrace", "--timeout", "1h", "--max-output", "1M",
                         "--allow-host", "unused.invalid", "true")
