@@ -1,7 +1,7 @@
 #compdef pinfold
 # Subcommands, flags and operands are read from pinfold's --help.
 
-local program=${(Q)words[1]/#\~\//$HOME/} help usage line flag operand meaning action
+local program=${(Q)words[1]/#\~\//$HOME/} help usage line flag operand meaning action i
 local -a group listing subcommands specs name match mbegin mend
 
 if [[ $words[2] == session ]] && (( CURRENT > 2 )); then
@@ -49,10 +49,22 @@ done
 
 shift words
 (( CURRENT-- ))
+if (( $#name )) && [[ $usage == *COMMAND* ]]; then
+  # Flags go on after the session's name, so take that out once it has been typed.
+  for (( i = 2; i < CURRENT; i++ )); do
+    [[ $words[i] == -* ]] || break
+    (( ! ${specs[(I)\*${(b)words[i]}=*]} )) || (( i++ ))
+  done
+  if (( i < CURRENT )); then
+    words[i]=()
+    (( CURRENT-- ))
+  else
+    usage=
+  fi
+fi
 case $usage in
-  '  exec '*) _arguments -S $specs $name '(-)*:::command:_normal' ;;
   *COMMAND*) _arguments -S -A '-*' $specs '*:::command:_normal' ;;
-  *CODE*) _arguments $specs ":error code:(${${(f)"$($program explain)"}:# *})" ;;
+  *CODE*) _arguments $specs ':error code:{compadd -- ${${(f)"$($program explain)"}:# *}}' ;;
   *STAGE*) _arguments -S $specs ':stage:_files -/' '*:path:_files' ;;
   *'FROM TO'*|*PATH...*) _arguments -S $specs $name '*:path:_files' ;;
   *) _arguments $specs $name ;;
