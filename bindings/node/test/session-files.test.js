@@ -104,6 +104,7 @@ test("a port is published and withdrawn", async (t) => {
   await once(server.stdout, "data");
   const hostPort = await session.publish(3000);
   assert.equal(await (await fetch(`http://127.0.0.1:${hostPort}/page`)).text(), "hello");
+  assert.equal((await session.run(["true"])).status, "ok");
   await assert.rejects(session.publish(3001, { hostPort }), { name: "PinfoldError" });
   await session.withdraw(hostPort);
   assert.deepEqual((await session.status()).published, []);
