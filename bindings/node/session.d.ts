@@ -157,8 +157,9 @@ export class Session {
   changes(): Promise<Changes>;
   /** The changes, for `git apply`. */
   patch(options?: PatchOptions): Promise<Buffer>;
-  /** The same as `patch`. */
-  diff(options?: PatchOptions): Promise<Buffer>;
+  /** `patch` or `changes`, in the manner of the package's `diff`. */
+  diff(options: PatchOptions & { patch: true }): Promise<Buffer>;
+  diff(options?: { patch?: false }): Promise<Changes>;
   /** Relative paths start from the session's working directory. */
   apply(options?: ApplyOptions): Promise<Applied>;
   /** From the oldest that is kept, until the session ends or the signal aborts. */

@@ -30,6 +30,7 @@ def test_npm_tarball_runs_a_command(package, place):
                PATH=path_with(PINFOLD.parent)) == CONFINED
     installed = place / "node_modules/pinfold"
     assert (installed / json.loads((installed / "package.json").read_text())["types"]).exists()
+    assert (installed / "session.d.ts").exists()
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

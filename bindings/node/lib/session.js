@@ -228,9 +228,22 @@ export class Session {
     return Buffer.concat(chunks);
   }
 
-  /** @param {api.PatchOptions} [options] */
-  diff(options) {
-    return this.patch(options);
+  /**
+   * @overload
+   * @param {api.PatchOptions & { patch: true }} options
+   * @returns {Promise<Buffer>}
+   */
+  /**
+   * @overload
+   * @param {{ patch?: false }} [options]
+   * @returns {Promise<api.Changes>}
+   */
+  /**
+   * @param {api.PatchOptions & { patch?: boolean }} [options]
+   * @returns {Promise<Buffer | api.Changes>}
+   */
+  async diff({ patch, ...options } = {}) {
+    return patch ? this.patch(options) : this.changes();
   }
 
   /**

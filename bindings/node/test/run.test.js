@@ -12,8 +12,9 @@ import { directory, host, ownEnvironment, shell, verdict } from "./support.js";
 const { outputBytes, plan, probe, run, runTool, spawn } = pinfold;
 
 test("the package exports what its types declare", () => {
-  const declared = ["Pool", "outputBytes", "plan", "probe", "run", "runTool", "spawn"];
-  assert.deepEqual(Object.keys(pinfold), declared);
+  const classes = ["PinfoldError", "Pool", "Session"];
+  const calls = ["apply", "diff", "discard", "outputBytes", "plan", "probe", "run", "runTool"];
+  assert.deepEqual(Object.keys(pinfold), [...classes, ...calls, "spawn"]);
 });
 
 test("a result has the status and both streams", async () => {

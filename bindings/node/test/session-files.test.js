@@ -124,7 +124,7 @@ test("changes are listed, patched and applied while the session is up", async (t
     const patch = await session.patch({ onWarning: (text) => warnings.push(text) });
     assert.match(`${patch}`, /^-one\n\+two$/m);
     assert.deepEqual(warnings, ["warning: the patch has a protected path: .envrc"]);
-    assert.deepEqual(await session.diff(), patch);
+    assert.deepEqual([await session.diff(), await session.diff({ patch: true })], [changes, patch]);
     await assert.rejects(session.apply({ paths: [] }), { code: "usage" });
 
     fs.writeFileSync(join(workspace, "old"), "the user's\n");

@@ -89,7 +89,8 @@ void call_submit(struct call *call, bool streams)
     struct error err;
 
     /* A terminal stays open for whatever the command may ask. */
-    if (task_add_input(task, call->request.common.input, !call->request.has_more && !call->request.has_terminal) < 0) {
+    if (task_add_input(task, call->request.common.input,
+                       !call->request.has_more && !call->request.has_terminal) < 0) {
         (void)fail_memory(&err);
         call_fail(call, &err);
         return;
