@@ -28,14 +28,17 @@ ssize_t base64_decode(const char *text, char *data)
 {
     size_t digits = strspn(text, ALPHABET);
     size_t padding = strspn(text + digits, "=");
+    unsigned char values[256] = {0};
     uint32_t group = 0;
     unsigned bits = 0;
     ssize_t size = 0;
 
     if (text[digits + padding] != '\0' || padding > 2 || (digits + padding) % 4 != 0)
         return -1;
+    for (unsigned char i = 0; i < 64; i++)
+        values[(unsigned char)ALPHABET[i]] = i;
     for (size_t i = 0; i < digits; i++) {
-        group = group << 6 | (uint32_t)(strchr(ALPHABET, text[i]) - ALPHABET);
+        group = group << 6 | values[(unsigned char)text[i]];
         bits += 6;
         if (bits >= 8) {
             bits -= 8;

@@ -72,10 +72,11 @@ static void deliver(void *context, int stream, struct span bytes)
     OWNED_MEMORY char *text = base64_encode(bytes.data, bytes.size);
 
     call->unacknowledged += (int64_t)bytes.size;
+    const char *head = FORMAT(64, "\"stream\": \"%s\", \"base64\": \"",
+                              stream == STREAM_OUT ? "stdout" : "stderr");
     if (bytes.size > 0)
-        client_send(call->client, call->request.common.id,
-                    json_pack("{ss so}", "stream", stream == STREAM_OUT ? "stdout" : "stderr",
-                              "base64", json_string_nocheck(text)));
+        client_send_text(call->client, call->request.common.id,
+                         (const char *[]){head, text, "\"}\n"});
 }
 
 static void finish(void *context, const struct result *result)

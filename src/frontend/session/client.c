@@ -28,17 +28,23 @@ struct client *client_add(struct server *server, int in, int out)
     return server->clients[server->client_count++] = client;
 }
 
+void client_send_text(struct client *client, const char *id, const char *const parts[3])
+{
+    if (!client)
+        return;
+    int failed =
+        buffer_add(&client->output, span_of(FORMAT(REQUEST_MAX_ID + 16, "{\"id\": %s, ", id)));
+    for (size_t i = 0; i < 3; i++)
+        failed |= parts[i] ? buffer_add(&client->output, span_of(parts[i])) : -1;
+    client->is_gone |= failed != 0;
+}
+
 void client_send(struct client *client, const char *id, json_t *object)
 {
     OWNED_JSON json_t *taken = object;
     OWNED_MEMORY char *text = client ? json_dumps(taken, JSON_LINE) : NULL;
 
-    if (client && (!text ||
-                   buffer_add(&client->output,
-                              span_of(FORMAT(REQUEST_MAX_ID + 16, "{\"id\": %s, ", id))) < 0 ||
-                   buffer_add(&client->output, span_of(text + 1)) < 0 ||
-                   buffer_add(&client->output, span_of("\n")) < 0))
-        client->is_gone = true;
+    client_send_text(client, id, (const char *[]){"", text ? text + 1 : NULL, "\n"});
 }
 
 void client_send_error(struct client *client, const char *id, const struct error *err)

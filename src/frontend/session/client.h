@@ -79,6 +79,8 @@ void client_remove(struct server *server, size_t index);
 
 /* Queues a line that has `id` and the members of `object`, and takes that. */
 void client_send(struct client *client, const char *id, json_t *object);
+/* The same for the rest of the line as text. A NULL part stands for a lack of memory. */
+void client_send_text(struct client *client, const char *id, const char *const parts[3]);
 void client_send_error(struct client *client, const char *id, const struct error *err);
 
 /* calls.c */
