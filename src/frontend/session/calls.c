@@ -2,6 +2,7 @@
 #include "frontend/session/client.h"
 
 #include "base/base64.h"
+#include "base/text.h"
 #include "base/units.h"
 
 #include <errno.h>
