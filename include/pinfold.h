@@ -22,6 +22,8 @@ extern "C" {
 struct pinfold_policy;
 struct pinfold_call;
 struct pinfold_process;
+struct pinfold_session;
+struct pinfold_job;
 struct pinfold_result;
 struct pinfold_code;
 
@@ -40,6 +42,12 @@ enum pinfold_stream {
     PINFOLD_STDIN,
     PINFOLD_STDOUT,
     PINFOLD_STDERR
+};
+
+/* For pinfold_stage_apply and pinfold_session_apply. */
+enum pinfold_apply_flag {
+    PINFOLD_APPLY_ALLOW_PROTECTED = 1,
+    PINFOLD_APPLY_FORCE = 2
 };
 
 /* The library's version, such as "0.1.0". Static. */
@@ -170,6 +178,119 @@ struct pinfold_result *pinfold_call_run(const struct pinfold_call *call, const c
 struct pinfold_process *pinfold_call_spawn(const struct pinfold_call *call, const char *parameters,
                                            size_t size);
 
+/*
+ * Sessions: one sandbox for many commands. Any threads may use a session and its jobs at once,
+ * except to free them. A function that returns a result blocks, and the caller frees the result,
+ * which is never NULL unless that is said. Data in either direction is limited to 256 MiB.
+ */
+
+/*
+ * Returns once commands can run. If it cannot be opened, every use of it gets that error as its
+ * result. NULL, if memory runs out, acts as such a session. The caller frees it.
+ */
+struct pinfold_session *pinfold_session_open(const struct pinfold_policy *policy);
+
+/* The same for a session that has a name. That one outlives the caller unless it is closed. */
+struct pinfold_session *pinfold_session_attach(const char *name);
+
+/* The same for an independent copy of a snapshot, or of the files as they are if that is NULL. */
+struct pinfold_session *pinfold_session_fork(struct pinfold_session *session, const char *snapshot);
+
+/* Why the session could not be opened or has ended, or NULL. The session owns the message. */
+const char *pinfold_session_get_error(struct pinfold_session *session);
+
+/* Ends every process, which cancels the jobs, and gives the result of the whole session. */
+struct pinfold_result *pinfold_session_close(struct pinfold_session *session);
+
+/* Closes it, unless it was attached to. Free its jobs first. In a fork, only frees the copy. */
+void pinfold_session_free(struct pinfold_session *session);
+
+/* `cwd`, `environment` (NAME=VALUE strings, ended by NULL) and `timeout` ("5s") may be NULL. */
+struct pinfold_result *pinfold_session_run(struct pinfold_session *session, const char *const *argv,
+                                           const char *cwd, const char *const *environment,
+                                           const char *timeout, const void *input, size_t size);
+
+/* The same without waiting. The caller frees the job. NULL acts as a job that has failed. */
+struct pinfold_job *pinfold_session_start(struct pinfold_session *session, const char *const *argv,
+                                          const char *cwd, const char *const *environment,
+                                          const char *timeout, const void *input, size_t size);
+
+/* Starts any request of the protocol: a JSON object, to which the library adds the "id". */
+struct pinfold_job *pinfold_session_send(struct pinfold_session *session, const char *json);
+
+/* The content is the result's stdout. */
+struct pinfold_result *pinfold_session_read_file(struct pinfold_session *session, const char *path);
+
+/* A `mode` of -1 keeps that of a file that exists, and leaves a new file's to the umask. */
+struct pinfold_result *pinfold_session_write_file(struct pinfold_session *session, const char *path,
+                                                  const void *data, size_t size, int mode);
+
+/* Copy a file or a tree of any size, as `cp -R` does. The path on the host must be absolute. */
+struct pinfold_result *pinfold_session_copy_in(struct pinfold_session *session, const char *from,
+                                               const char *to);
+struct pinfold_result *pinfold_session_copy_out(struct pinfold_session *session, const char *from,
+                                                const char *to);
+
+/* `*host_port` is the port to open on the host, or 0 for any. On success it is the one opened. */
+struct pinfold_result *pinfold_session_publish(struct pinfold_session *session, int port,
+                                               int *host_port);
+struct pinfold_result *pinfold_session_withdraw(struct pinfold_session *session, int host_port);
+
+/* The list is "changes" in the result's JSON, and the patch is the result's stdout. */
+struct pinfold_result *pinfold_session_changes(struct pinfold_session *session);
+struct pinfold_result *pinfold_session_patch(struct pinfold_session *session);
+
+/* As pinfold_stage_apply. Relative paths start from the session's working directory. */
+struct pinfold_result *pinfold_session_apply(struct pinfold_session *session,
+                                             const char *const *paths, const char *const *excluded,
+                                             unsigned flags);
+
+/* pinfold_result_get_snapshot gives the id. Restoring kills every process in the session. */
+struct pinfold_result *pinfold_session_snapshot(struct pinfold_session *session);
+struct pinfold_result *pinfold_session_restore(struct pinfold_session *session,
+                                               const char *snapshot);
+
+/* A result whose JSON is the next event, from the oldest that is kept; or as pinfold_job_next. */
+struct pinfold_result *pinfold_session_next_event(struct pinfold_session *session, int timeout_ms);
+
+/* Jobs: the requests of a session that are in progress. */
+
+/* Signals the command's process group. Fails with EINVAL, or with EPIPE if the session is gone. */
+int pinfold_job_signal(struct pinfold_job *job, int number);
+
+/* Ends the command's whole tree: SIGTERM, and SIGKILL after the grace time. Does not wait. */
+void pinfold_job_cancel(struct pinfold_job *job);
+
+/* Sends a request about the job, such as {"op": "input", ...}, and tells whether it was valid. */
+struct pinfold_result *pinfold_job_send(struct pinfold_job *job, const char *json);
+
+/*
+ * The next line before the reply, with any output in it as the result's stdout or stderr. Waits
+ * for up to `timeout_ms`, or for ever if that is negative. Returns NULL with errno ETIMEDOUT, or
+ * with ENODATA if the job has ended and has no more lines.
+ */
+struct pinfold_result *pinfold_job_next(struct pinfold_job *job, int timeout_ms);
+
+/* The reply, with the output that pinfold_job_next has not taken. It can be asked for again. */
+struct pinfold_result *pinfold_job_wait(struct pinfold_job *job);
+
+/* Cancels the job if it has not ended. In a fork of its owner, only frees the copy. */
+void pinfold_job_free(struct pinfold_job *job);
+
+/*
+ * Stages. These block, and never return NULL. The caller frees the result, whose JSON is what the
+ * subcommand prints with --json. A list ends with NULL. NULL or empty `paths` mean all changes.
+ */
+
+struct pinfold_result *pinfold_stage_diff(const char *stage);
+
+/* `excluded` may be NULL. `flags` is 0, or pinfold_apply_flag values joined by |. */
+struct pinfold_result *pinfold_stage_apply(const char *stage, const char *const *paths,
+                                           const char *const *excluded, unsigned flags);
+
+/* Without paths, removes the stage too. */
+struct pinfold_result *pinfold_stage_discard(const char *stage, const char *const *paths);
+
 /* Results. The result owns each string that these return. */
 
 void pinfold_result_free(struct pinfold_result *result);
@@ -199,6 +320,16 @@ bool pinfold_result_is_truncated(const struct pinfold_result *result);
 
 /* A tool's answer, as JSON text with its numbers as written; NULL if there is none. */
 const char *pinfold_result_get_answer(const struct pinfold_result *result);
+
+/* Lists the published ports, from 0. False after the last. */
+bool pinfold_result_get_published(const struct pinfold_result *result, size_t index, int *host_port,
+                                  int *port);
+
+/* The id that pinfold_session_snapshot gave, or NULL. */
+const char *pinfold_result_get_snapshot(const struct pinfold_result *result);
+
+/* Why a session could not read or write a file, or 0. */
+int pinfold_result_get_errno(const struct pinfold_result *result);
 
 /* All of the result, as `--json` prints it: usage, controls, denials and the rest. */
 const char *pinfold_result_get_json(const struct pinfold_result *result);

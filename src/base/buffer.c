@@ -99,7 +99,8 @@ static int make_room(struct buffer *buffer, size_t more)
     memcpy(memory, buffer_span(buffer).data, size);
     buffer_clear(buffer);
     *buffer = (struct buffer){memory, capacity, 0, size, buffer->is_exempt};
-    held_by_all += buffer->is_exempt ? 0 : capacity;
+    if (!buffer->is_exempt)
+        held_by_all += capacity;
     return 0;
 }
 
@@ -124,7 +125,9 @@ void buffer_drop(struct buffer *buffer, size_t size)
 
 void buffer_clear(struct buffer *buffer)
 {
-    held_by_all -= buffer->is_exempt ? 0 : buffer->capacity;
+    /* The library's threads use exempt buffers, and must not touch the sum. */
+    if (!buffer->is_exempt)
+        held_by_all -= buffer->capacity;
     free(buffer->memory);
     *buffer = (struct buffer){.is_exempt = buffer->is_exempt};
 }

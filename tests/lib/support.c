@@ -29,6 +29,16 @@ void drop_process(struct pinfold_process **process)
     pinfold_process_free(*process);
 }
 
+void drop_session(struct pinfold_session **session)
+{
+    pinfold_session_free(*session);
+}
+
+void drop_job(struct pinfold_job **job)
+{
+    pinfold_job_free(*job);
+}
+
 void drop_result(struct pinfold_result **result)
 {
     pinfold_result_free(*result);
@@ -103,6 +113,23 @@ struct pinfold_process *spawn_until_up(const struct pinfold_policy *policy, cons
 
     assert_string_equal(read_stream(process, PINFOLD_STDOUT, 3), "up\n");
     return process;
+}
+
+struct pinfold_session *open_scratch(void)
+{
+    POLICY policy = pinfold_policy_new();
+
+    return pinfold_session_open(policy);
+}
+
+struct pinfold_job *start_script(struct pinfold_session *session, const char *script)
+{
+    return pinfold_session_start(session, SHELL(script), NULL, NULL, NULL, NULL, 0);
+}
+
+struct pinfold_result *run_script(struct pinfold_session *session, const char *script)
+{
+    return pinfold_session_run(session, SHELL(script), NULL, NULL, "1m", NULL, 0);
 }
 
 size_t count_descriptors(void)

@@ -16,10 +16,14 @@
 #define POLICY __attribute__((cleanup(drop_policy))) struct pinfold_policy *
 #define CALL __attribute__((cleanup(drop_call))) struct pinfold_call *
 #define PROCESS __attribute__((cleanup(drop_process))) struct pinfold_process *
+#define SESSION __attribute__((cleanup(drop_session))) struct pinfold_session *
+#define JOB __attribute__((cleanup(drop_job))) struct pinfold_job *
 #define RESULT __attribute__((cleanup(drop_result))) struct pinfold_result *
 void drop_policy(struct pinfold_policy **policy);
 void drop_call(struct pinfold_call **call);
 void drop_process(struct pinfold_process **process);
+void drop_session(struct pinfold_session **session);
+void drop_job(struct pinfold_job **job);
 void drop_result(struct pinfold_result **result);
 
 /* These take the result. */
@@ -41,6 +45,10 @@ const char *read_stream(const struct pinfold_process *process, enum pinfold_stre
 
 /* Starts a script, and waits until it has printed "up". */
 struct pinfold_process *spawn_until_up(const struct pinfold_policy *policy, const char *script);
+
+struct pinfold_session *open_scratch(void);
+struct pinfold_job *start_script(struct pinfold_session *session, const char *script);
+struct pinfold_result *run_script(struct pinfold_session *session, const char *script);
 
 size_t count_descriptors(void);
 

@@ -19,6 +19,19 @@ static void warn_of_moves(const struct review *review)
     }
 }
 
+static int print_json(const struct review *review)
+{
+    size_t printed = 0;
+
+    fputs("{\"version\": 1, \"moved\": [", stdout);
+    for (size_t i = 0; review->paths.count > 0 && i < review->scan.count; i++)
+        if (review->scan.items[i]->is_moved &&
+            review_print_json(review->scan.items[i], &printed) < 0)
+            return cli_finish_output(true);
+    putchar(']');
+    return review_finish_json(review, false);
+}
+
 static int discard_paths(struct review *review)
 {
     struct scan *scan = &review->scan;
@@ -37,6 +50,8 @@ static int discard_paths(struct review *review)
     }
     if (layers_prune(scan, PRUNE_EVERYWHERE, err) < 0 || layers_record(&review->store, err) < 0)
         return -1;
+    if (review->flags & REVIEW_JSON)
+        return print_json(review);
     printf("discarded %zu change%s\n", count, count == 1 ? "" : "s");
     warn_of_moves(review);
     return cli_finish_output(false);
@@ -55,5 +70,7 @@ int discard_main(struct review *review)
         (file_override_modes(err) < 0 || scan_stage(&review->scan, &review->store, err) < 0 ||
          apply_remove_temporaries(&review->scan, err) < 0))
         cli_print_error(err);
-    return store_remove(&review->store, err);
+    if (store_remove(&review->store, err) < 0)
+        return -1;
+    return review->flags & REVIEW_JSON ? print_json(review) : 0;
 }

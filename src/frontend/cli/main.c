@@ -72,10 +72,11 @@ static const struct subcommand {
      REVIEW_JSON | REVIEW_ALLOW_PROTECTED | REVIEW_EXCLUDE | REVIEW_FORCE | REVIEW_PATHS,
      .review = apply_main},
     {"discard", "remove a stage, or some of its changes",
-     "Usage: pinfold discard STAGE [PATH...]\n\n"
+     "Usage: pinfold discard STAGE [--json] [PATH...]\n\n"
      "Removes a stage with all its changes. Refuses a directory that is not one.\n"
-     "With paths, drops only the changes at and below each PATH, and keeps the stage.",
-     REVIEW_PATHS, .review = discard_main},
+     "With paths, drops only the changes at and below each PATH, and keeps the stage.\n\n"
+     "  --json                   print the outcome as JSON",
+     REVIEW_JSON | REVIEW_PATHS, .review = discard_main},
     {"probe", "prove each control on this host",
      "Usage: pinfold probe [--backend NAME] [POLICY] [--json]\n\n"
      "Proves each control on this host: an attempt must fail, and succeed with the control\n"

@@ -25,10 +25,11 @@ shared_jansson = dependency('jansson', version: '>= 2.11', static: false)
 
 libpinfold = shared_library('pinfold',
   'call.c', 'child.c', 'code.c', 'locate.c', 'policy.c', 'process.c', 'request.c', 'result.c',
+  'connection.c', 'job.c', 'session.c', 'stage.c',
   borrowed,
   include_directories: [sources, public],
   implicit_include_directories: false,
-  dependencies: shared_jansson,
+  dependencies: [shared_jansson, dependency('threads')],
   c_args: [
     '-DPINFOLD_BINDIR="@0@"'.format(get_option('prefix') / get_option('bindir')),
     '-ffunction-sections', '-fdata-sections',
@@ -59,7 +60,8 @@ if get_option('tests')
   support = static_library('library_support', '../../../tests/lib/support.c', dependencies: needs)
   locator = ['locate.c', '../../base/arena.c', '../../base/error.c', '../../base/text.c']
 
-  foreach name : ['policy', 'run', 'process', 'tool', 'host', 'threads', 'locate', 'adopt']
+  foreach name : ['policy', 'run', 'process', 'tool', 'host', 'threads', 'locate', 'adopt',
+                  'session', 'session_host', 'stage']
     inner = name == 'locate' ? locator : []
     test('library_' + name,
       executable('test_' + name, '../../../tests/lib/test_' + name + '.c', inner,

@@ -1,10 +1,9 @@
 /* One pinfold process, as its host sees it: its command line, its descriptors and its end. */
-#include "frontend/lib/result.h"
+#include "frontend/lib/process.h"
 
 #include "base/io.h"
 #include "base/text.h"
 #include "frontend/lib/child.h"
-#include "frontend/lib/request.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,6 +27,9 @@ static const char *const TOOL[] = {"pinfold",    "tool", "--call", "/dev/fd/3",
 static const char *const PLAN[] = {"pinfold", "plan", "--json", POLICY_WORDS, NULL};
 static const char *const PROBE[] = {"pinfold", "probe", "--json", POLICY_WORDS, NULL};
 static const char *const PROBE_HOST[] = {"pinfold", "probe", "--json", NULL};
+static const char *const SERVE[] = {"pinfold",    "session", "serve", POLICY_WORDS,
+                                    "--lifeline", "4",       NULL};
+static const char *const ATTACH[] = {"pinfold", "session", "attach", "--lifeline", "4", "--", NULL};
 
 /* A descriptor that it does not have is -1. */
 struct pinfold_process {
@@ -59,8 +61,9 @@ struct launch {
 static int check_arguments(const struct launch *launch, struct error *err)
 {
     bool needs_command = launch->operation == OPERATION_RUN || launch->operation == OPERATION_SPAWN;
+    bool needs_request = launch->words != PROBE_HOST && launch->operation != OPERATION_STAGE;
 
-    if (launch->words != PROBE_HOST && request_check(launch->request, err) < 0)
+    if (needs_request && request_check(launch->request, err) < 0)
         return -1;
     if (needs_command && (!launch->command || !launch->command[0]))
         return fail(err, E_USAGE, "no command to run");
@@ -111,11 +114,28 @@ static int connect_streams(struct pinfold_process *process, int *fds, struct err
     return share_file(&process->report, &fds[CHILD_REPORT], err);
 }
 
+/* One socket is both its stdin and its stdout. */
+static int connect_session(struct pinfold_process *process, int *fds, struct error *err)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_setup(err, "cannot make the session's socket");
+    process->streams[STDIN_FILENO] = fd_lift(ends[0]);
+    fds[STDIN_FILENO] = fd_lift(ends[1]);
+    if (process->streams[STDIN_FILENO] < 0 || fds[STDIN_FILENO] < 0 ||
+        (fds[STDOUT_FILENO] = fcntl(fds[STDIN_FILENO], F_DUPFD_CLOEXEC, CHILD_FD_COUNT)) < 0)
+        return fail_setup(err, "cannot make the session's socket");
+    return share_file(&process->diagnostics, &fds[STDERR_FILENO], err);
+}
+
 static int capture_streams(struct pinfold_process *process, struct launch *launch,
                            struct error *err)
 {
     int *fds = launch->fds;
 
+    if (launch->operation == OPERATION_SESSION)
+        return connect_session(process, fds, err);
     fds[STDIN_FILENO] = memory_file_sealed(launch->input, launch->input_size, err);
     if (fds[STDIN_FILENO] < 0 || share_file(&process->report, &fds[STDOUT_FILENO], err) < 0)
         return -1;
@@ -218,6 +238,25 @@ struct pinfold_result *pinfold_call_run(const struct pinfold_call *call, const c
     return finish(pinfold_call_spawn(call, parameters, size));
 }
 
+struct pinfold_process *process_start_session(const struct request *request, const char *name,
+                                              struct error *err)
+{
+    const char *const command[] = {name, NULL};
+    struct pinfold_process *process =
+        start((struct launch){OPERATION_SESSION, name ? ATTACH : SERVE, request, command});
+
+    if (process)
+        *err = process->error;
+    else
+        (void)fail_memory(err);
+    return process;
+}
+
+struct pinfold_result *process_review_stage(const char *const *words)
+{
+    return finish(start((struct launch){OPERATION_STAGE, words}));
+}
+
 int pinfold_process_get_fd(const struct pinfold_process *process)
 {
     if (!process)
@@ -272,8 +311,7 @@ void pinfold_process_cancel(struct pinfold_process *process)
     child_signal(process->pidfd, SIGTERM);
 }
 
-/* Such as the dynamic loader's complaint. */
-static void add_diagnostics(const struct pinfold_process *process, struct error *err)
+void process_add_diagnostics(const struct pinfold_process *process, struct error *err)
 {
     char words[512];
     ssize_t size =
@@ -298,7 +336,7 @@ struct pinfold_result *pinfold_process_wait(const struct pinfold_process *proces
     /* SIGTERM simply kills a pinfold that has not yet set up. */
     if (process->cancelled)
         return result_make(process->operation, NULL);
-    add_diagnostics(process, &err);
+    process_add_diagnostics(process, &err);
     return result_make(process->operation, &err);
 }
 

@@ -74,8 +74,8 @@ static enum pinfold_status status_of_code(enum error_code code)
                                                          : PINFOLD_STATUS_REFUSED;
 }
 
-/* Findings have no status. This gives them the one that matches the exit status of the command. */
-static void set_probe_status(struct pinfold_result *result, const json_t *probes)
+/* For what is no result, such as findings: the status that matches the command's exit status. */
+static void derive_status(struct pinfold_result *result, const json_t *probes)
 {
     if (result->code) {
         result->status = status_of_code(code_from_name(result->code));
@@ -128,8 +128,10 @@ static int parse(struct pinfold_result *result, enum operation operation, char *
     result->hint = string_at(error, "hint");
     if (operation == OPERATION_PLAN && json_is_array(json_object_get(result->document, "entries")))
         return 0;
-    if (operation == OPERATION_PROBE && json_is_array(probes)) {
-        set_probe_status(result, probes);
+    bool is_bare = (operation == OPERATION_STAGE || operation == OPERATION_SESSION) &&
+                   result->document && !json_object_get(result->document, "exit_code");
+    if (is_bare || (operation == OPERATION_PROBE && json_is_array(probes))) {
+        derive_status(result, probes);
         return 0;
     }
     return read_outcome(result);
@@ -197,13 +199,40 @@ static json_t *outcome_to_json(enum operation operation, const struct error *err
     return json_incref(object);
 }
 
-struct pinfold_result *result_make(enum operation operation, const struct error *err)
+static struct pinfold_result *from_object(enum operation operation, const json_t *object)
 {
-    OWNED_JSON json_t *object = outcome_to_json(operation, err);
     struct pinfold_result *result = calloc(1, sizeof(*result));
     char *text = result ? json_to_text(object, &result->arena) : NULL;
 
     if (text && parse(result, operation, text) == 0)
+        return result;
+    pinfold_result_free(result);
+    return result_out_of_memory();
+}
+
+struct pinfold_result *result_make(enum operation operation, const struct error *err)
+{
+    OWNED_JSON json_t *object = outcome_to_json(operation, err);
+
+    return from_object(operation, object);
+}
+
+static int replace_stream(struct arena *arena, struct captured *stream, struct span bytes)
+{
+    char *copy = bytes.size > 0 ? arena_alloc(arena, bytes.size + 1, 1) : NULL;
+
+    if (copy)
+        *stream = (struct captured){memcpy(copy, bytes.data, bytes.size), bytes.size};
+    return copy || bytes.size == 0 ? 0 : -1;
+}
+
+struct pinfold_result *result_of_line(const json_t *line, struct span output, struct span errors)
+{
+    struct pinfold_result *result = from_object(OPERATION_SESSION, line);
+
+    if (result == result_out_of_memory() ||
+        (replace_stream(&result->arena, &result->output, output) == 0 &&
+         replace_stream(&result->arena, &result->errors, errors) == 0))
         return result;
     pinfold_result_free(result);
     return result_out_of_memory();
@@ -317,6 +346,24 @@ const char *pinfold_result_get_answer(const struct pinfold_result *result)
     if (result->answer && strcmp(result->answer, "null") == 0 && (result->code || !ended_itself))
         return NULL;
     return result->answer;
+}
+
+bool pinfold_result_get_published(const struct pinfold_result *result, size_t index, int *host_port,
+                                  int *port)
+{
+    json_t *item = json_array_get(json_object_get(result->document, "published"), index);
+
+    return item && json_unpack(item, "{si si}", "host_port", host_port, "port", port) == 0;
+}
+
+const char *pinfold_result_get_snapshot(const struct pinfold_result *result)
+{
+    return string_at(result->document, "snapshot");
+}
+
+int pinfold_result_get_errno(const struct pinfold_result *result)
+{
+    return (int)json_integer_value(json_object_get(result->document, "errno"));
 }
 
 const char *pinfold_result_get_json(const struct pinfold_result *result)
