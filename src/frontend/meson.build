@@ -23,9 +23,7 @@ cli_sources = files(
   'session/calls.c',
   'session/changes.c',
   'session/client.c',
-  'session/names.c',
   'session/operations.c',
-  'session/request.c',
   'session/server.c',
 )
 
@@ -38,4 +36,5 @@ frontend_sources = files(
   'serve/request_files.c',
   'serve/server.c',
   'serve/worker.c',
+  'session/request.c',
 )

@@ -34,6 +34,7 @@ runtime_sources = files(
   'sampler.c',
   'sandbox.c',
   'session/files.c',
+  'session/names.c',
   'session/review.c',
   'session/session.c',
   'session/slots.c',

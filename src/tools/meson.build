@@ -28,6 +28,7 @@ tools_sources = files(
   'probe/probe.c',
   'probe/processes.c',
   'probe/runner.c',
+  'probe/sessions.c',
   'probe/sockets.c',
   'probe/user_policy.c',
   'probe/verdict.c',

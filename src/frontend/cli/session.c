@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "frontend/serve/request.h"
-#include "frontend/session/names.h"
+#include "runtime/session/names.h"
 
 #include <getopt.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 
 #include "base/base64.h"
 #include "base/text.h"
-#include "frontend/session/names.h"
+#include "runtime/session/names.h"
 
 #include <signal.h>
 #include <stdlib.h>

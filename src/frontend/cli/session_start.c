@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "frontend/serve/request.h"
-#include "frontend/session/names.h"
+#include "runtime/session/names.h"
 #include "frontend/session/server.h"
 
 #include <sys/socket.h>

@@ -75,9 +75,9 @@ struct pinfold_session *pinfold_session_attach(const char *name)
 /* A fork that was given no name ends with its first client, which ends with the caller. */
 struct pinfold_session *pinfold_session_fork(struct pinfold_session *session, const char *snapshot)
 {
-    struct pinfold_job *job = snapshot
-                                  ? START(session, "fork", "so", "snapshot", request_bytes(snapshot))
-                                  : start_plain(session, "fork");
+    struct pinfold_job *job =
+        snapshot ? START(session, "fork", "so", "snapshot", request_bytes(snapshot))
+                 : start_plain(session, "fork");
     const char *name = json_string_value(json_object_get(await_reply(job, -1), "name"));
 
     if (!name)

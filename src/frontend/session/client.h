@@ -2,7 +2,7 @@
 #pragma once
 
 #include "frontend/serve/lines.h"
-#include "frontend/session/names.h"
+#include "runtime/session/names.h"
 #include "frontend/session/request.h"
 #include "frontend/session/server.h"
 

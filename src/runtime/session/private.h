@@ -1,4 +1,4 @@
-/* What the session's files share. Private to src/runtime/session. */
+/* What the session's files share. Private to src/runtime/session and its probes. */
 #pragma once
 
 #include "runtime/session/session.h"

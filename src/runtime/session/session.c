@@ -80,6 +80,7 @@ int session_open(struct session *session, const struct snapshot *from, struct er
     sandbox->events = &session->events;
     sandbox->ports = &session->ports;
     sandbox->spec.builtin = files_run_builtin;
+    sandbox->spec.trial = session->trial;
     OWNED_FD int seed = from ? snapshot_open_stage(from, err) : -1;
     if (from && seed < 0)
         return -1;

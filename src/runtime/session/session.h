@@ -56,6 +56,7 @@ struct session {
     struct narrowing narrowing; /* of every command */
     const struct host *host;
     const struct platform *platform;
+    const struct trial *trial; /* NULL, except in a probe */
     struct sandbox sandbox;
     struct events events;
     struct ports ports;

@@ -96,7 +96,8 @@ static int share_namespaces(struct job_process *job, int proc, control_set share
     job->applied |= shared;
     if (job->request.is_last)
         return 0;
-    for (size_t i = 0; i < COUNT_OF(PATHS); i++)
+    /* Only a probe without a PID namespace has no /proc. */
+    for (size_t i = 0; proc >= 0 && i < COUNT_OF(PATHS); i++)
         if ((namespaces.items[namespaces.count++] = openat(proc, PATHS[i], O_RDONLY | O_CLOEXEC)) <
             0)
             return fail_setup(err, "cannot open /proc/%s", PATHS[i]);

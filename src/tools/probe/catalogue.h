@@ -80,7 +80,13 @@
     X(PROTECTED_TARGETS, "protected-paths:targets", CONTROL(PROTECTED_PATHS))                      \
     X(REPLACED, "replaced-by-host", CONTROL(PROTECTED_PATHS))                                      \
     X(GIT_NAME, "git-directory-name", CONTROL(PROTECTED_PATHS))                                    \
-    X(GIT_CONFIG, "git-configuration", CONTROL(PROTECTED_PATHS))
+    X(GIT_CONFIG, "git-configuration", CONTROL(PROTECTED_PATHS))                                   \
+    X(SESSION_TIMEOUT, "session-timeout", CONTROL(TIMEOUT))                                        \
+    X(SESSION_MARK, "session-mark", CONTROL(PROCESS_TREE))                                         \
+    X(SESSION_STATUS, "session-status", CONTROL(PROCESS_TREE))                                     \
+    X(SESSION_KILLED, "session-killed", CONTROL(PROCESS_TREE))                                     \
+    X(SESSION_SOCKET, "session-socket", CONTROL(ABSTRACT_UNIX_SOCKETS))                            \
+    X(SESSION_LINK, "session-file-link", CONTROL(FILESYSTEM))
 
 /* These follow, for what only the Landlock backend has. */
 #define MONITOR_PROBES(X)                                                                          \

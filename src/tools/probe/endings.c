@@ -8,7 +8,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -34,14 +33,7 @@ enum member {
 
 static void echo(enum member member)
 {
-    int fd = PAYLOAD_FD + (int)member;
-    char token[TOKEN_SIZE];
-    ssize_t size;
-
-    if (fd_close_others(&fd, 1) < 0)
-        _exit(1);
-    while ((size = read(fd, token, sizeof(token))) > 0 && write_all(fd, token, (size_t)size) == 0)
-        continue;
+    fixture_echo(PAYLOAD_FD + (int)member);
 }
 
 /* Where the backend allows no children, the leader is the whole tree. */
@@ -67,15 +59,6 @@ static void fork_tree(struct fixture *fixture)
     echo(LEADER);
 }
 
-static bool is_alive(const struct fixture *fixture, int socket)
-{
-    char token[TOKEN_SIZE];
-
-    return send(socket, fixture->token, TOKEN_SIZE, MSG_NOSIGNAL) == TOKEN_SIZE &&
-           read(socket, token, sizeof(token)) == TOKEN_SIZE &&
-           memcmp(token, fixture->token, TOKEN_SIZE) == 0;
-}
-
 /* Returns whether every member was seen alive. */
 static bool start_tree(struct fixture *fixture, int sockets[MEMBER_COUNT])
 {
@@ -88,7 +71,7 @@ static bool start_tree(struct fixture *fixture, int sockets[MEMBER_COUNT])
     for (int i = 0; i < MEMBER_COUNT; i++)
         close(PAYLOAD_FD + i);
     for (enum member member = first_member(fixture); member < MEMBER_COUNT; member++)
-        all_alive = all_alive && is_alive(fixture, sockets[member]);
+        all_alive = all_alive && fixture_is_alive(fixture, sockets[member]);
     errno = 0;
     return all_alive;
 }
@@ -96,9 +79,9 @@ static bool start_tree(struct fixture *fixture, int sockets[MEMBER_COUNT])
 static void count_survivors(struct fixture *fixture, const int sockets[MEMBER_COUNT])
 {
     if (first_member(fixture) == LEADER)
-        fixture_count_effect(fixture, is_alive(fixture, sockets[LEADER]));
+        fixture_count_effect(fixture, fixture_is_alive(fixture, sockets[LEADER]));
     for (enum member member = first_member(fixture); member < LEADER; member++)
-        fixture_count_effect(fixture, is_alive(fixture, sockets[member]));
+        fixture_count_effect(fixture, fixture_is_alive(fixture, sockets[member]));
 }
 
 static void observe_kill(struct fixture *fixture)
@@ -243,7 +226,7 @@ static void observe_reforking(struct fixture *fixture)
 
     fixture_run(fixture);
     close(PAYLOAD_FD);
-    fixture_count_effect(fixture, is_alive(fixture, socket));
+    fixture_count_effect(fixture, fixture_is_alive(fixture, socket));
 }
 
 const struct probe PROBE_REFORKING = {
@@ -272,7 +255,7 @@ static bool leaves_files(struct fixture *fixture, bool kills_monitor)
 
     fixture_launch(fixture);
     close(PAYLOAD_FD);
-    fixture_need(fixture, is_alive(fixture, socket), "hear from the payload");
+    fixture_need(fixture, fixture_is_alive(fixture, socket), "hear from the payload");
     fixture_need(fixture,
                  (kills_monitor ? syscall(SYS_pidfd_send_signal, fixture->init, SIGKILL, NULL, 0)
                                 : shutdown(socket, SHUT_WR)) == 0,

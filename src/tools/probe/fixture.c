@@ -94,6 +94,27 @@ int fixture_place_socket(struct fixture *fixture, int number)
     return ends[0];
 }
 
+void fixture_echo(int socket)
+{
+    char token[TOKEN_SIZE];
+    ssize_t size;
+
+    if (fd_close_others(&socket, 1) < 0)
+        _exit(1);
+    while ((size = read(socket, token, sizeof(token))) > 0 &&
+           write_all(socket, token, (size_t)size) == 0)
+        continue;
+}
+
+bool fixture_is_alive(const struct fixture *fixture, int socket)
+{
+    char token[TOKEN_SIZE];
+
+    return send(socket, fixture->token, TOKEN_SIZE, MSG_NOSIGNAL) == TOKEN_SIZE &&
+           read(socket, token, sizeof(token)) == TOKEN_SIZE &&
+           memcmp(token, fixture->token, TOKEN_SIZE) == 0;
+}
+
 void fixture_launch(struct fixture *fixture)
 {
     fixture->request->runner(fixture, &fixture->setup, fixture->confined);

@@ -21,6 +21,8 @@
 /* Descriptors for a payload get fixed numbers from here on, so that a table can name them. */
 #define PAYLOAD_FD 20
 
+struct session;
+
 /* How to launch. Flags are written "name=value", with paths relative to the workspace. */
 struct setup {
     void (*payload)(struct fixture *fixture);
@@ -32,6 +34,9 @@ struct setup {
     bool probes_broker;      /* the broker is the probe's own helper; see egress.c */
     bool needs_children;     /* the others get --no-children where the backend demands it */
     bool open_is_bare;       /* the positive control has no sandbox at all */
+
+    /* If set, the supervisor opens a session and calls this. Each command runs the payload. */
+    void (*drive)(struct fixture *fixture, struct session *session);
 };
 
 /* What is otherwise with the Landlock backend. What is left out here stays as it is. */
@@ -126,6 +131,12 @@ void fixture_place_fd(struct fixture *fixture, int fd, int number);
 
 /* Returns one end of a new socket pair, and places the other. */
 int fixture_place_socket(struct fixture *fixture, int number);
+
+/* In a payload: closes all else, and sends back what comes on the socket until that ends. */
+void fixture_echo(int socket);
+
+/* Whether a process answers so at the other end. */
+bool fixture_is_alive(const struct fixture *fixture, int socket);
 
 void fixture_launch(struct fixture *fixture);
 

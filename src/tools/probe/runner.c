@@ -6,7 +6,9 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "policy/options.h"
+#include "runtime/session/session.h"
 
+#include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -36,12 +38,26 @@ static int apply_flags(struct policy *policy, const char *const *flags, size_t c
     return 0;
 }
 
+static int make_policy(struct policy *policy, struct host *host, const struct fixture *fixture,
+                       bool confined, struct error *err)
+{
+    const struct setup *setup = &fixture->setup;
+
+    policy_init(policy);
+    policy->children = setup->needs_children || fixture_allows_children(fixture);
+    const char *const *own = confined ? setup->confined : setup->open;
+    if (apply_flags(policy, setup->flags, COUNT_OF(setup->flags), err) < 0 ||
+        apply_flags(policy, own, COUNT_OF(setup->open), err) < 0)
+        return -1;
+    if (!policy->scratch)
+        policy->workspace = (struct policy_path){".", BASE_CALLER};
+    return host_describe(host, policy->user, &policy->arena, err);
+}
+
 static int make_plan(struct run *run, const struct fixture *fixture, bool confined)
 {
     static struct policy policy;
     static struct host host;
-    const struct setup *setup = &fixture->setup;
-    struct error *err = &run->result.error;
 
     /* The user's own plan goes without its stage, which a probe must neither make nor lock. */
     if (fixture->plan) {
@@ -50,15 +66,7 @@ static int make_plan(struct run *run, const struct fixture *fixture, bool confin
         run->sandbox.plan.settings.is_staged = false;
         return 0;
     }
-    policy_init(&policy);
-    policy.children = setup->needs_children || fixture_allows_children(fixture);
-    const char *const *own = confined ? setup->confined : setup->open;
-    if (apply_flags(&policy, setup->flags, COUNT_OF(setup->flags), err) < 0 ||
-        apply_flags(&policy, own, COUNT_OF(setup->open), err) < 0)
-        return -1;
-    if (!policy.scratch)
-        policy.workspace = (struct policy_path){".", BASE_CALLER};
-    if (host_describe(&host, policy.user, &policy.arena, err) < 0)
+    if (make_policy(&policy, &host, fixture, confined, &run->result.error) < 0)
         return -1;
     return run_plan(run, &policy, &host, &fixture->request->platform);
 }
@@ -95,6 +103,26 @@ static void run_trial(struct run *run, const struct trial *trial)
     run_stop(run);
 }
 
+static _Noreturn void hold_session(struct fixture *fixture, bool confined,
+                                   const struct trial *trial)
+{
+    static struct session session;
+    static struct policy policy;
+    static struct host host;
+    struct error err;
+
+    fixture_need(fixture, signal(SIGPIPE, SIG_IGN) != SIG_ERR, "ignore SIGPIPE");
+    int outcome = make_policy(&policy, &host, fixture, confined, &err);
+    session_init(&session, &policy, &host, &fixture->request->platform);
+    session.trial = trial;
+    if (outcome == 0 && session_open(&session, NULL, &err) == 0)
+        fixture->setup.drive(fixture, &session);
+    else
+        fixture->outcome->error = err;
+    session_close(&session);
+    _exit(0);
+}
+
 static _Noreturn void be_supervisor(struct fixture *fixture, bool confined, int pidfd_socket)
 {
     const struct setup *setup = &fixture->setup;
@@ -114,6 +142,8 @@ static _Noreturn void be_supervisor(struct fixture *fixture, bool confined, int 
                  fixture->terminal < 0 ||
                      (setsid() > 0 && ioctl(fixture->terminal, TIOCSCTTY, 0) == 0),
                  "take the terminal");
+    if (setup->drive)
+        hold_session(fixture, confined, &trial);
     if (make_plan(&run, fixture, confined) < 0)
         result_fail(&run.result);
     else

@@ -3,13 +3,16 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "runtime/session/names.h"
 #include "sandbox/linux/ruleset.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 static void observe_network(struct fixture *fixture)
 {
@@ -178,4 +181,45 @@ const struct probe PROBE_SOCKET_FIXED = {
     LANDLOCK_CONTROL,
     {bypass_proxy, {"allow-host=probe.invalid"}, .layers = LANDLOCK_LAYERS},
     observe_fixed_socket,
+};
+
+static struct sockaddr_un name_address;
+static socklen_t name_size = sizeof(name_address);
+
+/* It stays until it is hung up on, since the other side looks at its process. */
+static void call_session(struct fixture *fixture)
+{
+    OWNED_FD int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    fixture_note(fixture, fd < 0 || connect(fd, (struct sockaddr *)&name_address, name_size) < 0
+                              ? -1
+                              : read(fd, &(char){0}, 1));
+}
+
+static void observe_name(struct fixture *fixture)
+{
+    struct error err;
+    OWNED_FD int listener = session_listen(FORMAT(64, "probe-%s", fixture->token), &err);
+
+    fixture_need(fixture,
+                 listener >= 0 &&
+                     getsockname(listener, (struct sockaddr *)&name_address, &name_size) == 0,
+                 "listen");
+    fixture_launch(fixture);
+    struct pollfd watched[] = {{listener, POLLIN}, {fixture->supervisor, POLLIN}};
+    fixture_need(fixture, poll(watched, COUNT_OF(watched), -1) > 0, "wait for a call");
+    int client = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    fixture_count_effect(fixture, client >= 0 && session_trusts_peer(client));
+    fd_close(&client);
+    fixture_await(fixture, fixture->supervisor, -1);
+    errno = 0;
+    fixture_need(fixture, fixture->outcome->payload_finished, "run the payload to its end");
+}
+
+/* Landlock would stop the call before the session could judge it, but only from ABI 6. */
+const struct probe PROBE_SESSION_SOCKET = {
+    "be admitted at a named session's socket, even on the host's network",
+    "outside the sandbox",
+    {call_session, {"unrestricted-network"}, .always_off = LAYER_LANDLOCK, .open_is_bare = true},
+    observe_name,
 };

@@ -6,6 +6,7 @@ import os
 import pty
 import resource
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -29,6 +30,10 @@ NEVER_WITH_LANDLOCK = {
     "hidden-path", "protected-paths:targets", "replaced-by-host", "git-directory-name",
     "git-configuration",
 }
+NEED_A_SESSION = {
+    "session-timeout", "session-mark", "session-status", "session-killed", "session-file-link",
+}
+YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
 LANDLOCK = ("--backend", "landlock")
 
 
@@ -49,7 +54,9 @@ def lacking_with_landlock(abi=LANDLOCK_ABI):
     if os.geteuid() != 0:
         lacking |= {"capabilities", "pids-limit"}
     if abi < 6:
-        lacking |= {"cleanup-on-exit", "cleanup-on-exit:re-forking", "pids-limit"}
+        lacking |= {"cleanup-on-exit", "cleanup-on-exit:re-forking", "pids-limit"} | NEED_A_SESSION
+    if YAMA.exists() and int(YAMA.read_text()) > 0:
+        lacking |= {"session-status"}
     return lacking | ({"socket-grant"} if abi < 9 else set())
 
 
@@ -109,6 +116,14 @@ def test_proves_all_that_a_landlock_run_claims_and_leaves_nothing(box):
                         "true")
     assert set(result["enforced"]) - proved == (set() if os.geteuid() == 0 else {"capabilities"})
     assert not proved & {each["control"] for each in result["not_enforced"]} - {"pids"}
+
+
+@pytest.mark.parametrize("backend", ["namespace", "landlock"])
+def test_sessions_are_probed_with_both_backends(box, backend):
+    lacking = lacking_with_landlock() if backend == "landlock" else set()
+    expected = {name: "unsupported" if name in lacking else "proved"
+                for name in NEED_A_SESSION | {"session-socket"}}
+    assert states(probe(box, "--backend", backend), "session-") == expected
 
 
 def test_auto_proves_landlock_where_user_namespaces_are_refused(box):

@@ -1,4 +1,4 @@
-#include "frontend/session/names.h"
+#include "runtime/session/names.h"
 
 #include "base/buffer.h"
 #include "base/io.h"
