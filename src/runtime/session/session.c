@@ -150,7 +150,7 @@ static void end_processes(struct session *session)
         session_take_turn(session);
 }
 
-const struct result *session_close(struct session *session)
+const struct result *session_close(struct session *session, bool will_restore)
 {
     struct sandbox *sandbox = &session->sandbox;
     struct result *outcome = &session->outcome;
@@ -159,6 +159,7 @@ const struct result *session_close(struct session *session)
 
     if (!session->is_up)
         return outcome;
+    sandbox->drops_stage = will_restore && sandbox->stage;
     end_processes(session);
     guard_stop(sandbox);
     outcome->usage = (struct usage){clock_ms() - session->opened_at,
@@ -171,9 +172,12 @@ const struct result *session_close(struct session *session)
         outcome->shortfalls[CONTROL_PROCESS_TREE] = "a process was still there after SIGKILL";
     if (outcome->plan)
         changes_review(outcome, sandbox);
+    host_cache_close(&session->searched);
     leftovers_close(&session->leftovers);
     if (sandbox_stop(sandbox, &err) < 0)
         result_fail_afterwards(outcome, &err);
+    if (!will_restore)
+        helper_await_dismissed(0);
     session->is_up = false;
     return outcome;
 }
@@ -184,6 +188,7 @@ void session_release(struct session *session)
     sandbox_release(&session->sandbox);
     events_release(&session->events);
     ports_release(&session->ports);
+    host_cache_close(&session->searched);
     json_decref(session->told);
     while (session->snapshot_count > 0)
         session_drop_snapshot(session, session->snapshots);

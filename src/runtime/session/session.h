@@ -74,8 +74,9 @@ struct session {
     bool is_up;
     bool is_ending;
     double opened_at;
-    struct result outcome; /* of the sandbox as a whole */
-    json_t *told;          /* as a set: the warnings and changes that a result has had */
+    struct result outcome;      /* of the sandbox as a whole */
+    struct host_cache searched; /* what the last search for protected paths saw */
+    json_t *told;               /* as a set: the warnings and changes that a result has had */
 
     struct snapshot *snapshots;
     size_t snapshot_count;
@@ -99,7 +100,7 @@ void session_serve(struct session *session);
 bool session_has_died(const struct session *session);
 
 /* Ends every process, and finishes every task. The result lasts until it is opened or released. */
-const struct result *session_close(struct session *session);
+const struct result *session_close(struct session *session, bool will_restore);
 
 void session_release(struct session *session);
 
