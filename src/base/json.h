@@ -17,7 +17,8 @@ int json_set_bytes(json_t *object, const char *key, const char *data, size_t siz
 /* {"code", "message", "hint"}; JSON's null for E_NONE. */
 json_t *json_from_error(const struct error *err) MUST_CHECK;
 
-#define JSON_LINE (JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12))
+/* The digits hold an event's time to the millisecond. */
+#define JSON_LINE (JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13))
 
 /* Prints one line of ASCII, which is safe on a terminal, and flushes. Fails on NULL. */
 int json_print_line(FILE *out, const json_t *value) MUST_CHECK;

@@ -31,6 +31,8 @@ static void each_command_has_its_own_settings_and_the_files_last(void **state)
     RESULT plain = run_script(session, "cat; echo \"[$A]\" >&2; exit 3");
     expect_outcome(plain, PINFOLD_STATUS_NONZERO, 3, NULL);
     assert_string_equal(pinfold_result_get_stderr(plain, NULL), "[]\n");
+    RESULT escaped = run_script(session, "printf '\\302\\233'");
+    expect_part(pinfold_result_get_json(escaped), "\\u009B");
     RESULT late = pinfold_session_run(session, ARGV("sleep", "60"), NULL, NULL, "50ms", NULL, 0);
     assert_int_equal(pinfold_result_get_status(late), PINFOLD_STATUS_TIMEOUT);
 }

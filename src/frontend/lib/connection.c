@@ -122,7 +122,7 @@ int connection_send(struct pinfold_session *session, json_int_t id, json_t *requ
     SCOPED(arena_release) struct arena arena = {0};
     char *line = json_object_set_new(request, "id", json_integer(id)) < 0
                      ? NULL
-                     : json_to_text(request, &arena);
+                     : json_to_text(request, 0, &arena);
 
     if (session->error.code != E_NONE) {
         *err = session->error;

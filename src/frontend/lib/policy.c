@@ -60,7 +60,7 @@ static int check_setting(const char *key, const char *member, json_t *value, str
     if (place(alone, key, member, value) < 0)
         return fail(err, E_POLICY_INVALID, "\"%.200s\": a name is not UTF-8, or memory ran out",
                     key);
-    const char *text = json_to_text(alone, &arena);
+    const char *text = json_to_text(alone, 0, &arena);
     if (!text)
         return fail_memory(err);
     if (check_text("setting", text, strlen(text), err) < 0) {

@@ -144,7 +144,7 @@ static int capture_streams(struct pinfold_process *process, struct launch *launc
 
 static int pass_document(struct launch *launch, struct error *err)
 {
-    const char *text = json_to_text(launch->request->document, &launch->arena);
+    const char *text = json_to_text(launch->request->document, 0, &launch->arena);
 
     if (!text)
         return fail_memory(err);

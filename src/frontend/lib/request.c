@@ -72,10 +72,10 @@ json_t *request_bytes(const char *text)
     return json_pack("{ss}", "base64", encoded);
 }
 
-char *json_to_text(const json_t *value, struct arena *arena)
+char *json_to_text(const json_t *value, size_t flags, struct arena *arena)
 {
-    size_t size = json_dumpb(value, NULL, 0, 0);
+    size_t size = json_dumpb(value, NULL, 0, flags);
     char *text = size > 0 ? arena_alloc(arena, size + 1, 1) : NULL;
 
-    return text && json_dumpb(value, text, size, 0) == size ? text : NULL;
+    return text && json_dumpb(value, text, size, flags) == size ? text : NULL;
 }

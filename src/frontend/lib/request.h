@@ -38,4 +38,4 @@ int request_set_environment(struct request *request, const char *const *environm
 json_t *request_bytes(const char *text) MUST_CHECK;
 
 /* Unlike json_dumps, owes nothing to an allocator that the host may have given to Jansson. */
-char *json_to_text(const json_t *value, struct arena *arena) MUST_CHECK;
+char *json_to_text(const json_t *value, size_t flags, struct arena *arena) MUST_CHECK;

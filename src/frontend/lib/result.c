@@ -11,6 +11,9 @@
 
 #define EXIT_NOT_STARTED 125
 
+/* Safe on a terminal, and with numbers as pinfold wrote them. */
+#define AS_PRINTED (JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15))
+
 struct captured {
     const char *data; /* NULL if the stream was not captured */
     size_t size;
@@ -202,7 +205,7 @@ static json_t *outcome_to_json(enum operation operation, const struct error *err
 static struct pinfold_result *from_object(enum operation operation, const json_t *object)
 {
     struct pinfold_result *result = calloc(1, sizeof(*result));
-    char *text = result ? json_to_text(object, &result->arena) : NULL;
+    char *text = result ? json_to_text(object, AS_PRINTED, &result->arena) : NULL;
 
     if (text && parse(result, operation, text) == 0)
         return result;

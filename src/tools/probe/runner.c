@@ -119,7 +119,7 @@ static _Noreturn void hold_session(struct fixture *fixture, bool confined,
         fixture->setup.drive(fixture, &session);
     else
         fixture->outcome->error = err;
-    session_close(&session);
+    session_close(&session, false);
     _exit(0);
 }
 

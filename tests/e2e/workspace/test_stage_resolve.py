@@ -1,5 +1,6 @@
 """Applying or discarding a part of a stage: conflicts, moves, and a disk that is full."""
 
+import json
 import random
 
 import pytest
@@ -146,6 +147,14 @@ def test_discard_of_a_moves_target_names_its_source(stage):
     stage.on_host(START)
     stage.run("mv file moved; rm other")
     assert stage.call("discard", "moved").err.endswith("discard it too, to keep it: file\n")
+
+
+def test_discard_as_json_lists_the_source_of_a_move(stage):
+    stage.on_host(START)
+    stage.run("mv file moved; rm other")
+    assert stage.names(json.loads(stage.call("discard", "--json", "moved").out)["moved"]) == {"file"}
+    assert json.loads(stage.call("discard", "--json").out) == {
+        "version": 1, "moved": [], "error": None}
 
 
 @pytest.mark.tools
