@@ -179,7 +179,7 @@ static json_t *outcome_to_json(enum operation operation, const struct error *err
 {
     /* clang-format off */
     OWNED_JSON json_t *object = json_pack(
-        "{si ss si so sn sb ss s{sf sf si si ss} s[] s[] s[] si s[] si s[] so}",
+        "{si ss si so sn sb ss s{sf sf si si ss} s[] s[] s[] si s[] si s[] so s[]}",
         "version", 1,
         "status", pinfold_status_get_name(err ? status_of_code(err->code) : PINFOLD_STATUS_CANCELLED),
         "exit_code", err ? EXIT_NOT_STARTED : 128 + SIGTERM,
@@ -191,7 +191,7 @@ static json_t *outcome_to_json(enum operation operation, const struct error *err
             "peak_memory_kb", 0, "peak_memory_source", "largest_process",
         "enforced", "not_enforced", "denials", "denials_omitted", 0,
         "changes", "changes_omitted", 0, "warnings",
-        "error", err ? json_from_error(err) : json_null());
+        "error", err ? json_from_error(err) : json_null(), "published");
     /* clang-format on */
     OWNED_JSON json_t *streams = json_pack("{ss si ss si}", "stdout", "", "stdout_omitted", 0,
                                            "stderr", "", "stderr_omitted", 0);

@@ -152,7 +152,8 @@ def test_discard_of_a_moves_target_names_its_source(stage):
 def test_discard_as_json_lists_the_source_of_a_move(stage):
     stage.on_host(START)
     stage.run("mv file moved; rm other")
-    assert stage.names(json.loads(stage.call("discard", "--json", "moved").out)["moved"]) == {"file"}
+    outcome = json.loads(stage.call("discard", "--json", "moved").out)
+    assert stage.names(outcome["moved"]) == {"file"}
     assert json.loads(stage.call("discard", "--json").out) == {
         "version": 1, "moved": [], "error": None}
 
