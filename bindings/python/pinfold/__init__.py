@@ -1,21 +1,28 @@
 """Run untrusted commands and tools in the pinfold sandbox. `pinfold.aio` is for asyncio.
 
-Options are the keys of a policy. A refusal is a result with status "refused", never an exception.
+Options are the keys of a policy. A command that is refused gives a result with status "refused",
+never an exception. The other operations of sessions and stages raise Error.
 """
 
+from ._errors import Error, StageWarning
 from ._options import (
-    Definition, File, Limits, Network, Options, Policy, PoolOptions, RequestOptions, ToolOptions,
+    ApplyOptions, CommandOptions, Definition, File, Limits, Network, Options, Policy, PoolOptions,
+    RequestOptions, ToolOptions,
 )
 from ._results import (
-    Backend, Change, Denial, ErrorInfo, Host, NotEnforced, Plan, PlanEntry, PlanLimits, PlanRules,
-    PoolResult, Probe, ProbeOutcome, PublishedPort, Result, SkippedFile, Status, ToolResult, Usage,
+    Applied, Backend, Change, Denial, ErrorInfo, FileState, Host, NotEnforced, Plan, PlanEntry,
+    PlanLimits, PlanRules, PoolResult, Probe, ProbeOutcome, PublishedPort, Result, SkippedFile,
+    StagedChange, Status, ToolResult, Usage,
 )
-from ._sync import Pool, Sandbox, plan, probe, run, run_tool, spawn
+from ._sync import Pool, Sandbox, apply, diff, discard, plan, probe, run, run_tool, spawn
+from ._sync_session import Command, Events, Session
 
 __all__ = [
-    "Backend", "Change", "Definition", "Denial", "ErrorInfo", "File", "Host", "Limits", "Network",
+    "Applied", "ApplyOptions", "Backend", "Change", "Command", "CommandOptions", "Definition",
+    "Denial", "Error", "ErrorInfo", "Events", "File", "FileState", "Host", "Limits", "Network",
     "NotEnforced", "Options", "Plan", "PlanEntry", "PlanLimits", "PlanRules", "Policy", "Pool",
     "PoolOptions", "PoolResult", "Probe", "ProbeOutcome", "PublishedPort", "RequestOptions",
-    "Result", "Sandbox", "SkippedFile", "Status", "ToolOptions", "ToolResult", "Usage", "plan",
-    "probe", "run", "run_tool", "spawn",
+    "Result", "Sandbox", "Session", "SkippedFile", "StageWarning", "StagedChange", "Status",
+    "ToolOptions", "ToolResult", "Usage", "apply", "diff", "discard", "plan", "probe", "run",
+    "run_tool", "spawn",
 ]

@@ -1,9 +1,11 @@
 """The caller's values as pinfold takes them. Nothing here knows a key of the policy."""
 
 import base64
+import functools
 import json
 import os
 from collections.abc import Mapping, Sequence, Set
+from json.encoder import encode_basestring_ascii as _quote
 from typing import Any, Callable, Optional
 
 from ._options import Text
@@ -117,6 +119,15 @@ _REQUEST_KEYS: dict[str, Callable[[Any], object]] = {
 }
 
 
+def _line(keys: dict[str, object]) -> bytes:
+    words = sum(len(each) for each in keys.values() if isinstance(each, (list, dict)))
+    line = _dump("usage", "the request", lambda: _plain(keys))
+    if len(line) > MAX_REQUEST_BYTES or words > MAX_REQUEST_WORDS:
+        raise NotStarted(refused("request_invalid", "the request is larger than 32 MiB or 100,000 "
+                                 "values", "pass large input as a granted file"))
+    return line
+
+
 def request(number: int, argv: Sequence[Text], options: Mapping[str, object]) -> bytes:
     """Also refuses each line that the server could not read an id from, and so could not answer."""
     keys: dict[str, object] = {"id": number, "argv": arguments(argv)}
@@ -125,9 +136,66 @@ def request(number: int, argv: Sequence[Text], options: Mapping[str, object]) ->
             raise TypeError(f"a request has no {name}; it takes {', '.join(_REQUEST_KEYS)}")
         if value is not None:
             keys["stdin" if name == "input" else name] = _REQUEST_KEYS[name](value)
-    words = sum(len(each) for each in keys.values() if isinstance(each, (list, dict)))
-    line = _dump("usage", "the request", lambda: _plain(keys))
-    if len(line) > MAX_REQUEST_BYTES or words > MAX_REQUEST_WORDS:
-        raise NotStarted(refused("request_invalid", "the request is larger than 32 MiB or 100,000 "
-                                 "values", "pass large input as a granted file"))
-    return line
+    return _line(keys)
+
+
+def whole(name: str, value: object, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+        raise ValueError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
+    return int(value)
+
+
+def paths(name: str, value: object) -> list[bytes]:
+    if isinstance(value, (str, bytes)) or not isinstance(value, (Sequence, Set)):
+        raise TypeError(f"{name} must be a list of paths")
+    if name == "paths" and not value:  # pinfold would take that for all
+        raise ValueError("paths is empty; leave it out to choose every change")
+    return [os.fsencode(each) for each in value]
+
+
+def _host_path(value: Text) -> bytes:
+    """Not normalized: a final "/." and a ".." after a link have a meaning."""
+    path = os.fsencode(value)
+    return os.path.join(os.getcwdb(), path) if path and not os.path.isabs(path) else path
+
+
+def switch(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"True or False was expected, not {value!r}")
+    return value
+
+
+_SESSION_KEYS: dict[str, Callable[[Any], object]] = {
+    **{name: _REQUEST_KEYS[name] for name in ("env", "timeout", "cwd", "limits")},
+    **dict.fromkeys(("stdin", "data"), _encoded),
+    **dict.fromkeys(("path", "from", "to", "snapshot"), os.fsencode),
+    **dict.fromkeys(("stage", "host_from", "host_to"), _host_path),
+    **dict.fromkeys(("children", "ptrace", "network", "more", "stream", "terminal", "force",
+                     "allow_protected"), switch),
+    **{name: functools.partial(paths, name) for name in ("paths", "exclude")},
+    **{name: functools.partial(whole, name, least=least, most=most) for name, least, most in (
+        ("port", 1, 65535), ("host_port", 0, 65535), ("rows", 1, 65535), ("columns", 1, 65535),
+        ("mode", 0, 0o777), ("window", 1, 1 << 53))},
+    "argv": arguments,
+    "op": str,
+}
+
+
+def _is_plain_command(argv: object) -> bool:
+    try:
+        return type(argv) is list and len(text := " ".join(argv)) < 65536 and text.isascii()
+    except TypeError:
+        return False
+
+
+def session_request(number: int, keys: Mapping[str, Any]) -> bytes:
+    """With its newline. Keys that are None are left out."""
+    rest: dict[str, object] = {"id": number}
+    if len(keys) == 1 and _is_plain_command(argv := keys.get("argv")):
+        assert argv is not None
+        return f'{{"id":{number},"argv":[{",".join(map(_quote, argv))}]}}\n'.encode()
+    for name, value in keys.items():
+        if value is not None:
+            rest[name if name == "host_port" else name.removeprefix("host_")] = (
+                _SESSION_KEYS[name](value))
+    return _line(rest) + b"\n"

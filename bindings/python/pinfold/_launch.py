@@ -72,6 +72,8 @@ class Request(NamedTuple):
     describe: Callable[[Invocation], Words]
     caller_env: Optional[Mapping[str, str]]
     streaming: bool = False  # the standard streams are the caller's to use
+    # For a subcommand that prints no JSON: its document, from its exit status, stdout and stderr.
+    interpret: Optional[Callable[[int, bytes, bytes], Document]] = None
 
 
 def start_failure(error: Exception) -> Document:
@@ -107,6 +109,7 @@ class Launch:
         self._files = ExitStack()
         self._diagnostics: Optional[BinaryIO] = None
         self._cancelled = False
+        self._interpret: Optional[Callable[[int, bytes, bytes], Document]] = None
         self._outcome: Optional[Document] = None
 
     def start(self, request: Request) -> None:
@@ -118,6 +121,7 @@ class Launch:
 
     def _start(self, request: Request) -> None:
         binary = find_binary()
+        self._interpret = request.interpret
         self._reply = self._files.enter_context(_linux.memory_file())
         with ExitStack() as cleanup:
             invocation = Invocation(cleanup)
@@ -150,6 +154,9 @@ class Launch:
         return self._outcome
 
     def _read(self) -> Document:
+        if self._interpret and self.process and self._diagnostics and not self._cancelled:
+            return self._interpret(
+                self.process.returncode, _content(self._reply), _content(self._diagnostics))
         try:
             document = json.loads(_content(self._reply))
         except ValueError:

@@ -107,6 +107,25 @@ class RequestOptions(TypedDict, total=False):
     limits: Optional[Limits]  # none wider than the policy's
 
 
+class CommandOptions(TypedDict, total=False):
+    """Of one command in a session. None of them can widen the policy."""
+
+    cwd: Optional[Text]
+    env: Optional[Mapping[str, Text]]
+    timeout: Optional[Time]
+    limits: Optional[Limits]  # timeout, output, capture and file_size
+    children: Optional[Literal[False]]
+    ptrace: Optional[Literal[False]]
+    network: Optional[Literal[False]]
+
+
+class ApplyOptions(TypedDict, total=False):
+    paths: Optional[Sequence[Text]]  # default: all
+    exclude: Optional[Sequence[Text]]
+    force: bool
+    allow_protected: bool
+
+
 class Definition(TypedDict):
     path: Text
     sha256: str

@@ -1,9 +1,10 @@
 """pinfold's JSON as typed objects, and results of the same shape for when it gave none."""
 
 import base64
+import functools
 import signal
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, Literal, Optional, TypedDict, TypeVar, Union
+from dataclasses import MISSING, dataclass, field, fields, replace
+from typing import Any, Callable, ClassVar, Literal, Optional, TypedDict, TypeVar, Union
 
 Document = dict[str, Any]
 Backend = Literal["namespace", "landlock"]
@@ -22,13 +23,31 @@ class Record:
 
     @classmethod
     def from_json(cls: type[R], document: Document) -> R:
-        values = {each.name: document[each.name] for each in fields(cls) if each.name in document}
+        # A frozen dataclass's __init__ is slow enough to show beside a session's command.
+        names, factories = _layout(cls)
+        record = object.__new__(cls)
+        values = record.__dict__
+        values.update(document)
+        for name in document.keys() - names:
+            del values[name]
+        for name, factory in factories:
+            if name not in values:
+                values[name] = factory()
         for name, kind in cls._nested.items():
-            if isinstance(values.get(name), list):
-                values[name] = [kind.from_json(each) for each in values[name]]
-            elif values.get(name) is not None:
-                values[name] = kind.from_json(values[name])
-        return cls(**{**values, "raw": document})
+            if isinstance(value := values.get(name), list):
+                values[name] = [kind.from_json(each) for each in value] if value else []
+            elif value is not None:
+                values[name] = kind.from_json(value)
+        values["raw"] = document
+        return record
+
+
+@functools.cache
+def _layout(kind: Any) -> tuple[set[str], list[tuple[str, Callable[[], object]]]]:
+    """The names of the fields, and the defaults that are not attributes of the class."""
+    return ({each.name for each in fields(kind)},
+            [(each.name, each.default_factory) for each in fields(kind)
+             if each.default_factory is not MISSING])
 
 
 @dataclass(frozen=True)
@@ -76,6 +95,32 @@ class Change(Record):
     path_base64: Optional[str] = None
     quarantined: Optional[str] = None
     quarantined_base64: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class FileState(Record):
+    type: Literal["file", "directory", "symlink", "fifo", "socket", "device"]
+    mode: str
+    size: int
+
+
+@dataclass(frozen=True)
+class StagedChange(Change):
+    conflict: bool = False
+    old: Optional[FileState] = None
+    new: Optional[FileState] = None
+
+    _nested = {"old": FileState, "new": FileState}
+
+
+@dataclass(frozen=True)
+class Applied(Record):
+    applied: list[StagedChange]
+    held: list[StagedChange]
+    """These stay in the stage: they are protected, or were moved to a path that is."""
+    conflicts: list[StagedChange]
+
+    _nested = {"applied": StagedChange, "held": StagedChange, "conflicts": StagedChange}
 
 
 @dataclass(frozen=True)

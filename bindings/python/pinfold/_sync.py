@@ -8,12 +8,15 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, Literal, overload
 
-from . import _requests
+from . import _requests, _stage
+from ._errors import checked, warn
 from ._launch import Launch, Request
-from ._options import Options, RequestOptions, Text, ToolOptions
-from ._results import Document, Plan, PoolResult, Probe, Result, ToolResult, unless_refused
+from ._options import ApplyOptions, Options, RequestOptions, Text, ToolOptions
+from ._results import (
+    Applied, Document, Plan, PoolResult, Probe, Result, StagedChange, ToolResult, unless_refused,
+)
 from ._server import PoolBase
 
 if TYPE_CHECKING:
@@ -179,3 +182,26 @@ def plan(**options: Unpack[Options]) -> Plan | Result:
 def probe(**options: Unpack[Options]) -> Probe | Result:
     """Prove the controls, and any policy given, on this host. A refusal is a Result."""
     return unless_refused(Probe, _complete(_requests.probe(options)))
+
+
+@overload
+def diff(stage: Text, patch: Literal[False] = False) -> list[StagedChange]: ...
+@overload
+def diff(stage: Text, patch: Literal[True]) -> bytes: ...
+@overload
+def diff(stage: Text, patch: bool) -> list[StagedChange] | bytes: ...
+
+
+def diff(stage: Text, patch: bool = False) -> list[StagedChange] | bytes:
+    """A stage's changes, or a patch for `git apply`. A failure raises Error."""
+    return _stage.read_diff(_complete(_stage.diff(stage, patch)))
+
+
+def apply(stage: Text, **options: Unpack[ApplyOptions]) -> Applied:
+    """Make a stage's changes on the host. A failure, such as a conflict, raises Error."""
+    return Applied.from_json(checked(_complete(_stage.apply(stage, **options))))
+
+
+def discard(stage: Text, paths: Sequence[Text] | None = None) -> None:
+    """Remove a stage, or only its changes at and below `paths`. A failure raises Error."""
+    warn(checked(_complete(_stage.discard(stage, paths)))["warnings"])

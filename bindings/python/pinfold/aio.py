@@ -9,18 +9,25 @@ import subprocess
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, Literal, overload
 
-from . import _linux, _requests
+from . import _linux, _requests, _stage
+from ._aio_session import Command, Events, Session
+from ._errors import checked, warn
 from ._launch import Launch, Request
-from ._options import Options, RequestOptions, Text, ToolOptions
-from ._results import Document, Plan, PoolResult, Probe, Result, ToolResult, unless_refused
+from ._options import ApplyOptions, Options, RequestOptions, Text, ToolOptions
+from ._results import (
+    Applied, Document, Plan, PoolResult, Probe, Result, StagedChange, ToolResult, unless_refused,
+)
 from ._server import PoolBase
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-__all__ = ["Pool", "Sandbox", "plan", "probe", "run", "run_tool", "spawn"]
+__all__ = [
+    "Command", "Events", "Pool", "Sandbox", "Session", "apply", "diff", "discard", "plan", "probe",
+    "run", "run_tool", "spawn",
+]
 
 _POLL_SECONDS = 0.01
 
@@ -247,3 +254,26 @@ async def plan(**options: Unpack[Options]) -> Plan | Result:
 async def probe(**options: Unpack[Options]) -> Probe | Result:
     """Prove the controls, and any policy given, on this host. A refusal is a Result."""
     return unless_refused(Probe, await _complete(_requests.probe(options)))
+
+
+@overload
+async def diff(stage: Text, patch: Literal[False] = False) -> list[StagedChange]: ...
+@overload
+async def diff(stage: Text, patch: Literal[True]) -> bytes: ...
+@overload
+async def diff(stage: Text, patch: bool) -> list[StagedChange] | bytes: ...
+
+
+async def diff(stage: Text, patch: bool = False) -> list[StagedChange] | bytes:
+    """A stage's changes, or a patch for `git apply`. A failure raises Error."""
+    return _stage.read_diff(await _complete(_stage.diff(stage, patch)))
+
+
+async def apply(stage: Text, **options: Unpack[ApplyOptions]) -> Applied:
+    """Make a stage's changes on the host. A failure, such as a conflict, raises Error."""
+    return Applied.from_json(checked(await _complete(_stage.apply(stage, **options))))
+
+
+async def discard(stage: Text, paths: Sequence[Text] | None = None) -> None:
+    """Remove a stage, or only its changes at and below `paths`. A failure raises Error."""
+    warn(checked(await _complete(_stage.discard(stage, paths)))["warnings"])

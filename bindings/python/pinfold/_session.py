@@ -1,0 +1,224 @@
+# mypy: enable-incomplete-feature=Unpack
+"""A session's operations. The asyncio API has them as they are, and the other runs each to its end.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Mapping, Sequence
+from typing import IO, TYPE_CHECKING, Any, ClassVar, Literal, TypeVar, overload
+
+from ._channel import OUTPUT_WINDOW, Channel, command_keys
+from ._connection import Connection, closed
+from ._errors import checked, warn
+from ._launch import Invocation, Words
+from ._link import Link
+from ._options import ApplyOptions, CommandOptions, Text
+from ._results import Applied, Change, Document, ErrorInfo, NotStarted, Result
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+S = TypeVar("S", bound="SessionBase")
+
+
+class SessionBase:
+    """What is not awaited, and the operations whose signatures differ between the APIs."""
+
+    _link_type: ClassVar[Any]
+
+    pid: int | None = None
+    """Of the session's pinfold. This and the next two are set once the session is ready."""
+    workspace: str | None = None
+    stage: str | None = None
+
+    def _serve(self, options: Mapping[str, Any]) -> None:
+        policy = dict(options)
+        caller_env = policy.pop("caller_env", None)
+        self._connect(Connection(
+            lambda call: ["serve", *call.policy_flags(policy), *call.lifeline_flags()], caller_env))
+
+    @classmethod
+    def _attach(cls: type[S], name: str, is_own: bool) -> S:
+        def describe(call: Invocation) -> Words:
+            return ["attach", *call.lifeline_flags(), "--", os.fsencode(name)]
+
+        session = cls.__new__(cls)
+        session._connect(Connection(describe, None), is_own)
+        return session
+
+    def _connect(self, connection: Connection, is_own: bool = True) -> None:
+        self._link: Link = self._link_type(connection)
+        self._is_own = is_own
+        self._ending: Channel | None = None
+
+    @property
+    def error(self) -> ErrorInfo | None:
+        """Why the session did not start or has ended. None while it is up."""
+        self._link.refresh()
+        verdict = self._link.connection.lifetime.reply or self._link.connection.farewell
+        return Result.from_json(verdict).error if verdict else None
+
+    async def _ready(self: S) -> S:
+        try:
+            await self._status()
+            if self.pid is None:
+                await self._disconnect()
+        except self._link.interruptions:
+            await self._disconnect()
+            raise
+        return self
+
+    async def _status(self) -> Result:
+        reply = await Channel(self._link).complete({"op": "status"}, urgent=True)
+        if about := reply.get("session"):
+            self.pid, self.workspace, self.stage = about["pid"], about["workspace"], about["stage"]
+        return Result.from_json(reply)
+
+    async def _ask(self, op: str, **keys: object) -> Document:
+        return checked(await Channel(self._link).complete({"op": op, **keys}))
+
+    async def _fetch(self, op: str, path: Text | None = None) -> tuple[bytes, Document]:
+        content = io.BytesIO()
+        reply = await Channel(self._link, ("stdout", "stderr")).complete(
+            {"op": op, "path": path, "window": 4 * OUTPUT_WINDOW}, take=content.write)
+        return content.getvalue(), checked(reply, path)
+
+    async def _fork(self: S, snapshot: str | None, stage: Text | None) -> S:
+        name = (await self._ask("fork", snapshot=snapshot, stage=stage))["name"]
+        fork = await self._attach(name, is_own=True)._ready()
+        checked(fork._link.connection.lifetime.reply or {})
+        return fork
+
+    async def _disconnect(self) -> None:
+        """An interruption is raised only once pinfold has gone."""
+        connection = self._link.connection
+        interruption = None
+        while connection.lifetime.reply is None:
+            try:
+                connection.hang_up()
+                await self._link.until(connection.lifetime)
+            except self._link.interruptions as error:
+                interruption = error
+        if interruption:
+            raise interruption
+
+    async def _close(self, stops: bool) -> Result:
+        connection = self._link.connection
+        try:
+            with connection.lock:
+                if self._ending is None:
+                    connection.farewell = closed()
+                    self._ending = Channel(self._link)
+                    for call in [] if stops else connection.calls():
+                        connection.tell(call, "cancel")
+                    self._ending.begin({"op": "stop" if stops else "status"}, urgent=True)
+            for call in [] if stops else connection.calls():
+                await self._link.until(call)
+            await self._link.until(connection.lifetime if stops else self._ending.call)
+        finally:
+            await self._disconnect()
+        assert self._ending.call.reply
+        return Result.from_json(self._ending.call.reply)
+
+
+class Operations(SessionBase):
+    """Those other than `run`, `status`, `stop` and `close` raise Error if they fail."""
+
+    async def run(
+        self, argv: Sequence[Text], *, input: str | bytes | IO[bytes] | None = None,
+        **options: Unpack[CommandOptions],
+    ) -> Result:
+        """Run a command and capture its output. A refusal is a result, not an exception."""
+        try:
+            keys = command_keys(argv, options)
+        except NotStarted as error:
+            return Result.from_json(error.document)
+        return Result.from_json(await Channel(self._link).complete(keys, input))
+
+    async def status(self) -> Result:
+        """The session's controls, warnings and published ports, or why it is not up."""
+        return await self._status()
+
+    async def read_file(self, path: Text) -> bytes:
+        """A file's content, as a command would read it."""
+        return (await self._fetch("read_file", path))[0]
+
+    async def write_file(
+        self, path: Text, data: str | bytes | IO[bytes], mode: int | None = None
+    ) -> None:
+        """Write a file as a command would, and make its parents. Text is written as UTF-8."""
+        keys = {"op": "write_file", "path": path, "mode": mode}
+        # Without data, the request would empty the file.
+        checked(await Channel(self._link).complete(keys, object() if data is None else data), path)
+
+    async def copy_in(self, host: Text, path: Text) -> None:
+        """Copy a file or a tree from the host, as `cp -R` does."""
+        await self._ask("copy_in", host_from=host, to=path)
+
+    async def copy_out(self, path: Text, host: Text) -> None:
+        """Copy a file or a tree to the host, as `cp -R` does."""
+        await self._ask("copy_out", host_to=host, **{"from": path})
+
+    async def publish(self, port: int, host_port: int = 0) -> int:
+        """Make a port reachable on the host's loopback, and give the host's port."""
+        return int((await self._ask("publish", port=port, host_port=host_port))["host_port"])
+
+    async def withdraw(self, host_port: int) -> None:
+        """Close a published port."""
+        await self._ask("withdraw", host_port=host_port)
+
+    async def changes(self) -> list[Change]:
+        """What the session has written so far."""
+        result = Result.from_json(await self._ask("changes"))
+        if result.changes_omitted:
+            warn([f"{result.changes_omitted} more changes are not listed"])
+        return result.changes
+
+    async def patch(self) -> bytes:
+        """The changes as a patch for `git apply`."""
+        patch, reply = await self._fetch("patch")
+        warn(reply["warnings"])
+        return patch
+
+    @overload
+    async def diff(self, patch: Literal[False] = False) -> list[Change]: ...
+    @overload
+    async def diff(self, patch: Literal[True]) -> bytes: ...
+    @overload
+    async def diff(self, patch: bool) -> list[Change] | bytes: ...
+
+    async def diff(self, patch: bool = False) -> list[Change] | bytes:
+        """`changes`, or `patch`, in the manner of the module's `diff`."""
+        return await (self.patch() if patch else self.changes())
+
+    async def apply(self, **options: Unpack[ApplyOptions]) -> Applied:
+        """Make the staged changes on the host. The session goes on."""
+        if unknown := options.keys() - ApplyOptions.__annotations__.keys():
+            raise TypeError(f"apply() got an unexpected keyword argument {min(unknown)!r}")
+        return Applied.from_json(await self._ask("apply", **options))
+
+    async def snapshot(self) -> str:
+        """Save the session's files, and give an id for `restore` and `fork`."""
+        return str((await self._ask("snapshot"))["snapshot"])
+
+    async def restore(self, snapshot: str) -> Result:
+        """Kill every process and bring the files back. Gives the result of the old sandbox."""
+        reply = await Channel(self._link).complete({"op": "restore", "snapshot": snapshot})
+        return Result.from_json(checked(reply) if reply.get("error") else reply)
+
+    async def drop_snapshot(self, snapshot: str) -> None:
+        """Free a snapshot."""
+        await self._ask("drop_snapshot", snapshot=snapshot)
+
+    async def stop(self) -> Result:
+        """Like `close`, but also end a session that was attached to."""
+        return await self._close(stops=True)
+
+    async def close(self) -> Result:
+        """End the session, and give its result once every process is gone.
+
+        After `attach`, only end this object's commands, and give the session's status.
+        """
+        return await self._close(stops=self._is_own)
