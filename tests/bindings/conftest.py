@@ -25,10 +25,26 @@ def api(request):
 
     if request.param == "sync":
         return pinfold
-    names = ("run", "run_tool", "plan", "probe")
+    names = ("run", "run_tool", "plan", "probe", "diff", "apply", "discard")
     return SimpleNamespace(**{name: blocking(getattr(pinfold.aio, name)) for name in names})
 
 
 @pytest.fixture
 def root():
     return ROOT
+
+
+@pytest.fixture(params=["sync", "aio"])
+def Session(request):
+    """The class of each API in turn, with blocking methods."""
+    from sessions import session_class
+
+    with session_class(request.param) as kind:
+        yield kind
+
+
+@pytest.fixture
+def session(Session):
+    with Session() as session:
+        assert session.error is None
+        yield session

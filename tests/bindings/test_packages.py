@@ -56,8 +56,9 @@ def test_both_packages_type_every_documented_policy_key(root):
     for prefix, kind in (("", pinfold.Policy), ("network.", pinfold.Network),
                          ("limits.", pinfold.Limits)):
         body = re.search(rf"interface {kind.__name__} {{\n(.*?)\n}}", declarations, re.DOTALL)[1]
-        assert re.findall(r"^  (\w+)\?:", body, re.MULTILINE) == list(kind.__annotations__)
-        typed |= {prefix + name for name in kind.__annotations__}
+        keys = [name.removesuffix("_") for name in kind.__annotations__]  # `except` is a keyword
+        assert re.findall(r"^  (\w+)\?:", body, re.MULTILINE) == keys
+        typed |= {prefix + key for key in keys}
     assert documented <= typed
 
 

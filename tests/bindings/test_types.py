@@ -108,6 +108,7 @@ def outcomes_with_raw_bytes(home):
     options = {"workspace": workspace, "caller_env": {"HOME": str(home)}}
     yield pinfold.plan(**options, read=[home / "link"])
     yield pinfold.run(["sh", "-c", 'cat "$0"; : > .envrc', secret], **options, trace=True)
+    yield pinfold.run(["touch", ".mcp.json"], **options, quarantine=True)
 
 
 @pytest.fixture(scope="module")

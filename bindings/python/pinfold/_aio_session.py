@@ -33,8 +33,8 @@ class LoopLink(Link):
     def _watch(self) -> None:
         connection = self.connection
         is_needed = bool(self._waiting or connection.outbox) and not connection.lifetime.reply
-        if self._loop and (connection.is_inherited or self._loop.is_closed()):
-            self._loop, self._writes = None, False
+        if self._loop and (connection.is_inherited or not self._loop.is_running()):
+            self._unwatch()
         if is_needed and not self._loop:
             self._loop = asyncio.get_running_loop()
             self._loop.add_reader(connection.fd, self._serve)
@@ -49,7 +49,7 @@ class LoopLink(Link):
                 self._loop.remove_writer(connection.fd)
 
     def _unwatch(self) -> None:
-        if self._loop and not self._loop.is_closed():
+        if self._loop and not self._loop.is_closed() and not self.connection.is_inherited:
             self._loop.remove_reader(self.connection.fd)
             if self._writes:
                 self._loop.remove_writer(self.connection.fd)
@@ -96,7 +96,7 @@ class LoopLink(Link):
             call.wakers.remove(finish)
             if timer:
                 timer.cancel()
-            if not loop.is_closed():
+            if loop.is_running():
                 self.push()
 
 

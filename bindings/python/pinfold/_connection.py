@@ -35,6 +35,15 @@ _SEND_FLAGS = (int(socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL),)
 _decode = json.JSONDecoder().raw_decode
 
 
+def _parse(line: bytearray) -> Document:
+    """A program that is not pinfold may print anything."""
+    try:
+        document = _decode(line.decode(errors="replace"))[0]
+    except json.JSONDecodeError:
+        return {}
+    return document if isinstance(document, dict) else {}
+
+
 class Call:
     """A request, and what has come for it."""
 
@@ -176,8 +185,8 @@ class Connection:
             if not end:
                 self._searched = len(inbox)
                 break
-            document = _decode(inbox[:end].decode())[0]
-            number = document.pop("id")
+            document = _parse(inbox[:end])
+            number = document.pop("id", -1)
             call = self._sent.get(number)
             if call and call.wakers:
                 call.wake()  # they look only once the lock is free

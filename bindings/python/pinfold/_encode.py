@@ -165,11 +165,12 @@ def switch(value: object) -> bool:
     return value
 
 
+_HOST_PATHS = {"stage": "stage", "host_from": "from", "host_to": "to"}
 _SESSION_KEYS: dict[str, Callable[[Any], object]] = {
     **{name: _REQUEST_KEYS[name] for name in ("env", "timeout", "cwd", "limits")},
     **dict.fromkeys(("stdin", "data"), _encoded),
     **dict.fromkeys(("path", "from", "to", "snapshot"), os.fsencode),
-    **dict.fromkeys(("stage", "host_from", "host_to"), _host_path),
+    **dict.fromkeys(_HOST_PATHS, _host_path),
     **dict.fromkeys(("children", "ptrace", "network", "more", "stream", "terminal", "force",
                      "allow_protected"), switch),
     **{name: functools.partial(paths, name) for name in ("paths", "exclude")},
@@ -182,6 +183,7 @@ _SESSION_KEYS: dict[str, Callable[[Any], object]] = {
 
 
 def _is_plain_command(argv: object) -> bool:
+    """Whether it can skip the general encoding, which is slow beside a session's command."""
     try:
         return type(argv) is list and len(text := " ".join(argv)) < 65536 and text.isascii()
     except TypeError:
@@ -190,12 +192,9 @@ def _is_plain_command(argv: object) -> bool:
 
 def session_request(number: int, keys: Mapping[str, Any]) -> bytes:
     """With its newline. Keys that are None are left out."""
-    rest: dict[str, object] = {"id": number}
-    if len(keys) == 1 and _is_plain_command(argv := keys.get("argv")):
-        assert argv is not None
-        return f'{{"id":{number},"argv":[{",".join(map(_quote, argv))}]}}\n'.encode()
-    for name, value in keys.items():
-        if value is not None:
-            rest[name if name == "host_port" else name.removeprefix("host_")] = (
-                _SESSION_KEYS[name](value))
-    return _line(rest) + b"\n"
+    if len(keys) == 1 and _is_plain_command(keys.get("argv")):
+        words = ",".join(map(_quote, keys["argv"]))
+        return f'{{"id":{number},"argv":[{words}]}}\n'.encode()
+    given = {_HOST_PATHS.get(name, name): _SESSION_KEYS[name](value)
+             for name, value in keys.items() if value is not None}
+    return _line({"id": number, **given}) + b"\n"

@@ -7,10 +7,10 @@ import threading
 import time
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import Any, Optional, TypeVar
+from typing import Any, Callable, Optional, TypeVar
 
 from ._connection import Call, Connection
 
@@ -134,5 +134,7 @@ class ThreadLink(Link):
             else:
                 self._waiting.pop(thread, None)
             if self._waiting:
-                next(iter(self._waiting.values())).put(None)
-                self.connection.ring()  # there may be more to send, or less to wait for
+                if (leader := next(iter(self._waiting.values()))).empty():
+                    leader.put(None)  # it may not know yet that it leads
+                if is_nested or self.connection.outbox:
+                    self.connection.ring()

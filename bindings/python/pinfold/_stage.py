@@ -11,7 +11,7 @@ from ._launch import Invocation, Request, Words, lost
 from ._options import Text
 from ._results import Document, StagedChange, refused
 
-_ERROR = re.compile(r"^pinfold: (\w+): (.*)(?:\n\s*(?:pinfold: )?hint: (.*))?\n\Z", re.MULTILINE)
+_ERROR = re.compile(r"^pinfold: (.*) \[(\w+)\](?:\n  hint: (.*))?\n\Z", re.MULTILINE)
 
 
 def _interpret(status: int, output: bytes, messages: bytes) -> Document:
@@ -19,7 +19,7 @@ def _interpret(status: int, output: bytes, messages: bytes) -> Document:
     if status == 0:
         return {"output": output, "warnings": text.splitlines()}
     said = _ERROR.search(text)
-    return refused(*said.groups()) if said else lost(status, messages)
+    return refused(*said.group(2, 1, 3)) if said else lost(status, messages)
 
 
 def _operands(stage: Text, paths: Optional[Sequence[Text]]) -> Words:
