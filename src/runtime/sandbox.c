@@ -88,6 +88,8 @@ int sandbox_start(struct sandbox *sandbox, struct error *err)
     if ((needs_broker(sandbox) && helper_start_broker(&sandbox->broker, spec, err) < 0) ||
         ports_publish_policy(sandbox, err) < 0)
         return -1;
+    /* Taking an overlay down syncs its whole file system, which a restore must not wait for. */
+    spec->is_guarded = settings->is_lasting && settings->is_staged;
     if (guard_create(sandbox, err) < 0 ||
         sandbox->platform.backend->build(spec, &sandbox->init, err) < 0)
         return -1;
@@ -158,6 +160,8 @@ void sandbox_resume(struct sandbox *sandbox)
 static void note(struct sandbox *sandbox, const struct message *message, struct fd_list *fds)
 {
     struct job_status *job = &sandbox->jobs[message->job];
+
+    sandbox->has_news = true;
 
     if (message->type == MESSAGE_EMPTY) {
         sandbox->is_empty = true;
@@ -243,6 +247,7 @@ void sandbox_watch(struct sandbox *sandbox, struct loop *loop)
     loop_watch(loop, sandbox->channel_has_ended ? -1 : init->socket, news,
                &sandbox->channel_events);
     loop_watch(loop, memory.fd, memory.events, &sandbox->cgroup_events);
+    loop_wake_at(loop, sandbox->has_news ? 0 : NEVER);
     helper_watch(&sandbox->broker, loop);
     ports_watch(sandbox, loop);
     guard_watch(sandbox, loop);
@@ -261,6 +266,7 @@ void sandbox_serve(struct sandbox *sandbox)
     if (clock_ms() >= sandbox->resume_at)
         resume(sandbox, 10 * sandbox->resume_delay);
     guard_serve(sandbox);
+    sandbox->has_news = false;
     helper_serve(&sandbox->broker);
     ports_serve(sandbox);
     if (sandbox->cgroup && (sandbox->is_empty != was_empty || sandbox->cgroup_events))

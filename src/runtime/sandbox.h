@@ -45,7 +45,9 @@ struct sandbox {
     /* sandbox.c */
     struct ports own_ports;
     struct sandbox_spec spec;
-    int stage_seed; /* see stage_begin_run; the caller may set it before sandbox_prepare */
+    bool drops_stage; /* what it holds is about to be replaced, so it is neither read nor waited for
+                       */
+    int stage_seed;   /* see stage_begin_run; the caller may set it before sandbox_prepare */
     struct stage *stage;
     struct cgroup *cgroup;
     struct helper broker;
@@ -61,6 +63,7 @@ struct sandbox {
     unsigned unconfirmed_suspensions;
     double resume_at; /* when it is told once more to go on */
     double resume_delay;
+    bool has_news; /* heard out of turn, so that a job may not have acted on it */
     bool channel_has_ended;
     bool is_empty;
     bool is_stuck; /* SIGKILL did not empty it, and it was given up on */
