@@ -46,7 +46,7 @@ def test_a_command_can_narrow_the_policy(session):
 
 def test_bad_requests_are_results_and_the_session_goes_on(session):
     for argv, options, code in [
-        ("ls -l", {}, "usage"), ([1], {}, "usage"), (None, {}, "usage"),
+        ("ls -l", {}, "usage"), ([1], {}, "usage"), (None, {}, "request_invalid"),
         ([], {}, "request_invalid"), (["a\0"], {}, "request_invalid"),
         (["x"] * 200_000, {}, "request_invalid"), (["/no/such"], {}, "command_not_found"),
         (["true"], {"input": 5}, "usage"), (["true"], {"input": io.StringIO("a")}, "usage"),

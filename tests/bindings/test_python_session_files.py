@@ -171,7 +171,8 @@ def test_apply_takes_the_options_of_the_subcommand(api, stage, work, monkeypatch
     assert names(caught.value.conflicts) == ["old"]
     outcome = api.apply(stage, exclude=[work / "old"])
     assert (names(outcome.applied), names(outcome.held)) == (["a"], [".envrc"])
-    assert names(api.apply(stage, force=True, allow_protected=True).applied) == [".envrc", "old"]
+    outcome = api.apply(stage, paths=["."], force=True, allow_protected=True)
+    assert names(outcome.applied) == [".envrc", "old"]
     assert (work / "old").read_text() == "new\n"
 
 

@@ -66,6 +66,7 @@ class LoopLink(Link):
 
     def push(self) -> None:
         with self.connection.lock:
+            self.connection.take_lines()  # those that a KeyboardInterrupt has left
             self.connection.send()
         self._watch()
 

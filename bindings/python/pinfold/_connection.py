@@ -68,7 +68,7 @@ class Connection:
         self.lock = threading.RLock()
         self.ids = itertools.count()
         self.outbox = bytearray()
-        self.lifetime = Call(-1)  # woken when the outbox empties; its reply says why all has ended
+        self.lifetime = Call(-1)  # its reply says why all has ended
         self.farewell: Optional[Document] = None  # the reply to new requests, once it is closing
         self.is_inherited = False
         self.before_closing: Optional[Callable[[], None]] = None  # for a loop that watches `fd`
@@ -99,10 +99,10 @@ class Connection:
             self._socket, theirs = _linux.channel()
             self.fd = self._files.enter_context(self._socket).fileno()
             cleanup.enter_context(theirs)
-            self._bell, self._ringer = map(self._files.enter_context, socket.socketpair())
+            self._bell, self._ringer = socket.socketpair()
             self.bell_fd = self._bell.fileno()
             for end in (self._bell, self._ringer):
-                end.setblocking(False)
+                self._files.enter_context(end).setblocking(False)
             self._diagnostics = self._files.enter_context(_linux.memory_file())
             # In a session of its own, so that Ctrl-C ends only the calls that it interrupts.
             self._process = subprocess.Popen(
@@ -151,16 +151,18 @@ class Connection:
     def send(self) -> None:
         """Send as much as the socket takes. The caller has the lock."""
         outbox = self.outbox
-        if outbox:
-            try:
-                sizes = map(self._socket.send, (outbox,), _SEND_FLAGS)
-                any(map(outbox.__delitem__, map(slice, sizes)))
-            except BlockingIOError:
-                return
-            except ConnectionError:  # pinfold has ended, and reading finds out why
-                outbox.clear()
         if not outbox:
-            self.lifetime.wake()
+            return
+        try:
+            sizes = map(self._socket.send, (outbox,), _SEND_FLAGS)
+            any(map(outbox.__delitem__, map(slice, sizes)))
+        except BlockingIOError:
+            pass
+        except ConnectionError:  # pinfold has ended, and reading finds out why
+            outbox.clear()
+        finally:
+            if not outbox:
+                self.lifetime.wake()  # for those that wait until all is sent
 
     def exchange(self) -> None:
         """Take what has come, and send what waits. The caller has the lock."""

@@ -5,7 +5,6 @@ import functools
 import json
 import os
 from collections.abc import Mapping, Sequence, Set
-from json.encoder import encode_basestring_ascii as _quote
 from typing import Any, Callable, Optional
 
 from ._options import Text
@@ -13,6 +12,8 @@ from ._results import NotStarted, refused
 
 MAX_REQUEST_BYTES = 32 << 20
 MAX_REQUEST_WORDS = 100_000
+
+_quote = json.JSONEncoder().encode
 
 
 def _text(value: Text) -> object:

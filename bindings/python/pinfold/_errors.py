@@ -37,7 +37,8 @@ class StageWarning(UserWarning):
 
 
 @functools.cache
-def _also(builtin: type[OSError]) -> type[Error]:
+def _kind_for(number: int) -> type[Error]:
+    builtin = type(OSError(number, ""))
     return Error if builtin is OSError else type(builtin.__name__, (Error, builtin), {})
 
 
@@ -45,7 +46,7 @@ def error_of(document: Document, filename: object = None) -> Error:
     status = document.get("status")
     said = document.get("error") or {"code": status, "message": f"the request ended as {status}"}
     if number := document.get("errno"):
-        error = _also(type(OSError(number, "")))(number, os.strerror(number), filename)
+        error = _kind_for(number)(number, os.strerror(number), filename)
     else:
         error = Error(said["message"])
     error.code, error.message, error.hint = said["code"], said["message"], said.get("hint")

@@ -4,7 +4,7 @@ import base64
 import functools
 import signal
 from dataclasses import MISSING, dataclass, field, fields, replace
-from typing import Any, Callable, ClassVar, Literal, Optional, TypedDict, TypeVar, Union
+from typing import Any, Callable, ClassVar, Literal, Optional, TypedDict, TypeVar, Union, cast
 
 Document = dict[str, Any]
 Backend = Literal["namespace", "landlock"]
@@ -24,7 +24,7 @@ class Record:
     @classmethod
     def from_json(cls: type[R], document: Document) -> R:
         # A frozen dataclass's __init__ is slow enough to show beside a session's command.
-        names, factories = _layout(cls)
+        names, factories = _layout(cast(Any, cls))
         record = object.__new__(cls)
         values = record.__dict__
         values.update(document)

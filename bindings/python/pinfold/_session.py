@@ -191,7 +191,7 @@ class Operations(SessionBase):
 
     async def diff(self, patch: bool = False) -> list[Change] | bytes:
         """`changes`, or `patch`, in the manner of the module's `diff`."""
-        return await (self.patch() if patch else self.changes())
+        return await self.patch() if patch else await self.changes()
 
     async def apply(self, **options: Unpack[ApplyOptions]) -> Applied:
         """Make the staged changes on the host. The session goes on."""

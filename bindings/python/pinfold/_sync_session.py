@@ -102,8 +102,11 @@ class Command:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self.stdin, self.stdout, self.stderr:
+        try:
             self.cancel()
+        finally:
+            for stream in (self.stdin, self.stdout, self.stderr):
+                stream.close()
 
 
 class Events:

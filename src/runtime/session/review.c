@@ -123,7 +123,8 @@ void review_and_finish(struct session *session, struct task *task, struct result
     if (is_reviewed)
         guard_catch_up(&session->sandbox);
     struct plan saved = begin_review(plan);
-    if (is_reviewed)
+    /* News is told once, and the callers of a file transfer look only at its error. */
+    if (is_reviewed && !task->request.is_builtin)
         review_job(session, task, result);
     task->finish(task->context, result);
     end_review(plan, &saved);
