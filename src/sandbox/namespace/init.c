@@ -79,9 +79,6 @@ static int prepare(struct reaper *reaper, struct error *err)
     if (descriptors_close_others(spec, FD_LIST(reaper->channel, spec->broker_link), err) < 0 ||
         take_identity(reaper, err) < 0 || leave_caller(reaper, err) < 0)
         return -1;
-    if (spec->broker_link >= 0 &&
-        reaper_add_served(reaper, spec->broker_link, FROM_BROKER, err) < 0)
-        return -1;
     return spec_has(spec, LAYER_CONCEALMENT) ? process_conceal(err) : 0;
 }
 
