@@ -89,7 +89,8 @@ void call_submit(struct call *call, bool streams)
     struct error err;
 
     /* A terminal stays open for whatever the command may ask. */
-    if (task_add_input(task, call->request.common.input, !call->request.has_more && !call->request.has_terminal) < 0) {
+    if (task_add_input(task, call->request.common.input,
+                       !call->request.has_more && !call->request.has_terminal) < 0) {
         (void)fail_memory(&err);
         call_fail(call, &err);
         return;
@@ -118,11 +119,13 @@ static void send_file(struct call *call)
     }
 }
 
-/* For events, the window counts lines. */
+/* For events, the window counts lines. At the end, those that are kept go regardless. */
 static void send_events(struct call *call)
 {
-    for (const char *line;
-         !is_behind(call) && (line = events_next(&call->server->session.events, &call->cursor));) {
+    struct server *server = call->server;
+
+    for (const char *line; (server->is_stopping || !is_behind(call)) &&
+                           (line = events_next(&server->session.events, &call->cursor));) {
         call->unacknowledged++;
         client_send(call->client, call->request.common.id,
                     json_pack("{so}", "event", json_loads(line, JSON_ALLOW_NUL, NULL)));
