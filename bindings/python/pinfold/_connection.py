@@ -1,9 +1,9 @@
 """A session's protocol: one pinfold process, and the requests in progress on it.
 
 Nothing here waits for the session, and there is no thread. A `Link` calls `exchange` when the
-socket is ready. That happens in the caller's thread, where a signal handler can raise after any
-call. So bytes move between the socket and a buffer within one call, and a line leaves the buffer
-with no call between that and its effect.
+socket is ready. That happens in the caller's thread, where a signal handler can raise at any
+point, but not within a call that runs only C. So bytes move between the socket and a buffer in one
+such call, and a line leaves the buffer in the call that passes on its content.
 """
 
 from __future__ import annotations
@@ -17,9 +17,11 @@ import subprocess
 import threading
 import weakref
 from collections import OrderedDict, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
-from typing import Any, Optional
+from functools import partial
+from operator import methodcaller
+from typing import Any, Callable, Optional
 
 from . import _linux
 from ._binary import find_binary
@@ -33,6 +35,14 @@ MAX_SENT = 512
 _READ = (1 << 16,), (int(socket.MSG_DONTWAIT),)
 _SEND_FLAGS = (int(socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL),)
 _decode = json.JSONDecoder().raw_decode
+_take_step = methodcaller("__call__")
+
+Step = Callable[[], None]
+
+
+def _together(*steps: Step) -> Iterator[None]:
+    """For `any`, which then takes all the steps in one call, if none of them is Python code."""
+    return map(_take_step, steps)
 
 
 def _parse(line: bytearray) -> Document:
@@ -115,8 +125,7 @@ class Connection:
             if verdict := self.lifetime.reply or (None if urgent else self.farewell):
                 call.reply = verdict
             elif urgent or (len(self._sent) < MAX_SENT and not self._unsent):
-                self._sent[call.id] = call
-                self.outbox += line
+                self._dispatch(call, line)
             else:
                 self._unsent[call.id] = call, bytearray(line)
 
@@ -180,42 +189,44 @@ class Connection:
         self.send()
 
     def take_lines(self) -> None:
-        inbox = self._inbox
-        while inbox:
+        while self._inbox:
             taken = self._lines_taken
-            end = inbox.find(b"\n", self._searched) + 1
+            end = self._inbox.find(b"\n", self._searched) + 1
             if not end:
-                self._searched = len(inbox)
+                self._searched = len(self._inbox)
                 break
-            document = _parse(inbox[:end])
-            number = document.pop("id", -1)
-            call = self._sent.get(number)
-            if call and call.wakers:
-                call.wake()  # they look only once the lock is free
-            if "base64" in document:
-                document["base64"] = binascii.a2b_base64(document["base64"])
-            if taken != self._lines_taken:  # a signal handler has used the session
-                continue
-            self._last_word = document if number is None else None
-            if call is None:
-                pass
-            elif "status" in document:
-                call.reply = document
-                del self._sent[number]
-            elif "stream" in document:
-                call.queues[document["stream"]] += (document["base64"],)
-            elif "event" in document:
-                call.queues["events"] += (document["event"],)
-            elif "written" in document:
-                call.written = document["written"]
             self._searched = 0
-            self._lines_taken += 1
-            del inbox[:end]
+            removal = partial(self._inbox.__delitem__, slice(end))
+            steps = _together(*self._hear(_parse(self._inbox[:end])), removal)
+            if taken == self._lines_taken:  # or a signal handler has used the session meanwhile
+                self._lines_taken += 1
+                any(steps)
         while self._unsent and len(self._sent) < MAX_SENT:
             call, lines = next(iter(self._unsent.values()))
-            self._sent[call.id] = call
-            self.outbox += lines
-            del self._unsent[call.id]
+            self._dispatch(call, lines, partial(self._unsent.__delitem__, call.id))
+
+    def _hear(self, document: Document) -> list[Step]:
+        """Gives the steps that must not be repeated."""
+        number = document.pop("id", -1)
+        self._last_word = document if number is None else None
+        if not (call := self._sent.get(number)):
+            return []
+        call.wake()  # they look only once the lock is free
+        if "status" in document:
+            call.reply = document
+            self._sent.pop(number, None)
+        elif "stream" in document:
+            data = binascii.a2b_base64(document["base64"])
+            return [partial(call.queues[document["stream"]].append, data)]
+        elif "event" in document:
+            return [partial(call.queues["events"].append, document["event"])]
+        elif "written" in document:
+            call.written = document["written"]
+        return []
+
+    def _dispatch(self, call: Call, lines: bytes, *more: Step) -> None:
+        any(_together(partial(self._sent.__setitem__, call.id, call),
+                      partial(self.outbox.extend, lines), *more))
 
     def _reap(self) -> None:
         """pinfold closes the socket only by exiting, so the wait is short."""
