@@ -10,7 +10,7 @@ import random
 import statistics
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from fixture import PINFOLD, Fixture, comes_true, finish, require, token
@@ -93,7 +93,8 @@ class Host:
             self.commit,
             # The command can make a file between git's removing and creating it.
             lambda: self.git("checkout", "-qf", self.random.choice(("one", "two")), may_fail=True),
-        ))()
+        )
+        self.random.choice(operations)()
 
 
 def run_beside(host: Host, operations: int) -> tuple[set[str], set[str]]:

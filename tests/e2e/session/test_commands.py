@@ -33,8 +33,8 @@ class TestCommand:
         assert session.output("test -c /dev/stdin && echo device") == "device\n"
 
     def test_is_confined_as_a_run_is(self, box, backend):
-        look = "grep -E '^(Cap|NoNew|Seccomp:|Sig[BI]|Uid)' /proc/self/status; ls /proc/self/fd; env"
-        look += "; ulimit -n"
+        look = "grep -E '^(Cap|NoNew|Seccomp:|Sig[BI]|Uid)' /proc/self/status"
+        look += "; ls /proc/self/fd; env; ulimit -n"
         ran = box.result(*backend, "sh", "-c", look)
         result = Session(box, *backend).run(look)
 
@@ -104,8 +104,8 @@ class TestStreams:
         assert session.output("echo done", stdin="x" * 1_000_000) == "done\n"
 
     def test_a_terminal_can_be_resized_and_takes_keys(self, session):
-        id = session.start("trap 'stty size' WINCH; stty size; echo $TERM; while :; do sleep 0.01; done",
-                           terminal=True, rows=30, columns=100, stream=True, more=True)
+        script = "trap 'stty size' WINCH; stty size; echo $TERM; while :; do sleep 0.01; done"
+        id = session.start(script, terminal=True, rows=30, columns=100, stream=True, more=True)
         session.await_output(id, b"30 100\r\nxterm-256color")
         session.tell(id, "resize", rows=40, columns=120)
         session.await_output(id, b"40 120")
@@ -133,8 +133,9 @@ class TestBackground:
         session = Session(box, *backend, "--grace", "50ms")
         session.output(f"{SLEEP} &")
         others = session.await_named("sleep", 1)
-        id = session.start(f"trap '' TERM; (setsid {SLEEP} &); (env -i {SLEEP} &) ; echo up; {SLEEP}",
-                           stream=True, **({"timeout": milliseconds(500)} if how == "timeout" else {}))
+        script = f"trap '' TERM; (setsid {SLEEP} &); (env -i {SLEEP} &) ; echo up; {SLEEP}"
+        keys = {"timeout": milliseconds(500)} if how == "timeout" else {}
+        id = session.start(script, stream=True, **keys)
         session.await_output(id, b"up")
         if how == "cancel":
             session.tell(id, "cancel")

@@ -49,7 +49,8 @@ class TestOneFile:
         for op, path, cause in [
             ("read_file", "missing", errno.ENOENT), ("read_file", ".", errno.EISDIR),
             ("read_file", ".env", errno.EACCES), ("read_file", "pipe", errno.EINVAL),
-            ("read_file", "/dev/zero", errno.EINVAL), ("read_file", "/proc/self/maps", errno.EACCES),
+            ("read_file", "/dev/zero", errno.EINVAL),
+            ("read_file", "/proc/self/maps", errno.EACCES),
             ("write_file", ".envrc", errno.EROFS), ("write_file", "/usr/x", errno.EROFS),
         ]:
             reply = session.ask(op, path=path)
@@ -58,7 +59,8 @@ class TestOneFile:
     def test_no_link_leads_to_the_host(self, box, session):
         canary = put(box.outside / "canary", "kept")
         session.output(f"ln -s {canary} file; ln -s {box.outside} directory")
-        for path in ("file", "directory/canary", f"/proc/self/root/{canary}", f"../../../../{canary}"):
+        for path in ("file", "directory/canary", f"/proc/self/root/{canary}",
+                     "../" * 9 + str(canary)):
             assert session.error("read_file", path=path)
             assert session.error("write_file", path=path, data="x")
             assert session.error("copy_out", to=box.home / "out", **{"from": path})

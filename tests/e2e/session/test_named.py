@@ -104,7 +104,8 @@ def test_the_other_subcommands(box):
 @pytest.mark.parametrize("words, code", [
     (("exec", "nobody", "true"), "session_not_found"), (("start", "a/b"), "usage"),
     (("start",), "usage"), (("dance",), "usage"), (("exec", "a"), "usage"),
-    (("stop", "a", "--patch"), "usage"), (("start", token(), "--read", "/missing"), "path_not_found"),
+    (("stop", "a", "--patch"), "usage"),
+    (("start", token(), "--read", "/missing"), "path_not_found"),
 ], ids=lambda value: value[0] if isinstance(value, tuple) else value)
 def test_a_mistake_is_named(box, words, code):
     done = box.pinfold("session", *words)
@@ -143,7 +144,8 @@ class TestReach:
     @pytest.mark.tools
     def test_a_peer_in_another_user_namespace_is_turned_away(self, box):
         named = Named(box)
-        ask = (f"import socket; s = socket.socket(socket.AF_UNIX); s.connect({address(named.name)!r})\n"
+        ask = ("import socket; s = socket.socket(socket.AF_UNIX)\n"
+               f"s.connect({address(named.name)!r})\n"
                "try: s.send(b'{\"id\": 1, \"op\": \"status\"}\\n'); print(len(s.recv(9)))\n"
                "except OSError: print(0)")
         assert box.host(*PYTHON, "-c", ask).out == "9\n"

@@ -66,7 +66,8 @@ class TestProtections:
         session = Session(box, "--scratch", "--user", "54321:54321")
         session.do("copy_in", to="file", **{"from": put(box.outside / "file")})
         session.do("restore", snapshot=session.do("snapshot")["snapshot"])
-        assert session.output("cat /dev/stdin; id -u; stat -c %u file", stdin="x") == "x54321\n54321\n"
+        script = "cat /dev/stdin; id -u; stat -c %u file"
+        assert session.output(script, stdin="x") == "x54321\n54321\n"
 
 
 class TestPorts:

@@ -11,7 +11,8 @@ from support.live import repository
 from support.processes import Watch
 from support.session import SLEEP, Session
 
-LOOK = """for top in . "${TMPDIR:-/tmp}" ~; do (cd "$top"; find . -mindepth 1 -path ./pinfold-\\* -prune -o \\
+LOOK = """for top in . "${TMPDIR:-/tmp}" ~; do (cd "$top"
+          find . -mindepth 1 -path ./pinfold-\\* -prune -o \\
           -printf '%p %y %m %n %l\\n' -type f -readable -exec cat {} \\; 2>&1) | sort; done"""
 FIRST = """echo 1 >new; echo 1 >>old; rm gone; rm -r tree; mkdir tree; mkfifo pipe; ln new second
            ln -s new link; mkdir -m 500 closed; echo 1 >"${TMPDIR:-/tmp}/t"; echo 1 >~/h"""
@@ -28,7 +29,7 @@ def keeper(request, box):
     session = Session(box, *flags[request.param], env={"TMPDIR": box.outside})
     for name in ("old", "gone", "tree/file"):
         put(box.work / name, "0\n")
-    session.output("[ -e old ] || { mkdir tree; for f in old gone tree/file; do echo 0 >$f; done; }")
+    session.output("[ -e old ] || { mkdir tree; echo 0 | tee old gone tree/file; }")
     return session
 
 
@@ -65,7 +66,7 @@ class TestSnapshot:
         assert (keeper.reply(running)["status"], keeper.named("sleep")) == ("cancelled", [])
 
     def test_is_of_one_moment(self, keeper):
-        keeper.output("(n=0; while :; do n=$((n+1)); echo $n >>a; echo $n >>~/b; done) & sleep 0.05")
+        keeper.output("(while :; do n=$((n+1)); echo $n >>a; echo $n >>~/b; done) & sleep 0.05")
         keeper.do("restore", snapshot=keeper.do("snapshot")["snapshot"])
         first, second = map(int, keeper.output("tail -qn1 a ~/b").split())
         assert first - second in (0, 1)
