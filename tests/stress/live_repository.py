@@ -84,7 +84,7 @@ class Host:
         return self.tree / self.random.choice((*DENIED, ".envrc", ".vscode/tasks.json", "app/x.c"))
 
     def operate(self) -> None:
-        self.random.choice((
+        operations: tuple[Callable[[], object], ...] = (
             lambda: self.choose_file().write_text(token()),
             lambda: save(self.choose_file()),
             lambda: save(self.choose_file()),

@@ -42,7 +42,7 @@ static int connect_streams(struct slot *slot, const struct task *task, int *thei
         if (open_host_terminal(&request->pty.size, &streams->each[STREAM_OUT].source, theirs) < 0)
             return -1;
         streams->fds[0] = streams->fds[1] = streams->fds[2] = *theirs;
-    } else if (request->has_input && !request->pty.is_wanted && !task->piped[0]) {
+    } else if (task && request->has_input && !request->pty.is_wanted && !task->piped[0]) {
         if (open_input_pipe(plan, &slot->input, theirs) < 0)
             return -1;
         streams->fds[0] = *theirs;

@@ -285,7 +285,7 @@ static void advance(struct session *session, struct task *task)
         conclude(session, task);
     else if (!task->is_sent && start(session, task, &err) < 0)
         abandon(session, task, &err);
-    else if (task->is_sent)
+    else if (task->is_sent && task->slot)
         feed(task);
 }
 
@@ -316,7 +316,7 @@ void tasks_watch(struct session *session, struct loop *loop)
         bool is_over = slot && job_is_done(&slot->job);
         loop_watch(loop, is_over && task->partner.pid ? task->partner.pidfd : -1, POLLIN,
                    &task->partner_events);
-        if (task->is_sent && !is_over && buffer_size(&task->input) > 0)
+        if (slot && task->is_sent && !is_over && buffer_size(&task->input) > 0)
             loop_watch(loop, slot->input, POLLOUT, &slot->input_events);
         loop_wake_at(loop, is_due(session, task) ? 0 : task->is_sent ? NEVER : task->give_up_at);
     }
