@@ -15,7 +15,7 @@
 
 /* At one time, in one sandbox. A job's number is below this, and is free again once it has exited.
  */
-#define SANDBOX_MAX_JOBS 128
+#define SANDBOX_MAX_JOBS 129
 
 enum message_type {
     MESSAGE_FAILED, /* on any channel; an error comes with it */

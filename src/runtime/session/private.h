@@ -18,6 +18,12 @@ struct slot {
 /* For a NULL task, one that suits a plain command. NULL if memory runs out. */
 struct slot *slot_start(struct session *session, struct task *task);
 struct slot *slot_start_spawner(struct session *session);
+
+/*
+ * Where the spawner for such a job is kept. With the Landlock backend, built-in jobs have their own,
+ * and so a domain that no command can trace or read from.
+ */
+struct slot **slot_spawner(struct session *session, const struct job_request *request);
 bool slot_is_ready(const struct slot *slot);
 void slots_watch(struct session *session, struct loop *loop);
 void slots_serve(struct session *session);

@@ -44,16 +44,25 @@ static int start_sandbox(struct session *session, struct error *err)
     return outcome;
 }
 
-static int await_spawner(struct session *session, struct error *err)
+static int await_spawner(struct session *session, bool is_builtin, struct error *err)
 {
+    struct slot **spawner = slot_spawner(session, &(struct job_request){.is_builtin = is_builtin});
+
     session->spawner_error.code = E_NONE;
-    session->spawner = slot_start_spawner(session);
-    while (session->spawner && !slot_is_ready(session->spawner))
+    *spawner = *spawner ? *spawner : slot_start_spawner(session);
+    while (*spawner && !slot_is_ready(*spawner))
         session_take_turn(session);
-    if (!session->spawner) {
-        *err = session->spawner_error;
-        return err->code == E_NONE ? fail_memory(err) : -1;
-    }
+    if (*spawner)
+        return 0;
+    *err = session->spawner_error;
+    return err->code == E_NONE ? fail_memory(err) : -1;
+}
+
+/* Both start now: later, the host may have replaced a path that Landlock is to grant. */
+static int await_spawners(struct session *session, struct error *err)
+{
+    if (await_spawner(session, true, err) < 0 || await_spawner(session, false, err) < 0)
+        return -1;
     session->outcome.plan = &session->sandbox.plan;
     session->outcome.wanted = session->spawner->result.wanted;
     session->outcome.applied = session->spawner->result.applied;
@@ -86,7 +95,7 @@ int session_open(struct session *session, const struct snapshot *from, struct er
     sandbox->stage_seed = from ? seed : 0;
     if (sandbox_prepare(sandbox, err) < 0 || start_sandbox(session, err) < 0) {
         sandbox_explain(sandbox, err, false);
-    } else if (await_spawner(session, err) == 0) {
+    } else if (await_spawners(session, err) == 0) {
         return from ? snapshot_load_private(session, from, err) : 0;
     }
     sandbox_suggest_weaker(sandbox, err);

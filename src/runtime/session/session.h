@@ -9,8 +9,8 @@
 #include "runtime/events.h"
 #include "runtime/job.h"
 
-/* Of a sandbox's jobs, one is the spawner, one is kept ready and one is for snapshots. */
-#define SESSION_MAX_RUNNING (SANDBOX_MAX_JOBS - 3)
+/* Of a sandbox's jobs, two are spawners, one is kept ready and one is for snapshots. */
+#define SESSION_MAX_RUNNING (SANDBOX_MAX_JOBS - 4)
 
 /* A command, from when it is submitted until `finish` is called. It starts zeroed. */
 struct task {
@@ -64,6 +64,7 @@ struct session {
 
     struct slot *slots;
     struct slot *spawner;
+    struct slot *builtin_spawner; /* see slot_spawner */
     struct slot *spare;
     struct task *tasks;         /* the oldest first */
     struct task *urgent;        /* while there is one, no other is started */

@@ -76,7 +76,7 @@ static struct slot *start(struct session *session, const struct job_request *req
         return slot;
     }
     job->streams.leftovers = &session->leftovers;
-    job->spawner = request->is_spawned ? &session->spawner->job : NULL;
+    job->spawner = request->is_spawned ? &(*slot_spawner(session, request))->job : NULL;
     job_start(job);
     return slot;
 }
@@ -93,6 +93,13 @@ struct slot *slot_start(struct session *session, struct task *task)
 struct slot *slot_start_spawner(struct session *session)
 {
     return start(session, &(struct job_request){.is_spawner = true}, NULL);
+}
+
+struct slot **slot_spawner(struct session *session, const struct job_request *request)
+{
+    return request->is_builtin && !session->sandbox.plan.abilities.own_processes
+               ? &session->builtin_spawner
+               : &session->spawner;
 }
 
 bool slot_is_ready(const struct slot *slot)
@@ -144,11 +151,11 @@ void slots_serve(struct session *session)
         keep_going(session, slot);
         if (slot->task)
             continue;
-        if (job_is_done(job) && slot == session->spawner)
+        if (job_is_done(job) && job->request.is_spawner)
             note_end_of_spawner(session, slot);
         if (job_is_done(job))
             slot_remove(session, slot);
-        else if (slot != session->spawner && slot != session->spare && slot_is_ready(slot))
+        else if (!job->request.is_spawner && slot != session->spare && slot_is_ready(slot))
             job_end(job, STATUS_CANCELLED, false);
     }
 }
@@ -161,6 +168,7 @@ void slot_remove(struct session *session, struct slot *slot)
         link = &(*link)->next;
     *link = slot->next;
     session->spawner = session->spawner == slot ? NULL : session->spawner;
+    session->builtin_spawner = session->builtin_spawner == slot ? NULL : session->builtin_spawner;
     session->spare = session->spare == slot ? NULL : session->spare;
     job_close(&slot->job);
     result_release(&slot->result);

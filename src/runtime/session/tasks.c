@@ -225,17 +225,19 @@ static bool has_room(const struct session *session, const struct task *task)
     size_t count = 0;
 
     for (const struct slot *slot = session->slots; slot; slot = slot->next)
-        count += slot != session->spawner && slot != session->spare;
+        count += !slot->job.request.is_spawner && slot != session->spare;
     return session->urgent ? task == session->urgent : count < SESSION_MAX_RUNNING;
 }
 
-static bool can_spawn(const struct session *session)
+static bool can_spawn(const struct slot *spawner)
 {
-    return session->spawner && slot_is_ready(session->spawner);
+    return spawner && slot_is_ready(spawner);
 }
 
 static int take_slot(struct session *session, struct task *task, struct error *err)
 {
+    struct slot **spawner = slot_spawner(session, &task->request);
+
     if (!has_room(session, task))
         return 0;
     if (task->give_up_at == NEVER)
@@ -244,14 +246,14 @@ static int take_slot(struct session *session, struct task *task, struct error *e
         task->slot = session->spare;
         task->slot->task = task;
         session->spare = NULL;
-    } else if (can_spawn(session)) {
+    } else if (can_spawn(*spawner)) {
         task->slot = slot_start(session, task);
     } else if (session->spawner_error.code != E_NONE && task->attempts > 1) {
         *err = session->spawner_error;
         return -1;
-    } else if (!session->spawner) {
+    } else if (!*spawner) {
         session->spawner_error.code = E_NONE;
-        session->spawner = slot_start_spawner(session);
+        *spawner = slot_start_spawner(session);
     } else {
         return 0;
     }
@@ -297,8 +299,10 @@ static bool has_input_to_close(const struct task *task)
     return task->slot->input >= 0 && task->input_has_ended && !task->request.pty.is_wanted;
 }
 
-static bool is_due(const struct session *session, const struct task *task)
+static bool is_due(struct session *session, const struct task *task)
 {
+    const struct slot *spawner = *slot_spawner(session, &task->request);
+
     if (task->is_sent && !job_is_done(&task->slot->job))
         return has_input_to_close(task);
     if (task->slot && job_is_done(&task->slot->job))
@@ -306,7 +310,7 @@ static bool is_due(const struct session *session, const struct task *task)
     if (task->is_cancelled || session->is_ending)
         return true;
     return !task->slot && has_room(session, task) &&
-           (!session->spawner || can_spawn(session) || suits_spare(session, &task->request));
+           (!spawner || can_spawn(spawner) || suits_spare(session, &task->request));
 }
 
 void tasks_watch(struct session *session, struct loop *loop)
@@ -329,8 +333,8 @@ void tasks_serve(struct session *session)
         advance(session, task);
     }
     /* It is made while the command that took the last one runs. */
-    if (session->wants_spare && !session->spare && can_spawn(session) && !session->urgent &&
-        !session->is_ending) {
+    if (session->wants_spare && !session->spare && can_spawn(session->spawner) &&
+        !session->urgent && !session->is_ending) {
         session->wants_spare = false;
         session->spare = slot_start(session, NULL);
     }

@@ -145,9 +145,11 @@ void job_process_execute(struct job_process *job)
     if (given_files_write(rest, job->channel, &err) < 0 || enter_directory(job, cwd, &err) < 0 ||
         announce(job, keeps_view, &err) < 0)
         channel_fail(job->channel, &err);
-    /* The tracer, or the monitor, must be able to read the arguments of its calls. */
-    if (job->request.is_spawned &&
-        (plan->settings.trace || (job->request.is_builtin && !plan->abilities.own_processes)))
+    /*
+     * The monitor must be able to read the arguments of its calls. Its memory is a copy of the
+     * supervisor's, so only a job that is in no command's Landlock domain may allow that.
+     */
+    if (job->request.is_builtin && !plan->abilities.own_processes)
         prctl(PR_SET_DUMPABLE, 1UL, 0UL, 0UL, 0UL);
     if (job->request.is_builtin)
         run_builtin(job, argv);
