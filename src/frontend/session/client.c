@@ -80,11 +80,13 @@ static bool has_unsearched(const struct client *client)
 
 void client_watch(struct client *client, struct loop *loop)
 {
-    bool reads = takes_requests(client) && !client->input.has_ended;
+    short in = takes_requests(client) && !client->input.has_ended ? POLLIN : 0;
+    short out = buffer_size(&client->output) > 0 ? POLLOUT : 0;
+    bool is_socket = client->in == client->out;
 
-    loop_watch(loop, reads ? client->in : -1, POLLIN, &client->in_events);
-    loop_watch(loop, client->out, buffer_size(&client->output) > 0 ? POLLOUT : 0,
-               &client->out_events);
+    /* poll refuses more slots than the limit on descriptors, so a socket gets only one. */
+    loop_watch(loop, in && !is_socket ? client->in : -1, in, &client->in_events);
+    loop_watch(loop, client->out, (short)(is_socket ? in | out : out), &client->out_events);
     if (takes_requests(client) && has_unsearched(client))
         loop_wake_at(loop, 0);
 }
@@ -94,7 +96,7 @@ void client_serve(struct client *client)
     struct span line;
 
     client->is_gone |= (client->out_events & (POLLHUP | POLLERR | POLLNVAL)) != 0;
-    if (client->in_events && !has_unsearched(client))
+    if ((client->in_events || (client->out_events & POLLIN)) && !has_unsearched(client))
         (void)lines_fill(&client->input, client->in);
     while (takes_requests(client) && lines_take(&client->input, &line))
         if (line.overrun || !span_has_only(line, " \t\r"))

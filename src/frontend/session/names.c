@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/io.h"
+#include "base/loop.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -16,6 +17,10 @@
 #define PREFIX FORMAT(32, "pinfold/%u/", geteuid())
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 #define CONNECT_PATIENCE_SECONDS 30
+
+#ifndef SO_PEERPIDFD
+#define SO_PEERPIDFD 77
+#endif
 
 static bool is_name(const char *name)
 {
@@ -97,6 +102,16 @@ static bool read_confinement(const char *process, struct confinement *confinemen
     return true;
 }
 
+/* Once it has ended, its number may be another's. Before Linux 6.5 there is no way to tell. */
+static bool peer_is_alive(int socket)
+{
+    OWNED_FD int pidfd = -1;
+
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERPIDFD, &pidfd, &(socklen_t){sizeof(pidfd)}) < 0)
+        return errno == ENOPROTOOPT;
+    return fd_wait(pidfd, POLLIN, 0) == 0;
+}
+
 bool session_trusts_peer(int socket)
 {
     struct confinement ours;
@@ -106,7 +121,17 @@ bool session_trusts_peer(int socket)
     return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) == 0 &&
            peer.uid == geteuid() && read_confinement("self", &ours) &&
            read_confinement(FORMAT(16, "%d", peer.pid), &theirs) &&
-           ours.user_namespace == theirs.user_namespace && ours.filters == theirs.filters;
+           ours.user_namespace == theirs.user_namespace && ours.filters == theirs.filters &&
+           peer_is_alive(socket);
+}
+
+/* Such a fork ends with its first client, which must not be one that only lists it. */
+static bool is_unnamed_fork(const char *name)
+{
+    struct span rest = span_of(name);
+
+    return span_take_prefix_nocase(&rest, SESSION_FORK_PREFIX) && rest.size == 16 &&
+           span_has_only(rest, "0123456789abcdef");
 }
 
 int session_list_names(struct arena *arena, struct strings *names, struct error *err)
@@ -121,7 +146,7 @@ int session_list_names(struct arena *arena, struct strings *names, struct error 
     while (outcome == 0 && fgets(line, sizeof(line), sockets)) {
         line[strcspn(line, "\n")] = '\0';
         const char *name = strstr(line, prefix) ? strstr(line, prefix) + strlen(prefix) : "";
-        if (is_name(name) && !strings_contain(names, name) &&
+        if (is_name(name) && !is_unnamed_fork(name) && !strings_contain(names, name) &&
             strings_add(names, arena, arena_copy(arena, name)) < 0)
             outcome = fail_memory(err);
     }

@@ -8,6 +8,9 @@
 #include "base/arena.h"
 #include "base/error.h"
 
+/* With 16 hexadecimal digits, the name of a fork that was given none. */
+#define SESSION_FORK_PREFIX "fork-"
+
 #define SESSION_MAX_NAME 64
 
 /* These return a descriptor that does not block, or -1. */

@@ -183,9 +183,9 @@ static int order_fork(struct call *call, struct error *err)
         return fail(err, E_STAGE_INVALID, "%s exists, and a fork's stage must be new",
                     request->stage);
     order->is_owned = !request->name;
-    if (!request->name &&
-        (getrandom(&random, sizeof(random), 0) < 0 ||
-         !(request->name = arena_format(arena_of(call), "fork-%016" PRIx64, random))))
+    if (!request->name && (getrandom(&random, sizeof(random), 0) < 0 ||
+                           !(request->name = arena_format(
+                                 arena_of(call), SESSION_FORK_PREFIX "%016" PRIx64, random))))
         return fail_setup(err, "cannot name the fork");
     OWNED_FD int listener = session_listen(request->name, err);
     if (listener < 0 || choose_snapshot(call, &order->snapshot, err) < 0)

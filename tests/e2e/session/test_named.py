@@ -1,15 +1,17 @@
 """`pinfold session`, and who can reach a session by its name."""
 
+import contextlib
 import json
 import os
 import pty
 import signal
+import socket
 
 import pytest
 
 from support.harness import PATIENCE, PINFOLD, PYTHON, put, read_line, readable, sh, token
 from support.processes import Watch, descendants, wait_until
-from support.session import SLEEP
+from support.session import SLEEP, Session
 
 
 class Named:
@@ -112,6 +114,19 @@ def test_a_mistake_is_named(box, words, code):
 
 
 class TestLife:
+    def test_clients_may_take_more_than_half_of_its_descriptors(self, box):
+        named = Named(box, None)
+        named.do("start", via=("prlimit", "--nofile=200"))
+        with contextlib.ExitStack() as stack:
+            for _ in range(127):
+                stack.enter_context(socket.socket(socket.AF_UNIX)).connect(address(named.name))
+            assert named.do("exec", "echo", "alive") == "alive\n"
+
+    def test_a_listing_does_not_become_the_owner_of_a_fork(self, box):
+        name = Session(box, "--scratch").do("fork")["name"]
+        assert name not in box.pinfold("session", "list").out
+        Session(box, words=("attach", name)).do("stop")
+
     def test_a_name_is_taken_until_its_session_has_gone(self, box):
         named = Named(box)
         assert "session_exists" in named.call("start").err
@@ -129,6 +144,21 @@ class TestLife:
         named.do("exec", *sh(f"{SLEEP} & sleep 1.2"))
         with named.watch() as watch:
             assert watch.alive(PATIENCE) == []
+
+
+# In a PID namespace of its own. The process that listened is gone, and clone3 reuses its number.
+REUSES_NUMBER = """
+import ctypes, os, signal, socket, struct, subprocess, sys
+listener = socket.socket(socket.AF_UNIX)
+listener.bind("\\0" + sys.argv[1])
+number = ctypes.c_int(os.fork() or listener.listen() or os._exit(0))
+os.wait()
+arguments = struct.pack("11Q", 0, 0, 0, 0, signal.SIGCHLD, 0, 0, 0, ctypes.addressof(number), 1, 0)
+assert (ctypes.PyDLL(None).syscall(435, arguments, 88) or signal.pause()) == number.value
+client = subprocess.Popen(sys.argv[2:])
+print(listener.accept()[0].recv(99))
+client.wait()
+"""
 
 
 class TestReach:
@@ -164,3 +194,10 @@ class TestReach:
         read_line(impostor.stdout)
         assert "session_not_found" in box.pinfold("session", "exec", name, "echo", "secret").err
         assert read_line(impostor.stdout) == "b''\n"
+
+    @pytest.mark.tools
+    def test_a_name_is_not_trusted_for_a_process_that_has_its_listeners_old_number(self, box):
+        name = token()
+        done = box.host("unshare", "-rpf", "--mount-proc", *PYTHON, "-c", REUSES_NUMBER,
+                        f"pinfold/0/{name}", PINFOLD, "session", "exec", name, "echo", "secret")
+        assert (done.out, "session_not_found" in done.err) == ("b''\n", True), done.err
