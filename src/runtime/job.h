@@ -81,6 +81,7 @@ struct job {
     bool ended_by_us; /* result->status says why */
     bool in_a_hurry;  /* timed out or cancelled: a stalled reader is not waited for */
     bool out_of_patience;
+    bool is_swept;
     const char *limit;
 };
 
@@ -125,6 +126,13 @@ int job_tell_value(struct job *job, enum message_type order, int value);
 /* With `with_grace` it gets SIGTERM first. The first cause stands, unless this is a cancellation.
  */
 void job_end(struct job *job, enum status why, bool with_grace);
+
+/*
+ * For a session's job that is done. If it was ended, its process may have exited before init heard
+ * of that, and left others. Returns whether they are being killed, so that it is not done after
+ * all.
+ */
+bool job_sweep(struct job *job);
 
 /* Ends it at once, for an error of pinfold's own. */
 void job_abort(struct job *job, const struct error *err);

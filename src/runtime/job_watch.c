@@ -59,6 +59,18 @@ void job_end(struct job *job, enum status why, bool with_grace)
     job->kill_at = MIN(job->kill_at, clock_ms() + grace);
 }
 
+bool job_sweep(struct job *job)
+{
+    if (!job->ended_by_us || !job->was_executed || job->is_swept || job->sandbox->is_empty ||
+        job->sandbox->is_stuck)
+        return false;
+    job->is_swept = true;
+    job->status->has_exited = false;
+    job->kill_at = clock_ms();
+    job_tell(job, MESSAGE_SWEEP);
+    return true;
+}
+
 void job_abort(struct job *job, const struct error *err)
 {
     error_merge(&job->result->error, err);

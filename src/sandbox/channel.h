@@ -29,6 +29,7 @@ enum message_type {
     MESSAGE_RESUME,
     MESSAGE_TERMINATE,
     MESSAGE_KILL,
+    MESSAGE_SWEEP, /* kill what a job that has exited left, and then report its exit again */
 
     /* From init to the supervisor. */
     MESSAGE_BUILT,     /* with the mount namespace, once the root is complete */
@@ -81,6 +82,7 @@ struct job_request {
     struct pty_request pty;
 
     bool is_spawner; /* see linux/spawner.h; the rest is for the jobs that it makes */
+    rlim_t descriptor_limit; /* the soft one */
     bool is_spawned;
     bool is_builtin; /* its command is for the specification's `builtin` */
     bool has_input;

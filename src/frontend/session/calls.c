@@ -76,6 +76,8 @@ static void deliver(void *context, int stream, struct span bytes)
         client_send(call->client, call->request.common.id,
                     json_pack("{ss so}", "stream", stream == STREAM_OUT ? "stdout" : "stderr",
                               "base64", json_string_nocheck(text)));
+    /* A snapshot turns the session's loop for a long time, without calls_advance. */
+    call->task.is_paused = call->has_task && is_behind(call);
 }
 
 static void finish(void *context, const struct result *result)

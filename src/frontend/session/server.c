@@ -179,6 +179,7 @@ static int wind_up(struct server *server, struct error *err)
         client_send_error(server->clients[i], "null", &server->error);
     flush_last(server);
     session_release(&server->session);
+    arena_release(&server->service.policy.arena);
     *err = server->error;
     return err->code == E_NONE ? 0 : -1;
 }
@@ -228,7 +229,10 @@ static struct server *become_fork(struct server *parent)
     server->service = parent->service;
     server->service.listener = order->listener;
     server->service.lifeline = -1;
-    server->service.events_path = policy->events = NULL;
+    server->service.events_path = NULL;
+    /* The parent's file stays protected, for as long as it is there. */
+    if (policy->events && access(policy->events, F_OK) < 0)
+        policy->events = NULL;
     server->awaits_owner = order->is_owned;
     policy->dry_run = policy_is_staged(policy) && !order->stage[0];
     policy->stage = (struct policy_path){order->stage[0] ? order->stage : NULL, BASE_CALLER};
@@ -264,6 +268,7 @@ int session_server_run(struct session_service service, struct error *err)
     if (!server)
         return fail_memory(err);
     server->service = service;
+    server->service.policy.arena = (struct arena){0}; /* for what is added to this copy */
     int outcome = begin(server, NULL, &signals);
     while (outcome == 0 && !server->is_stopping) {
         struct server *parent = server;

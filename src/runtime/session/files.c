@@ -175,7 +175,9 @@ int files_run_builtin(char *const *argv, struct error *err)
 {
     const char *name = argv[0];
 
-    if (signal(SIGXFSZ, SIG_IGN) == SIG_ERR || signal(SIGPIPE, SIG_IGN) == SIG_ERR)
+    /* See task_cancel. */
+    if (signal(SIGXFSZ, SIG_IGN) == SIG_ERR || signal(SIGPIPE, SIG_IGN) == SIG_ERR ||
+        (strcmp(name, "unpack") == 0 && signal(SIGTERM, SIG_IGN) == SIG_ERR))
         return fail_setup(err, "cannot ignore signals");
     if (strcmp(name, "read") == 0)
         return read_file(argv[1], err);
@@ -211,6 +213,14 @@ int task_write_file(struct task *task, const char *path, int mode, struct arena 
     return set_builtin(task, "write", path, FORMAT(16, "%d", mode), arena);
 }
 
+/* With the Landlock backend, the session's own directories are on the host too. */
+static bool is_writable_inside(const struct plan *plan, const char *path)
+{
+    const char *own = plan->abilities.private_directory;
+
+    return path_set_find(&plan->watch.writable, path) || (own && path_within(path, own));
+}
+
 /* A link that a command could have planted might lead to any of the caller's files. */
 static int resolve_on_host(const struct plan *plan, const char *path, struct arena *arena,
                            const char **real, struct error *err)
@@ -220,7 +230,7 @@ static int resolve_on_host(const struct plan *plan, const char *path, struct are
     if (resolve(&HOST_FILES, arena, path, &found, err) < 0)
         return -1;
     for (size_t i = 0; i < found.hop_count; i++)
-        if (found.hops[i].target && path_set_find(&plan->watch.writable, found.hops[i].path))
+        if (found.hops[i].target && is_writable_inside(plan, found.hops[i].path))
             return fail(err, E_GRANT_ESCAPES_STAGING,
                         "%s leads through the link %s, which a command could have planted", path,
                         found.hops[i].path);
@@ -260,21 +270,30 @@ int task_copy(struct task *task, const struct session *session, bool is_inward, 
               const char *to, struct arena *arena, struct error *err)
 {
     const char *name = name_of_source(from, (char[PATH_MAX]){""});
-    const char *real;
-    int ends[2];
 
-    if (resolve_on_host(&session->sandbox.plan, is_inward ? from : to, arena, &real, err) < 0)
+    if (resolve_on_host(&session->sandbox.plan, is_inward ? from : to, arena, &task->host_path,
+                        err) < 0)
         return -1;
     if (set_builtin(task, is_inward ? "unpack" : "pack", is_inward ? to : from, name, arena) < 0)
         return fail_memory(err);
+    task->packs_on_host = task->request.has_input = is_inward;
+    return 0;
+}
+
+int task_start_partner(struct task *task, struct error *err)
+{
+    bool is_inward = task->packs_on_host;
+    int ends[2];
+
+    if (!task->host_path || task->partner.pid)
+        return 0;
     if (pipe2(ends, O_CLOEXEC) < 0)
         return fail_setup(err, "cannot make a pipe for the copy");
     OWNED_FD int on_host = ends[is_inward];
     OWNED_FD int inside = ends[!is_inward];
-    task->packs_on_host = is_inward;
     pid_t pid = child_start(&task->partner, 0);
     if (pid == 0)
-        be_partner(task, on_host, real, name);
+        be_partner(task, on_host, task->host_path, task->command.argv.items[2]);
     if (pid < 0)
         return fail_setup(err, "cannot start the host's side of the copy");
     task->piped[!is_inward] = fd_take(&inside);

@@ -20,8 +20,8 @@ struct slot *slot_start(struct session *session, struct task *task);
 struct slot *slot_start_spawner(struct session *session);
 
 /*
- * Where the spawner for such a job is kept. With the Landlock backend, built-in jobs have their own,
- * and so a domain that no command can trace or read from.
+ * Where the spawner for such a job is kept. With the Landlock backend, built-in jobs have their
+ * own, and so a domain that no command can trace or read from.
  */
 struct slot **slot_spawner(struct session *session, const struct job_request *request);
 bool slot_is_ready(const struct slot *slot);
@@ -38,6 +38,9 @@ void session_take_turn(struct session *session);
 
 /* files.c: see `builtin` in sandbox/spec.h. */
 int files_run_builtin(char *const *argv, struct error *err) MUST_CHECK;
+
+/* files.c: for a copy, once its turn has come. Any other task needs none. */
+int task_start_partner(struct task *task, struct error *err) MUST_CHECK;
 
 /* review.c: adds what is new about the sandbox as a whole, and finishes the task. */
 void review_and_finish(struct session *session, struct task *task, struct result *result);

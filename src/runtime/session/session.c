@@ -19,7 +19,10 @@ void session_init(struct session *session, const struct policy *policy, const st
     session->host = host;
     session->platform = platform;
     session->nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    /* The commands get the caller's limit on descriptors. The supervisor needs several for each. */
     getrlimit(RLIMIT_NOFILE, &session->descriptor_limit);
+    rlim_t most = session->descriptor_limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most});
 }
 
 static int refuse_unsuitable(const struct policy *policy, struct error *err)
@@ -31,17 +34,6 @@ static int refuse_unsuitable(const struct policy *policy, struct error *err)
     return flag ? fail(err, E_POLICY_INVALID, "%s is for one command, so a session cannot take it",
                        flag)
                 : 0;
-}
-
-/* The commands get the caller's limit on descriptors. The supervisor needs several for each. */
-static int start_sandbox(struct session *session, struct error *err)
-{
-    struct rlimit *limit = &session->descriptor_limit;
-
-    setrlimit(RLIMIT_NOFILE, limit);
-    int outcome = sandbox_start(&session->sandbox, err);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit->rlim_max, limit->rlim_max});
-    return outcome;
 }
 
 static int await_spawner(struct session *session, bool is_builtin, struct error *err)
@@ -93,7 +85,7 @@ int session_open(struct session *session, const struct snapshot *from, struct er
     if (from && seed < 0)
         return -1;
     sandbox->stage_seed = from ? seed : 0;
-    if (sandbox_prepare(sandbox, err) < 0 || start_sandbox(session, err) < 0) {
+    if (sandbox_prepare(sandbox, err) < 0 || sandbox_start(sandbox, err) < 0) {
         sandbox_explain(sandbox, err, false);
     } else if (await_spawners(session, err) == 0) {
         return from ? snapshot_load_private(session, from, err) : 0;

@@ -26,6 +26,7 @@ struct task {
     /* Taken over: its stdin and stdout in place of the usual, or 0; and a process to wait for. */
     int piped[2];
     struct child partner;
+    const char *host_path; /* the partner's, in a copy */
     bool packs_on_host; /* the partner writes what the command reads */
 
     uint64_t input_taken; /* bytes that it has been given, or will never want */
@@ -124,8 +125,7 @@ void task_cancel(struct task *task, bool with_grace);
 int task_read_file(struct task *task, const char *path, struct arena *arena) MUST_CHECK;
 int task_write_file(struct task *task, const char *path, int mode, struct arena *arena) MUST_CHECK;
 
-/* As `cp -R`. The host's path is absolute. Starts the task's partner, which does the host's part.
- */
+/* As `cp -R`. The host's path is absolute. The task's partner will do the host's part. */
 int task_copy(struct task *task, const struct session *session, bool is_inward, const char *from,
               const char *to, struct arena *arena, struct error *err) MUST_CHECK;
 

@@ -92,7 +92,10 @@ struct slot *slot_start(struct session *session, struct task *task)
 
 struct slot *slot_start_spawner(struct session *session)
 {
-    return start(session, &(struct job_request){.is_spawner = true}, NULL);
+    struct job_request request = {.is_spawner = true,
+                                  .descriptor_limit = session->descriptor_limit.rlim_cur};
+
+    return start(session, &request, NULL);
 }
 
 struct slot **slot_spawner(struct session *session, const struct job_request *request)
@@ -142,6 +145,16 @@ static void note_end_of_spawner(struct session *session, struct slot *slot)
         session->spawner_error = slot->result.error;
 }
 
+/* The processes that a spawner made can open files only for as long as its tracer runs. */
+static bool is_kept_for_tracer(struct session *session, struct slot *slot)
+{
+    if (!job_is_done(&slot->job) || !slot->job.was_executed || session->is_ending ||
+        !helper_is_running(&slot->job.tracer))
+        return false;
+    session->spawner = session->spawner == slot ? NULL : session->spawner;
+    return true;
+}
+
 void slots_serve(struct session *session)
 {
     for (struct slot *slot = session->slots, *next; slot; slot = next) {
@@ -149,7 +162,7 @@ void slots_serve(struct session *session)
         next = slot->next;
         job_serve(job);
         keep_going(session, slot);
-        if (slot->task)
+        if (slot->task || is_kept_for_tracer(session, slot))
             continue;
         if (job_is_done(job) && job->request.is_spawner)
             note_end_of_spawner(session, slot);

@@ -65,9 +65,11 @@ void task_resize(struct task *task, struct winsize size)
         ioctl(task->slot->input, TIOCSWINSZ, &size);
 }
 
+/* The side of a copy that writes is left to see its stream end, and remove its unfinished file. */
 void task_cancel(struct task *task, bool with_grace)
 {
-    child_signal(&task->partner, SIGKILL);
+    if (task->packs_on_host || task->is_cancelled || !with_grace)
+        child_signal(&task->partner, SIGKILL);
     task->is_cancelled = true;
     if (!task->is_sent)
         return;
@@ -203,9 +205,13 @@ static void conclude(struct session *session, struct task *task)
         slot_remove(session, slot);
         return;
     }
+    if (job_sweep(&slot->job))
+        return;
     close_pipes(task);
     if (task->partner.pid && !task->partner_events)
         return;
+    if (task->is_cancelled && slot->result.error.code == E_TRANSFER_FAILED)
+        slot->result.error = (struct error){E_NONE};
     job_conclude(&slot->job);
     finish(session, task, &slot->result);
     slot_remove(session, slot);
@@ -225,7 +231,8 @@ static bool has_room(const struct session *session, const struct task *task)
     size_t count = 0;
 
     for (const struct slot *slot = session->slots; slot; slot = slot->next)
-        count += !slot->job.request.is_spawner && slot != session->spare;
+        count +=
+            slot != session->spawner && slot != session->builtin_spawner && slot != session->spare;
     return session->urgent ? task == session->urgent : count < SESSION_MAX_RUNNING;
 }
 
@@ -247,6 +254,8 @@ static int take_slot(struct session *session, struct task *task, struct error *e
         task->slot->task = task;
         session->spare = NULL;
     } else if (can_spawn(*spawner)) {
+        if (task_start_partner(task, err) < 0)
+            return -1;
         task->slot = slot_start(session, task);
     } else if (session->spawner_error.code != E_NONE && task->attempts > 1) {
         *err = session->spawner_error;

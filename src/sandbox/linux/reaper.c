@@ -258,6 +258,8 @@ static void obey(struct reaper *reaper)
         adopt(reaper, job, message.value);
     else if (message.type == MESSAGE_SIGNAL)
         signal_group(job, message.value);
+    else if (message.type == MESSAGE_SWEEP)
+        job->is_lingering = job->is_killing = true;
     else if (message.type == MESSAGE_SUSPEND)
         suspend(reaper, job);
     else if (message.type == MESSAGE_RESUME)

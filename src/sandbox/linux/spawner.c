@@ -8,6 +8,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -83,11 +84,16 @@ static bool fork_job(struct job_process *job, const struct message *order, struc
 void spawner_run(struct job_process *job)
 {
     struct message order;
+    struct rlimit limit;
     sigset_t all;
 
     sigfillset(&all);
     fd_close(&job->init);
     if (sigprocmask(SIG_SETMASK, &all, NULL) < 0 || prctl(PR_SET_DUMPABLE, 0UL, 0UL, 0UL, 0UL) < 0)
+        _exit(125);
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){job->request.descriptor_limit, limit.rlim_max}) <
+            0)
         _exit(125);
     for (;;) {
         SCOPED(fd_list_close) struct fd_list fds = {0};

@@ -50,7 +50,8 @@ int archive_pack(int dir, const char *name, int out, unsigned flags, struct arch
  * Reads exactly one archive from `in`, and not a byte more, and makes its top as `name` in `dir`
  * ("." merges a directory into `dir` itself). A directory that exists is merged, and gets the
  * stream's mode and time (if it is another user's, where allowed). Anything else is replaced by a
- * rename, but never by a directory. After a failure, the entries that had arrived whole remain.
+ * rename, but never by a directory, and not a special file at the top. After a failure, the entries
+ * that had arrived whole remain.
  */
 int archive_unpack(int in, int dir, const char *name, unsigned flags, struct archive_totals *totals,
                    struct error *err) MUST_CHECK;

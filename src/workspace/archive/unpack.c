@@ -222,8 +222,12 @@ static int replace(struct unpacker *unpacker, int dir, const char *name)
     struct stat old;
 
     /* The rename would refuse too, but only after the whole file. */
-    if (fstatat(dir, name, &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(old.st_mode))
+    bool exists = fstatat(dir, name, &old, AT_SYMLINK_NOFOLLOW) == 0;
+    if (exists && S_ISDIR(old.st_mode))
         return walk_fail(&unpacker->walk, "replace", "it is a directory, and the source is not");
+    /* Whoever names /dev/null as the target does not mean to replace it. */
+    if (exists && unpacker->walk.depth == 0 && !S_ISREG(old.st_mode) && !S_ISLNK(old.st_mode))
+        return walk_fail(&unpacker->walk, "replace", "it is a special file");
     int result = make_temporary(unpacker, dir);
     if (result == 0 && renameat(dir, unpacker->temporary, dir, name) < 0)
         result = walk_fail(&unpacker->walk, "replace", NULL);

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from support.harness import put
+from support.processes import wait_until
 from support.session import Session, encoded
 
 
@@ -102,6 +103,14 @@ class TestTree:
         assert session.error(op, to=ends[1], **{"from": ends[0]})["code"] == "grant_escapes_staging"
         assert (canary.read_text(), session.output("cat file")) == ("kept", "x\n")
 
+    @pytest.mark.scopes
+    def test_so_is_one_in_a_landlock_sessions_own_directories(self, box):
+        canary = put(box.outside / "canary", "kept")
+        session = Session(box, "--scratch", "--backend", "landlock")
+        link = session.output(f"echo x >file; ln -s {canary} link; echo $PWD/link").strip()
+        assert session.error("copy_out", to=link, **{"from": "file"})
+        assert canary.read_text() == "kept"
+
     def test_a_failure_names_its_cause_on_either_side(self, box, session):
         put(box.outside / "big", "x" * 1_000_000), put(box.work / "big", "x" * 1_000_000)
         for op, source, target, named in [
@@ -111,3 +120,17 @@ class TestTree:
             ("copy_out", "big", box.outside / "big/x", "big/x"),
         ]:
             assert named in session.error(op, to=target, **{"from": source})["message"]
+
+    def test_a_special_file_is_not_replaced(self, box, session):
+        os.mkfifo(box.outside / "pipe")
+        put(box.work / "file")
+        error = session.error("copy_out", to=box.outside / "pipe", **{"from": "file"})
+        assert "special file" in error["message"] and (box.outside / "pipe").is_fifo()
+
+    def test_one_that_is_cancelled_leaves_no_part_of_a_file_on_the_host(self, box, session):
+        session.output("head -c 200000000 /dev/zero >big")
+        id = session.send("copy_out", to=box.outside / "big", **{"from": "big"})
+        wait_until(lambda: os.listdir(box.outside))
+        session.tell(id, "cancel")
+        session.reply(id)
+        assert os.listdir(box.outside) in ([], ["big"])

@@ -139,6 +139,14 @@ class TestFork:
         fork = Session(box, "--dry-run", "--deny", secret, "--env", "A=1").fork()
         assert fork.run("echo $A; cat .env")["stdout"] == "1\n"
 
+    def test_cannot_write_its_parents_events(self, box):
+        events = box.outside / "events"
+        session = Session(box, "--scratch", "--write", box.outside, "--events", events)
+        session.fork().run(f"echo forged >{box.outside}/other; echo forged >>{events}")
+        assert (box.outside / "other").exists() and "forged" not in events.read_text()
+        events.unlink()
+        assert session.fork().output("echo alive") == "alive\n"
+
 
 class TestChanges:
     def test_are_listed_while_it_runs(self, box, staged):
