@@ -213,7 +213,7 @@ class TestLimits:
     def test_the_limit_on_processes_is_the_whole_sessions(self, box):
         session = Session(box, "--pids", 4)
         statuses = [session.run(f"{SLEEP} &")["status"] for _ in range(8)]
-        assert statuses[0] == "ok" and statuses[-1] != "ok"
+        assert statuses[0] == "ok" and statuses.count("ok") <= 5
         assert len(session.named("sleep")) <= 5
 
     def test_descriptors_do_not_pile_up(self, box):
