@@ -78,6 +78,8 @@ static void deliver(void *context, int stream, struct span bytes)
     if (bytes.size > 0)
         client_send_text(call->client, call->request.common.id,
                          (const char *[]){head, text, "\"}\n"});
+    /* A snapshot turns the session's loop for a long time, without calls_advance. */
+    call->task.is_paused = call->has_task && is_behind(call);
 }
 
 static void finish(void *context, const struct result *result)

@@ -19,7 +19,10 @@ void session_init(struct session *session, const struct policy *policy, const st
     session->host = host;
     session->platform = platform;
     session->nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    /* The commands get the caller's limit on descriptors. The supervisor needs several for each. */
     getrlimit(RLIMIT_NOFILE, &session->descriptor_limit);
+    rlim_t most = session->descriptor_limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most});
 }
 
 static int refuse_unsuitable(const struct policy *policy, struct error *err)
@@ -33,27 +36,25 @@ static int refuse_unsuitable(const struct policy *policy, struct error *err)
                 : 0;
 }
 
-/* The commands get the caller's limit on descriptors. The supervisor needs several for each. */
-static int start_sandbox(struct session *session, struct error *err)
+static int await_spawner(struct session *session, bool is_builtin, struct error *err)
 {
-    struct rlimit *limit = &session->descriptor_limit;
+    struct slot **spawner = slot_spawner(session, &(struct job_request){.is_builtin = is_builtin});
 
-    setrlimit(RLIMIT_NOFILE, limit);
-    int outcome = sandbox_start(&session->sandbox, err);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit->rlim_max, limit->rlim_max});
-    return outcome;
+    session->spawner_error.code = E_NONE;
+    *spawner = *spawner ? *spawner : slot_start_spawner(session);
+    while (*spawner && !slot_is_ready(*spawner))
+        session_take_turn(session);
+    if (*spawner)
+        return 0;
+    *err = session->spawner_error;
+    return err->code == E_NONE ? fail_memory(err) : -1;
 }
 
-static int await_spawner(struct session *session, struct error *err)
+/* Both start now: later, the host may have replaced a path that Landlock is to grant. */
+static int await_spawners(struct session *session, struct error *err)
 {
-    session->spawner_error.code = E_NONE;
-    session->spawner = slot_start_spawner(session);
-    while (session->spawner && !slot_is_ready(session->spawner))
-        session_take_turn(session);
-    if (!session->spawner) {
-        *err = session->spawner_error;
-        return err->code == E_NONE ? fail_memory(err) : -1;
-    }
+    if (await_spawner(session, true, err) < 0 || await_spawner(session, false, err) < 0)
+        return -1;
     session->outcome.plan = &session->sandbox.plan;
     session->outcome.wanted = session->spawner->result.wanted;
     session->outcome.applied = session->spawner->result.applied;
@@ -85,9 +86,9 @@ int session_open(struct session *session, const struct snapshot *from, struct er
     if (from && seed < 0)
         return -1;
     sandbox->stage_seed = from ? seed : 0;
-    if (sandbox_prepare(sandbox, err) < 0 || start_sandbox(session, err) < 0) {
+    if (sandbox_prepare(sandbox, err) < 0 || sandbox_start(sandbox, err) < 0) {
         sandbox_explain(sandbox, err, false);
-    } else if (await_spawner(session, err) == 0) {
+    } else if (await_spawners(session, err) == 0) {
         return from ? snapshot_load_private(session, from, err) : 0;
     }
     sandbox_suggest_weaker(sandbox, err);
