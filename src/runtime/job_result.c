@@ -36,7 +36,6 @@ static void conclude_own_end(struct job *job, int wait_status)
 {
     struct result *result = job->result;
 
-
     if (!WIFSIGNALED(wait_status)) {
         result->exit_code = WEXITSTATUS(wait_status);
         result->status = result->exit_code ? STATUS_NONZERO : STATUS_OK;

@@ -100,7 +100,8 @@ static void take_due_steps(struct job *job)
     }
     if (now >= job->kill_at) {
         job->kill_at = NEVER;
-        job->force_at = MIN(job->force_at, now + (job->request.is_last ? LAST_CHANCE_MS : LASTING_CHANCE_MS));
+        job->force_at =
+            MIN(job->force_at, now + (job->request.is_last ? LAST_CHANCE_MS : LASTING_CHANCE_MS));
         job_tell(job, MESSAGE_KILL);
     }
     /* A job that init does not end takes the sandbox with it. */

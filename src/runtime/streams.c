@@ -102,7 +102,7 @@ void streams_watch(struct streams *streams, struct loop *loop)
         if (has_backlog(stream))
             loop_watch(loop, stream->sink, POLLOUT, &stream->events);
         else
-loop_watch(loop, streams->is_paused ? -1 : stream->source, POLLIN, &stream->events);
+            loop_watch(loop, streams->is_paused ? -1 : stream->source, POLLIN, &stream->events);
 }
 
 static void pass_on(struct streams *streams, struct stream *stream)
@@ -135,7 +135,8 @@ size_t streams_count(struct streams *streams, size_t size)
 static void leftovers_remove(struct leftovers *leftovers, size_t index)
 {
     close(leftovers->fds[index]);
-    memmove(leftovers->fds + index, leftovers->fds + index + 1, (--leftovers->count - index) * sizeof(int));
+    memmove(leftovers->fds + index, leftovers->fds + index + 1,
+            (--leftovers->count - index) * sizeof(int));
 }
 
 static void end_stream(struct streams *streams, struct stream *stream)
@@ -181,7 +182,8 @@ static void take_in(struct streams *streams, struct stream *stream, bool drainin
     else
         size = streams_count(streams, size);
     if (streams->deliver) {
-        streams->deliver(streams->context, (int)(stream - streams->each), (struct span){stream->buffer, size, false});
+        streams->deliver(streams->context, (int)(stream - streams->each),
+                         (struct span){stream->buffer, size, false});
     } else if (stream->capture) {
         capture_add(stream->capture, stream->buffer, size);
     } else {
@@ -216,7 +218,7 @@ void streams_release(struct streams *streams)
     streams_handed_over(streams);
     for (int i = 0; i < STREAM_COUNT; i++) {
         fd_close(&streams->each[i].source);
-free(streams->each[i].buffer);
+        free(streams->each[i].buffer);
     }
 }
 

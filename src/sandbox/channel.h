@@ -22,10 +22,10 @@ enum message_type {
 
     /* From the supervisor to init, about a job. */
     MESSAGE_START_JOB, /* with `request`, and the descriptors of enum job_fd; also to the spawner */
-    MESSAGE_ADOPT, /* `value` is a process that the spawner made; init marks it, and answers so */
+    MESSAGE_ADOPT,  /* `value` is a process that the spawner made; init marks it, and answers so */
     MESSAGE_SIGNAL, /* `value`, for the job's process group */
-    MESSAGE_DEADLINE,  /* init keeps it too, since the supervisor may be stopped */
-    MESSAGE_SUSPEND, /* every process of the sandbox; one that lasts answers so */
+    MESSAGE_DEADLINE, /* init keeps it too, since the supervisor may be stopped */
+    MESSAGE_SUSPEND,  /* every process of the sandbox; one that lasts answers so */
     MESSAGE_RESUME,
     MESSAGE_TERMINATE,
     MESSAGE_KILL,
@@ -34,13 +34,14 @@ enum message_type {
     /* From init to the supervisor. */
     MESSAGE_BUILT,     /* with the mount namespace, once the root is complete */
     MESSAGE_EXITED,    /* `value` is the command's wait status; with `usage` */
-    MESSAGE_STOPPED,   /* on a terminal or in a session; `value` is the signal, or 0 when it goes on */
+    MESSAGE_STOPPED,   /* on a terminal or in a session; `value` is the signal, or 0 when it goes on
+                        */
     MESSAGE_TIMED_OUT, /* init met the deadline first */
     MESSAGE_EMPTY,     /* init has reaped every other process; with the `usage` of all */
     MESSAGE_GIT_COPY,  /* `value` is its index in the plan; with the descriptors of enum git_fd */
 
     /* On a job's channel, to the supervisor. The other way goes only the command. */
-    MESSAGE_BORN, /* of the spawner; `value` is the process's number */
+    MESSAGE_BORN,     /* of the spawner; `value` is the process's number */
     MESSAGE_TERMINAL, /* with the master and the slave */
     MESSAGE_READY,    /* an early job's process is confined, and waits for its command */
     MESSAGE_STARTING, /* it is about to be executed; with all that was `applied`, and any view */
@@ -81,7 +82,7 @@ struct job_request {
     control_set required; /* unless all of these were applied, the command is not executed */
     struct pty_request pty;
 
-    bool is_spawner; /* see linux/spawner.h; the rest is for the jobs that it makes */
+    bool is_spawner;         /* see linux/spawner.h; the rest is for the jobs that it makes */
     rlim_t descriptor_limit; /* the soft one */
     bool is_spawned;
     bool is_builtin; /* its command is for the specification's `builtin` */

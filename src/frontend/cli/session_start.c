@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "frontend/serve/request.h"
-#include "runtime/session/names.h"
 #include "frontend/session/server.h"
+#include "runtime/session/names.h"
 
 #include <sys/socket.h>
 #include <unistd.h>

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "frontend/serve/lines.h"
-#include "runtime/session/names.h"
 #include "frontend/session/request.h"
 #include "frontend/session/server.h"
+#include "runtime/session/names.h"
 
 #define SERVER_MAX_CLIENTS 128
 #define SERVER_MAX_CALLS 4096

@@ -48,7 +48,8 @@ static int set(int cgroup, const char *file, uint64_t value, struct error *err)
     return 0;
 }
 
-static int limit_memory(int cgroup, bool is_v2, const struct cgroup_limits *limits, struct error *err)
+static int limit_memory(int cgroup, bool is_v2, const struct cgroup_limits *limits,
+                        struct error *err)
 {
     uint64_t bytes = limits->memory;
     const char *swap_file = is_v2 ? "memory.swap.max" : "memory.memsw.limit_in_bytes";
@@ -56,7 +57,8 @@ static int limit_memory(int cgroup, bool is_v2, const struct cgroup_limits *limi
 
     /* On v1 a new cgroup inherits oom_kill_disable, with which the tree would hang at the limit. */
     if (set(cgroup, is_v2 ? "memory.max" : "memory.limit_in_bytes", bytes, err) < 0 ||
-        set(cgroup, is_v2 ? "memory.oom.group" : "memory.oom_control", is_v2 && !limits->outlives_oom, err) < 0)
+        set(cgroup, is_v2 ? "memory.oom.group" : "memory.oom_control",
+            is_v2 && !limits->outlives_oom, err) < 0)
         return -1;
     if (set(cgroup, swap_file, is_v2 ? 0 : bytes, err) == 0)
         return 0;

@@ -27,7 +27,7 @@ struct task {
     int piped[2];
     struct child partner;
     const char *host_path; /* the partner's, in a copy */
-    bool packs_on_host; /* the partner writes what the command reads */
+    bool packs_on_host;    /* the partner writes what the command reads */
 
     uint64_t input_taken; /* bytes that it has been given, or will never want */
 

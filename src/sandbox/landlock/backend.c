@@ -51,7 +51,8 @@ static int check_containment(const struct platform *platform, bool is_lasting, s
     else
         error_set(err, E_CHILD_PROCESS_CONTAINMENT_UNAVAILABLE,
                   "this kernel's /proc does not list a process's children");
-    return fail_hint(err, "%suse --backend namespace", is_lasting ? "for a session, " : "add --no-children, or ");
+    return fail_hint(err, "%suse --backend namespace",
+                     is_lasting ? "for a session, " : "add --no-children, or ");
 }
 
 static int accept_settings(const struct platform *platform, const struct settings *settings,

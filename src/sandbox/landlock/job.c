@@ -78,7 +78,7 @@ static int confine(struct job_process *job, struct error *err)
             return -1;
         job->applied |= CONTROL(SELF_CHECK);
     }
-return chdir(plan->cwd) < 0 && job->is_first
+    return chdir(plan->cwd) < 0 && job->is_first
                ? fail_setup(err, "cannot enter the working directory %s", plan->cwd)
                : 0;
 }

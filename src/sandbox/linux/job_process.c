@@ -3,8 +3,8 @@
 #include "base/loop.h"
 #include "base/net/socket_request.h"
 #include "sandbox/linux/descriptors.h"
-#include "sandbox/linux/spawner.h"
 #include "sandbox/linux/given_files.h"
+#include "sandbox/linux/spawner.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -34,7 +34,8 @@ pid_t reaper_fork(struct reaper *reaper, struct job_process *job, unsigned long 
     if (job->request.is_last)
         reaper->last = running;
     else if (mark_process(pid, &running->mark) < 0)
-        return fail_setup(err, "cannot mark the job; the hard limit of `ulimit -x` must be unlimited");
+        return fail_setup(err,
+                          "cannot mark the job; the hard limit of `ulimit -x` must be unlimited");
     return process_move_aside(pid, err) < 0 ? -1 : pid;
 }
 

@@ -13,7 +13,7 @@ struct running_job {
     bool is_terminating;
     bool is_killing;
     bool is_lingering; /* it has been reaped, and `exit` waits for the rest of its tree to end */
-    rlim_t mark; /* unless it is the last; see marks.h */
+    rlim_t mark;       /* unless it is the last; see marks.h */
     struct message exit;
     double timeout_at; /* these two are 0 for never */
     double kill_at;

@@ -16,7 +16,7 @@ unsigned seccomp_parts_for(const struct plan *plan)
            WITH(plan->allows_setgid ? FILTER_SETUID_FILES : FILTER_SETID_FILES) |
            (plan->settings.children ? 0 : WITH(FILTER_NO_CHILDREN)) |
            WITH(plan->settings.ptrace ? FILTER_EXIT_TRACING : FILTER_NO_PTRACE) |
-(plan->settings.is_lasting ? WITH(FILTER_MARKED) : 0) |
+           (plan->settings.is_lasting ? WITH(FILTER_MARKED) : 0) |
            (plan->settings.trace ? WITH(FILTER_TRACE) : 0);
 }
 

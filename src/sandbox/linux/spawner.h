@@ -10,5 +10,6 @@
 
 #include "sandbox/linux/job_process.h"
 
-/* Takes requests from the job's channel. Returns only in a new job's process, with that in `job`. */
+/* Takes requests from the job's channel. Returns only in a new job's process, with that in `job`.
+ */
 void spawner_run(struct job_process *job);

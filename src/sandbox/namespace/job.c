@@ -191,7 +191,8 @@ static int settle_in(struct job_process *job, struct error *err)
     if (spec_has(spec, LAYER_LANDLOCK) && second_layer_apply(spec, &job->applied, err) < 0)
         return -1;
     /* By the time of a later job, the host may have removed some. */
-    return spec_has(spec, LAYER_SELF_CHECK) && job->is_first ? self_check_entries(spec->plan, err) : 0;
+    return spec_has(spec, LAYER_SELF_CHECK) && job->is_first ? self_check_entries(spec->plan, err)
+                                                             : 0;
 }
 
 /* The tracer joins this process's namespaces, and must be able to read the path for execve. */

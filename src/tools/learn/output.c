@@ -36,8 +36,7 @@ int output_prepare(struct output *output, const char *path, struct policy *polic
     if (!path || !*path)
         return fail(err, E_USAGE, "--output: the path is empty");
     output->path = path;
-    if (plan_locate_output(&output->place, path, &policy->arena, policy, host,
-                           err) < 0)
+    if (plan_locate_output(&output->place, path, &policy->arena, policy, host, err) < 0)
         return fail_context(err, "--output");
     return can_write(output) ? 0 : fail_errno(err, E_REPORT_FAILED, "cannot write %s", path);
 }
