@@ -19,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "bindings" / "py
 import pinfold  # noqa: E402
 
 COMMAND = ["/bin/true"]
-PAIRS = 2_000
+TURNS = 2_000
 COMMANDS = 100_000
 SESSIONS = 500
 DIRECTORIES, FILES_IN_EACH, CHANGED = 1_000, 100, 100
@@ -59,12 +59,13 @@ def resident_kb(pids: list[int]) -> int:
 
 def command() -> int:
     with pinfold.Session() as session:
-        pairs = [(time_ms(lambda: run(session)), time_ms(lambda: subprocess.run(COMMAND)))
-                 for _ in range(PAIRS)]
-    inside, outside = (statistics.median(each) for each in zip(*pairs))
-    print(f"a command: {inside:.3f} ms, and {outside:.3f} ms by subprocess.run: "
-          f"{inside / outside:.2f} times")
-    return verdict("at most 1.5 times", inside <= 1.5 * outside)
+        rounds = [(time_ms(lambda: run(session)),
+                   time_ms(lambda: subprocess.run(COMMAND, capture_output=True)),
+                   time_ms(lambda: subprocess.run(COMMAND))) for _ in range(TURNS)]
+    inside, captured, bare = (statistics.median(each) for each in zip(*rounds))
+    print(f"a command: {inside:.3f} ms: {inside / captured:.2f} times subprocess.run with the "
+          f"output captured too, and {inside / bare:.2f} times without")
+    return verdict("at most 1.5 times either", inside <= 1.5 * min(captured, bare))
 
 
 def snapshots(root: Path) -> int:

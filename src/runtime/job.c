@@ -309,9 +309,9 @@ void job_execute(struct job *job, const struct command *command)
         return;
     narrow_streams(job, command);
     guard_start(job->sandbox);
-    job_note_start(job, &command->argv);
     pack_command(job, command);
     job_send_command(job);
+    job_note_start(job, &command->argv);
 }
 
 void job_close(struct job *job)

@@ -153,7 +153,4 @@ void job_conclude(struct job *job)
     struct consumption usage = is_last || !job->status ? sandbox->usage : job->status->usage;
     result->usage =
         (struct usage){clock_ms() - job->started_at, (double)usage.cpu_us / 1e3, usage.max_rss_kb};
-    /* The last job's result is yet to be reviewed, so its end is noted when it is closed. */
-    if (!is_last)
-        job_note_end(job);
 }

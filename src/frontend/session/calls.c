@@ -30,6 +30,9 @@ void call_end(struct call *call, json_t *reply)
     struct call **link = &server->calls;
 
     client_send(call->client, call->request.common.id, reply);
+    /* A lone caller waits for this, and not for the cleaning up. */
+    if (call->client && server->call_count == 1)
+        client_flush(call->client);
     while (*link != call)
         link = &(*link)->next;
     *link = call->next;

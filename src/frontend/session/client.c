@@ -60,10 +60,14 @@ void client_flush(struct client *client)
 {
     struct span bytes = buffer_span(&client->output);
 
-    if (bytes.size == 0 || client->is_gone || fd_wait(client->out, POLLOUT, 0) == 0)
+    if (bytes.size == 0 || client->is_gone)
         return;
-    ssize_t done = client->out == client->in ? write(client->out, bytes.data, bytes.size)
-                                             : timed_write(client->out, bytes.data, bytes.size);
+    ssize_t done = send(client->out, bytes.data, bytes.size, MSG_DONTWAIT);
+    /* The caller's own pipe or terminal must not be made non-blocking. */
+    if (done < 0 && errno == ENOTSOCK)
+        done = fd_wait(client->out, POLLOUT, 0) == 0
+                   ? 0
+                   : timed_write(client->out, bytes.data, bytes.size);
     if (done > 0)
         buffer_drop(&client->output, (size_t)done);
     client->is_gone |= done < 0 && errno != EAGAIN && errno != EINTR;

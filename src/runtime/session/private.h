@@ -9,6 +9,7 @@ struct slot {
     struct job job;
     struct result result;
     struct task *task; /* or NULL */
+    json_t *id;        /* the task's, which the job's last event needs */
     int input;         /* our end of its stdin; or -1 */
     short input_events;
 };

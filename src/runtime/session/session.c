@@ -73,7 +73,7 @@ int session_open(struct session *session, const struct snapshot *from, struct er
     session->outcome = (struct result){session->platform->backend};
     session->opened_at = clock_ms();
     session->is_ending = false;
-    session->wants_spare = true;
+    session->spare_at = 0;
     if (refuse_unsuitable(&session->policy, err) < 0 ||
         sandbox_plan(sandbox, &session->policy, session->host, session->platform, false, err) < 0)
         return -1;

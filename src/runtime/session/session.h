@@ -17,7 +17,7 @@ struct task {
     /* The caller sets these. They are borrowed until the end. */
     struct command command;
     struct job_request request; /* only `pty`, `has_input`, `is_builtin` and `narrowing` */
-    const json_t *id;           /* for events; or NULL */
+    json_t *id;                 /* for events; or NULL */
     void (*deliver)(void *context, int stream, struct span bytes); /* NULL to capture */
     void (*finish)(void *context, const struct result *result);    /* may free the task */
     void *context;
@@ -72,7 +72,8 @@ struct session {
     struct task *urgent;        /* while there is one, no other is started */
     struct error spawner_error; /* why the last one did not start */
     int nothing;                /* /dev/null */
-    bool wants_spare;
+    double spare_at;            /* when a process is to be made ready, at the latest; or NEVER */
+    double finished_at;         /* of the last task */
     bool is_up;
     bool is_ending;
     double opened_at;

@@ -184,6 +184,7 @@ void slot_remove(struct session *session, struct slot *slot)
     session->builtin_spawner = session->builtin_spawner == slot ? NULL : session->builtin_spawner;
     session->spare = session->spare == slot ? NULL : session->spare;
     job_close(&slot->job);
+    json_decref(slot->id);
     result_release(&slot->result);
     fd_close(&slot->input);
     free(slot);

@@ -8,11 +8,18 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 /* Another command can kill or stop a process that waits for its command. */
 #define MAX_ATTEMPTS 20
 #define START_PATIENCE_MS 30000
+/*
+ * Making the next process would take a core from a short command, so it waits for this long, unless
+ * the caller is one that comes back sooner than that process could be made.
+ */
+#define SPARE_DELAY_MS 2
+#define HURRY_MS 0.5
 
 void session_submit(struct session *session, struct task *task)
 {
@@ -89,11 +96,14 @@ static void send_command(struct session *session, struct task *task)
 
     /* The spawner's own directory may have been removed, and made again. */
     command.cwd = task->request.is_builtin && command.argv.items[1][0] == '/' ? NULL : whole;
-    job->id = task->id;
+    job->id = task->slot->id = json_incref(task->id);
     job->streams.deliver = task->deliver;
     job->streams.context = task->context;
     job->streams.limit = task->request.is_builtin ? 0 : job->streams.limit;
-    task->is_sent = session->wants_spare = true;
+    task->is_sent = true;
+    double now = clock_ms();
+    session->spare_at =
+        MIN(session->spare_at, now + (now - session->finished_at < HURRY_MS ? 0 : SPARE_DELAY_MS));
     if (task->request.pty.is_wanted) {
         task->slot->input = fcntl(job->streams.each[STREAM_OUT].source, F_DUPFD_CLOEXEC, 3);
         task_resize(task, task->request.pty.size);
@@ -166,6 +176,7 @@ static void finish(struct session *session, struct task *task, struct result *re
     while (*link != task)
         link = &(*link)->next;
     *link = task->next;
+    session->finished_at = clock_ms();
     session->urgent = session->urgent == task ? NULL : session->urgent;
     close_pipes(task);
     hear_partner(task, result);
@@ -199,7 +210,8 @@ static void conclude(struct session *session, struct task *task)
 {
     struct slot *slot = task->slot;
 
-    job_hear(&slot->job);
+    if (!slot->job.channel_has_ended)
+        job_hear(&slot->job);
     if (died_waiting(session, task)) {
         leave_slot(task);
         slot_remove(session, slot);
@@ -322,8 +334,15 @@ static bool is_due(struct session *session, const struct task *task)
            (!spawner || can_spawn(spawner) || suits_spare(session, &task->request));
 }
 
+static bool wants_spare(const struct session *session)
+{
+    return session->spare_at != NEVER && !session->spare && can_spawn(session->spawner) &&
+           !session->urgent && !session->is_ending;
+}
+
 void tasks_watch(struct session *session, struct loop *loop)
 {
+    loop_wake_at(loop, wants_spare(session) ? session->spare_at : NEVER);
     for (struct task *task = session->tasks; task; task = task->next) {
         struct slot *slot = task->slot;
         bool is_over = slot && job_is_done(&slot->job);
@@ -341,10 +360,8 @@ void tasks_serve(struct session *session)
         next = task->next;
         advance(session, task);
     }
-    /* It is made while the command that took the last one runs. */
-    if (session->wants_spare && !session->spare && can_spawn(session->spawner) &&
-        !session->urgent && !session->is_ending) {
-        session->wants_spare = false;
+    if (wants_spare(session) && (!session->tasks || clock_ms() >= session->spare_at)) {
+        session->spare_at = NEVER;
         session->spare = slot_start(session, NULL);
     }
 }

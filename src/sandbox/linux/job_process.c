@@ -125,6 +125,18 @@ static void execute(char *const *argv, struct error *err)
         error_set_errno(err, E_COMMAND_NOT_EXECUTABLE, "cannot execute %s", argv[0]);
 }
 
+/* A process pays for each page that it first touches: better now than while a caller waits. */
+static void warm_up(const struct job_process *job)
+{
+    static char *none[1];
+    struct error ignored;
+
+    environ = none;
+    if (setenv("PWD", job->spec->plan->cwd, 1) == 0)
+        (void)enter_directory(job, job->spec->plan->cwd, &ignored);
+    execute((char *[]){(char[]){""}, NULL}, &ignored);
+}
+
 void job_process_execute(struct job_process *job)
 {
     const struct plan *plan = job->spec->plan;
@@ -137,8 +149,10 @@ void job_process_execute(struct job_process *job)
     job->applied |= CONTROL(ENVIRONMENT);
     if (job->request.is_spawner && announce(job, false, &err) < 0)
         channel_fail(job->channel, &err);
-    if (job->request.is_spawner)
+    if (job->request.is_spawner) {
         spawner_run(job);
+        warm_up(job);
+    }
     if (await_command(job, &argv, &environ, &cwd, &rest, &err) < 0)
         channel_fail(job->channel, &err);
     bool keeps_view = *(const bool *)bundle_take(rest, NULL);

@@ -21,7 +21,10 @@ static int take_streams(struct job_process *job, struct fd_list *fds, struct err
     fd_close(&job->channel);
     job->channel = fd_take(&fds->items[JOB_FD_CHANNEL]);
     fd_list_close(fds);
-    return setsid() < 0 ? fail_setup(err, "cannot start a session") : 0;
+    /* Init's session has no terminal, and a new one costs the scheduler a group. */
+    if ((job->request.pty.is_wanted ? setsid() : setpgid(0, 0)) < 0)
+        return fail_setup(err, "cannot start a process group");
+    return 0;
 }
 
 /* Without a /dev of its own, its streams are a terminal already. */

@@ -96,9 +96,9 @@ class TestEvents:
         first = session.start(": >.envrc")
         session.reply(first)
         id = session.send("events")
-        seen = events_until(session, id, "protected")
+seen = events_until(session, id, "ended")
         assert [(each["event"], each.get("id")) for each in seen] == [
-            ("started", first), ("ended", first), ("protected", None)]
+            ("started", first), ("protected", None), ("ended", first)]
         session.start("sleep 9", timeout=0.01)
         assert [each["event"] for each in events_until(session, id, "ended")] == [
             "started", "limit", "ended"]
