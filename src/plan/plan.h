@@ -44,6 +44,7 @@ struct settings {
     bool records_uses;
     bool as_pid_1;
     bool is_lasting;
+    bool is_restored; /* its workspace is as a command left it, and need not be usable */
     bool is_staged;
     bool verifies;
     bool has_sockets;

@@ -17,13 +17,6 @@ static const char HELP[] =
     "  start NAME [POLICY] [--idle TIME]   start one, and return when it is ready\n"
     "  serve [POLICY]                      one on stdin and stdout, as JSON lines\n";
 
-static const char *text_in(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-
-    return text ? text : "";
-}
-
 /* Prints the reply's `key`, if there is one. */
 static int ask(struct session_call *call, const char *op, const char *key)
 {
@@ -95,8 +88,8 @@ static void print_changes(const json_t *list, const char *label, FILE *out)
 {
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *change = json_array_get(list, i);
-        fprintf(out, "%s%-9s", label, text_in(change, "change"));
-        print_escaped(out, text_in(change, "path"));
+        fprintf(out, "%s%-9s", label, session_text_in(change, "change"));
+        print_escaped(out, session_text_in(change, "path"));
         fputs(json_is_true(json_object_get(change, "protected")) ? "  (protected)\n" : "\n", out);
     }
 }
@@ -195,7 +188,7 @@ static int list(struct session_call *call)
         if (call->json)
             continue;
         printf("%-16s ", names.items[i]);
-        print_escaped(stdout, text_in(session, "workspace"));
+        print_escaped(stdout, session_text_in(session, "workspace"));
         putchar('\n');
     }
     return call->json ? cli_print_json(json_pack("{si sO}", "version", 1, "sessions", sessions), 0)

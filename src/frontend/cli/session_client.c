@@ -100,7 +100,7 @@ json_t *session_call_ask(struct session_call *call, const char *op, json_t *requ
     }
 }
 
-static const char *text_in(const json_t *object, const char *key)
+const char *session_text_in(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));
 
@@ -126,9 +126,9 @@ int session_call_report(const struct session_call *call, const json_t *reply)
     }
     if (!json_is_object(error))
         return status;
-    enum error_code known = code_from_name(text_in(error, "code"));
-    error_set(&err, known ? known : E_SUPERVISION_FAILED, "%s", text_in(error, "message"));
-    error_set_hint(&err, "%s", text_in(error, "hint"));
+    enum error_code known = code_from_name(session_text_in(error, "code"));
+    error_set(&err, known ? known : E_SUPERVISION_FAILED, "%s", session_text_in(error, "message"));
+    error_set_hint(&err, "%s", session_text_in(error, "hint"));
     cli_print_error(&err);
     return status;
 }

@@ -86,6 +86,7 @@ int session_open(struct session *session, const struct snapshot *from, struct er
     if (from && seed < 0)
         return -1;
     sandbox->stage_seed = from ? seed : 0;
+    sandbox->plan.settings.is_restored = from != NULL;
     if (sandbox_prepare(sandbox, err) < 0 || sandbox_start(sandbox, err) < 0) {
         sandbox_explain(sandbox, err, false);
     } else if (await_spawners(session, err) == 0) {

@@ -91,7 +91,7 @@ int self_check_workspace(const struct plan *plan, struct error *err)
 {
     const char *workspace = plan->workspace;
 
-    if (access(workspace, W_OK | X_OK) == 0)
+    if (plan->settings.is_restored || access(workspace, W_OK | X_OK) == 0)
         return 0;
     error_set_errno(err, E_SELF_CHECK_FAILED, "self-check: the workspace %s is not writable",
                     workspace);

@@ -222,7 +222,7 @@ static int confine(struct job_process *job, struct error *err)
             return -1;
         job->applied |= CONTROL(SELF_CHECK);
     }
-    if (chdir(cwd) < 0 && job->is_first)
+    if (chdir(cwd) < 0 && job->is_first && !job->spec->plan->settings.is_restored)
         return fail_setup(err, "cannot enter the working directory %s", cwd);
     return begin_trace(job, err);
 }

@@ -79,6 +79,15 @@ class TestSnapshot:
         session.await_output(id, b"Serving")
         assert urllib.request.urlopen(f"http://127.0.0.1:{port}", timeout=PATIENCE).status == 200
 
+    @pytest.mark.parametrize("script", ["rmdir ../sub", "chmod 0 .."])
+    def test_one_with_an_unusable_directory_can_be_restored(self, box, script):
+        (box.work / "sub").mkdir()
+        session = Session(box, "--dry-run", "--cwd", "sub")
+        session.output(script)
+        session.do("restore", snapshot=session.do("snapshot")["snapshot"])
+        assert session.run("true")["error"]["code"] == "cwd_outside_grants"
+        assert session.output("echo alive", cwd="/tmp") == "alive\n"
+
     def test_an_unknown_or_dropped_one_changes_nothing(self, keeper):
         id = keeper.do("snapshot")["snapshot"]
         keeper.do("drop_snapshot", snapshot=id)
