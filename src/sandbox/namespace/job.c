@@ -87,20 +87,18 @@ static int make_network(struct job_process *job, struct error *err)
 }
 
 /* Later jobs inherit them from init. */
-static int share_namespaces(struct job_process *job, int proc, control_set shared,
-                            struct error *err)
+static int share_namespaces(struct job_process *job, int own, control_set shared, struct error *err)
 {
-    static const char *const PATHS[] = {"self/ns/ipc", "self/ns/uts", "self/ns/cgroup"};
+    static const char *const PATHS[] = {"ipc", "uts", "cgroup"};
     SCOPED(fd_list_close) struct fd_list namespaces = {0};
 
     job->applied |= shared;
     if (job->request.is_last)
         return 0;
-    /* Only a probe without a PID namespace has no /proc. */
-    for (size_t i = 0; proc >= 0 && i < COUNT_OF(PATHS); i++)
-        if ((namespaces.items[namespaces.count++] = openat(proc, PATHS[i], O_RDONLY | O_CLOEXEC)) <
+    for (size_t i = 0; own >= 0 && i < COUNT_OF(PATHS); i++)
+        if ((namespaces.items[namespaces.count++] = openat(own, PATHS[i], O_RDONLY | O_CLOEXEC)) <
             0)
-            return fail_setup(err, "cannot open /proc/%s", PATHS[i]);
+            return fail_setup(err, "cannot open /proc/self/ns/%s", PATHS[i]);
     return tell_init(job, &namespaces, shared, err);
 }
 
@@ -108,7 +106,16 @@ static int share_namespaces(struct job_process *job, int proc, control_set share
 static int make_namespaces(struct job_process *job, struct error *err)
 {
     OWNED_FD int proc = -1;
+    OWNED_FD int own = -1;
     control_set shared = 0;
+
+    /*
+     * In the host's /proc, while init still waits for the new one. A link that is followed there
+     * has its access time written, and init could not make that mount read-only at the same moment.
+     */
+    if (!job->request.is_last && spec_has(job->spec, LAYER_PID_NAMESPACE) &&
+        (own = open("/proc/self/ns", O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return fail_setup(err, "cannot open /proc/self/ns");
 
     if (make_proc(job, &proc, &shared, err) < 0 || make_ipc_and_uts(job, &shared, err) < 0 ||
         make_network(job, err) < 0 || job_process_await_broker(job, &shared, err) < 0)
@@ -118,7 +125,7 @@ static int make_namespaces(struct job_process *job, struct error *err)
         make_namespace(job, LAYER_CGROUP_NAMESPACE, CLONE_NEWCGROUP, CONTROL(CGROUP_NAMESPACE),
                        &shared, err) < 0)
         return -1;
-    return share_namespaces(job, proc, shared, err);
+    return share_namespaces(job, own, shared, err);
 }
 
 /* A later job has no capabilities to drop: init gave them up. */

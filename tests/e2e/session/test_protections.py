@@ -96,7 +96,7 @@ class TestEvents:
         first = session.start(": >.envrc")
         session.reply(first)
         id = session.send("events")
-seen = events_until(session, id, "ended")
+        seen = events_until(session, id, "ended")
         assert [(each["event"], each.get("id")) for each in seen] == [
             ("started", first), ("protected", None), ("ended", first)]
         session.start("sleep 9", timeout=0.01)
