@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.harness import FOREVER, PINFOLD, read_line, sh, token
+from support.harness import FOREVER, UNSANITIZED, read_line, sh, token
 from support.processes import children, status_fields
 
 pytestmark = pytest.mark.root  # nobody else may look into these processes
@@ -16,8 +16,6 @@ BROKER, TRACER, CLEANER = "pinfold-egress", "pinfold-trace", "stage-cleaner"
 WITH_BROKER = ("--allow-host", "allowed.invalid")
 EVERY_HELPER = (*WITH_BROKER, "--trace", "--dry-run")
 CAP_NET_BIND_SERVICE, CAP_SYS_PTRACE = 1 << 10, 1 << 19
-# A sanitizer keeps a copy of the environment, and has more memory than can be searched.
-UNSANITIZED = os.environ.get("PINFOLD_UNSANITIZED_BIN", PINFOLD)
 
 
 def running(box, *flags, **options):

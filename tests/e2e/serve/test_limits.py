@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.harness import FOREVER, PYTHON
+from support.harness import FOREVER, PYTHON, UNSANITIZED
 from support.processes import wait_until
 from support.serve import LANDLOCK, SLEEP, Server
 
@@ -141,7 +141,7 @@ def test_processor_time_counts_children_that_nobody_waits_for(box, tree, fate):
 
 @pytest.mark.parametrize("limits", [{}, {"file_size": "20M"}])
 def test_the_size_of_a_request_is_not_the_commands_memory(box, limits):
-    server = Server(box, "--pool", 0)
+    server = Server(box, "--pool", 0, program=UNSANITIZED)
     least = server.ask(["true"])["usage"]["max_rss_kb"]
     data = "x" * (12 << 20)
     usage = server.ask(["true"], files={"a": data}, stdin=data, limits=limits)["usage"]

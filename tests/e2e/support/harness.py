@@ -20,6 +20,8 @@ from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[3]
 PINFOLD = Path(os.environ.get("PINFOLD_BIN", PROJECT / "build/pinfold")).resolve()
+# For tests of memory: a sanitizer holds on to what is freed, and keeps a copy of the environment.
+UNSANITIZED = os.environ.get("PINFOLD_UNSANITIZED_BIN", PINFOLD)
 ATTEMPT = Path(os.environ.get("PINFOLD_ATTEMPT", PINFOLD.parent / "attempt")).resolve()
 PYTHON = ("/usr/bin/python3", "-I", "-S")
 

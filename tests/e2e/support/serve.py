@@ -36,8 +36,8 @@ def live_children(pid):
 
 
 class Server:
-    def __init__(self, box, *flags, stdin=subprocess.PIPE, **options):
-        self.process = box.spawn(PINFOLD, "serve", *flags, stdin=stdin, **options)
+    def __init__(self, box, *flags, program=PINFOLD, stdin=subprocess.PIPE, **options):
+        self.process = box.spawn(program, "serve", *flags, stdin=stdin, **options)
         self.unread = b""
         box.cleanup.callback(self.stop)
 
