@@ -1,6 +1,7 @@
 #include "base/host.h"
 
 #include "base/path.h"
+#include "base/settings_cache.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,7 +11,23 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
+#include <time.h>
 #include <unistd.h>
+
+#define SECOND_NS ((uint64_t)1000000000)
+
+uint64_t time_in_ns(struct timespec time)
+{
+    return ((uint64_t)time.tv_sec * SECOND_NS) + (uint64_t)time.tv_nsec;
+}
+
+bool change_is_recent(uint64_t changed)
+{
+    struct timespec now = {0};
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    return time_in_ns(now) < changed + (changed % SECOND_NS ? SECOND_NS / 50 : 2 * SECOND_NS);
+}
 
 const char *host_variable(const struct host *host, const char *name)
 {
@@ -29,9 +46,7 @@ static int inspect(const struct host *host, const char *path, struct node *node)
     (void)host;
     if (lstat(path, &status) < 0)
         return errno;
-    *node = (struct node){status.st_mode, status.st_dev, status.st_ino};
-    node->changed =
-        ((uint64_t)status.st_ctim.tv_sec * 1000000000U) + (uint64_t)status.st_ctim.tv_nsec;
+    *node = (struct node){status.st_mode, status.st_dev, status.st_ino, time_in_ns(status.st_ctim)};
     return 0;
 }
 
@@ -130,6 +145,7 @@ int host_describe(struct host *host, const char *user, struct arena *arena, stru
     char cwd[PATH_MAX];
 
     *host = HOST_FILES;
+    host->read_cache = settings_cache_read;
     host->environment = environ;
     if (getcwd(cwd, sizeof(cwd))) {
         if (!(host->cwd = arena_copy(arena, cwd)))

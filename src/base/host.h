@@ -18,6 +18,11 @@ struct node {
 
 bool node_equals(const struct node *left, const struct node *right);
 
+uint64_t time_in_ns(struct timespec time);
+
+/* Times are coarse: a second change within the same tick, or second, would not show. */
+bool change_is_recent(uint64_t changed);
+
 struct identity {
     uid_t uid;
     gid_t gid;
@@ -34,6 +39,8 @@ struct host {
                 struct span *bytes);
     /* Appends where proc, sysfs and their like are mounted. */
     int (*kernel_mounts)(const struct host *host, struct arena *arena, struct strings *paths);
+    /* See settings_cache.h; or NULL. */
+    struct span (*read_cache)(uid_t owner, struct arena *arena);
 
     struct identity identity; /* the command's */
     bool is_other_user;       /* than the caller, whose HOME and USER then say nothing */

@@ -20,6 +20,7 @@ base_sources = files(
   'remove_tree.c',
   'resolve.c',
   'seccomp_notify.c',
+  'settings_cache.c',
   'text.c',
   'units.c',
   'net/address.c',

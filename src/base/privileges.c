@@ -7,10 +7,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* With these, uid 0 gains nothing by executing a program or by changing ids. */
+/*
+ * With these, uid 0 gains nothing by executing a program or by changing ids. SECBIT_KEEP_CAPS stays
+ * unlocked: programs set it before they change ids, and there is nothing for it to keep.
+ */
 #define SECUREBITS                                                                                 \
     (SECBIT_NOROOT | SECBIT_NOROOT_LOCKED | SECBIT_NO_SETUID_FIXUP |                               \
-     SECBIT_NO_SETUID_FIXUP_LOCKED | SECBIT_KEEP_CAPS_LOCKED | SECBIT_NO_CAP_AMBIENT_RAISE |       \
+     SECBIT_NO_SETUID_FIXUP_LOCKED | SECBIT_NO_CAP_AMBIENT_RAISE |                                 \
      SECBIT_NO_CAP_AMBIENT_RAISE_LOCKED)
 
 #define FILE_POWERS (CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_DAC_READ_SEARCH))

@@ -31,3 +31,9 @@ struct cgroup_limits {
 
 /* Each of the three controllers may have a hierarchy of its own. */
 #define CGROUP_MAX_FILES 3
+
+/* A directory of the sandbox's cgroup, and its usual name in /sys/fs/cgroup: "" for cgroup v2. */
+struct cgroup_view {
+    const char *path;
+    const char *name;
+};

@@ -57,21 +57,29 @@ static bool is_usable(struct planner *planner, const struct resolution *found)
            !planner_find_escape(planner, found, path);
 }
 
-static int add_if_usable(struct planner *planner, const char *path, const char *reason)
+static void add_bind(struct planner *planner, const struct resolution *found, const char *reason)
+{
+    planner_add(planner, (struct entry){ENTRY_BIND, found->path, reason, .node = found->node,
+                                        .is_baseline = true});
+    planner_add_links(planner, found, reason);
+    planner_remember(planner, &planner->shown, found->path);
+}
+
+int planner_add_if_usable(struct planner *planner, const char *path, const char *reason)
 {
     struct resolution found;
 
     if (planner_resolve(planner, path, &found) < 0)
         return -1;
     if (is_usable(planner, &found))
-        planner_add_bind(planner, &found, false, reason);
+        add_bind(planner, &found, reason);
     return 0;
 }
 
 static int add_group(struct planner *planner, const struct baseline_group *group)
 {
     for (size_t i = 0; i < COUNT_OF(group->paths) && group->paths[i]; i++)
-        if (add_if_usable(planner, group->paths[i], group->reason) < 0)
+        if (planner_add_if_usable(planner, group->paths[i], group->reason) < 0)
             return -1;
     return 0;
 }
@@ -86,8 +94,8 @@ static int add_java(struct planner *planner)
     for (size_t i = 0; i < etc.count; i++) {
         const char *name = etc.items[i].name;
         if ((text_starts_with(name, "java-") || strcmp(name, "java") == 0) &&
-            add_if_usable(planner, planner_join(planner, "/etc", name),
-                          "baseline: Java's settings") < 0)
+            planner_add_if_usable(planner, planner_join(planner, "/etc", name),
+                                  "baseline: Java's settings") < 0)
             return -1;
     }
     return 0;
@@ -109,6 +117,52 @@ int plan_baseline(struct planner *planner)
     if ((has_network || policy->baseline) && add_group(planner, &CERTIFICATES) < 0)
         return -1;
     return policy->network.unrestricted ? add_group(planner, &HOST_NETWORK) : 0;
+}
+
+/* With a cache, its files are looked at directly: no sandbox that is built early depends on them.
+ */
+static int find_settings(struct planner *planner, struct system_settings *settings)
+{
+    const struct host *host = planner->host;
+
+    if (host->read_cache) {
+        if (settings_unpack(settings, host->read_cache(host->identity.uid, planner->arena),
+                            planner->arena) < 0)
+            return -1;
+        host = &HOST_FILES;
+        if (settings_are_current(settings, host))
+            return 0;
+    }
+    if (settings_search(settings, host, planner->arena) < 0)
+        return -1;
+    return host != &HOST_FILES || settings_are_recent(settings)
+               ? 0
+               : settings_pack(settings, planner->arena, &planner->plan->new_record);
+}
+
+int plan_system_settings(struct planner *planner)
+{
+    static const char REASON[] = "baseline: settings as a package installed them";
+    struct system_settings *settings = &planner->system_settings;
+
+    if (!planner->policy->baseline || planner->policy->read_host)
+        return 0;
+    if (find_settings(planner, settings) < 0)
+        return fail_memory(planner->err);
+    for (size_t i = 0; i < settings->count; i++) {
+        const struct setting *setting = &settings->items[i];
+        if (!setting->is_shown || planner_withholds(planner, setting->path))
+            continue;
+        if (setting->link[0]) {
+            planner_add(planner, (struct entry){ENTRY_LINK, setting->path, REASON, setting->link});
+            continue;
+        }
+        planner_add(planner,
+                    (struct entry){ENTRY_BIND, setting->path, REASON, .node = setting->node,
+                                   .is_optional = true, .is_baseline = true});
+        planner_remember(planner, &planner->shown, setting->path);
+    }
+    return 0;
 }
 
 /* A link at the top is recreated, not followed: it might lead into /run or /tmp. */
@@ -142,5 +196,5 @@ int plan_host(struct planner *planner)
         if (add_top_level(planner, planner_join(planner, "/", top.items[i].name)) < 0)
             return -1;
     /* The home directory is part of the host even if it lies under /tmp or /run. */
-    return home ? add_if_usable(planner, home, "--read-host") : 0;
+    return home ? planner_add_if_usable(planner, home, "--read-host") : 0;
 }

@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 
 #define FIRST_SLOTS 256
 
@@ -18,7 +17,6 @@ struct stamp {
     int flags;
     int cause;
     struct node node;
-    struct timespec changed;
     const struct answer *parent;
 };
 
@@ -83,19 +81,9 @@ static struct stamp read_stamp(const char *path, int flags)
     struct stat status = {0};
     int cause = fstatat(AT_FDCWD, path, &status, flags) < 0 ? errno : 0;
 
-    return (struct stamp){
-        path, flags, cause, {status.st_mode, status.st_dev, status.st_ino}, status.st_ctim, NULL};
-}
+    struct node node = {status.st_mode, status.st_dev, status.st_ino, time_in_ns(status.st_ctim)};
 
-/* Times are coarse: a second change within the same tick, or second, would not show. */
-static bool is_recent(struct timespec changed)
-{
-    struct timespec now = {0};
-
-    clock_gettime(CLOCK_REALTIME, &now);
-    double age =
-        (double)(now.tv_sec - changed.tv_sec) + (double)(now.tv_nsec - changed.tv_nsec) / 1e9;
-    return age < (changed.tv_nsec ? 0.02 : 2.0);
+    return (struct stamp){path, flags, cause, node, NULL};
 }
 
 /* Shared and network file systems can be careless with times, so only the system's own count. */
@@ -106,8 +94,7 @@ static void stamp_directory(const struct cache_state *state, struct answer *dire
     directory->stamp = read_stamp(directory->path, AT_SYMLINK_NOFOLLOW);
     bool is_reliable = S_ISDIR(node->mode) && node_equals(node, &directory->node) &&
                        (node->device == state->root_device || strcmp(directory->path, "/dev") == 0);
-    directory->as_parent =
-        is_reliable && !is_recent(directory->stamp.changed) ? STAMPED : UNRELIABLE;
+    directory->as_parent = is_reliable && !change_is_recent(node->changed) ? STAMPED : UNRELIABLE;
 }
 
 static const struct answer *find_parent(const struct cache_state *state, const char *path)
@@ -164,7 +151,7 @@ static const struct host *note(const struct host *host, const char *path, int fl
     struct stamp stamp = read_stamp(path, flags);
     stamp.path = arena_copy(&state->arena, path);
     stamp.parent = parent;
-    state->is_unsure |= !stamp.path || is_recent(stamp.changed) ||
+    state->is_unsure |= !stamp.path || change_is_recent(stamp.node.changed) ||
                         ARENA_APPEND(&state->arena, state->stamps, state->stamp_count, stamp) < 0;
     return cache->real;
 }
@@ -216,8 +203,7 @@ static bool is_unchanged(const struct stamp *then)
     struct stamp now = read_stamp(then->path, then->flags);
 
     return now.cause == then->cause && node_equals(&now.node, &then->node) &&
-           now.changed.tv_sec == then->changed.tv_sec &&
-           now.changed.tv_nsec == then->changed.tv_nsec;
+           now.node.changed == then->node.changed;
 }
 
 static bool is_known_unchanged(const struct answer *parent)

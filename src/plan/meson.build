@@ -1,6 +1,7 @@
 plan_sources = files(
   'baseline.c',
   'environment.c',
+  'etc_copy.c',
   'exceptions.c',
   'format.c',
   'git_conditions.c',
@@ -16,6 +17,7 @@ plan_sources = files(
   'host_cache.c',
   'idle_rules.c',
   'live_servers.c',
+  'machine.c',
   'masks.c',
   'matches.c',
   'name_service.c',
@@ -34,8 +36,11 @@ plan_sources = files(
   'secrets.c',
   'skeleton.c',
   'split_grants.c',
+  'ssh_settings.c',
   'stage.c',
   'system_paths.c',
+  'system_settings.c',
+  'system_settings_record.c',
   'toolchains.c',
   'verify.c',
 )

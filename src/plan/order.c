@@ -18,6 +18,9 @@ static int compare_entries(const void *left, const void *right)
     /* --hide is how a well-known secret is made to read as empty. */
     if (order == 0)
         order = (int)b->reads_empty - (int)a->reads_empty;
+    /* What the policy grants is never a copy. */
+    if (order == 0)
+        order = (int)a->is_baseline - (int)b->is_baseline;
     return order ? order : strcmp(b->reason, a->reason);
 }
 

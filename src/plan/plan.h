@@ -8,6 +8,7 @@
 #include "base/net/rules.h"
 #include "base/net/upstream.h"
 #include "base/resource_limits.h"
+#include "plan/system_settings.h"
 
 struct policy;
 
@@ -18,6 +19,7 @@ struct policy;
 #define DIRECTORY_MASK OWN_DIRECTORY "/masked-directory"
 #define EMPTY_FILE OWN_DIRECTORY "/empty-file"
 #define EMPTY_DIRECTORY OWN_DIRECTORY "/empty-directory"
+#define CGROUP_PATH "/sys/fs/cgroup"
 /* A copy of the mount of the entry with this index; see entry_is_kept. */
 #define KEPT_MOUNT(index) FORMAT(64, OWN_DIRECTORY "/kept-%td", (ptrdiff_t)(index))
 
@@ -82,6 +84,8 @@ struct entry {
     const char *source; /* on the host, where `node` was checked; clean and free of links */
     const char *link;   /* of a protected file: a link to this path is mounted over it; or NULL */
     bool reads_empty;   /* a mask of --hide: it can be opened, and holds nothing */
+    bool is_baseline;
+    bool is_in_etc_copy; /* it needs no making where that copy is used; see etc_copy.c */
 };
 
 /* A path whose changes are reported, as it was before the run. */
@@ -173,12 +177,14 @@ struct plan {
     struct strings
         environment;        /* NAME=VALUE; the caller's are not copied, credentials among them */
     struct strings secrets; /* the credentials' values, likewise */
-    struct strings read_grants;    /* as resolved, whether or not they needed an entry */
-    struct strings denies;         /* likewise; the hidden paths too */
-    struct strings masked;         /* those that exist, sorted */
-    struct strings exceptions;     /* sorted */
-    struct strings missing_denies; /* denied paths that would be visible if they appeared */
-    bool hides;                    /* a mask may read as empty, now or later */
+    struct strings read_grants;      /* as resolved, whether or not they needed an entry */
+    struct strings denies;           /* likewise; the hidden paths too */
+    struct strings masked;           /* those that exist, sorted */
+    struct strings exceptions;       /* sorted */
+    struct strings missing_denies;   /* denied paths that would be visible if they appeared */
+    struct span new_record;          /* what base/settings_cache.h should hold; empty if it does */
+    struct system_settings etc_copy; /* parents first; `is_shown` unless it is only a place */
+    bool hides;                      /* a mask may read as empty, now or later */
 };
 
 struct settings plan_settings_of(const struct policy *policy);

@@ -64,6 +64,8 @@ struct planner {
     struct strings withheld; /* denied, and otherwise shown without a grant */
     struct strings pid_files;
 
+    struct system_settings system_settings;
+
     /* For the environment. */
     struct strings search_path;
     struct strings passed_variables;
@@ -187,15 +189,19 @@ int plan_live_servers(struct planner *planner) MUST_CHECK;     /* live_servers.c
 int plan_verified(struct planner *planner) MUST_CHECK;         /* verify.c */
 int plan_report(struct planner *planner) MUST_CHECK;           /* output.c */
 int plan_events(struct planner *planner) MUST_CHECK;           /* output.c */
+int plan_machine(struct planner *planner) MUST_CHECK;          /* machine.c */
+int plan_system_settings(struct planner *planner) MUST_CHECK;  /* baseline.c */
 int plan_baseline(struct planner *planner) MUST_CHECK;         /* baseline.c */
 int plan_host(struct planner *planner) MUST_CHECK;             /* baseline.c */
 int plan_toolchains(struct planner *planner) MUST_CHECK;       /* toolchains.c */
 int plan_secrets(struct planner *planner) MUST_CHECK;          /* secrets.c */
+int plan_settings_cache(struct planner *planner) MUST_CHECK;   /* secrets.c */
 int plan_kernel_mounts(struct planner *planner) MUST_CHECK;    /* secrets.c */
 int plan_skeleton(struct planner *planner) MUST_CHECK;         /* skeleton.c */
 int plan_home(struct planner *planner) MUST_CHECK;             /* skeleton.c */
 int plan_name_service(struct planner *planner) MUST_CHECK;     /* name_service.c */
 int plan_account(struct planner *planner) MUST_CHECK;          /* name_service.c */
+int plan_ssh_settings(struct planner *planner) MUST_CHECK;     /* ssh_settings.c */
 int plan_git_settings(struct planner *planner) MUST_CHECK;     /* git_settings.c */
 int plan_missing_denies(struct planner *planner) MUST_CHECK;   /* masks.c */
 int plan_order(struct planner *planner) MUST_CHECK;            /* order.c */
@@ -204,8 +210,11 @@ int plan_idle_rules(struct planner *planner) MUST_CHECK;       /* idle_rules.c *
 int plan_environment(struct planner *planner) MUST_CHECK;      /* environment.c */
 int plan_verified_parents(struct planner *planner) MUST_CHECK; /* verify.c */
 int plan_git_copies(struct planner *planner) MUST_CHECK;       /* git_copies.c */
+int plan_etc_copy(struct planner *planner) MUST_CHECK;         /* etc_copy.c */
 int plan_split_grants(struct planner *planner) MUST_CHECK;     /* split_grants.c */
 
+/* baseline.c: shows a path that nobody named, unless it is absent, denied or reached by a trick. */
+int planner_add_if_usable(struct planner *planner, const char *path, const char *reason) MUST_CHECK;
 /* masks.c: keeps the links and directories on the way to what was found from being moved. */
 int planner_pin_path(struct planner *planner, const struct resolution *found) MUST_CHECK;
 /* masks.c: the same for the links alone. */

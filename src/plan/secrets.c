@@ -1,10 +1,12 @@
 /* Default masks: well-known secrets, where the host is shown, and the kernel's file systems. */
 #include "plan/secrets.h"
 
+#include "base/settings_cache.h"
 #include "plan/planner.h"
 
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* clang-format off */
 static const char *const IN_HOME[] = {
@@ -148,6 +150,25 @@ int plan_secrets(struct planner *planner)
         if (planner_add_secret(planner, paths.items[i]) < 0)
             return -1;
     return 0;
+}
+
+/* Other sandboxes have their /etc from it. Without a root of its own, see sandbox_keep_settings. */
+int plan_settings_cache(struct planner *planner)
+{
+    const char *path = SETTINGS_CACHE_PATH(planner->host->identity.uid);
+    const char *granted = path_set_find_within(&planner->write_grants, path);
+    struct resolution found;
+
+    if (granted)
+        return fail(planner->err, E_PATH_NOT_GRANTABLE,
+                    "cannot grant %s for writing: it is pinfold's cache", granted);
+    if (!planner->plan->abilities.own_root || !path_set_find(&planner->writable, path))
+        return 0;
+    if (planner_resolve(planner, path, &found) < 0)
+        return -1;
+    if (found.cause || found.hop_count > 0 || !(found.node.mode & S_ISUID))
+        return 0;
+    return planner_add_mask(planner, ENTRY_MASK, &found, "pinfold's cache");
 }
 
 /* A chroot's /proc shows the host's processes, and gives root the kernel's settings. */

@@ -57,11 +57,30 @@ static void add_host_skeleton(struct planner *planner)
                      tmp ? arena_format(planner->arena, "TMPDIR=%s", tmp) : NULL);
 }
 
+/*
+ * Landlock's right to write there would reach a named pipe in a read grant below it. Nothing needs
+ * /var/tmp as it needs /tmp, so it gives way.
+ */
+static void add_var_tmp(struct planner *planner)
+{
+    const struct plan *plan = planner->plan;
+
+    for (const struct entry *each = plan->entries; each < plan->entries + plan->entry_count; each++)
+        if (each->kind == ENTRY_BIND && !each->writable && !S_ISREG(each->node.mode) &&
+            path_within(each->target, "/var/tmp") &&
+            !path_set_find(&planner->writable, each->target))
+            return;
+    planner_add(planner, (struct entry){ENTRY_TMPFS, "/var/tmp", "private, gone after the run",
+                                        .writable = true, .node.mode = 01777});
+}
+
 int plan_skeleton(struct planner *planner)
 {
     bool own_root = planner->plan->abilities.own_root;
 
-    if (!own_root)
+    if (own_root)
+        add_var_tmp(planner);
+    else
         add_host_skeleton(planner);
     for (size_t i = 0; i < COUNT_OF(SKELETON) && own_root; i++)
         planner_add(planner, SKELETON[i]);

@@ -10,6 +10,7 @@ runtime_sources = files(
   'cgroup/scope.c',
   'changes.c',
   'collect.c',
+  'etc_copy.c',
   'event_file.c',
   'events.c',
   'failure_hints.c',

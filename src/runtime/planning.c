@@ -1,8 +1,11 @@
 /* Making a sandbox's plan, and asking the host about it again later. */
 #include "runtime/sandbox.h"
 
+#include "base/path_set.h"
 #include "base/privileges.h"
+#include "base/settings_cache.h"
 #include "base/text.h"
+#include "runtime/etc_copy.h"
 #include "runtime/git_copies.h"
 
 #include <errno.h>
@@ -12,6 +15,7 @@
 #include <signal.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* Neither call reports failure, except by still giving the old id the second time. */
@@ -98,6 +102,55 @@ int sandbox_plan(struct sandbox *sandbox, const struct policy *policy, const str
     if (host_cache_open(&sandbox->cache, host, is_early, err) < 0)
         return -1;
     return accept_and_plan(&sandbox->plan, policy, &sandbox->cache.host, platform, err);
+}
+
+static int withdraw_settings(struct sandbox *sandbox, struct error *err)
+{
+    const struct plan *plan = &sandbox->plan;
+    const char *path = SETTINGS_CACHE_PATH(plan->identity.uid);
+    const struct entry *mount = plan_find_mount(plan, path);
+
+    sandbox->settings_cache = settings_cache_withdraw(
+        plan->identity.uid, mount && mount->kind == ENTRY_MASK && plan->abilities.own_root);
+    if (sandbox->settings_cache >= 0 || errno == ENOENT || errno == ELOOP)
+        return 0;
+    if (errno != EAGAIN)
+        return fail_setup(err, "cannot remove %s", path);
+    error_set(err, E_POLICY_UNENFORCEABLE,
+              "the command could change %s, which a running sandbox uses", path);
+    return fail_hint(err, "grant a directory in " SETTINGS_CACHE_PARENT
+                          " and not all of it, or try again");
+}
+
+/* Beyond a limit on the size of files, a write would raise a signal. */
+static void use_settings(struct sandbox *sandbox)
+{
+    struct plan *plan = &sandbox->plan;
+    struct rlimit size;
+
+    if (getrlimit(RLIMIT_FSIZE, &size) < 0 || size.rlim_cur != RLIM_INFINITY ||
+        (sandbox->settings_cache = settings_cache_open(plan->identity.uid)) < 0)
+        return;
+    etc_copy_find(plan, sandbox->settings_cache, &sandbox->spec.etc_copy);
+    if (plan->new_record.size > 0)
+        settings_cache_write(sandbox->settings_cache, plan->new_record);
+    if (!sandbox->spec.etc_copy.path)
+        fd_close(&sandbox->settings_cache);
+}
+
+int sandbox_keep_settings(struct sandbox *sandbox, struct error *err)
+{
+    const struct plan *plan = &sandbox->plan;
+    uint32_t powers;
+
+    if (path_set_find(&plan->watch.writable, SETTINGS_CACHE_PARENT))
+        return withdraw_settings(sandbox, err);
+    if (plan->new_record.size == 0 && plan->etc_copy.count == 0)
+        return 0;
+    if (look_as_command(sandbox->host, &powers, err) < 0)
+        return -1;
+    use_settings(sandbox);
+    return look_as_caller(sandbox->host, powers, 0, err);
 }
 
 static bool cache_is_current(const struct sandbox *sandbox)

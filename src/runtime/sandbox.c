@@ -21,6 +21,7 @@ void sandbox_init(struct sandbox *sandbox, const struct platform *platform)
 {
     *sandbox = (struct sandbox){
         .platform = *platform,
+        .settings_cache = -1,
         .host_mounts = -1,
         .ports = &sandbox->own_ports,
         .spec = {&sandbox->plan, platform->landlock_abi, .cgroup_files = {-1, -1, -1},
@@ -80,10 +81,13 @@ int sandbox_start(struct sandbox *sandbox, struct error *err)
     const struct settings *settings = &sandbox->plan.settings;
     struct sandbox_spec *spec = &sandbox->spec;
 
-    if (sandbox_make_cgroup(&sandbox->plan, &sandbox->cgroup, err) < 0)
+    if (sandbox_keep_settings(sandbox, err) < 0 ||
+        sandbox_make_cgroup(&sandbox->plan, &sandbox->cgroup, err) < 0)
         return -1;
-    if (sandbox->cgroup)
+    if (sandbox->cgroup) {
         cgroup_get_join_files(sandbox->cgroup, spec->cgroup_files);
+        spec->cgroup_view_count = cgroup_get_views(sandbox->cgroup, spec->cgroup_views);
+    }
     sandbox->broker.audience.events = sandbox->events;
     if ((needs_broker(sandbox) && helper_start_broker(&sandbox->broker, spec, err) < 0) ||
         ports_publish_policy(sandbox, err) < 0)
@@ -325,4 +329,5 @@ void sandbox_release(struct sandbox *sandbox)
     plan_release(&sandbox->earlier_plan);
     host_cache_close(&sandbox->cache);
     fd_close(&sandbox->host_mounts);
+    fd_close(&sandbox->settings_cache);
 }

@@ -36,6 +36,7 @@ struct sandbox {
     struct plan plan;
     struct plan earlier_plan; /* that it was built from, if `plan` is newer and builds the same */
     struct host_cache cache;  /* what the plan saw of the host */
+    int settings_cache;       /* a lock of base/settings_cache.h; or -1 */
     int host_mounts;          /* for one that is built early: urgent when those change */
 
     /* Borrowed. The caller may set them between sandbox_plan and sandbox_start. */
@@ -89,6 +90,10 @@ int sandbox_choose_backend(struct platform *platform, const struct policy *polic
  */
 int sandbox_plan(struct sandbox *sandbox, const struct policy *policy, const struct host *host,
                  const struct platform *platform, bool is_early, struct error *err) MUST_CHECK;
+
+/* Brings the cache of the system's settings up to date and uses it, or keeps the sandbox from it.
+ */
+int sandbox_keep_settings(struct sandbox *sandbox, struct error *err) MUST_CHECK;
 
 /* Fails if the host has changed so that a new sandbox would differ from this one. Ask it once. */
 int sandbox_check_current(struct sandbox *sandbox, struct error *err) MUST_CHECK;

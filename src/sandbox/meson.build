@@ -25,6 +25,7 @@ sandbox_sources = files(
   'linux/self_check.c',
   'linux/spawner.c',
   'namespace/backend.c',
+  'namespace/cgroup_view.c',
   'namespace/diagnose.c',
   'namespace/git_copies.c',
   'namespace/init.c',

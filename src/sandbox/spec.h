@@ -28,8 +28,11 @@ struct overlays {
 struct sandbox_spec {
     const struct plan *plan;
     int landlock_abi;
-    struct overlays overlays; /* with a stage: one for each of the plan's writable trees */
+    struct overlays overlays;          /* with a stage: one for each of the plan's writable trees */
+    struct checked_directory etc_copy; /* of the plan's; without a path if there is none */
     int cgroup_files[CGROUP_MAX_FILES]; /* a process joins by writing "0" to each; or -1 */
+    struct cgroup_view cgroup_views[CGROUP_MAX_FILES];
+    size_t cgroup_view_count;
 
     /* The egress broker, or 0; and sockets to it, or -1. See base/net/socket_request.h. */
     pid_t broker;

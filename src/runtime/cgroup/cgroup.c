@@ -25,6 +25,7 @@ struct part {
     struct placement placement;
     struct directory directory;
     int join_file;
+    char path[PATH_MAX];
 };
 
 /* The kernel's count of OOM kills is no use: it includes those for an ancestor and for the host. */
@@ -194,6 +195,20 @@ void cgroup_get_join_files(const struct cgroup *cgroup, int files[CGROUP_MAX_FIL
 {
     for (size_t i = 0; i < CGROUP_MAX_FILES; i++)
         files[i] = i < cgroup->count ? cgroup->parts[i].join_file : -1;
+}
+
+size_t cgroup_get_views(struct cgroup *cgroup, struct cgroup_view views[CGROUP_MAX_FILES])
+{
+    size_t count = 0;
+
+    for (struct part *part = cgroup->parts; part < cgroup->parts + cgroup->count; part++) {
+        const char *name = CONTROLLER_NAMES[__builtin_ctz(part->controllers)];
+        if (part->hierarchy.id == 0)
+            name = cgroup->count == 1 ? "" : "unified";
+        if (read_link(AT_FDCWD, FD_PATH(part->directory.fd), part->path) == 0)
+            views[count++] = (struct cgroup_view){part->path, name};
+    }
+    return count;
 }
 
 struct pollfd cgroup_want(const struct cgroup *cgroup)

@@ -5,6 +5,7 @@
 #include "base/resource_limits.h"
 
 #include <poll.h>
+#include <stddef.h>
 
 struct cgroup;
 
@@ -16,6 +17,9 @@ struct cgroup *cgroup_create(const struct cgroup_limits *limits, struct error *e
 
 /* A single-threaded process joins by writing "0" to each file that is not -1. They stay ours. */
 void cgroup_get_join_files(const struct cgroup *cgroup, int files[CGROUP_MAX_FILES]);
+
+/* Returns how many there are. They point into the cgroup. */
+size_t cgroup_get_views(struct cgroup *cgroup, struct cgroup_view views[CGROUP_MAX_FILES]);
 
 /* What to poll for news of a memory kill; its fd is -1 if there is no memory limit. */
 struct pollfd cgroup_want(const struct cgroup *cgroup);

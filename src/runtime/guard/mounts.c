@@ -6,6 +6,7 @@
  */
 #include "runtime/guard/state.h"
 
+#include "base/path.h"
 #include "base/path_set.h"
 #include "base/text.h"
 
@@ -21,7 +22,8 @@ enum role role_of(const struct plan *plan, const struct entry *entry)
         return ROLE_NONE;
     if (entry->kind == ENTRY_BIND || (entry->kind == ENTRY_PROTECT && !entry->in_host_tree))
         return path_set_has(&plan->watch.granted_files, entry->source) ? ROLE_GRANT : ROLE_NONE;
-    if (!entry->in_host_tree)
+    /* Nor can anybody replace a name in /sys. */
+    if (!entry->in_host_tree || path_within(entry->target, "/sys"))
         return ROLE_NONE;
     switch (entry->kind) {
     case ENTRY_PIN:

@@ -47,12 +47,14 @@ int self_check_entries(const struct plan *plan, struct error *err)
     for (size_t i = 0; i < plan->entry_count; i++) {
         const struct entry *entry = &plan->entries[i];
         bool has_content = S_ISREG(entry->node.mode) || S_ISDIR(entry->node.mode);
+        /* These are many, and one mount with the rest of /etc. */
+        bool is_copied = entry->is_in_etc_copy && entry->is_optional;
         if (entry->kind == ENTRY_MASK && !is_masked(entry))
             return fail_check(err, "the masked path %s is readable", entry->target);
         if (entry->link && readlink(entry->target, &(char){0}, 1) < 0)
             return fail_check(err, "%s does not lead to its copy", entry->target);
-        if (has_content && !entry->writable && !entry->link && !is_refused(entry->target, W_OK) &&
-            !(entry->is_optional && errno == ENOENT))
+        if (has_content && !entry->writable && !entry->link && !is_copied &&
+            !is_refused(entry->target, W_OK) && !(entry->is_optional && errno == ENOENT))
             return fail_check(err, "%s is writable", entry->target);
     }
     if (!is_refused("/proc/sys/kernel/core_pattern", W_OK) && errno != ENOENT)

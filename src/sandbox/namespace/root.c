@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "sandbox/channel.h"
 #include "sandbox/linux/mounts.h"
+#include "sandbox/namespace/cgroup_view.h"
 #include "sandbox/namespace/git_copies.h"
 #include "sandbox/namespace/namespaces.h"
 #include "sandbox/namespace/proc.h"
@@ -183,6 +184,7 @@ static int make_mount(struct builder *builder, const struct entry *entry)
         break;
     case ENTRY_VERIFIED:
     case ENTRY_OVERRIDE:
+    case ENTRY_FILE:
         mount = copy_override(builder, entry);
         break;
     default:
@@ -262,10 +264,44 @@ static int fail_to_attach(struct builder *builder, const struct entry *entry)
     return fail(builder->err, E_PATH_CHANGED, "%s was removed after it was checked", entry->target);
 }
 
+static int add_etc_copy(struct builder *builder)
+{
+    const struct checked_directory *copy = &builder->spec->etc_copy;
+    OWNED_FD int source =
+        mount_open_checked(AT_FDCWD, copy->path, copy->path, &copy->node, builder->err);
+
+    if (source < 0)
+        return -1;
+    OWNED_FD int mount = mount_copy(source, MOUNT_INERT | MOUNT_ATTR_RDONLY);
+    if (mount < 0 && errno == ENOSPC)
+        return fail_privileged(builder->err, "cannot prepare /etc");
+    if (mount < 0 || mkdirat(root_fd(builder), "etc", 0755) < 0 ||
+        mount_attach(mount, root_fd(builder), "etc") < 0)
+        return fail_setup(builder->err, "cannot mount /etc");
+    return 0;
+}
+
+/* The copy has the entry already, or a place for it. One that is optional and gone leaves that. */
+static int add_to_etc_copy(struct builder *builder, const struct entry *entry)
+{
+    if (entry->is_in_etc_copy)
+        return 0;
+    OWNED_FD int mount = make_mount(builder, entry);
+    if (mount < 0)
+        return entry->is_optional && builder->err->code == E_PATH_CHANGED ? 0 : -1;
+    OWNED_FD int place = open_resolved(root_fd(builder), entry->target + 1, O_PATH, BENEATH);
+    if (place < 0 || mount_attach(mount, place, "") < 0)
+        return fail_errno(builder->err, errno == ENOENT ? E_PATH_CHANGED : E_SETUP_FAILED,
+                          "cannot mount %s", entry->target);
+    return 0;
+}
+
 static int add_entry(struct builder *builder, const struct entry *entry)
 {
     OWNED_FD int place = -1;
 
+    if (builder->spec->etc_copy.path && !entry->in_host_tree && path_within(entry->target, "/etc"))
+        return add_to_etc_copy(builder, entry);
     if (leave_own(builder, entry->target) < 0 ||
         (entry->in_host_tree
              ? place = sources_open_place(&builder->sources, root_fd(builder), entry)
@@ -322,7 +358,7 @@ static int begin(struct builder *builder)
         (builder->plan->hides && (mknodat(dir, path_name(EMPTY_FILE), S_IFREG | 0444, 0) < 0 ||
                                   mkdirat(dir, path_name(EMPTY_DIRECTORY), 0755) < 0)))
         return fail_setup(builder->err, "cannot create the masks");
-    return 0;
+    return builder->spec->etc_copy.path ? add_etc_copy(builder) : 0;
 }
 
 static int finish(struct builder *builder, struct node *root)
@@ -330,6 +366,7 @@ static int finish(struct builder *builder, struct node *root)
     struct stat status;
 
     if (leave_own(builder, "/") < 0 ||
+        cgroup_view_mount(builder->spec, root_fd(builder), builder->err) < 0 ||
         git_copies_make(&builder->sources, root_fd(builder), builder->parts.supervisor) < 0)
         return -1;
     if (fstat(root_fd(builder), &status) < 0 ||

@@ -1,0 +1,140 @@
+#include "base/settings_cache.h"
+
+#include "base/io.h"
+#include "base/path.h"
+#include "base/remove_tree.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define TRUSTED_MODE (S_IFDIR | S_ISUID | S_IRWXU)
+#define RECORD "record"
+#define MAX_RECORD (16 << 20)
+
+/* A link could lead into a grant without the plan's knowing. */
+static int open_directory(const char *path)
+{
+    return open_resolved(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+}
+
+static bool is_trusted(int dir, uid_t owner)
+{
+    struct stat status;
+
+    return fstat(dir, &status) == 0 && status.st_mode == TRUSTED_MODE && status.st_uid == owner;
+}
+
+/* Nobody can hold a write lock on a directory, so nobody can keep us from a read lock. */
+static struct flock byte_of(uid_t owner, short type)
+{
+    return (struct flock){.l_type = type, .l_start = owner, .l_len = 1};
+}
+
+/*
+ * Its mode is set only if no sandbox that can write the parent ran at any time from before mkdir.
+ * One that starts after the first test takes its lock, and then finds the directory or is found.
+ */
+static int make(uid_t owner)
+{
+    const char *path = SETTINGS_CACHE_PATH(owner);
+    OWNED_FD int parent = open_directory(SETTINGS_CACHE_PARENT);
+    struct flock before = byte_of(owner, F_WRLCK);
+    struct flock after = before;
+
+    if (parent < 0 || fcntl(parent, F_OFD_GETLK, &before) < 0 || before.l_type != F_UNLCK ||
+        mkdirat(parent, path_name(path), S_IRWXU) < 0)
+        return -1;
+    OWNED_FD int dir = open_directory(path);
+    if (dir < 0 || flock(dir, LOCK_SH | LOCK_NB) < 0 || fcntl(parent, F_OFD_GETLK, &after) < 0 ||
+        after.l_type != F_UNLCK || fchmod(dir, TRUSTED_MODE & ALLPERMS) < 0)
+        return -1;
+    return fd_take(&dir);
+}
+
+/* It loses its mode under the lock, so whoever has opened it meanwhile does not trust it. */
+static int discard(int dir, uid_t owner)
+{
+    OWNED_FD int parent = open_directory(SETTINGS_CACHE_PARENT);
+
+    if (parent < 0 || flock(dir, LOCK_EX | LOCK_NB) < 0 || fchmod(dir, S_IRWXU) < 0)
+        return -1;
+    return remove_tree(parent, path_name(SETTINGS_CACHE_PATH(owner)));
+}
+
+int settings_cache_open(uid_t owner)
+{
+    OWNED_FD int dir = open_directory(SETTINGS_CACHE_PATH(owner));
+
+    if (dir >= 0 && flock(dir, LOCK_SH | LOCK_NB) == 0 && is_trusted(dir, owner))
+        return fd_take(&dir);
+    return dir >= 0 && discard(dir, owner) < 0 ? -1 : make(owner);
+}
+
+static int remove_entry(void *cache, const char *name, mode_t type)
+{
+    (void)type;
+    return remove_tree(*(int *)cache, name) < 0 ? errno : 0;
+}
+
+/* A change of lock that fails has let go of the old one too. */
+int settings_cache_clear(int cache)
+{
+    struct stat status;
+
+    if (fstat(cache, &status) < 0 ||
+        (flock(cache, LOCK_EX | LOCK_NB) == 0 &&
+         (lseek(cache, 0, SEEK_SET) < 0 || visit_directory(cache, remove_entry, &cache) < 0)))
+        return -1;
+    return flock(cache, LOCK_SH | LOCK_NB) == 0 && is_trusted(cache, status.st_uid) ? 0 : -1;
+}
+
+struct span settings_cache_read(uid_t owner, struct arena *arena)
+{
+    OWNED_FD int dir = open_directory(SETTINGS_CACHE_PATH(owner));
+    OWNED_FD int fd = dir >= 0 && flock(dir, LOCK_SH | LOCK_NB) == 0 && is_trusted(dir, owner)
+                          ? openat(dir, RECORD, O_RDONLY | O_CLOEXEC)
+                          : -1;
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) < 0 || status.st_size > MAX_RECORD)
+        return span_of("");
+    size_t size = (size_t)status.st_size;
+    char *data = arena_alloc(arena, size + 1, 1);
+    return data && read_all(fd, data, size) == status.st_size ? (struct span){data, size, false}
+                                                              : span_of("");
+}
+
+void settings_cache_write(int cache, struct span record)
+{
+    const char *name = FORMAT(32, RECORD "-%d", getpid());
+    OWNED_FD int fd = openat(cache, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR);
+
+    if (fd >= 0 &&
+        (write_all(fd, record.data, record.size) < 0 || renameat(cache, name, cache, RECORD) < 0))
+        (void)unlinkat(cache, name, 0);
+}
+
+int settings_cache_withdraw(uid_t owner, bool is_masked)
+{
+    OWNED_FD int parent = open_directory(SETTINGS_CACHE_PARENT);
+    struct flock lock = byte_of(owner, F_RDLCK);
+
+    if (parent < 0 || fcntl(parent, F_OFD_SETLK, &lock) < 0)
+        return -1;
+    if (is_masked)
+        return fd_take(&parent);
+    /* What cannot be opened as a directory is no cache, and can never become one. */
+    OWNED_FD int dir = open_directory(SETTINGS_CACHE_PATH(owner));
+    if (dir < 0 && errno != ENOENT && errno != ENOTDIR && errno != ELOOP && errno != EACCES)
+        return -1;
+    /* One that is being made is locked, and has no setuid bit yet. */
+    struct stat status;
+    if (dir >= 0 &&
+        (fstat(dir, &status) < 0 || (status.st_uid == owner && discard(dir, owner) < 0)))
+        return -1;
+    return fd_take(&parent);
+}
