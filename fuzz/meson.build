@@ -1,5 +1,5 @@
 targets = [
-  'archive', 'session',
+  'archive', 'session', 'settings',
   'answer', 'base64', 'call', 'dbus', 'handshake', 'dns', 'gitconfig', 'gitindex', 'globs', 'hosts',
   'http_body', 'http_head', 'patch', 'policy', 'replies', 'report', 'request', 'rules', 'socks',
   'stage', 'tls', 'units', 'upstream', 'braces', 'gitcommands', 'gitmerge',

@@ -20,7 +20,7 @@
 
 #define SETTINGS_CACHE_PARENT "/var/tmp"
 #define SETTINGS_CACHE_PATH(owner)                                                                 \
-    FORMAT(48, SETTINGS_CACHE_PARENT "/pinfold-etc-%u", (unsigned)(owner))
+    FORMAT(48, SETTINGS_CACHE_PARENT "/.pinfold-etc-%u", (unsigned)(owner))
 
 /* Opens it, and makes it if need be. While the descriptor is open, nothing in it is removed. */
 int settings_cache_open(uid_t owner) MUST_CHECK;

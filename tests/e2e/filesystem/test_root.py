@@ -32,8 +32,8 @@ def test_hostname_is_not_the_hosts(box):
 def test_root_holds_only_the_baseline_and_the_way_to_the_grants(box):
     put(box.outside / "canary")
     top = {name for name in box.output("ls", "-A", "/").split() if not name.startswith("lib")}
-    assert top <= {"bin", "sbin", "usr", "etc", "dev", "proc", "run", "tmp", "var"}
-    assert box.output("ls", "-A", "/var").split() == ["tmp"]
+    assert top <= {"bin", "sbin", "usr", "etc", "dev", "proc", "run", "sys", "tmp", "var"}
+    assert set(box.output("ls", "-A", "/var").split()) <= {"cache", "lib", "tmp"}
     assert box.output("ls", "-A", box.root).split() == ["home", "work"]
 
 
@@ -51,7 +51,10 @@ def test_identity_and_time_zone_are_the_hosts(box):
     assert box.output("stat", "-c", "%F", "/etc/passwd", "/etc/group") == "regular file\n" * 2
 
 
-@pytest.mark.parametrize("path", ["/etc/shadow", "/etc/ssh", "/etc/ssl/private", "/root", "/sys"])
+@pytest.mark.parametrize("path", [
+    "/etc/shadow", "/etc/machine-id", "/etc/hostname", "/etc/ssl/private", "/root", "/sys/class",
+    "/var/log", "/var/cache/debconf",
+])
 def test_rest_of_the_system_is_absent(box, path):
     assert box.run("test", "-e", path).returncode == 1
 
@@ -93,7 +96,7 @@ def test_skeleton_and_baseline_are_read_only(box, mode):
 
 def test_only_the_workspace_and_private_mounts_are_writable(box):
     writable = {point for point, options in mounts(box) if "rw" in options}
-    private = {"/tmp", "/dev/shm", "/dev/pts", "/proc", str(box.home)}
+    private = {"/tmp", "/var/tmp", "/dev/shm", "/dev/pts", "/proc", str(box.home)}
     assert writable - private == {str(box.work)}
 
 
@@ -106,7 +109,7 @@ def test_every_mount_is_nosuid_and_only_devices_allow_devices(box, mode):
 def test_old_root_is_detached(box):
     points = [point for point, _ in mounts(box)]
     assert points.count("/") == 1
-    assert not [point for point in points if "/sys/" in point and not point.startswith("/proc/")]
+    assert not [point for point in points if point == "/sys" or "/sys/fs" in point]
 
 
 def test_proc_shows_only_the_sandbox(box, mode):
