@@ -135,7 +135,7 @@ static int find_settings(struct planner *planner, struct system_settings *settin
     }
     if (settings_search(settings, host, planner->arena) < 0)
         return -1;
-    return host != &HOST_FILES || settings_are_recent(settings)
+    return host != &HOST_FILES || settings->is_partial || settings_are_recent(settings)
                ? 0
                : settings_pack(settings, planner->arena, &planner->plan->new_record);
 }

@@ -77,12 +77,17 @@ static void read_packaged(struct search *search, struct span rest)
     path_set_sort(&search->packaged);
 }
 
+static bool succeeded(struct search *search, int cause)
+{
+    search->out_of_memory |= cause == ENOMEM;
+    search->settings->is_partial |= cause && cause != ENOENT && cause != EINVAL;
+    return cause == 0;
+}
+
 static bool read_file(struct search *search, const char *path, size_t limit, struct span *bytes)
 {
-    int cause = search->host->read(search->host, path, limit, &search->scratch, bytes);
-
-    search->out_of_memory |= cause == ENOMEM;
-    return cause == 0;
+    return succeeded(search,
+                     search->host->read(search->host, path, limit, &search->scratch, bytes));
 }
 
 static bool matches(const char *const *patterns, const char *path)
@@ -134,7 +139,7 @@ static bool is_public_link(struct search *search, const char *path)
     if (strcmp(path, "/etc/mtab") == 0)
         return true;
     if (resolve(search->host, &search->scratch, path, &found, &ignored) < 0)
-        return false;
+        return succeeded(search, EIO);
     if (!path_within(found.wanted, "/etc"))
         return path_within(found.wanted, "/usr") || matches(GENERATED, path);
     return !found.cause && !matches(UNWANTED, found.path) &&
@@ -150,8 +155,8 @@ static struct setting *note(struct search *search, const char *path)
     struct setting setting = {arena_copy(search->arena, path), ""};
     char target[PATH_MAX];
 
-    if (host->inspect(host, path, &setting.node) == 0 && S_ISLNK(setting.node.mode) &&
-        host->read_link(host, path, target) == 0)
+    if (succeeded(search, host->inspect(host, path, &setting.node)) && S_ISLNK(setting.node.mode) &&
+        succeeded(search, host->read_link(host, path, target)))
         setting.link = arena_copy(search->arena, target);
     search->out_of_memory |=
         !setting.path || !setting.link ||
@@ -177,7 +182,7 @@ static void search_directory(struct directory *directory, size_t index)
     directory->has_private = (settings->items[index].node.mode & S_IRWXO) != (S_IROTH | S_IXOTH);
     if (directory->has_private)
         return;
-    if (search->host->list(search->host, directory->path, visit, directory) != 0)
+    if (!succeeded(search, search->host->list(search->host, directory->path, visit, directory)))
         directory->has_private = true;
     if (directory->has_private || !directory->has_public)
         return;
@@ -228,7 +233,7 @@ int settings_search(struct system_settings *settings, const struct host *host, s
         read_packaged(&search, packages);
     const struct setting *etc = note(&search, top.path);
     if (etc && S_ISDIR(etc->node.mode))
-        (void)host->list(host, top.path, visit, &top);
+        succeeded(&search, host->list(host, top.path, visit, &top));
     arena_release(&search.scratch);
     return search.out_of_memory ? -1 : 0;
 }

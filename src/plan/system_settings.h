@@ -17,6 +17,7 @@ struct setting {
 struct system_settings {
     struct setting *items;
     size_t count;
+    bool is_partial; /* something could not be read that another search might */
 };
 
 /* Whatever cannot be read is not public. These three fail only for lack of memory. */

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from namespace.test_fault_injection import choose, faults
-from support.fault_injection import NO_LEAK_CHECK, SUPERVISOR, Scenario
+from support.fault_injection import NO_LEAK_CHECK, SUPERVISOR, SYSTEM, Scenario
 from support.harness import ATTEMPT, PINFOLD, put, snapshot, token
 from support.landlock import BACKEND
 
@@ -38,7 +38,8 @@ class LandlockScenario(Scenario):
         self.kept = box.cleanup.enter_context(put(box.outside / "kept").open()).fileno()
         self.env = {"SECRET": token(), "UNPASSED": token(), **NO_LEAK_CHECK}
         self.words = (
-            PINFOLD, "run", "--json", *BACKEND, "--read", ATTEMPT, "--read", files[0].parent,
+            PINFOLD, "run", "--json", *BACKEND, *SYSTEM, "--read", ATTEMPT,
+            "--read", files[0].parent,
             "--deny", files[1], "--deny", files[2].parent, "--write", files[3].parent,
             "--credential", "SECRET", "--keep-fd", self.kept, "--timeout", "1h", "--no-children",
             "--", ATTEMPT, "--describe", "/", "/etc/passwd", *files, f"/proc/self/fd/{self.kept}",

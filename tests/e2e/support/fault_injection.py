@@ -21,6 +21,9 @@ SEEN_FROM_INSIDE = [
     *(f"/proc/self/{name}" for name in (
         "status", "mountinfo", "environ", "limits", "cgroup", "uid_map", "gid_map", "cwd", "fd")),
 ]
+# In place of the baseline, whose cache makes the calls differ from run to run.
+SYSTEM = ["--no-baseline", *(f"--read-optional={path}" for path in (
+    "/usr", "/lib", "/lib64", "/bin", "/etc/passwd", "/etc/group"))]
 STABLE_STATUS = re.compile(r"Umask|[UG]id|Groups|NS|Sig(Ign|Cgt)|Cap|NoNewPrivs|Seccomp")
 
 
@@ -92,8 +95,9 @@ class Scenario:
         time.sleep(0.02)
         self.env = {"SECRET": token(), "UNPASSED": token(), **NO_LEAK_CHECK}
         self.words = (
-            PINFOLD, "run", "--json", *flags, "--read", ATTEMPT, "--read", granted[0].parent,
-            "--write", granted[1].parent, "--deny", denied[0], "--deny", "private",
+            PINFOLD, "run", "--json", *flags, *SYSTEM, "--read", ATTEMPT,
+            "--read", granted[0].parent, "--write", granted[1].parent,
+            "--deny", denied[0], "--deny", "private",
             "--credential", "SECRET", "--keep-fd", self.kept, "--timeout", "1h", "--no-children",
             "--", ATTEMPT, "--describe", *SEEN_FROM_INSIDE, *granted, *denied,
             f"/proc/self/fd/{self.kept}",
