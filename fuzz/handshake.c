@@ -14,11 +14,15 @@
 enum {
     IS_TRANSPARENT = 1 << 0,
     DIALS_FAIL = 1 << 1,
+    HAS_HTTP_PROXY = 1 << 2,
+    IS_NAME_STUB = 1 << 3,
+    HAS_PAUSED = 1 << 4,
 };
 
 struct game {
     struct buffer transcript; /* each target that was dialled, then what was sent there */
     struct target server;
+    bool is_proxy;
     size_t server_start; /* in the transcript */
     enum step last;
 };
@@ -58,6 +62,25 @@ static void check_requests(const struct game *game, struct span bytes)
     }
 }
 
+/* One request, for the target that was allowed, and not a byte after its body. */
+static void check_proxy(const struct game *game, struct span bytes)
+{
+    struct http_head head;
+    struct target named;
+    ssize_t size = 1;
+
+    if (bytes.size == 0)
+        return;
+    REQUIRE(http_parse_head(bytes, &head) == PARSE_DONE && !head.upgrades);
+    REQUIRE(span_take_prefix_nocase(&head.uri, "http://"));
+    REQUIRE(target_parse(&named, span_take_until(&head.uri, "/")) == 0);
+    REQUIRE(target_same_host(&named, &game->server));
+    span_take(&bytes, head.size);
+    for (; head.body.state != BODY_ENDED && size > 0; span_take(&bytes, (size_t)size))
+        REQUIRE((size = http_take_body(&head.body, bytes)) >= 0);
+    REQUIRE(bytes.size == 0);
+}
+
 /* Reads what the latest server got, as that server would. */
 static void check_server(const struct game *game)
 {
@@ -66,6 +89,8 @@ static void check_server(const struct game *game)
     bool has_name;
 
     span_take(&bytes, game->server_start);
+    if (game->is_proxy)
+        check_proxy(game, bytes);
     if (tls_parse_hello(bytes, &name, &has_name) == PARSE_DONE && has_name)
         check_name(game, name);
     if (http_recognise(bytes) == PARSE_DONE)
@@ -82,6 +107,7 @@ static enum step dial(struct game *game, struct handshake *handshake, uint32_t o
     check_server(game);
     REQUIRE(buffer_add(&game->transcript, span_of(text.text)) == 0);
     game->server = handshake->target;
+    game->is_proxy = handshake->route.forwards;
     game->server_start = buffer_size(&game->transcript);
     return handshake_dial_succeeded(handshake);
 }
@@ -106,9 +132,16 @@ static void play(struct game *game, uint32_t options, struct span input, uint32_
     static const struct target DOOR = {"a.test", .port = 80};
     SCOPED(authorizer_release) struct authorizer authorizer = fuzz_authorizer();
     SCOPED(handshake_release) struct handshake handshake;
-    enum step step = options & IS_TRANSPARENT ? STEP_DIAL : STEP_WAIT;
+    const struct upstream upstream = {.http.is_set = options & HAS_HTTP_PROXY};
+    enum step step = STEP_WAIT;
 
-    handshake_init(&handshake, &authorizer, options & IS_TRANSPARENT ? &DOOR : NULL);
+    handshake_init(&handshake, &authorizer, &upstream);
+    /* After a pause, which proxy is chosen depends on the splitting. */
+    handshake.has_paused = (options & HAS_PAUSED) && !(options & HAS_HTTP_PROXY);
+    if (options & IS_TRANSPARENT)
+        step = handshake_begin_tunnel(&handshake, &DOOR);
+    else if (options & IS_NAME_STUB)
+        handshake_begin_queries(&handshake);
     while (step != STEP_REFUSE && step != STEP_RELAY && (step != STEP_WAIT || input.size > 0)) {
         if (step == STEP_WAIT)
             REQUIRE(buffer_add(&handshake.input, take_piece(&input, splitting)) == 0);

@@ -1,7 +1,7 @@
 /* A hosts file gives a bounded answer, IPv4 first, and only for a name that it holds. */
 #include "fuzz.h"
 
-#include "helpers/egress/resolver.h"
+#include "helpers/egress/name_files.h"
 
 #define NAME "a.test"
 

@@ -1,7 +1,8 @@
 targets = [
   'archive', 'session',
   'answer', 'base64', 'call', 'dbus', 'handshake', 'dns', 'gitconfig', 'gitindex', 'globs', 'hosts',
-  'http_body', 'http_head', 'patch', 'policy', 'replies', 'report', 'request', 'rules', 'socks',
+  'http_body', 'http_head', 'pem', 'resolv_conf',
+  'patch', 'policy', 'replies', 'report', 'request', 'rules', 'socks',
   'stage', 'tls', 'units', 'upstream', 'braces', 'gitcommands', 'gitmerge',
 ]
 

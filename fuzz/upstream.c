@@ -31,12 +31,17 @@ static void check_exceptions(struct upstream upstream, struct arena *arena)
                                             {"", IPV4(192, 0, 2, 1), 80}};
     struct upstream with_star = upstream;
 
-    with_star.exceptions = arena_format(arena, "%s,*", upstream.exceptions);
+    with_star.exceptions =
+        arena_format(arena, "%s,*", upstream.exceptions ? upstream.exceptions : "");
     REQUIRE(with_star.exceptions);
-    REQUIRE(!upstream_carries(&upstream, &(struct target){"localhost", .port = 80}));
-    for (size_t i = 0; i < COUNT_OF(TARGETS); i++) {
-        REQUIRE(!upstream_carries(&with_star, &TARGETS[i]));
-        REQUIRE(upstream.exceptions[0] || upstream_carries(&upstream, &TARGETS[i]));
+    for (enum traffic traffic = 0; traffic <= TRAFFIC_OTHER; traffic++) {
+        REQUIRE(
+            !upstream_route(&upstream, &(struct target){"localhost", .port = 80}, traffic).proxy);
+        for (size_t i = 0; i < COUNT_OF(TARGETS); i++) {
+            REQUIRE(!upstream_route(&with_star, &TARGETS[i], traffic).proxy);
+            REQUIRE((upstream.exceptions && upstream.exceptions[0]) ||
+                    upstream_route(&upstream, &TARGETS[i], traffic).proxy);
+        }
     }
 }
 
@@ -54,11 +59,11 @@ void fuzz(struct span input)
         REQUIRE(err.code == E_UPSTREAM_PROXY_INVALID && !strstr(err.message, "hunter2"));
         return;
     }
-    if (!upstream.is_set)
+    if (!upstream.https.is_set)
         return;
-    REQUIRE(upstream.target.port != 0);
-    fuzz_check_target(&upstream.target);
-    if (upstream.user_info.data)
-        check_authorization(upstream_authorization(&upstream, &arena));
+    REQUIRE(upstream.https.target.port != 0);
+    fuzz_check_target(&upstream.https.target);
+    if (upstream.https.user_info.data)
+        check_authorization(proxy_authorization(&upstream.https, &arena));
     check_exceptions(upstream, &arena);
 }

@@ -125,7 +125,7 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
         .meaning = "The policy would let data go to any host without saying so, or would let a "
                    "credential go to any host.",
         .trigger = "\"network\": true; a rule such as * or *.com, under which anybody can have a "
-                   "host; or an unrestricted network together with a credential.",
+                   "host; or a credential together with --allow-public or an unrestricted network.",
         .where = "Policies adapted from tools with one switch for the network.",
         .remedy = "List the hosts that are needed: the result's denials name them. For the host's "
                   "whole network, use --unrestricted-network and pass no credential.",
@@ -135,7 +135,8 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
     [E_UPSTREAM_PROXY_INVALID] = {
         .name = "upstream_proxy_invalid",
         .meaning = "The caller's own proxy cannot be used to reach the allowed hosts.",
-        .trigger = "HTTPS_PROXY is set to something other than http://[USER:PASSWORD@]HOST[:PORT].",
+        .trigger = "HTTPS_PROXY or HTTP_PROXY is set to something other than "
+                   "http://[USER:PASSWORD@]HOST[:PORT].",
         .where = "SOCKS proxies, and proxies that are themselves reached over TLS.",
         .remedy = "Name the proxy's HTTP port, or unset the variable to connect directly.",
         .before = "HTTPS_PROXY=socks5://proxy:1080 pinfold run --allow-host example.com -- ./tool",

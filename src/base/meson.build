@@ -14,6 +14,7 @@ base_sources = files(
   'message.c',
   'path.c',
   'path_set.c',
+  'pem.c',
   'privileges.c',
   'process.c',
   'ptrace_guard.c',

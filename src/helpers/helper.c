@@ -3,6 +3,7 @@
 #include "base/privileges.h"
 #include "base/process.h"
 #include "helpers/egress/config.h"
+#include "helpers/egress/name_stub.h"
 #include "helpers/mounter.h"
 #include "helpers/tracer/tracer.h"
 
@@ -16,6 +17,8 @@ void helper_dispatch(char **argv)
 {
     if (strcmp(argv[0], BROKER_NAME) == 0)
         broker_main(NULL);
+    if (strcmp(argv[0], NAME_STUB_NAME) == 0)
+        name_stub_main();
     if (strcmp(argv[0], TRACER_NAME) == 0)
         tracer_main();
     if (strcmp(argv[0], CLEANER_NAME) == 0)

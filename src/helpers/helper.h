@@ -11,6 +11,7 @@
 #include "helpers/report.h"
 
 #define BROKER_NAME "pinfold-egress"
+#define NAME_STUB_NAME "pinfold-dns"
 #define TRACER_NAME "pinfold-trace"
 /* Not named pinfold, so that `pkill -KILL pinfold` leaves it to do its work. */
 #define CLEANER_NAME "stage-cleaner"

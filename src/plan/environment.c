@@ -163,6 +163,8 @@ int plan_environment(struct planner *planner)
     /* After what is passed on: the caller's proxy is out of reach, and may hold a password. */
     if (network_has_egress(&policy->network))
         add_proxy(planner);
+    for (size_t i = 0; i < planner->certificate_settings.count; i++)
+        put(planner, planner->certificate_settings.items[i]);
     for (size_t i = 0; i < policy->env.count; i++)
         put(planner, policy->env.items[i]);
     for (size_t i = 0; i < policy->credentials.count; i++)

@@ -98,8 +98,9 @@ static json_t *rules_to_json(const struct network *network)
     json_t *deny = json_array();
     json_t *addresses = json_array();
     json_t *publish = json_array();
-    OWNED_JSON json_t *rules = json_pack("{so so so so}", "allow", allow, "deny", deny, "addresses",
-                                         addresses, "publish", publish);
+    OWNED_JSON json_t *rules =
+        json_pack("{so so so so sb}", "allow", allow, "deny", deny, "addresses", addresses,
+                  "publish", publish, "public", network->allows_public);
     int failed = !rules;
 
     for (size_t i = 0; !failed && i < network->allow.count; i++)
@@ -172,8 +173,12 @@ int plan_print(const struct plan *plan, const struct policy *policy, const char 
     print_field(out, "cwd", plan->cwd);
     print_field(out, "network", network_name(policy));
     print_rules(out, rules);
-    if (plan->upstream.is_set)
-        print_field(out, "  through", target_format(&plan->upstream.target).text);
+    if (policy->network.allows_public)
+        print_field(out, "  public", "every host that passes the address guard, on every port");
+    if (plan->upstream.https.is_set)
+        print_field(out, "  through", target_format(&plan->upstream.https.target).text);
+    if (plan->upstream.http.is_set)
+        print_field(out, "  http by", target_format(&plan->upstream.http.target).text);
     print_field(out, "children", policy->children ? "allowed" : "forbidden");
     print_field(out, "ptrace", policy->ptrace ? "allowed" : "forbidden");
     print_names(out, "environment", &plan->environment);

@@ -1,5 +1,6 @@
 plan_sources = files(
   'baseline.c',
+  'certificates.c',
   'environment.c',
   'exceptions.c',
   'format.c',

@@ -58,7 +58,12 @@ int plan_name_service(struct planner *planner)
         if (path_set_find(&planner->shown, "/etc/hosts"))
             plan->hostname = "localhost";
         add_file(planner, "/etc/hosts", HOSTS, LOCAL_REASON);
-        return 0;
+        /* Without the file, resolvers ask 127.0.0.1. The host's names a server that is out of
+         * reach. */
+        return planner->policy->read_host && !planner->policy->network.unrestricted
+                   ? planner_override(planner, "/etc/resolv.conf", RESOLV_CONF,
+                                      "so that a blocked look-up is reported")
+                   : 0;
     }
     if (planner_override(planner, "/etc/hosts", HOSTS, STUB_REASON) < 0)
         return -1;

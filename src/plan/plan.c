@@ -89,7 +89,7 @@ int plan_make_for(struct plan *plan, const struct policy *policy, const struct h
         plan_events, plan_baseline, plan_host, plan_toolchains, plan_secrets, plan_kernel_mounts,
         plan_skeleton, plan_home, plan_name_service, plan_account, plan_git_settings,
         plan_missing_denies, plan_order, plan_covers, plan_idle_rules,
-        plan_cwd, plan_environment, plan_verified_parents,
+        plan_cwd, plan_certificates, plan_environment, plan_verified_parents,
         plan_git_copies, plan_split_grants,
     };
     /* clang-format on */

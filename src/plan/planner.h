@@ -68,6 +68,7 @@ struct planner {
     struct strings search_path;
     struct strings passed_variables;
     struct strings settings; /* NAME=VALUE, that other steps need */
+    struct strings certificate_settings;
     const char *user;
     const char *real_home; /* free of links; only with --toolchains */
 };
@@ -201,6 +202,7 @@ int plan_missing_denies(struct planner *planner) MUST_CHECK;   /* masks.c */
 int plan_order(struct planner *planner) MUST_CHECK;            /* order.c */
 int plan_covers(struct planner *planner) MUST_CHECK;           /* exceptions.c */
 int plan_idle_rules(struct planner *planner) MUST_CHECK;       /* idle_rules.c */
+int plan_certificates(struct planner *planner) MUST_CHECK;     /* certificates.c */
 int plan_environment(struct planner *planner) MUST_CHECK;      /* environment.c */
 int plan_verified_parents(struct planner *planner) MUST_CHECK; /* verify.c */
 int plan_git_copies(struct planner *planner) MUST_CHECK;       /* git_copies.c */

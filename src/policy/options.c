@@ -73,6 +73,8 @@ const struct option_spec OPTIONS[] = {
      "landlock needs no user namespaces, and gives less"},
     {"allow-host", "network.allow", OPTION_HOSTS, AT(network.allow), "HOST[:PORT]",
      "reach this host or *.domain (default: ports 80, 443)"},
+    {"allow-public", "network.public", OPTION_SWITCH, AT(network.allows_public), NULL,
+     "reach every host that has a public address, on any port"},
     {"deny-host", "network.deny", OPTION_HOSTS, AT(network.deny), "HOST[:PORT]",
      "do not reach this one, even if it is allowed"},
     {"allow-address", "network.addresses", OPTION_RANGES, AT(network.addresses), "CIDR",

@@ -38,11 +38,13 @@ static int validate_credential(const struct policy *policy, const char *name, st
                   name);
         return fail_hint(err, "drop --env %s=..., and export the variable instead", name);
     }
-    if (policy->network.unrestricted) {
+    if (policy->network.unrestricted || policy->network.allows_public) {
+        const char *flag =
+            policy->network.unrestricted ? "--unrestricted-network" : "--allow-public";
         error_set(err, E_NETWORK_EGRESS_UNBOUNDED,
-                  "with an unrestricted network, the credential %s could be sent to any host",
-                  name);
-        return fail_hint(err, "replace --unrestricted-network with --allow-host HOST");
+                  "with %s, the credential %s could be sent to any host",
+                  policy->network.unrestricted ? "an unrestricted network" : flag, name);
+        return fail_hint(err, "replace %s with --allow-host HOST", flag);
     }
     return 0;
 }

@@ -93,8 +93,10 @@ static int add_socket(struct fd_list *sockets, int *other, struct error *err)
     return 0;
 }
 
-int helper_start_broker(struct helper *helper, struct sandbox_spec *spec, struct error *err)
+int helper_start_broker(struct helper *helper, struct sandbox_spec *spec, const char *hosts_file,
+                        int name_files, struct error *err)
 {
+    OWNED_FD int files = name_files;
     SCOPED(bundle_release) struct bundle settings = {0};
     SCOPED(fd_list_close) struct fd_list sockets = {0};
     const struct plan *plan = helper->plan = spec->plan;
@@ -104,15 +106,28 @@ int helper_start_broker(struct helper *helper, struct sandbox_spec *spec, struct
     helper->loggable = 1U << DENIED_NETWORK;
     pack_filter(&settings, spec_has(spec, LAYER_BROKER_FILTER) ? WITH(FILTER_BROKER) : 0);
     broker_config_pack(&settings, &(struct broker_config){plan->settings.network, plan->upstream,
-                                                          trial ? trial->hosts_file : "/etc/hosts",
-                                                          plan->abilities.own_network});
+                                                          hosts_file, plan->abilities.own_network});
     if (add_socket(&sockets, &spec->broker_setup, err) < 0 ||
-        add_socket(&sockets, &spec->broker_link, err) < 0 ||
-        start(helper, trial && trial->broker_argv ? trial->broker_argv : argv, plan->identity,
+        add_socket(&sockets, &spec->broker_link, err) < 0)
+        return -1;
+    sockets.items[sockets.count++] = fd_take(&files);
+    if (start(helper, trial && trial->broker_argv ? trial->broker_argv : argv, plan->identity,
               &sockets, &settings, err) < 0)
         return -1;
     spec->broker = helper->child.pid;
     return 0;
+}
+
+int helper_start_name_stub(struct helper *helper, const struct plan *plan, int stub,
+                           struct error *err)
+{
+    SCOPED(bundle_release) struct bundle settings = {0};
+
+    helper->plan = plan;
+    helper->loggable = 1U << DENIED_NETWORK;
+    pack_filter(&settings, WITH(FILTER_NAME_STUB));
+    return start(helper, (char *[]){(char[]){NAME_STUB_NAME}, NULL}, plan->identity, FD_LIST(stub),
+                 &settings, err);
 }
 
 int helper_start_tracer(struct helper *helper, const struct plan *plan, struct error *err)

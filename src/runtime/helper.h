@@ -21,9 +21,15 @@ struct helper {
 
 #define HELPER_NONE ((struct helper){.child = CHILD_NONE})
 
-/* These leave the helper for helper_stop whatever the outcome. This one sets the spec's broker. */
-int helper_start_broker(struct helper *helper, struct sandbox_spec *spec,
-                        struct error *err) MUST_CHECK;
+/*
+ * These leave the helper for helper_stop whatever the outcome. This one sets the spec's broker, and
+ * takes over `name_files`.
+ */
+int helper_start_broker(struct helper *helper, struct sandbox_spec *spec, const char *hosts_file,
+                        int name_files, struct error *err) MUST_CHECK;
+
+int helper_start_name_stub(struct helper *helper, const struct plan *plan, int stub,
+                           struct error *err) MUST_CHECK;
 
 /* Returns a socket for the job's process. */
 int helper_start_tracer(struct helper *helper, const struct plan *plan,

@@ -130,7 +130,7 @@ void job_conclude(struct job *job)
     struct sandbox *sandbox = job->sandbox;
     struct result *result = job->result;
     bool is_last = job->status && job->request.is_last;
-    bool broker_died = is_last && helper_stop(&sandbox->broker);
+    bool broker_died = is_last && helper_stop(&sandbox->broker) && sandbox->spec.broker;
     bool tracer_died = helper_stop(&job->tracer);
     struct error err;
 

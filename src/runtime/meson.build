@@ -27,6 +27,7 @@ runtime_sources = files(
   'job_events.c',
   'job_result.c',
   'job_watch.c',
+  'lookups.c',
   'planning.c',
   'ports.c',
   'result.c',

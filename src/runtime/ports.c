@@ -158,7 +158,7 @@ static int check_sandbox(const struct sandbox *sandbox, struct error *err)
         error_set(err, E_POLICY_INVALID, "an unrestricted network cannot have published ports");
         return fail_hint(err, "its servers listen on the host already: connect to their own ports");
     }
-    if (sandbox->is_empty || sandbox->broker.child.pid == 0)
+    if (sandbox->is_empty || !sandbox->spec.broker || sandbox->broker.child.pid == 0)
         return fail(err, E_PUBLISH_FAILED, "only a running session can publish a port");
     if (!helper_is_running(&sandbox->broker))
         return fail(err, E_EGRESS_BROKER_DIED, "the broker, which relays published ports, died");

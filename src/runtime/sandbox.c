@@ -26,6 +26,7 @@ void sandbox_init(struct sandbox *sandbox, const struct platform *platform)
         .spec = {&sandbox->plan, platform->landlock_abi, .cgroup_files = {-1, -1, -1},
                  .broker_setup = -1, .broker_link = -1},
         .broker.child = CHILD_NONE,
+        .lookups.link = -1,
         .init.child = CHILD_NONE,
         .mounts = -1,
         .give_up_at = NEVER,
@@ -85,7 +86,7 @@ int sandbox_start(struct sandbox *sandbox, struct error *err)
     if (sandbox->cgroup)
         cgroup_get_join_files(sandbox->cgroup, spec->cgroup_files);
     sandbox->broker.audience.events = sandbox->events;
-    if ((needs_broker(sandbox) && helper_start_broker(&sandbox->broker, spec, err) < 0) ||
+    if (lookups_start(sandbox, needs_broker(sandbox), err) < 0 ||
         ports_publish_policy(sandbox, err) < 0)
         return -1;
     /* Taking an overlay down syncs its whole file system, which a restore must not wait for. */
@@ -249,6 +250,7 @@ void sandbox_watch(struct sandbox *sandbox, struct loop *loop)
     loop_watch(loop, memory.fd, memory.events, &sandbox->cgroup_events);
     loop_wake_at(loop, sandbox->has_news ? 0 : NEVER);
     helper_watch(&sandbox->broker, loop);
+    lookups_watch(sandbox, loop);
     ports_watch(sandbox, loop);
     guard_watch(sandbox, loop);
     if (!sandbox->is_empty)
@@ -268,6 +270,7 @@ void sandbox_serve(struct sandbox *sandbox)
     guard_serve(sandbox);
     sandbox->has_news = false;
     helper_serve(&sandbox->broker);
+    lookups_serve(sandbox);
     ports_serve(sandbox);
     if (sandbox->cgroup && (sandbox->is_empty != was_empty || sandbox->cgroup_events))
         sandbox->memory_kills = cgroup_count_oom(sandbox->cgroup);
@@ -304,6 +307,7 @@ int sandbox_stop(struct sandbox *sandbox, struct error *err)
     child_close(&sandbox->init.child);
     fd_close(&sandbox->spec.broker_setup);
     fd_close(&sandbox->spec.broker_link);
+    fd_close(&sandbox->lookups.link);
     helper_stop(&sandbox->broker);
     ports_release(&sandbox->own_ports);
     cgroup_remove(sandbox->cgroup);

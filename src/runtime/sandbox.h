@@ -12,6 +12,7 @@
 #include "runtime/cgroup/cgroup.h"
 #include "runtime/guard/guard.h"
 #include "runtime/helper.h"
+#include "runtime/lookups.h"
 #include "runtime/ports.h"
 #include "runtime/stage.h"
 #include "sandbox/backend.h"
@@ -50,7 +51,8 @@ struct sandbox {
     int stage_seed;   /* see stage_begin_run; the caller may set it before sandbox_prepare */
     struct stage *stage;
     struct cgroup *cgroup;
-    struct helper broker;
+    struct helper broker; /* if the spec has none, the name stub's helper may take this place */
+    struct lookups lookups;
     struct guard *guard;        /* or NULL */
     int mounts;                 /* its mount namespace, for the guard; or -1 */
     struct timespec planned_at; /* by the clock that stamps files */

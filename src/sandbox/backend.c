@@ -48,9 +48,9 @@ int backend_find_shortfalls(const struct backend *backend, const struct sandbox_
                             const char *shortfalls[CONTROL_COUNT], struct error *err)
 {
     memcpy(shortfalls, backend->lacks, sizeof(backend->lacks));
-    if (spec->plan->upstream.is_set)
+    if (spec->plan->upstream.http.is_set || spec->plan->upstream.https.is_set)
         shortfalls[CONTROL_ADDRESS_GUARD] =
-            "names that go through HTTPS_PROXY are resolved there, so neither private nor "
+            "names that go through the caller's proxy are resolved there, so neither private nor "
             "denied addresses are checked for them";
     if (spec->plan->allows_setgid)
         shortfalls[CONTROL_SETID_FILES] =

@@ -34,7 +34,7 @@ struct sandbox_spec {
     /* The egress broker, or 0; and sockets to it, or -1. See base/net/socket_request.h. */
     pid_t broker;
     int broker_setup; /* answered by the first job's process, until the broker is ready */
-    int broker_link;  /* answered by init from then on */
+    int broker_link;  /* answered by init from then on; with no broker, see runtime/lookups.h */
 
     bool is_guarded; /* the supervisor wants MESSAGE_BUILT */
 

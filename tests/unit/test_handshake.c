@@ -31,6 +31,8 @@ struct transcript {
 };
 
 static struct denial first_denial;
+static struct upstream upstream;
+static bool has_paused;
 
 static void note_denial(const struct denial *denial)
 {
@@ -61,16 +63,16 @@ static struct transcript play(struct authorizer *authorizer, bool is_tunnel, str
     struct transcript transcript = {.last = STEP_PROGRESS};
     enum step step = STEP_PROGRESS;
 
-    handshake_init(&handshake, authorizer,
-                   is_tunnel ? &(struct target){"a.com", .port = 80} : NULL);
+    handshake_init(&handshake, authorizer, &upstream);
+    handshake.has_paused = has_paused;
     if (is_tunnel)
-        step = handshake_dial_succeeded(&handshake);
+        step = handshake_begin_tunnel(&handshake, &(struct target){"a.com", .port = 80});
     while (step != STEP_REFUSE && step != STEP_RELAY && (step != STEP_WAIT || input.size > 0)) {
         if (step == STEP_WAIT) {
             struct span next = span_take(&input, piece < input.size ? piece : input.size);
             assert_int_equal(buffer_add(&handshake.input, next), 0);
         }
-        if (step == STEP_DIAL)
+        if (step == STEP_DIAL && (!is_tunnel || upstream.http.is_set))
             note(&transcript, span_of(arena_format(&authorizer->arena, "<%s>",
                                                    target_format(&handshake.target).text)));
         step =
@@ -108,7 +110,7 @@ TEST(each_request_to_the_proxy_is_checked_and_rewritten)
     expect(false, BYTES(GET("a.com") GET("a.com") GET("b.com") GET("c.com") GET("a.com")),
            BYTES("<a.com:80>" SENT("a.com") SENT("a.com") "<b.com:80>" SENT("b.com")), " 403 ");
     expect(false, BYTES("\r\nGET HTTP://A.com?q HTTP/1.0\nProxy-Authorization: x\nA: b\n\n"),
-           BYTES("<a.com:80>GET /?q HTTP/1.0\r\nHost: A.com\r\nA: b\r\n\r\n"), NULL);
+           BYTES("<a.com:80>GET /?q HTTP/1.0\r\nHost: a.com\r\nA: b\r\n\r\n"), NULL);
     expect(false, BYTES("GET http://a.com/ HTTP/1.1\r\nHost: c.com\r\n\r\n"), BYTES(""), " 403 ");
     expect(false, BYTES("GET http://a.com@c.com/ HTTP/1.1\r\n\r\n"), BYTES(""), " 400 ");
     expect(false, BYTES("CONNECT a.com:22 HTTP/1.1\r\n\r\n"), BYTES(""), " 403 ");
@@ -119,16 +121,28 @@ TEST(a_body_is_not_taken_for_a_request_nor_the_reverse)
 #define SIZED POST "Content-Length: 31\r\n\r\n" SENT("c.com")
 #define CHUNKED                                                                                    \
     POST "Transfer-Encoding: chunked\r\n\r\n1F;x\r\n" SENT("c.com") "\r\n0\r\nA: b\r\n\r\n"
+#define COMPRESSED                                                                                 \
+    POST "Transfer-Encoding: GZIP , chunked\r\n\r\n00000000000000001F\r\n" SENT(                   \
+        "c.com") "\r\n0\r\n\r\n"
     expect(true, BYTES(SIZED CHUNKED SENT("c.com")), BYTES(SIZED CHUNKED), " 403 ");
+    expect(true, BYTES(COMPRESSED SENT("c.com")), BYTES(COMPRESSED), " 403 ");
 }
 
 TEST(ambiguous_requests_are_refused)
 {
     static const char *const FIELDS[] = {
-        "Host: a.com",          "Content-Length: 1\r\nContent-Length: 1",
-        "Content-Length: +1",   "Content-Length: 1\r\nTransfer-Encoding: chunked",
-        "Content-Length : 1",   "Transfer-Encoding: gzip",
-        "A: b\r\n Host: c.com", "A: b\rHost: c.com",
+        "Host: a.com",
+        "Content-Length: 1\r\nContent-Length: 1",
+        "Content-Length: +1",
+        "Content-Length: 1\r\nTransfer-Encoding: chunked",
+        "Content-Length : 1",
+        "Transfer-Encoding: gzip",
+        "A: b\r\n Host: c.com",
+        "A: b\rHost: c.com",
+        "Transfer-Encoding: chunked, gzip",
+        "Transfer-Encoding: chunked, chunked",
+        "Transfer-Encoding: identity, chunked",
+        "Transfer-Encoding: ,chunked",
     };
 
     for (size_t i = 0; i < COUNT_OF(FIELDS); i++) {
@@ -153,11 +167,82 @@ TEST(what_follows_a_declined_upgrade_is_still_checked)
 
 TEST(other_protocols_pass_without_being_held_up)
 {
-    static const char *const STREAMS[] = {"PING", "GET key\r\n", "SSH-2.0-x\r\n", "\x01\x02",
+    static const char *const STREAMS[] = {"PING",
+                                          "GET key\r\n",
+                                          "SSH-2.0-x\r\n",
+                                          "\x01\x02",
+                                          "get /page\r\n",
+                                          "get http://c.com/\r\n",
+                                          "get http/x\r\n",
+                                          "web - - \"GET / HTTP/1.1\" 200\n",
+                                          "OPTIONS rtsp://c.com/ RTSP/1.0\r\n",
                                           "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"};
 
     for (size_t i = 0; i < COUNT_OF(STREAMS); i++)
         expect(true, span_of(STREAMS[i]), span_of(STREAMS[i]), NULL);
+}
+
+/* Its messages start with a length and an id, both little-endian, and then four zeroes. */
+TEST(no_message_of_mongodb_is_taken_for_tls)
+{
+    for (unsigned size = 0x14; size < 0x2000; size += size % 256 == 0x18 ? 252 : 1) {
+        for (unsigned id = 0; id < 0x300; id++) {
+            const char message[400] = {(char)size,      (char)(size >> 8), 0, 0, (char)id,
+                                       (char)(id >> 8), [12] = (char)0xdd, 7};
+            assert_int_equal(tls_recognise((struct span){message, sizeof(message), false}),
+                             PARSE_BAD);
+        }
+    }
+}
+
+TEST(no_disguise_or_pause_gets_the_name_in_a_hello_through)
+{
+#define ODD_VERSION "\1\0\0\71\0\0" RANDOM "\0\0\2\23\1\1\0"
+    const struct span hellos[] = {
+        BYTES("\26\3\1\0\75" HELLO_START SERVER_NAME("c.com")),
+        BYTES("\26\4\1\0\75" HELLO_START SERVER_NAME("c.com")),
+        BYTES("\26\3\1\0\75" ODD_VERSION SERVER_NAME("c.com")),
+        BYTES("\26\3\1\0\0\26\3\1\0\75" HELLO_START SERVER_NAME("c.com")),
+        BYTES("\24\3\1\0\1\1\26\0\0\0\75" ODD_VERSION SERVER_NAME("c.com")),
+        BYTES("\26\3\1\0\101\0\0\0\0" HELLO_START SERVER_NAME("c.com")),
+    };
+    SCOPED(authorizer_release) struct authorizer authorizer = new_authorizer();
+
+    has_paused = true;
+    for (size_t i = 0; i < COUNT_OF(hellos); i++) {
+        for (size_t piece = 1; piece <= hellos[i].size; piece++) {
+            struct transcript got = play(&authorizer, true, hellos[i], piece);
+            assert_int_equal(got.last, STEP_REFUSE);
+            assert_true(got.size < hellos[i].size - strlen("c.com"));
+        }
+    }
+    expect(true, BYTES("\26\3"), BYTES("\26\3"), NULL);
+    has_paused = false;
+}
+
+TEST(a_first_line_without_an_end_counts_as_a_request_if_it_has_a_uri)
+{
+    static const char *const REQUESTS[] = {"GET /aaa", "GET x://c.com/aaa", "\r\n\r\n", "GET   ",
+                                           "GET aaaa"};
+
+    for (size_t i = 0; i < COUNT_OF(REQUESTS); i++)
+        assert_true(http_starts_like_request(span_of(REQUESTS[i])));
+    assert_false(http_starts_like_request(span_of("CONNECT {\"a\":\"b")));
+    assert_false(http_starts_like_request(span_of("get a b c")));
+}
+
+TEST(an_upstream_proxy_gets_one_request_for_the_checked_host_on_each_connection)
+{
+#define FORWARDED "<a.com:80>GET http://a.com/ HTTP/1.1\r\nHost: a.com\r\nConnection: close\r\n\r\n"
+#define SWITCHING "GET / HTTP/1.1\r\nHost: a.com\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n"
+    upstream.http.is_set = true;
+    expect(false, BYTES(GET("a.com") GET("a.com") GET("c.com")), BYTES(FORWARDED FORWARDED),
+           " 403 ");
+    expect(true, BYTES(SENT("a.com") SENT("a.com") SENT("c.com")), BYTES(FORWARDED FORWARDED),
+           " 403 ");
+    expect(true, BYTES(SWITCHING "\1" GET("c.com")), BYTES(FORWARDED), " 400 ");
+    expect(true, BYTES("SSH-2.0-x\r\n"), BYTES("<a.com:80>SSH-2.0-x\r\n"), NULL);
+    upstream.http.is_set = false;
 }
 
 TEST(the_name_in_a_hello_is_checked_across_records)
@@ -244,6 +329,11 @@ int main(void)
         cmocka_unit_test(ambiguous_requests_are_refused),
         cmocka_unit_test(what_follows_a_declined_upgrade_is_still_checked),
         cmocka_unit_test(other_protocols_pass_without_being_held_up),
+        cmocka_unit_test(no_message_of_mongodb_is_taken_for_tls),
+        cmocka_unit_test(no_disguise_or_pause_gets_the_name_in_a_hello_through),
+        cmocka_unit_test(a_first_line_without_an_end_counts_as_a_request_if_it_has_a_uri),
+        cmocka_unit_test(
+            an_upstream_proxy_gets_one_request_for_the_checked_host_on_each_connection),
         cmocka_unit_test(the_name_in_a_hello_is_checked_across_records),
         cmocka_unit_test(a_server_gets_to_give_only_the_replies_that_it_owes),
         cmocka_unit_test(socks_is_checked_like_connect),

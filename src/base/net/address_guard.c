@@ -14,9 +14,17 @@ static const struct address_range INWARD_IPV4[] = {
     RANGE4(169, 254, 0, 0, 16),   /* link-local, and most clouds' metadata */
     RANGE4(172, 16, 0, 0, 12),
     RANGE4(192, 0, 0, 0, 24),     /* protocol assignments, and Oracle's metadata */
+    RANGE4(192, 0, 2, 0, 24),     /* documentation, which some networks use as private */
     RANGE4(192, 168, 0, 0, 16),
     RANGE4(198, 18, 0, 0, 15),    /* benchmarking */
+    RANGE4(198, 51, 100, 0, 24),  /* documentation */
+    RANGE4(203, 0, 113, 0, 24),   /* documentation */
     RANGE4(224, 0, 0, 0, 3),      /* multicast, reserved and broadcast */
+};
+
+static const struct address_range DOCUMENTATION_IPV6[] = {
+    {{{0x20, 0x01, 0x0d, 0xb8}}, 32},
+    {{{0x3f, 0xff}}, 20},
 };
 
 static const struct address_range GLOBAL_IPV6 = {{{0x20}}, 3};
@@ -39,6 +47,8 @@ static bool is_public(const struct address *address)
 {
     if (address_is_ipv4(address))
         return !in_any(address, INWARD_IPV4, COUNT_OF(INWARD_IPV4));
+    if (in_any(address, DOCUMENTATION_IPV6, COUNT_OF(DOCUMENTATION_IPV6)))
+        return false;
     return address_in_range(address, &GLOBAL_IPV6) || address_in_range(address, &NAT64);
 }
 

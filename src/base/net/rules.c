@@ -47,7 +47,7 @@ static int explain_bad_rule(const char *text, struct error *err)
     error_set(err, E_POLICY_INVALID, "\"%s\" is not a host", text);
     return fail_hint(err,
                      "write one name, *.name, IPv4 address or [IPv6] address in each rule, with "
-                     "an optional :port from 1 to 65535");
+                     "an optional :port from 1 to 65535, or :* for all");
 }
 
 /* A top-level domain, or the likes of co.uk: anybody can have a name below it. */
@@ -66,7 +66,8 @@ static bool is_open_to_all(const char *domain)
 static int refuse_unbounded(const char *text, struct error *err)
 {
     error_set(err, E_NETWORK_EGRESS_UNBOUNDED, "%s covers hosts that anybody can own", text);
-    return fail_hint(err, "name a domain, such as *.example.com, or use --unrestricted-network");
+    return fail_hint(err, "name a domain, such as *.example.com, or use --allow-public or "
+                          "--unrestricted-network");
 }
 
 static int parse_rule(struct host_rule *rule, const char *text, bool allows, struct error *err)
@@ -80,7 +81,9 @@ static int parse_rule(struct host_rule *rule, const char *text, bool allows, str
         return fail_hint(err, "all that is not allowed is denied already");
     }
     rule->subdomains = span_take_prefix_nocase(&rest, "*.");
-    if (target_parse(&rule->target, rest) < 0 ||
+    rule->every_port = rest.size > 2 && strcmp(rest.data + rest.size - 2, ":*") == 0;
+    rest.size -= rule->every_port ? 2 : 0;
+    if (target_parse(&rule->target, rest) < 0 || (rule->every_port && rule->target.port) ||
         (rule->subdomains && target_is_address(&rule->target)))
         return explain_bad_rule(text, err);
     if (allows && rule->subdomains && is_open_to_all(rule->target.name))
@@ -150,7 +153,7 @@ static bool opens_port(const struct host_rule *rule, uint16_t port)
     uint16_t ports[2];
 
     host_rule_ports(rule, ports);
-    return port == ports[0] || port == ports[1];
+    return rule->every_port || port == ports[0] || port == ports[1];
 }
 
 int network_validate(const struct network *network, struct error *err)
@@ -180,7 +183,7 @@ int network_validate(const struct network *network, struct error *err)
 
 bool network_has_egress(const struct network *network)
 {
-    return network->allow.count > 0 || network->records_hosts;
+    return network->allow.count > 0 || network->allows_public || network->records_hosts;
 }
 
 bool network_needs_broker(const struct network *network)
@@ -188,12 +191,21 @@ bool network_needs_broker(const struct network *network)
     return network_has_egress(network) || network->publish.count > 0;
 }
 
+bool network_has_open_ports(const struct network *network)
+{
+    for (size_t i = 0; i < network->allow.count; i++)
+        if (network->allow.items[i].every_port &&
+            !target_is_loopback(&network->allow.items[i].target))
+            return true;
+    return network->allows_public;
+}
+
 struct rule_text host_rule_format(const struct host_rule *rule)
 {
     struct rule_text out = {""};
 
-    text_append(out.text, sizeof(out.text), "%s%s", rule->subdomains ? "*." : "",
-                target_format(&rule->target).text);
+    text_append(out.text, sizeof(out.text), "%s%s%s", rule->subdomains ? "*." : "",
+                target_format(&rule->target).text, rule->every_port ? ":*" : "");
     return out;
 }
 
@@ -235,5 +247,5 @@ bool network_allows(const struct network *network, const struct target *target)
         if (host_rule_names(rule, target) && (target->port == 0 || opens_port(rule, target->port)))
             return true;
     }
-    return false;
+    return network->allows_public && !target_is_address(target) && !target_is_loopback(target);
 }

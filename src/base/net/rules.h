@@ -14,6 +14,7 @@
 struct host_rule {
     struct target target;
     bool subdomains; /* "*.name": what lies below the name, and not the name itself */
+    bool every_port; /* "host:*"; the target then has no port */
 };
 
 struct host_rules {
@@ -38,6 +39,7 @@ struct publications {
 
 struct network {
     bool unrestricted;
+    bool allows_public; /* every host that passes the address guard, on every port */
     bool records_hosts; /* have a broker even if nothing is allowed, to see what is asked for */
     struct host_rules allow;
     struct host_rules deny;
@@ -58,19 +60,22 @@ int network_validate(const struct network *network, struct error *err) MUST_CHEC
 bool network_has_egress(const struct network *network);
 bool network_needs_broker(const struct network *network);
 
+/* Whether more is allowed than the broker could listen for; see helpers/egress/syn.h. */
+bool network_has_open_ports(const struct network *network);
+
 struct rule_text {
-    char text[sizeof(struct target_text) + 2];
+    char text[sizeof(struct target_text) + sizeof("*.:*")];
 };
 
 struct rule_text host_rule_format(const struct host_rule *rule);
 bool host_rule_names(const struct host_rule *rule, const struct target *target);
 
-/* The ports that an allowing rule opens; the second may be 0. */
+/* The ports that an allowing rule opens; the second may be 0. For every port: 80 and 443. */
 void host_rule_ports(const struct host_rule *rule, uint16_t ports[2]);
 
 /* The rule that denies the target, or NULL. With no port: a rule that denies all of them. */
 const struct host_rule *network_find_denial(const struct network *network,
                                             const struct target *target);
 
-/* With no port: whether any is allowed. */
+/* With no port: whether any is allowed. An address that no rule names is left to the caller. */
 bool network_allows(const struct network *network, const struct target *target);

@@ -10,11 +10,15 @@
 enum socket_kind {
     SOCKET_TCP4,
     SOCKET_TCP6,
-    SOCKET_UDP4,
-    SOCKET_RAW4, /* these two need a capability, so they can be had only during set-up */
+    SOCKET_NAME_STUB, /* UDP, and bound; this and the next two need a capability, so only set-up has
+                         them */
+    SOCKET_RAW4,
     SOCKET_RAW6,
     SOCKET_NO_MORE,
 };
+
+/* Inside. */
+int socket_make(enum socket_kind kind) MUST_CHECK;
 
 /* In the broker. */
 int socket_request(int sandbox, enum socket_kind kind) MUST_CHECK;

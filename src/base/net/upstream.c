@@ -33,9 +33,9 @@ static size_t percent_decode(struct span text, char *decoded)
     return size;
 }
 
-const char *upstream_authorization(const struct upstream *upstream, struct arena *arena)
+const char *proxy_authorization(const struct proxy *proxy, struct arena *arena)
 {
-    struct span user_info = upstream->user_info;
+    struct span user_info = proxy->user_info;
     OWNED_MEMORY char *plain = malloc(user_info.size + 1);
 
     if (!plain)
@@ -48,28 +48,40 @@ const char *upstream_authorization(const struct upstream *upstream, struct arena
 }
 
 /* No message repeats the value, which may hold a password. */
-int upstream_find(struct upstream *upstream, const struct host *host, struct error *err)
+static int parse_proxy(struct proxy *proxy, const char *variable, const char *url,
+                       struct error *err)
 {
-    const char *url = either_case(host, "https_proxy", "HTTPS_PROXY");
-    const char *exceptions = either_case(host, "no_proxy", "NO_PROXY");
-
-    *upstream = (struct upstream){.is_set = url && *url};
-    if (!url || !upstream->is_set)
+    if (!url || !*url)
         return 0;
     struct span rest = span_trim(span_of(url), " \t\r\n");
     if (!span_take_prefix_nocase(&rest, "http://") && strstr(url, "://"))
-        return fail(err, E_UPSTREAM_PROXY_INVALID, "HTTPS_PROXY does not name an http:// proxy");
+        return fail(err, E_UPSTREAM_PROXY_INVALID, "%s does not name an http:// proxy", variable);
     const char *at = memrchr(rest.data, '@', rest.size);
     if (at) {
-        upstream->user_info = span_take(&rest, (size_t)(at - rest.data));
+        proxy->user_info = span_take(&rest, (size_t)(at - rest.data));
         span_take(&rest, 1);
     }
-    if (target_parse(&upstream->target, span_take_until(&rest, "/")) < 0)
-        return fail(err, E_UPSTREAM_PROXY_INVALID, "HTTPS_PROXY has no valid host and port");
-    if (upstream->target.port == 0)
-        upstream->target.port = 80;
-    upstream->exceptions = exceptions ? exceptions : "";
+    if (target_parse(&proxy->target, span_take_until(&rest, "/")) < 0)
+        return fail(err, E_UPSTREAM_PROXY_INVALID, "%s has no valid host and port", variable);
+    if (proxy->target.port == 0)
+        proxy->target.port = 80;
+    proxy->is_set = true;
     return 0;
+}
+
+int upstream_find(struct upstream *upstream, const struct host *host, struct error *err)
+{
+    const char *exceptions = either_case(host, "no_proxy", "NO_PROXY");
+    /* Under CGI, HTTP_PROXY is a field of somebody's request. */
+    const char *http = host_variable(host, "REQUEST_METHOD")
+                           ? host_variable(host, "http_proxy")
+                           : either_case(host, "http_proxy", "HTTP_PROXY");
+    const char *https = either_case(host, "https_proxy", "HTTPS_PROXY");
+
+    *upstream = (struct upstream){.exceptions = exceptions};
+    if (parse_proxy(&upstream->https, "HTTPS_PROXY", https, err) < 0)
+        return -1;
+    return parse_proxy(&upstream->http, "HTTP_PROXY", http, err);
 }
 
 /* "*", a range of addresses, or a host with its subdomains, with or without a port. */
@@ -90,12 +102,20 @@ static bool is_excepted(struct span entry, const struct target *target)
            (!target_is_address(&excepted) && name_is_below(target->name, excepted.name));
 }
 
-bool upstream_carries(const struct upstream *upstream, const struct target *target)
+struct route upstream_route(const struct upstream *upstream, const struct target *target,
+                            enum traffic traffic)
 {
-    if (!upstream->is_set || target_is_loopback(target))
-        return false;
-    for (struct span rest = span_of(upstream->exceptions); rest.size > 0; span_take(&rest, 1))
+    struct span rest = span_of(upstream->exceptions ? upstream->exceptions : "");
+
+    if (target_is_loopback(target))
+        return (struct route){0};
+    for (; rest.size > 0; span_take(&rest, 1))
         if (is_excepted(span_take_until(&rest, ", \t"), target))
-            return false;
-    return true;
+            return (struct route){0};
+    if (traffic == TRAFFIC_HTTP && upstream->http.is_set)
+        return (struct route){&upstream->http, .forwards = true};
+    if (upstream->https.is_set)
+        return (struct route){.proxy = &upstream->https};
+    bool is_for_http_proxy = traffic == TRAFFIC_HTTP_TUNNEL && upstream->http.is_set;
+    return (struct route){.proxy = is_for_http_proxy ? &upstream->http : NULL};
 }

@@ -1,19 +1,37 @@
-/* The caller's own proxy, from HTTPS_PROXY and NO_PROXY, which the broker goes through. */
+/* The caller's own proxies, from http_proxy, https_proxy and no_proxy, which the broker uses. */
 #pragma once
 
 #include "base/host.h"
 #include "base/net/target.h"
 
-struct upstream {
+struct proxy {
     bool is_set;
     struct target target;
     struct span user_info; /* "user:password" as in the URL, or no data; in the caller's variable */
-    const char *exceptions; /* NO_PROXY */
+    const char *authorization; /* only in the broker: what proxy_authorization makes of that */
+};
+
+struct upstream {
+    struct proxy http;
+    struct proxy https;
+    const char *exceptions; /* no_proxy */
+};
+
+enum traffic {
+    TRAFFIC_HTTP,        /* a plain request, which a proxy can forward */
+    TRAFFIC_HTTP_TUNNEL, /* one that needs a tunnel */
+    TRAFFIC_OTHER,
+};
+
+struct route {
+    const struct proxy *proxy; /* NULL to connect directly */
+    bool forwards;             /* it is sent the request itself, and no CONNECT */
 };
 
 int upstream_find(struct upstream *upstream, const struct host *host, struct error *err) MUST_CHECK;
 
-/* The value of Proxy-Authorization, for an upstream with user info; NULL if memory runs out. */
-const char *upstream_authorization(const struct upstream *upstream, struct arena *arena);
+/* The value of Proxy-Authorization, for a proxy with user info; NULL if memory runs out. */
+const char *proxy_authorization(const struct proxy *proxy, struct arena *arena);
 
-bool upstream_carries(const struct upstream *upstream, const struct target *target);
+struct route upstream_route(const struct upstream *upstream, const struct target *target,
+                            enum traffic traffic);

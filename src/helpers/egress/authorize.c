@@ -59,11 +59,37 @@ static void record_denied_by(struct authorizer *authorizer, const struct target 
                     shell_quote(host_rule_format(rule).text).text);
 }
 
+static const struct host_rule *find_denial(const struct authorizer *authorizer,
+                                           const struct address *address, uint16_t port)
+{
+    struct address all[3] = {*address};
+    size_t count = 1 + guard_unwrap(address, all + 1);
+    const struct host_rule *rule = NULL;
+
+    for (size_t i = 0; i < count && !rule; i++)
+        rule = network_find_denial(authorizer->network, &(struct target){"", all[i], port});
+    return rule;
+}
+
+static bool passes_guard(const struct authorizer *authorizer, const struct address *address)
+{
+    return guard_passes(address, &authorizer->network->addresses, authorizer->is_own,
+                        authorizer->context);
+}
+
+/* Checked here and not when it is dialled, since it may go to an upstream proxy instead. */
+static bool is_allowed_as_public(const struct authorizer *authorizer, const struct target *target)
+{
+    return authorizer->network->allows_public && target_is_address(target) &&
+           !find_denial(authorizer, &target->address, target->port) &&
+           passes_guard(authorizer, &target->address);
+}
+
 bool authorize_target(struct authorizer *authorizer, struct target *target)
 {
     if (target_is_address(target) && !network_allows(authorizer->network, target))
         restore_name(authorizer, target);
-    if (network_allows(authorizer->network, target))
+    if (network_allows(authorizer->network, target) || is_allowed_as_public(authorizer, target))
         return true;
 
     const struct host_rule *denial = network_find_denial(authorizer->network, target);
@@ -78,18 +104,6 @@ bool authorize_target(struct authorizer *authorizer, struct target *target)
     return false;
 }
 
-static const struct host_rule *find_denial(const struct authorizer *authorizer,
-                                           const struct address *address, uint16_t port)
-{
-    struct address all[3] = {*address};
-    size_t count = 1 + guard_unwrap(address, all + 1);
-    const struct host_rule *rule = NULL;
-
-    for (size_t i = 0; i < count && !rule; i++)
-        rule = network_find_denial(authorizer->network, &(struct target){"", all[i], port});
-    return rule;
-}
-
 size_t authorize_addresses(struct authorizer *authorizer, const struct target *target,
                            struct address *addresses, size_t count)
 {
@@ -99,8 +113,7 @@ size_t authorize_addresses(struct authorizer *authorizer, const struct target *t
 
     for (size_t i = 0; i < count; i++)
         if (!find_denial(authorizer, &addresses[i], target->port) &&
-            (!is_guarded || guard_passes(&addresses[i], &authorizer->network->addresses,
-                                         authorizer->is_own, authorizer->context)))
+            (!is_guarded || passes_guard(authorizer, &addresses[i])))
             addresses[kept++] = addresses[i];
     if (kept > 0 || count == 0)
         return kept;

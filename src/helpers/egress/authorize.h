@@ -4,6 +4,7 @@
 #include "base/net/address_guard.h"
 
 #define MAX_FAKE_ADDRESSES 8192
+#define PORT_IS_TAKEN_HINT "have the server inside listen on 127.0.0.1, not on all addresses"
 
 struct denial {
     char target[272];

@@ -9,8 +9,11 @@
 #include "base/net/socket_request.h"
 #include "base/units.h"
 #include "helpers/egress/connection.h"
+#include "helpers/egress/host_ports.h"
 #include "helpers/egress/listeners.h"
+#include "helpers/egress/name_stub.h"
 #include "helpers/egress/routes.h"
+#include "helpers/egress/syn.h"
 #include "helpers/helper.h"
 
 #include <errno.h>
@@ -31,15 +34,26 @@
 #define LINGER_MS 5000
 #define MAX_DESCRIPTORS 16384
 
-static bool listens_inside(const struct broker *broker)
+static int encode_password(struct proxy *proxy, struct arena *arena)
 {
-    return broker->config.listens_inside && network_has_egress(&broker->config.network);
+    return proxy->user_info.data && !(proxy->authorization = proxy_authorization(proxy, arena)) ? -1
+                                                                                                : 0;
+}
+
+static int find_host_ports(struct broker *broker)
+{
+    const struct host_rules *rules = &broker->config.network.allow;
+
+    for (size_t i = 0; i < rules->count && broker->config.listens_inside; i++)
+        if (rules->items[i].every_port && target_is_loopback(&rules->items[i].target))
+            return (broker->host_ports = host_ports_find(&broker->authorizer.arena)) ? 0 : -1;
+    return 0;
 }
 
 static int acquire(struct broker *broker, int link, struct error *err)
 {
     const struct timeval patience = {.tv_sec = 2};
-    const struct upstream *upstream = &broker->config.upstream;
+    struct upstream *upstream = &broker->config.upstream;
     struct rlimit limit;
 
     if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
@@ -55,36 +69,41 @@ static int acquire(struct broker *broker, int link, struct error *err)
     if (sched_getscheduler(0) == SCHED_OTHER &&
         sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0}) < 0 && errno != EPERM)
         return fail_setup(err, "cannot set the broker's scheduling");
-    if (upstream->user_info.data && !(broker->proxy_authorization = upstream_authorization(
-                                          upstream, &broker->authorizer.arena)))
+    if (encode_password(&upstream->http, &broker->authorizer.arena) < 0 ||
+        encode_password(&upstream->https, &broker->authorizer.arena) < 0)
         return fail_memory(err);
     if (!network_has_egress(broker->authorizer.network))
         return 0;
     if ((broker->routes = routes_open()) < 0)
         return fail_setup(err, "cannot open the host's routing table");
+    if (find_host_ports(broker) < 0)
+        return fail_setup(err, "cannot list the host's listening ports");
     return resolver_open(&broker->resolver, broker->config.hosts_file, err);
 }
 
 /*
- * Whoever made the sandbox's user namespace may bind its low ports. A broker that is to become
- * another user joins that namespace instead, and keeps the one capability, which then counts for
- * nothing on the host. Returns what to keep, or -1.
+ * Whoever made the sandbox's user namespace may bind its low ports, and addresses that it lacks. A
+ * broker that is to become another user joins that namespace instead, and keeps the capabilities
+ * for those, which then count for nothing on the host. Returns what to keep, or -1.
  */
 static int keep_low_ports(const struct broker *broker, struct identity identity, struct error *err)
 {
-    if (identity.uid == geteuid() || !listens_inside(broker))
+    const struct network *rules = &broker->config.network;
+
+    if (identity.uid == geteuid() || !broker->config.listens_inside || !network_has_egress(rules))
         return 0;
-    OWNED_FD int inside = socket_request(broker->sandbox, SOCKET_UDP4);
+    OWNED_FD int inside = socket_request(broker->sandbox, SOCKET_TCP4);
     OWNED_FD int network = inside < 0 ? -1 : ioctl(inside, SIOCGSKNS);
     OWNED_FD int user = network < 0 ? -1 : ioctl(network, NS_GET_USERNS);
     if (user < 0 || setns(user, CLONE_NEWUSER) < 0)
         return fail_setup(err, "cannot join the sandbox's user namespace");
-    return CAP_TO_MASK(CAP_NET_BIND_SERVICE);
+    return CAP_TO_MASK(CAP_NET_BIND_SERVICE) |
+           (network_has_open_ports(rules) ? CAP_TO_MASK(CAP_NET_RAW) : 0);
 }
 
 static int get_ready(struct broker *broker, int link, struct error *err)
 {
-    if (listens_inside(broker) && listeners_open_inside(broker, err) < 0)
+    if (broker->config.listens_inside && listeners_open_inside(broker, err) < 0)
         return -1;
     if (socket_request(broker->sandbox, SOCKET_NO_MORE) < 0)
         return fail_setup(err, "cannot reach the sandbox");
@@ -106,7 +125,7 @@ static bool serve(struct broker *broker, double *next_tick)
 {
     bool has_room = connections_have_room(broker);
     bool is_handed = !broker->config.listens_inside;
-    short link, traffic, listeners, published, names, resolver, refusals[2];
+    short link, traffic, listeners, published, names, resolver, refusals[2], syns;
     struct loop loop;
 
     loop_begin(&loop);
@@ -118,6 +137,7 @@ static bool serve(struct broker *broker, double *next_tick)
     loop_watch(&loop, broker->resolver.epoll, POLLIN, &resolver);
     loop_watch(&loop, broker->refusals[0], POLLIN, &refusals[0]);
     loop_watch(&loop, broker->refusals[1], POLLIN, &refusals[1]);
+    loop_watch(&loop, has_room ? broker->syns : -1, POLLIN, &syns);
     if (broker->connections || broker->resolver.lookups || broker->short_of_descriptors)
         loop_wake_at(&loop, clock_ms() + TICK_MS);
     if (loop_wait(&loop) < 0)
@@ -130,6 +150,8 @@ static bool serve(struct broker *broker, double *next_tick)
         listeners_note_refusals(broker);
     if (listeners || link)
         listeners_accept(broker);
+    if (syns)
+        syn_answer(broker);
     if (published)
         listeners_take_published(broker);
     if (traffic) {
@@ -146,11 +168,6 @@ static bool serve(struct broker *broker, double *next_tick)
     return !(link & ~POLLIN);
 }
 
-static void report_denial(const struct denial *denial)
-{
-    report_send((struct report_header){DENIED_NETWORK}, denial->target, denial->hint);
-}
-
 void broker_main(void (*once_confined)(void))
 {
     static struct helper_setup setup;
@@ -158,14 +175,15 @@ void broker_main(void (*once_confined)(void))
     struct error err;
 
     helper_begin(BROKER_NAME, &setup);
-    int link = setup.sockets.items[1];
+    int link = setup.sockets.items[BROKER_LINK];
     struct broker broker = {
         broker_config_unpack(&setup.settings),
         .authorizer = {&broker.config.network, report_denial, routes_is_own, &broker.routes},
-        .resolver.epoll = -1,
-        .sandbox = setup.sockets.items[0],
+        .resolver = {.epoll = -1, .supervisor = setup.sockets.items[BROKER_NAME_FILES]},
+        .sandbox = setup.sockets.items[BROKER_SETUP],
         .name_stub = -1,
         .refusals = {-1, -1},
+        .syns = -1,
     };
     int kept =
         acquire(&broker, link, &err) < 0 ? -1 : keep_low_ports(&broker, setup.identity, &err);

@@ -7,7 +7,6 @@
 
 struct broker {
     struct broker_config config;
-    const char *proxy_authorization; /* for the upstream proxy; or NULL */
     struct authorizer authorizer;
     struct resolver resolver;
     int routes;
@@ -19,6 +18,8 @@ struct broker {
     size_t listener_count;
     int name_stub;
     int refusals[2];
+    int syns;                    /* see syn.h; or -1 */
+    struct port_set *host_ports; /* only if every port of the host's loopback is allowed */
 
     /* connection.c */
     int traffic; /* an epoll of the connections */

@@ -1,9 +1,29 @@
-/* The egress broker as the supervisor sees it. Its two sockets are those of sandbox/spec.h. */
+/* The egress broker as the supervisor sees it. */
 #pragma once
 
 #include "base/message.h"
 #include "base/net/rules.h"
 #include "base/net/upstream.h"
+
+/* The first two are those of sandbox/spec.h. */
+enum broker_socket {
+    BROKER_SETUP,
+    BROKER_LINK,
+    BROKER_NAME_FILES,
+};
+
+/*
+ * The host's files by which the broker looks names up. It cannot open them anew, so it sends a byte
+ * on BROKER_NAME_FILES. The answer is a byte with a bit for each file that has changed, and a
+ * descriptor for each of those.
+ */
+enum name_file {
+    NAME_FILE_HOSTS,
+    NAME_FILE_RESOLV_CONF,
+    NAME_FILE_COUNT,
+};
+
+#define RESOLV_CONF_PATH "/etc/resolv.conf"
 
 struct broker_config {
     struct network network;

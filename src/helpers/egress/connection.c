@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "helpers/egress/dial.h"
 #include "helpers/egress/handshake.h"
+#include "helpers/egress/listeners.h"
 #include "helpers/egress/relay.h"
 
 #include <errno.h>
@@ -79,12 +80,12 @@ static void start_dialing(struct connection *connection)
 {
     const struct target *target = &connection->handshake.target;
     bool inside = connection->is_published;
-    bool via_upstream = !inside && upstream_carries(&connection->broker->config.upstream, target);
 
     traffic_close(connection->broker->traffic, &connection->server, true);
     replies_clear(&connection->handshake.replies);
     connection->frames_replies = connection->handshake.via == VIA_REQUESTS;
-    connection->dial = (struct dial){*target, inside, via_upstream, connection, .fd = -1};
+    connection->dial =
+        (struct dial){*target, inside, connection->handshake.route, connection, .fd = -1};
     enter(connection, PHASE_DIALING, 0);
 }
 
@@ -101,6 +102,9 @@ static void follow(struct connection *connection, enum step step)
     bool ends_server = step == STEP_DIAL || step == STEP_REFUSE;
     bool must_drain = ends_server && connection->server >= 0 && connection->handshake.requests > 0;
 
+    if (step == STEP_NAMED)
+        listeners_open_for_name(connection->broker, connection->handshake.target,
+                                connection->handshake.fake_address);
     if (ends_server && connection->down.done) {
         enter(connection, PHASE_CLOSED, 0);
     } else if (must_drain && connection->handshake.body.state != BODY_ENDED) {
@@ -158,6 +162,12 @@ static bool react(struct connection *connection, struct relay *relay, enum relay
     return event != RELAY_BLOCKED && event != RELAY_EMPTY;
 }
 
+static void end_patience(struct connection *connection)
+{
+    connection->handshake.has_paused = true;
+    connection->deadline = 0;
+}
+
 static bool talk(struct connection *connection)
 {
     struct handshake *handshake = &connection->handshake;
@@ -170,9 +180,14 @@ static bool talk(struct connection *connection)
         follow(connection, step);
         return true;
     }
-    if (connection->deadline == 0 && handshake_is_owed(handshake))
-        connection->deadline = clock_ms() + REQUEST_MS;
+    double patience = handshake_patience(handshake);
+    if (connection->deadline == 0 && (patience > 0 || handshake_is_owed(handshake)))
+        connection->deadline = clock_ms() + (patience > 0 ? patience : REQUEST_MS);
     event = relay_read(&handshake->input, connection->client);
+    if (event == RELAY_ENDED && patience > 0) {
+        end_patience(connection);
+        return true;
+    }
     if (event == RELAY_ENDED && connection->server < 0)
         enter(connection, PHASE_CLOSED, 0);
     return react(connection, &connection->up, event, connection->server);
@@ -304,14 +319,15 @@ void connection_open(struct broker *broker, int client, enum listener_kind kind,
     broker->connections = connection;
     broker->connection_count++;
 
-    handshake_init(&connection->handshake, &broker->authorizer,
-                   kind == LISTENER_PROXY ? NULL : target);
+    handshake_init(&connection->handshake, &broker->authorizer, &broker->config.upstream);
     connection->up = (struct relay){&connection->handshake.to_server, .pipe = {-1, -1}};
     connection->down = (struct relay){&connection->handshake.to_client, .pipe = {-1, -1}};
     if (traffic_watch(broker->traffic, client, connection) < 0)
         abort_connection(connection);
+    else if (kind == LISTENER_NAME_STUB)
+        handshake_begin_queries(&connection->handshake);
     else if (kind != LISTENER_PROXY)
-        start_dialing(connection);
+        follow(connection, handshake_begin_tunnel(&connection->handshake, target));
     advance(connection);
     free_if_closed(connection);
 }
@@ -342,11 +358,20 @@ void connections_tick(struct broker *broker)
          connection = next) {
         bool is_overdue = connection->deadline != 0 && connection->deadline <= now;
         next = connection->next;
-        if (connection->phase != PHASE_DIALING && is_overdue)
-            enter(connection, PHASE_CLOSED, 0);
-        else if (connection->phase == PHASE_DIALING &&
-                 (is_overdue || connection->dial.state == DIAL_RESOLVING))
+        if (is_overdue && connection->phase == PHASE_TALKING &&
+            handshake_patience(&connection->handshake) > 0) {
+            /* What has come meanwhile is read first. */
             advance(connection);
+            if (connection->phase == PHASE_TALKING &&
+                handshake_patience(&connection->handshake) > 0)
+                end_patience(connection);
+            advance(connection);
+        } else if (connection->phase != PHASE_DIALING && is_overdue) {
+            enter(connection, PHASE_CLOSED, 0);
+        } else if (connection->phase == PHASE_DIALING &&
+                   (is_overdue || connection->dial.state == DIAL_RESOLVING)) {
+            advance(connection);
+        }
         free_if_closed(connection);
     }
 }

@@ -6,7 +6,8 @@
 enum listener_kind {
     LISTENER_PROXY,
     LISTENER_TRANSPARENT, /* inside, for one allowed target */
-    LISTENER_PUBLISHED,   /* the supervisor's, on the host, for a port inside */
+    LISTENER_NAME_STUB,
+    LISTENER_PUBLISHED, /* the supervisor's, on the host, for a port inside */
 };
 
 bool connections_have_room(const struct broker *broker);

@@ -1,11 +1,12 @@
 #include "helpers/egress/dial.h"
 
+#include "base/io.h"
 #include "base/net/socket_request.h"
-#include "base/text.h"
 #include "base/units.h"
 #include "helpers/egress/relay.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #define LAST_ADDRESS_MS 30000
@@ -18,26 +19,26 @@ static enum dial_outcome give_up(struct dial *dial, int cause, const char *reaso
     return DIAL_FAILED;
 }
 
-static const struct target *next_hop(const struct dial *dial, const struct broker *broker)
+static const struct target *next_hop(const struct dial *dial)
 {
-    return dial->via_upstream ? &broker->config.upstream.target : &dial->target;
+    return dial->route.proxy ? &dial->route.proxy->target : &dial->target;
 }
 
 /* The upstream proxy is the caller's own choice, and a published port leads inside. */
 static enum dial_outcome find_addresses(struct dial *dial, struct broker *broker)
 {
-    const struct target *hop = next_hop(dial, broker);
+    const struct target *hop = next_hop(dial);
     struct answer *answer = &dial->answer;
 
     if (target_is_address(hop))
         *answer = (struct answer){{hop->address}, .count = 1};
     else if (target_is_loopback(hop))
         *answer = (struct answer){{IPV4(127, 0, 0, 1), IPV6_LOOPBACK}, .count = 2};
-    else if (!resolver_ask(&broker->resolver, hop->name, answer))
+    else if (!resolver_ask(&broker->resolver, hop->name, dial->route.proxy, answer))
         return DIAL_PENDING;
     if (answer->count == 0)
         return give_up(dial, EHOSTUNREACH, answer->failure);
-    if (!dial->via_upstream && !dial->inside)
+    if (!dial->route.proxy && !dial->inside)
         answer->count =
             authorize_addresses(&broker->authorizer, hop, answer->addresses, answer->count);
     if (answer->count == 0)
@@ -63,7 +64,7 @@ static enum dial_outcome connect_in_turn(struct dial *dial, const struct broker 
     for (; dial->next < dial->answer.count;
          dial->next++, traffic_close(broker->traffic, &dial->fd, false)) {
         struct socket_address address =
-            address_to_socket(&dial->answer.addresses[dial->next], next_hop(dial, broker)->port);
+            address_to_socket(&dial->answer.addresses[dial->next], next_hop(dial)->port);
         bool has_socket = dial->fd >= 0 || open_socket(dial, broker, address.any.sa_family) == 0;
         if (has_socket && (connect(dial->fd, &address.any, address.size) == 0 || errno == EISCONN))
             return DIAL_CONNECTED;
@@ -75,26 +76,34 @@ static enum dial_outcome connect_in_turn(struct dial *dial, const struct broker 
     return give_up(dial, dial->cause, NULL);
 }
 
-/* Always a tunnel, even for plain HTTP: an error page could echo the password to the sandbox. */
-static enum dial_outcome ask_upstream(struct dial *dial, const struct broker *broker)
+/* A token for a password can be longer than a socket takes at once. */
+static enum dial_outcome ask_upstream(struct dial *dial)
 {
-    const char *authorization = broker->proxy_authorization;
+    const char *authorization = dial->route.proxy->authorization;
     struct target_text target = target_format(&dial->target);
-    char *request =
-        FORMAT(8192, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", target.text, target.text,
-               authorization ? FORMAT(8192, "Proxy-Authorization: %s\r\n", authorization) : "");
+    char *text;
+    int size = asprintf(&text, "CONNECT %s HTTP/1.1\r\nHost: %s%s%s\r\n\r\n", target.text,
+                        target.text, authorization ? "\r\nProxy-Authorization: " : "",
+                        authorization ? authorization : "");
 
-    if (send(dial->fd, request, strlen(request), MSG_NOSIGNAL) != (ssize_t)strlen(request))
+    if (size < 0)
+        return give_up(dial, ENOMEM, NULL);
+    OWNED_MEMORY char *request = text;
+    ssize_t done = send(dial->fd, request + dial->sent, (size_t)size - dial->sent, MSG_NOSIGNAL);
+    if (done < 0 && errno != EAGAIN)
         return give_up(dial, EPIPE, "the upstream proxy hung up");
-    dial->state = DIAL_ASKING_UPSTREAM;
-    dial->deadline = clock_ms() + LAST_ADDRESS_MS;
+    dial->sent += done < 0 ? 0 : (size_t)done;
+    if (dial->sent == (size_t)size)
+        dial->state = DIAL_HEARING_UPSTREAM;
+    else if (clock_ms() >= dial->deadline)
+        return give_up(dial, ETIMEDOUT, "the upstream proxy did not take the request");
     return DIAL_PENDING;
 }
 
 /* Peeks first, so as to take the proxy's answer and leave what the server has said after it. */
 static enum dial_outcome read_upstream(struct dial *dial)
 {
-    char head[8192];
+    static char head[64 << 10];
     ssize_t size = recv(dial->fd, head, sizeof(head), MSG_PEEK);
 
     if (size == 0 || (size < 0 && errno != EAGAIN))
@@ -125,10 +134,14 @@ enum dial_outcome dial_advance(struct dial *dial, struct broker *broker)
         outcome = find_addresses(dial, broker);
     if (dial->state == DIAL_CONNECTING)
         outcome = connect_in_turn(dial, broker);
+    if (outcome == DIAL_CONNECTED && dial->route.proxy && !dial->route.forwards) {
+        dial->state = DIAL_ASKING_UPSTREAM;
+        dial->deadline = clock_ms() + LAST_ADDRESS_MS;
+    }
     if (dial->state == DIAL_ASKING_UPSTREAM)
+        outcome = ask_upstream(dial);
+    else if (dial->state == DIAL_HEARING_UPSTREAM)
         outcome = read_upstream(dial);
-    else if (outcome == DIAL_CONNECTED && dial->via_upstream)
-        outcome = ask_upstream(dial, broker);
     if (outcome == DIAL_FAILED)
         traffic_close(broker->traffic, &dial->fd, true);
     return outcome;

@@ -12,16 +12,18 @@ enum dial_outcome {
 struct dial {
     struct target target; /* which the authorizer has admitted */
     bool inside;          /* to a server in the sandbox, for a published port */
-    bool via_upstream;
+    struct route route;
     void *owner; /* what the socket's events in `broker->traffic` point to */
 
     enum {
         DIAL_RESOLVING,
         DIAL_CONNECTING,
         DIAL_ASKING_UPSTREAM,
+        DIAL_HEARING_UPSTREAM,
     } state;
     struct answer answer;
     size_t next; /* address to try */
+    size_t sent; /* of the CONNECT request */
     int fd;
     double deadline; /* of the attempt at hand */
 

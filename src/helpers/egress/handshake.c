@@ -1,9 +1,14 @@
 #include "helpers/egress/handshake.h"
 
 #include "base/text.h"
+#include "helpers/egress/dns.h"
+#include "helpers/egress/rewrite.h"
 
 #include <errno.h>
 #include <string.h>
+
+#define PAUSE_MS 200
+#define PAUSE_ON_HTTP_PORT_MS 3000
 
 #define BYTES(literal) ((struct span){literal, sizeof(literal) - 1, false})
 #define TLS_ACCESS_DENIED BYTES("\x15\x03\x03\x00\x02\x02\x31")
@@ -122,6 +127,11 @@ static enum step after_upgrade(struct handshake *handshake)
 {
     enum parse outcome = http_recognise(buffer_span(&handshake->input));
 
+    /* The server has agreed, so this is a tunnel now. */
+    if (handshake->replies.unframed && outcome != PARSE_DONE) {
+        handshake->via = VIA_ADDRESS;
+        return become(handshake, tunnel_start);
+    }
     if (outcome == PARSE_INCOMPLETE && buffer_size(&handshake->input) <= HANDSHAKE_MAX_HEAD)
         return STEP_WAIT;
     return outcome == PARSE_BAD ? relay(handshake) : become(handshake, proxy_request);
@@ -146,39 +156,53 @@ static void start_body(struct handshake *handshake, const struct http_head *head
 {
     handshake->requests++;
     handshake->body = head->body;
-    handshake->may_switch = head->upgrades || span_equals_nocase(head->method, "CONNECT");
+    /* A proxy would take what passes unread for a request to any host. */
+    handshake->may_switch = !handshake->route.forwards &&
+                            (head->upgrades || span_equals_nocase(head->method, "CONNECT"));
     handshake->phase = request_body;
 }
 
-static int add_all(struct buffer *out, const struct span *parts, size_t count)
+static enum step dial_tunnel(struct handshake *handshake)
 {
-    for (size_t i = 0; i < count; i++)
-        if (buffer_add(out, parts[i]) < 0)
-            return -1;
+    handshake->route = upstream_route(handshake->upstream, &handshake->target, TRAFFIC_OTHER);
+    return STEP_DIAL;
+}
+
+static int confirm_tunnel(struct handshake *handshake)
+{
+    if (handshake->via == VIA_SOCKS)
+        return buffer_add(&handshake->to_client, SOCKS_SUCCEEDED);
+    if (handshake->via == VIA_CONNECT)
+        return buffer_add(&handshake->to_client,
+                          span_of("HTTP/1.1 200 Connection established\r\n\r\n"));
     return 0;
 }
 
-/* The request as a server expects it: a path for its URI, and no field meant for the proxy. */
-static int rewrite_head(struct buffer *out, const struct http_head *head, struct span authority,
-                        struct span path)
+/* Plain HTTP goes to another proxy than the rest, so the dial waits for the client's first line. */
+static enum step choose_proxy(struct handshake *handshake)
 {
-    struct span end = span_of("\r\n");
-    struct span slash = span_of(path.size > 0 && path.data[0] == '/' ? " " : " /");
-    struct span start[] = {head->method, slash, path, span_of(" "), head->version, end};
-    struct span host[] = {span_of("Host: "), authority, end};
-    struct span fields = head->fields;
-    struct span line;
+    struct span bytes = buffer_span(&handshake->input);
+    enum parse outcome = http_recognise(bytes);
 
-    if (add_all(out, start, COUNT_OF(start)) < 0 ||
-        (!head->has_host && add_all(out, host, COUNT_OF(host)) < 0))
-        return -1;
-    while (http_next_field(&fields, &line)) {
-        struct span name = line;
-        if (!span_take_prefix_nocase(&name, "Proxy-") &&
-            add_all(out, (struct span[]){line, end}, 2) < 0)
-            return -1;
-    }
-    return buffer_add(out, end);
+    if (outcome == PARSE_INCOMPLETE && !handshake->has_paused && bytes.size <= HANDSHAKE_MAX_HEAD)
+        return STEP_WAIT;
+    if (outcome != PARSE_DONE)
+        return dial_tunnel(handshake);
+    handshake->origin = handshake->target;
+    handshake->via = VIA_REQUESTS;
+    return become(handshake, proxy_request);
+}
+
+/* A client that asks for a tunnel seldom speaks plain HTTP, and wants to hear if the dial fails. */
+static enum step open_tunnel(struct handshake *handshake)
+{
+    if (!upstream_route(handshake->upstream, &handshake->target, TRAFFIC_HTTP).forwards ||
+        (handshake->via != VIA_ADDRESS && handshake->target.port != 80) || handshake->connected)
+        return dial_tunnel(handshake);
+    if (confirm_tunnel(handshake) < 0)
+        return STEP_REFUSE;
+    handshake->via = VIA_ADDRESS;
+    return become(handshake, choose_proxy);
 }
 
 static enum step connect_request(struct handshake *handshake, const struct http_head *head)
@@ -189,7 +213,40 @@ static enum step connect_request(struct handshake *handshake, const struct http_
         return refuse_denied(handshake);
     buffer_drop(&handshake->input, head->size);
     handshake->via = VIA_CONNECT;
-    return STEP_DIAL;
+    return open_tunnel(handshake);
+}
+
+/* Leaves the rest of the URI in `path`. */
+static bool find_target(const struct handshake *handshake, struct span *path, struct target *target)
+{
+    if (handshake->origin.port && path->data[0] == '/') {
+        *target = handshake->origin;
+        return true;
+    }
+    if (!span_take_prefix_nocase(path, "http://") ||
+        target_parse(target, span_take_until(path, "/?#")) < 0)
+        return false;
+    target->port = target->port ? target->port : 80;
+    return true;
+}
+
+/* A proxy may answer TRACE itself, with the password that it was sent. */
+static enum traffic traffic_of(const struct http_head *head)
+{
+    return head->is_websocket || span_equals_nocase(head->method, "TRACE") ? TRAFFIC_HTTP_TUNNEL
+                                                                           : TRAFFIC_HTTP;
+}
+
+/*
+ * A proxy gets one request on each connection. If it read a body's length differently than we do,
+ * it would take the rest for a request to any host.
+ */
+static bool can_reuse(const struct handshake *handshake, const struct target *target,
+                      struct route route)
+{
+    return handshake->connected && target_same_host(target, &handshake->target) &&
+           target->port == handshake->target.port && route.forwards == handshake->route.forwards &&
+           !(route.forwards && handshake->requests > 0);
 }
 
 /* A request for a new server stays in `input`, and is read again once that has been dialled. */
@@ -204,22 +261,21 @@ static enum step proxy_request(struct handshake *handshake)
     if (span_equals_nocase(head.method, "CONNECT"))
         return connect_request(handshake, &head);
     struct span path = head.uri;
-    bool is_http = span_take_prefix_nocase(&path, "http://");
-    struct span authority = span_take_until(&path, "/?#");
-    if (!is_http || target_parse(&target, authority) < 0)
+    if (!find_target(handshake, &path, &target))
         return refuse_malformed(handshake, "a proxy takes an http:// URL, or CONNECT");
-    target.port = target.port ? target.port : 80;
     if (!authorize_target(handshake->authorizer, &target))
         return refuse_denied(handshake);
 
-    bool is_same = handshake->connected && target_same_host(&target, &handshake->target) &&
-                   target.port == handshake->target.port;
+    struct route route = upstream_route(handshake->upstream, &target, traffic_of(&head));
+    bool is_same = can_reuse(handshake, &target, route);
     handshake->target = target;
+    handshake->route = route;
     if (check_host_field(handshake, &head) == STEP_REFUSE)
         return STEP_REFUSE;
     if (!is_same)
         return STEP_DIAL;
-    if (rewrite_head(&handshake->to_server, &head, authority, path) < 0 ||
+    handshake->replies.hides_errors = route.forwards && route.proxy->authorization;
+    if (rewrite_head(&handshake->to_server, &head, &target, path, route) < 0 ||
         replies_expect(&handshake->replies, span_equals_nocase(head.method, "HEAD")) < 0)
         return STEP_REFUSE;
     start_body(handshake, &head);
@@ -264,14 +320,27 @@ static enum step tunnel_hello(struct handshake *handshake)
     return relay(handshake);
 }
 
-/* Whether a first line that never ends is a request with a huge URI, rather than mere text. */
-static bool starts_like_request(struct span bytes)
+static enum step pass_undecided(struct handshake *handshake)
 {
-    bytes = span_trim(bytes, " \t\r\n");
-    span_take_until(&bytes, " \t");
-    bytes = span_trim(bytes, " \t");
-    return bytes.size == 0 || span_take_prefix_nocase(&bytes, "/") ||
-           span_take_prefix_nocase(&bytes, "http");
+    struct span bytes = buffer_span(&handshake->input);
+
+    span_take(&bytes, handshake->passed);
+    handshake->passed += bytes.size;
+    return progress(buffer_add(&handshake->to_server, bytes));
+}
+
+/* What may yet be a hello holds no name so far, and passes once the client waits for an answer. */
+static enum step tunnel_records(struct handshake *handshake)
+{
+    struct span bytes = buffer_span(&handshake->input);
+    enum parse outcome = tls_recognise(bytes);
+
+    if (outcome == PARSE_BAD)
+        return relay(handshake);
+    if (outcome == PARSE_DONE || bytes.size > HANDSHAKE_MAX_HEAD)
+        return become(handshake, tunnel_hello);
+    return handshake->has_paused && bytes.size > handshake->passed ? pass_undecided(handshake)
+                                                                   : STEP_WAIT;
 }
 
 /*
@@ -284,18 +353,15 @@ static enum step tunnel_start(struct handshake *handshake)
 
     if (bytes.size == handshake->passed)
         return STEP_WAIT;
-    enum parse outcome = tls_recognise(bytes);
-    if (outcome != PARSE_BAD)
-        return outcome == PARSE_DONE ? become(handshake, tunnel_hello) : STEP_WAIT;
+    if (tls_recognise(bytes) != PARSE_BAD)
+        return become(handshake, tunnel_records);
 
-    outcome = http_recognise(bytes);
+    enum parse outcome = http_recognise(bytes);
     if (outcome == PARSE_INCOMPLETE && bytes.size > HANDSHAKE_MAX_HEAD)
-        outcome = starts_like_request(bytes) ? PARSE_DONE : PARSE_BAD;
+        outcome = http_starts_like_request(bytes) ? PARSE_DONE : PARSE_BAD;
     if (outcome != PARSE_INCOMPLETE)
         return outcome == PARSE_DONE ? become(handshake, tunnel_request) : relay(handshake);
-    span_take(&bytes, handshake->passed);
-    handshake->passed += bytes.size;
-    return progress(buffer_add(&handshake->to_server, bytes));
+    return pass_undecided(handshake);
 }
 
 /* ---- SOCKS ---- */
@@ -312,7 +378,7 @@ static enum step socks_request(struct handshake *handshake)
     if (!authorize_target(handshake->authorizer, &handshake->target))
         return refuse(handshake, SOCKS_NOT_ALLOWED);
     buffer_drop(&handshake->input, buffer_size(&handshake->input) - rest.size);
-    return STEP_DIAL;
+    return open_tunnel(handshake);
 }
 
 static enum step proxy_greeting(struct handshake *handshake)
@@ -334,14 +400,46 @@ static enum step proxy_greeting(struct handshake *handshake)
     return progress(buffer_add(&handshake->to_client, SOCKS_NO_AUTHENTICATION));
 }
 
+/* ---- DNS by TCP (RFC 7766) ---- */
+
+static enum step name_query(struct handshake *handshake)
+{
+    struct span rest = buffer_span(&handshake->input);
+    struct span query = span_take_counted(&rest, 2);
+    struct dns_reply reply;
+
+    if (rest.overrun)
+        return STEP_WAIT;
+    dns_answer(handshake->authorizer, query, &reply);
+    buffer_drop(&handshake->input, 2 + query.size);
+    char size[] = {(char)(reply.size >> 8), (char)reply.size};
+    if (reply.size == 0 || buffer_size(&handshake->to_client) > HANDSHAKE_MAX_HEAD ||
+        buffer_add(&handshake->to_client, (struct span){size, sizeof(size), false}) < 0 ||
+        buffer_add(&handshake->to_client, (struct span){reply.data, reply.size, false}) < 0)
+        return STEP_REFUSE;
+    handshake->target = reply.name;
+    handshake->fake_address = reply.address;
+    return reply.gives_address ? STEP_NAMED : STEP_PROGRESS;
+}
+
 /* ---- The interface ---- */
 
 void handshake_init(struct handshake *handshake, struct authorizer *authorizer,
-                    const struct target *target)
+                    const struct upstream *upstream)
 {
-    *handshake = (struct handshake){authorizer, proxy_greeting, .via = VIA_REQUESTS};
-    if (target)
-        *handshake = (struct handshake){authorizer, tunnel_start, VIA_ADDRESS, .target = *target};
+    *handshake = (struct handshake){authorizer, upstream, proxy_greeting, .via = VIA_REQUESTS};
+}
+
+enum step handshake_begin_tunnel(struct handshake *handshake, const struct target *target)
+{
+    handshake->via = VIA_ADDRESS;
+    handshake->target = *target;
+    return open_tunnel(handshake);
+}
+
+void handshake_begin_queries(struct handshake *handshake)
+{
+    handshake->phase = name_query;
 }
 
 void handshake_release(struct handshake *handshake)
@@ -359,12 +457,7 @@ enum step handshake_dial_succeeded(struct handshake *handshake)
     handshake->requests = 0;
     if (handshake->via != VIA_REQUESTS)
         handshake->phase = tunnel_start;
-    if (handshake->via == VIA_SOCKS)
-        return progress(buffer_add(&handshake->to_client, SOCKS_SUCCEEDED));
-    if (handshake->via == VIA_CONNECT)
-        return progress(buffer_add(&handshake->to_client,
-                                   span_of("HTTP/1.1 200 Connection established\r\n\r\n")));
-    return STEP_PROGRESS;
+    return progress(confirm_tunnel(handshake));
 }
 
 enum step handshake_dial_failed(struct handshake *handshake, int cause, const char *reason)
@@ -379,6 +472,15 @@ enum step handshake_dial_failed(struct handshake *handshake, int cause, const ch
     return refuse_http(
         handshake, "502 Bad Gateway",
         FORMAT(512, "cannot reach %s: %s", target_format(&handshake->target).text, reason));
+}
+
+double handshake_patience(const struct handshake *handshake)
+{
+    if (handshake->has_paused)
+        return 0;
+    if (handshake->phase == choose_proxy)
+        return handshake->target.port == 80 ? PAUSE_ON_HTTP_PORT_MS : PAUSE_MS;
+    return handshake->phase == tunnel_records ? PAUSE_MS : 0;
 }
 
 bool handshake_is_owed(const struct handshake *handshake)

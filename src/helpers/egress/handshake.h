@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/net/upstream.h"
 #include "helpers/egress/authorize.h"
 #include "helpers/egress/parse.h"
 
@@ -13,13 +14,15 @@
 enum step {
     STEP_WAIT,     /* for more input */
     STEP_PROGRESS, /* send what there is to send, and go on */
-    STEP_DIAL,     /* `target`, in place of any earlier server; then tell how that went */
-    STEP_RELAY,    /* all that follows passes unread */
-    STEP_REFUSE,   /* send `refusal`, and close */
+    STEP_NAMED,    /* likewise, but first listen for the name `target`, at `fake_address` */
+    STEP_DIAL,   /* `target` by `route`, in place of any earlier server; then tell how that went */
+    STEP_RELAY,  /* all that follows passes unread */
+    STEP_REFUSE, /* send `refusal`, and close */
 };
 
 struct handshake {
     struct authorizer *authorizer;
+    const struct upstream *upstream;
     enum step (*phase)(struct handshake *handshake); /* call it to advance */
     enum {
         VIA_ADDRESS, /* the client believes that it has reached the server itself */
@@ -28,11 +31,15 @@ struct handshake {
         VIA_REQUESTS, /* plain HTTP requests to the proxy, each with its own target */
     } via;
     struct target target;
+    struct route route;
+    struct target origin; /* of a request that names no host; with no port, it must name one */
+    struct address fake_address;
     bool connected;
+    bool has_paused;   /* the client was given handshake_patience, and is waiting for the server */
     unsigned requests; /* passed on to this server */
 
     struct buffer input;
-    size_t passed; /* of `input`, by a tunnel that could not yet tell whether it is HTTP */
+    size_t passed; /* of `input`, by a tunnel that could not yet tell what it carries */
     struct http_body body;
     bool may_switch;        /* after this request, the protocol may change */
     struct replies replies; /* only VIA_REQUESTS */
@@ -42,15 +49,28 @@ struct handshake {
     struct buffer refusal;
 };
 
-/* With no `target`, the client is talking to the proxy. With one, dial it first. */
+/* The client is talking to the proxy, unless one of the next two follows. */
 void handshake_init(struct handshake *handshake, struct authorizer *authorizer,
-                    const struct target *target);
+                    const struct upstream *upstream);
+
+/* The client believes that it has reached `target`. */
+enum step handshake_begin_tunnel(struct handshake *handshake, const struct target *target);
+
+/* The client is talking to the name stub, by TCP. */
+void handshake_begin_queries(struct handshake *handshake);
+
 void handshake_release(struct handshake *handshake);
 
 enum step handshake_dial_succeeded(struct handshake *handshake);
 
 /* `cause` is an errno, or 0 if the authorizer refused where the name leads. */
 enum step handshake_dial_failed(struct handshake *handshake, int cause, const char *reason);
+
+/*
+ * After STEP_WAIT: for how many milliseconds it holds bytes or a dial back, to see which protocol
+ * the client speaks; or 0. Then set `has_paused`, and go on.
+ */
+double handshake_patience(const struct handshake *handshake);
 
 /* Whether the client owes the rest of a greeting, a request head or a hello. */
 bool handshake_is_owed(const struct handshake *handshake);

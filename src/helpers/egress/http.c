@@ -1,14 +1,18 @@
 /* Whatever a server might read differently is refused. */
 #include "helpers/egress/parse.h"
 
+#include "base/text.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #define DIGITS "0123456789"
-#define TOKEN "!#$%&'*+-.^_`|~" DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define TOKEN "!#$%&'*+-.^_`|~" DIGITS LETTERS
 #define BLANKS " \t"
+#define SPACES " \t\r\n\v\f"
 #define MAX_METHOD 1024
 #define MAX_CHUNK_LINE 8192
 #define MAX_REPLY_HEAD ((size_t)64 << 10)
@@ -50,6 +54,9 @@ static bool parse_number(struct span digits, int base, uint64_t *number)
 {
     char text[16] = "";
 
+    /* Some senders pad a chunk's size, to fill it in later. */
+    while (base == 16 && digits.size >= sizeof(text) && digits.data[0] == '0')
+        span_take(&digits, 1);
     if (digits.size == 0 || digits.size >= sizeof(text) ||
         !span_has_only(digits, base == 16 ? DIGITS "abcdefABCDEF" : DIGITS))
         return false;
@@ -81,6 +88,25 @@ static bool parse_status_line(struct span line, struct http_head *head)
     return has_status && is_version(head->version);
 }
 
+/* Known compressions, and then the chunks: what a server makes of any other list is anyone's guess.
+ */
+static bool is_chunked(struct span codings)
+{
+    static const char *const COMPRESSIONS[] = {"gzip", "x-gzip", "deflate", "compress",
+                                               "br",   "zstd",   NULL};
+
+    for (;;) {
+        struct span coding = span_trim(span_take_until(&codings, ","), BLANKS);
+        if (!span_take_prefix_nocase(&codings, ","))
+            return span_equals_nocase(coding, "chunked");
+        const char *const *known = COMPRESSIONS;
+        while (*known && !span_equals_nocase(coding, *known))
+            known++;
+        if (!*known)
+            return false;
+    }
+}
+
 /* A second Host or a second way of framing is how one request is made to look like two. */
 static bool parse_field(struct span line, struct http_head *head)
 {
@@ -89,7 +115,10 @@ static bool parse_field(struct span line, struct http_head *head)
     if (!is_token(name) || !span_take_prefix_nocase(&line, ":") || has_controls(line))
         return false;
     struct span value = span_trim(line, BLANKS);
-    head->upgrades |= span_equals_nocase(name, "Upgrade");
+    if (span_equals_nocase(name, "Upgrade")) {
+        head->upgrades = true;
+        head->is_websocket = span_equals_nocase(value, "websocket");
+    }
     if (span_equals_nocase(name, "Host")) {
         bool is_first = !head->has_host;
         head->host = value;
@@ -104,8 +133,7 @@ static bool parse_field(struct span line, struct http_head *head)
     head->is_framed = true;
     if (!is_length) {
         head->body.state = BODY_CHUNK_SIZE;
-        return span_equals_nocase(value, "chunked") &&
-               span_equals_nocase(head->version, "HTTP/1.1");
+        return is_chunked(value) && span_equals_nocase(head->version, "HTTP/1.1");
     }
     if (!parse_number(value, 10, &head->body.left))
         return false;
@@ -146,6 +174,17 @@ enum parse http_parse_head(struct span bytes, struct http_head *head)
 bool http_next_field(struct span *fields, struct span *line)
 {
     return take_line(fields, line) && line->size > 0;
+}
+
+bool http_field_is_among(struct span line, const char *const *names)
+{
+    for (; *names; names++) {
+        struct span rest = line;
+        if (span_take_prefix_nocase(&rest, *names) &&
+            ((*names)[strlen(*names) - 1] == '-' || span_take_prefix_nocase(&rest, ":")))
+            return true;
+    }
+    return false;
 }
 
 static bool follow_chunk_line(struct http_body *body, struct span line)
@@ -190,18 +229,30 @@ ssize_t http_take_body(struct http_body *body, struct span bytes)
     return (ssize_t)size;
 }
 
-/* Node takes a Host field after "GET /" with no version, or with RTSP's. */
-static bool is_versionless_request(struct span method, struct span line)
+static struct span take_word(struct span *line)
+{
+    while (line->size > 0 && isspace((unsigned char)line->data[0]))
+        span_take(line, 1);
+    return span_take_until(line, SPACES);
+}
+
+static bool is_uri(struct span word)
+{
+    struct span scheme = span_take_until(&word, ":/");
+
+    return span_has_only(scheme, LETTERS DIGITS "+-.") &&
+           span_take_prefix_nocase(&word, scheme.size > 0 ? ":/" : "/");
+}
+
+/* Node takes a Host field after "GET /" with no version, or with RTSP's. memcached says "get". */
+static bool needs_no_version(struct span method)
 {
     static const char *const METHODS[] = {"GET", "HEAD", "POST", "PUT", "DELETE", "PATCH", "TRACE"};
-    bool is_known = false;
 
     for (size_t i = 0; i < COUNT_OF(METHODS); i++)
-        is_known |= span_equals_nocase(method, METHODS[i]);
-    span_take(&line, method.size);
-    line = span_trim(line, BLANKS);
-    return is_known &&
-           (span_take_prefix_nocase(&line, "/") || memmem(line.data, line.size, "://", 3));
+        if (method.size == strlen(METHODS[i]) && memcmp(method.data, METHODS[i], method.size) == 0)
+            return true;
+    return false;
 }
 
 enum parse http_recognise(struct span bytes)
@@ -211,22 +262,35 @@ enum parse http_recognise(struct span bytes)
     while (bytes.size > 0 && isspace((unsigned char)bytes.data[0]))
         span_take(&bytes, 1);
     struct span start = {bytes.data, MIN(bytes.size, MAX_METHOD + 1), false};
-    struct span method = span_take_until(&start, BLANKS);
+    struct span method = span_take_until(&start, SPACES);
     if (method.size > MAX_METHOD || !span_has_only(method, TOKEN))
         return PARSE_BAD;
     if (!take_line(&bytes, &line))
         return PARSE_INCOMPLETE;
-    if (is_versionless_request(method, line))
+    span_take(&line, method.size);
+    struct span word = take_word(&line);
+    bool has_uri = is_uri(word);
+    if (has_uri && needs_no_version(method))
         return PARSE_DONE;
-    for (; line.size > 0; span_take(&line, 1)) {
-        struct span rest = line;
-        if (isspace((unsigned char)*span_take(&rest, 1).data) &&
-            span_take_prefix_nocase(&rest, "HTTP/"))
-            return span_equals_nocase(method, "PRI") && span_equals_nocase(rest, "2.0")
+    /* Some servers take blanks in a URI. Other text may well mention HTTP further on. */
+    for (int number = 2; word.size > 0 && (has_uri || number <= 3); number++) {
+        if (span_take_prefix_nocase(&word, "HTTP/") &&
+            (has_uri || (word.size > 0 && isdigit((unsigned char)word.data[0]))))
+            return span_equals_nocase(method, "PRI") && span_equals_nocase(word, "2.0")
                        ? PARSE_BAD
                        : PARSE_DONE;
+        word = take_word(&line);
     }
     return PARSE_BAD;
+}
+
+bool http_starts_like_request(struct span bytes)
+{
+    take_word(&bytes);
+    struct span word = take_word(&bytes);
+    bool is_unfinished = span_trim(bytes, SPACES).size == 0;
+
+    return is_uri(word) || (is_unfinished && span_has_only(word, LETTERS DIGITS "+-.:*"));
 }
 
 int replies_expect(struct replies *replies, bool to_head)
@@ -258,15 +322,50 @@ static ssize_t take_head(struct replies *replies, struct span bytes)
     return head.is_framed ? (ssize_t)head.size : -1;
 }
 
+/* The status, and the fields that a client acts on. */
+static enum parse cut_error(struct replies *replies, struct http_head *head, struct buffer *out)
+{
+    static const char *const KEPT[] = {"WWW-Authenticate", "Retry-After", "Content-Range", NULL};
+    struct span line;
+    int failed = buffer_add(out, span_of(FORMAT(128,
+                                                "HTTP/1.1 %u Error (pinfold: no body through "
+                                                "a proxy with a password)\r\n",
+                                                head->status)));
+
+    replies->is_cut = true;
+    while (!failed && http_next_field(&head->fields, &line))
+        if (http_field_is_among(line, KEPT))
+            failed = buffer_add(out, line) < 0 || buffer_add(out, span_of("\r\n")) < 0;
+    return failed || buffer_add(out, span_of("Content-Length: 0\r\nConnection: close\r\n\r\n")) < 0
+               ? PARSE_BAD
+               : PARSE_DONE;
+}
+
+/* A head that is broken further on still has its status. */
+static bool is_error(struct span bytes, struct http_head *head)
+{
+    enum parse outcome = parse_head(bytes, parse_status_line, head);
+
+    if (outcome == PARSE_INCOMPLETE && bytes.size <= MAX_REPLY_HEAD)
+        return false;
+    if (head->status < 100 || !head->fields.data)
+        *head = (struct http_head){.status = 502, .fields = span_of("")};
+    return head->status >= 400;
+}
+
 enum parse replies_advance(struct replies *replies, struct buffer *out)
 {
+    struct http_head head;
     struct span bytes = buffer_span(&replies->input);
     ssize_t size = -1;
 
     if (bytes.size == 0)
         return PARSE_INCOMPLETE;
-    if (replies_are_settled(replies))
+    if (replies->is_cut || replies_are_settled(replies))
         return PARSE_BAD;
+    if (replies->hides_errors && !replies->unframed && replies->body.state == BODY_ENDED &&
+        is_error(bytes, &head))
+        return cut_error(replies, &head, out);
     if (!replies->unframed)
         size = replies->body.state == BODY_ENDED ? take_head(replies, bytes)
                                                  : http_take_body(&replies->body, bytes);

@@ -5,7 +5,9 @@
 #include "base/message.h"
 #include "base/net/socket_request.h"
 #include "helpers/egress/connection.h"
-#include "helpers/egress/dns.h"
+#include "helpers/egress/host_ports.h"
+#include "helpers/egress/name_stub.h"
+#include "helpers/egress/syn.h"
 #include "helpers/report.h"
 
 #include <errno.h>
@@ -90,6 +92,8 @@ static int open_for_rule(struct broker *broker, const struct host_rule *rule, st
     uint16_t ports[2];
     int cause = 0;
 
+    if (broker->syns >= 0 && address_is_ipv4(address) && !address_is_loopback(address))
+        return 0;
     host_rule_ports(rule, ports);
     for (size_t i = 0; i < COUNT_OF(ports) && ports[i]; i++) {
         target.port = ports[i];
@@ -126,18 +130,41 @@ static int open_refusals(const struct broker *broker, enum socket_kind kind)
     return fd_take(&fd);
 }
 
+/* The sandbox's own servers need its loopback too, so "every port" is those in use on the host. */
+static int open_for_literal(struct broker *broker, struct host_rule rule,
+                            const struct address *address)
+{
+    int cause = 0;
+
+    if (!rule.every_port || !target_is_loopback(&rule.target))
+        return open_for_rule(broker, &rule, rule.target, address);
+    while ((!cause || cause == EADDRINUSE) &&
+           (rule.target.port = port_set_next(broker->host_ports, rule.target.port)))
+        cause = open_for_rule(broker, &rule, rule.target, address);
+    return cause;
+}
+
+static int watch_attempts(struct broker *broker)
+{
+    if (network_has_open_ports(broker->authorizer.network)
+            ? (broker->syns = syn_open(broker)) < 0
+            : (broker->refusals[0] = open_refusals(broker, SOCKET_RAW4)) < 0)
+        return -1;
+    return (broker->refusals[1] = open_refusals(broker, SOCKET_RAW6)) < 0 && !lacks_ipv6() ? -1 : 0;
+}
+
 int listeners_open_inside(struct broker *broker, struct error *err)
 {
     const struct host_rules *rules = &broker->authorizer.network->allow;
 
+    if ((broker->name_stub = socket_request(broker->sandbox, SOCKET_NAME_STUB)) < 0)
+        return fail_setup(err, "cannot open the name stub");
+    if (!network_has_egress(broker->authorizer.network))
+        return 0;
     if (add_listener(broker, (struct listener){.kind = LISTENER_PROXY}, &LOOPBACK_V4,
                      NETWORK_PROXY_PORT) < 0)
         return fail_setup(err, "cannot open the proxy");
-    if ((broker->name_stub = socket_request(broker->sandbox, SOCKET_UDP4)) < 0 ||
-        bind_to(broker->name_stub, &LOOPBACK_V4, NETWORK_DNS_PORT) < 0)
-        return fail_setup(err, "cannot open the name stub");
-    if ((broker->refusals[0] = open_refusals(broker, SOCKET_RAW4)) < 0 ||
-        ((broker->refusals[1] = open_refusals(broker, SOCKET_RAW6)) < 0 && !lacks_ipv6()))
+    if (watch_attempts(broker) < 0)
         return fail_setup(err, "cannot watch for refused connections");
 
     for (size_t i = 0; i < rules->count; i++) {
@@ -146,11 +173,15 @@ int listeners_open_inside(struct broker *broker, struct error *err)
         if (rule->subdomains || !(is_literal || target_is_loopback(&rule->target)))
             continue;
         /* Only a listener of ours can be in the way yet: localhost, say, and also 127.0.0.1. */
-        errno = open_for_rule(broker, rule, rule->target,
-                              is_literal ? &rule->target.address : &LOOPBACK_V4);
+        errno = open_for_literal(broker, *rule, is_literal ? &rule->target.address : &LOOPBACK_V4);
         if (errno && errno != EADDRINUSE)
             return fail_setup(err, "cannot listen for %s", host_rule_format(rule).text);
     }
+    /* Last, since a rule may lead that port to the host. */
+    if (add_listener(broker, (struct listener){.kind = LISTENER_NAME_STUB}, &LOOPBACK_V4,
+                     NETWORK_DNS_PORT) < 0 &&
+        errno != EADDRINUSE)
+        return fail_setup(err, "cannot open the name stub");
     return 0;
 }
 
@@ -200,36 +231,28 @@ void listeners_take_published(struct broker *broker)
  * Only now, and not at the start, since a listener keeps a server in the sandbox from listening on
  * the same port of all addresses, and a client that uses the proxy needs none.
  */
-static void open_for_name(struct broker *broker, const struct dns_reply *reply)
+void listeners_open_for_name(struct broker *broker, struct target target, struct address address)
 {
     const struct host_rules *rules = &broker->authorizer.network->allow;
 
     for (size_t i = 0; i < rules->count && broker->listener_count < broker->descriptor_limit / 2;
          i++) {
-        struct target target = reply->name;
         target.port = rules->items[i].target.port;
         if (host_rule_names(&rules->items[i], &target) &&
-            open_for_rule(broker, &rules->items[i], target, &reply->address) == EADDRINUSE)
-            authorizer_deny(&broker->authorizer, &target,
-                            "have the server inside listen on 127.0.0.1, not on all addresses");
+            open_for_rule(broker, &rules->items[i], target, &address) == EADDRINUSE)
+            authorizer_deny(&broker->authorizer, &target, PORT_IS_TAKEN_HINT);
     }
 }
 
 void listeners_answer_names(struct broker *broker)
 {
-    for (int i = 0; i < BATCH; i++) {
-        struct socket_address asker = {.size = sizeof(asker.v6)};
-        struct dns_reply reply;
-        char query[DNS_MAX_REPLY];
-        ssize_t size =
-            recvfrom(broker->name_stub, query, sizeof(query), 0, &asker.any, &asker.size);
-        if (size < 0)
-            return;
-        dns_answer(&broker->authorizer, (struct span){query, (size_t)size, false}, &reply);
-        if (reply.gives_address)
-            open_for_name(broker, &reply);
-        if (reply.size > 0)
-            sendto(broker->name_stub, reply.data, reply.size, 0, &asker.any, asker.size);
+    struct query query;
+
+    for (int i = 0; i < BATCH && name_stub_receive(broker->name_stub, &broker->authorizer, &query);
+         i++) {
+        if (query.reply.gives_address)
+            listeners_open_for_name(broker, query.reply.name, query.reply.address);
+        name_stub_reply(broker->name_stub, &query);
     }
 }
 

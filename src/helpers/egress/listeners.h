@@ -3,7 +3,8 @@
 
 #include "helpers/egress/broker.h"
 
-/* In the sandbox: the proxy, the name stub, and a listener for each allowed address. */
+/* In the sandbox: the name stub, and with egress the proxy and a listener for each allowed address.
+ */
 int listeners_open_inside(struct broker *broker, struct error *err) MUST_CHECK;
 
 void listeners_accept(struct broker *broker);
@@ -13,6 +14,9 @@ void listeners_take_handed(struct broker *broker);
 
 /* Takes the clients of published ports that the supervisor has sent, each with the port inside. */
 void listeners_take_published(struct broker *broker);
+
+/* For a name that was given this fake address. */
+void listeners_open_for_name(struct broker *broker, struct target target, struct address address);
 
 /* Answers queries, and opens the listeners of each name that it gives an address for. */
 void listeners_answer_names(struct broker *broker);

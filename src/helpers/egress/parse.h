@@ -33,6 +33,7 @@ struct http_head {
     struct span host;
     bool has_host;
     bool upgrades;
+    bool is_websocket;
     unsigned status; /* of a reply */
     bool is_framed;  /* by a length or by chunks */
     struct http_body body;
@@ -50,6 +51,12 @@ ssize_t http_take_body(struct http_body *body, struct span bytes) MUST_CHECK;
 /* Whether a stream starts with an HTTP/1 request line, however malformed. BAD if it does not. */
 enum parse http_recognise(struct span bytes);
 
+/* Whether a first line that is too long to wait for may be a request, rather than mere text. */
+bool http_starts_like_request(struct span bytes);
+
+/* Whether a field has one of the names, of which NULL is the last. "Name-" is a prefix. */
+bool http_field_is_among(struct span line, const char *const *names);
+
 /*
  * Where a server's replies to plain proxy requests end. One client connection may go to several
  * servers in turn, and none of them may get to answer for another.
@@ -59,6 +66,9 @@ struct replies {
     struct buffer owed;  /* a byte for each request that awaits its reply: whether it was HEAD */
     struct http_body body;
     bool unframed; /* the rest of the stream is one reply, or another protocol */
+    /* The server is a proxy that was sent a password, and its error pages may quote the request. */
+    bool hides_errors;
+    bool is_cut; /* nothing more of it may pass */
 };
 
 int replies_expect(struct replies *replies, bool to_head) MUST_CHECK;
@@ -89,7 +99,10 @@ enum parse socks_parse_request(struct span *bytes, struct target *target);
 #define TLS_HANDSHAKE_RECORD 0x16
 #define TLS_MAJOR_VERSION 3
 
-/* Whether a stream starts with a record of any kind: some servers skip a leading alert. */
+/*
+ * DONE if a stream starts with a hello, or the most lenient server would find a name in it. While
+ * it is INCOMPLETE, no server can have read any of a name.
+ */
 enum parse tls_recognise(struct span bytes);
 
 /* The hello may be split over records. Sets the host of `name` if `has_name`. */

@@ -1,6 +1,7 @@
 #include "helpers/egress/resolver.h"
 
 #include "base/io.h"
+#include "base/loop.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -11,7 +12,9 @@
 #include <string.h>
 #include <sys/epoll.h>
 
-#define MAX_HOSTS_FILE ((size_t)8 << 20)
+#define MAX_FILE ((size_t)8 << 20)
+#define FILES_FRESH_MS 100
+#define SUPERVISOR_PATIENCE_MS 100
 #define MAX_LOOKUPS 4096
 #define ANSWER_LIFE_MS 10000
 #define FAILURE_LIFE_MS 1000
@@ -21,47 +24,12 @@ struct lookup {
     struct lookup *next;
     struct resolver *resolver;
     char name[MAX_HOST_NAME + 1];
+    bool searches;
+    size_t tries; /* of the spellings that searching gives */
     bool ended;
     double expires_at;
     struct answer answer;
 };
-
-/* Many hosts have an IPv6 route that leads nowhere; but the last places are kept for IPv6. */
-static void add_address(struct answer *answer, struct address address)
-{
-    size_t ipv4 = 0;
-
-    while (ipv4 < answer->count && address_is_ipv4(&answer->addresses[ipv4]))
-        ipv4++;
-    bool is_ipv4 = address_is_ipv4(&address);
-    if ((is_ipv4 ? ipv4 : answer->count - ipv4) == RESOLVER_MAX_ADDRESSES / 2)
-        return;
-    size_t at = is_ipv4 ? ipv4 : answer->count;
-    memmove(&answer->addresses[at + 1], &answer->addresses[at],
-            (answer->count++ - at) * sizeof(address));
-    answer->addresses[at] = address;
-}
-
-static struct span take_word(struct span *line)
-{
-    *line = span_trim(*line, " \t\r");
-    return span_take_until(line, " \t");
-}
-
-void hosts_find(struct span hosts, const char *name, struct answer *answer)
-{
-    for (; hosts.size > 0; span_take(&hosts, 1)) {
-        struct span whole = span_take_until(&hosts, "\n");
-        struct span line = span_take_until(&whole, "#");
-        struct span first = take_word(&line);
-        struct target found;
-        bool names_it = false;
-        while (line.size > 0 && !names_it)
-            names_it = span_equals_nocase(take_word(&line), name);
-        if (names_it && target_set_host(&found, first) == 0 && target_is_address(&found))
-            add_address(answer, found.address);
-    }
-}
 
 static void watch_socket(void *context, ares_socket_t fd, int readable, int writable)
 {
@@ -86,9 +54,12 @@ int resolver_open(struct resolver *resolver, const char *hosts_file, struct erro
         .sock_state_cb_data = resolver,
     };
 
-    resolver->hosts_file = open(hosts_file, O_RDONLY | O_CLOEXEC);
-    if (resolver->hosts_file < 0 && errno != ENOENT)
-        return fail_setup(err, "cannot open %s", hosts_file);
+    const char *const paths[NAME_FILE_COUNT] = {hosts_file, RESOLV_CONF_PATH};
+
+    for (size_t i = 0; i < NAME_FILE_COUNT; i++)
+        if ((resolver->files[i].fd = open(paths[i], O_RDONLY | O_CLOEXEC)) < 0 && errno != ENOENT &&
+            errno != EACCES)
+            return fail_setup(err, "cannot open %s", paths[i]);
     if ((resolver->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0)
         return fail_setup(err, "cannot start the resolver");
     int status =
@@ -100,19 +71,71 @@ int resolver_open(struct resolver *resolver, const char *hosts_file, struct erro
     return 0;
 }
 
-/* Only at the first look-up, since the file can be large. Untouched pages cost nothing. */
-static bool read_hosts(struct resolver *resolver)
+/* Only when a look-up needs it, since the file can be large. Untouched pages cost nothing. */
+static bool read_file(struct resolver *resolver, enum name_file which)
 {
-    if (resolver->hosts_file < 0)
+    typeof(resolver->files[0]) *file = &resolver->files[which];
+
+    if (file->fd < 0)
         return true;
-    if (!resolver->hosts && !(resolver->hosts = malloc(MAX_HOSTS_FILE)))
+    if (!file->text && !(file->text = malloc(MAX_FILE)))
         return false;
-    ssize_t size = read_all(resolver->hosts_file, resolver->hosts, MAX_HOSTS_FILE);
+    ssize_t size = read_all(file->fd, file->text, MAX_FILE);
     if (size < 0)
         return false;
-    resolver->hosts_size = (size_t)size;
-    fd_close(&resolver->hosts_file);
+    file->size = (size_t)size;
+    fd_close(&file->fd);
+    if (which == NAME_FILE_RESOLV_CONF)
+        resolv_conf_parse((struct span){file->text, file->size, false}, &resolver->settings);
     return true;
+}
+
+/* Whoever waits for a name asks again, and so starts anew. */
+static void forget_lookups(struct resolver *resolver)
+{
+    ares_cancel(resolver->channel);
+    while (resolver->lookups) {
+        struct lookup *lookup = resolver->lookups;
+        resolver->lookups = lookup->next;
+        free(lookup);
+    }
+    resolver->has_news = true;
+}
+
+static void take_changes(struct resolver *resolver, unsigned changed, struct fd_list *fds)
+{
+    size_t taken = 0;
+
+    forget_lookups(resolver);
+    for (size_t i = 0; i < NAME_FILE_COUNT && taken < fds->count; i++) {
+        if (!(changed & 1U << i))
+            continue;
+        fd_close(&resolver->files[i].fd);
+        resolver->files[i].fd = fd_take(&fds->items[taken++]);
+    }
+    /* If this fails, the servers stay as they were. */
+    if ((changed & 1U << NAME_FILE_RESOLV_CONF) && read_file(resolver, NAME_FILE_RESOLV_CONF))
+        ares_set_servers_csv(resolver->channel, resolver->settings.servers);
+}
+
+/* A supervisor that is busy or stopped is waited for once, and heard at a later look-up. */
+static void follow_files(struct resolver *resolver)
+{
+    SCOPED(fd_list_close) struct fd_list fds = {0};
+    unsigned char changed = 0;
+
+    if (clock_ms() < resolver->fresh_until)
+        return;
+    if (!resolver->has_asked &&
+        message_send(resolver->supervisor, &changed, 1, NULL, MSG_DONTWAIT) == 0)
+        fd_wait(resolver->supervisor, POLLIN, SUPERVISOR_PATIENCE_MS);
+    bool was_late = resolver->has_asked;
+    resolver->has_asked =
+        message_receive(resolver->supervisor, &changed, 1, &fds, MSG_DONTWAIT) < 0 &&
+        errno == EAGAIN;
+    resolver->fresh_until = was_late ? 0 : clock_ms() + FILES_FRESH_MS;
+    if (changed)
+        take_changes(resolver, changed, &fds);
 }
 
 static void end_lookup(struct lookup *lookup, const char *failure)
@@ -123,41 +146,62 @@ static void end_lookup(struct lookup *lookup, const char *failure)
     lookup->resolver->has_news = true;
 }
 
+static bool ask_next_spelling(struct lookup *lookup);
+
 static void take_answer(void *context, int status, int timeouts, struct ares_addrinfo *found)
 {
     struct lookup *lookup = context;
 
     (void)timeouts;
     for (struct ares_addrinfo_node *node = found ? found->nodes : NULL; node; node = node->ai_next)
-        add_address(&lookup->answer, address_from_socket(node->ai_addr));
+        answer_add(&lookup->answer, address_from_socket(node->ai_addr));
     if (found)
         ares_freeaddrinfo(found);
-    end_lookup(lookup, ares_strerror(status == ARES_SUCCESS ? ARES_ENODATA : status));
+    if (lookup->answer.count > 0 || status == ARES_ECANCELLED || status == ARES_ETIMEOUT ||
+        !ask_next_spelling(lookup))
+        end_lookup(lookup, ares_strerror(status == ARES_SUCCESS ? ARES_ENODATA : status));
+}
+
+/* As libc: a name with a dot is first tried as it is, and one without is tried so last. */
+static bool ask_next_spelling(struct lookup *lookup)
+{
+    const struct ares_addrinfo_hints hints = {ARES_AI_NOSORT, AF_UNSPEC, SOCK_STREAM, 0};
+    const struct resolv_conf *settings = &lookup->resolver->settings;
+    size_t domains = lookup->searches ? settings->domain_count : 0;
+
+    if (lookup->tries > domains)
+        return false;
+    size_t index = (lookup->tries++ + (strchr(lookup->name, '.') ? domains : 0)) % (domains + 1);
+    const char *absolute = index < domains ? FORMAT(2 * sizeof(lookup->name) + 1, "%s.%s.",
+                                                    lookup->name, settings->domains[index])
+                                           : FORMAT(sizeof(lookup->name) + 1, "%s.", lookup->name);
+    ares_getaddrinfo(lookup->resolver->channel, absolute, NULL, &hints, take_answer, lookup);
+    return true;
 }
 
 static void start_lookup(struct resolver *resolver, struct lookup *lookup)
 {
-    const struct ares_addrinfo_hints hints = {ARES_AI_NOSORT, AF_UNSPEC, SOCK_STREAM, 0};
-    const char *absolute = FORMAT(sizeof(lookup->name) + 1, "%s.", lookup->name);
-
-    if (!read_hosts(resolver)) {
-        end_lookup(lookup, "/etc/hosts cannot be read");
+    if (!read_file(resolver, NAME_FILE_HOSTS) || !read_file(resolver, NAME_FILE_RESOLV_CONF)) {
+        end_lookup(lookup, "/etc/hosts or " RESOLV_CONF_PATH " cannot be read");
         return;
     }
-    hosts_find((struct span){resolver->hosts, resolver->hosts_size, false}, lookup->name,
-               &lookup->answer);
+    hosts_find((struct span){resolver->files[NAME_FILE_HOSTS].text,
+                             resolver->files[NAME_FILE_HOSTS].size, false},
+               lookup->name, &lookup->answer);
     if (lookup->answer.count > 0)
         end_lookup(lookup, NULL);
     else
-        ares_getaddrinfo(resolver->channel, absolute, NULL, &hints, take_answer, lookup);
+        ask_next_spelling(lookup);
 }
 
-bool resolver_ask(struct resolver *resolver, const char *name, struct answer *answer)
+bool resolver_ask(struct resolver *resolver, const char *name, bool searches, struct answer *answer)
 {
-    struct lookup *lookup = resolver->lookups;
     size_t count = 0;
 
-    for (; lookup && strcmp(lookup->name, name) != 0; lookup = lookup->next)
+    follow_files(resolver);
+    struct lookup *lookup = resolver->lookups;
+    for (; lookup && (lookup->searches != searches || strcmp(lookup->name, name) != 0);
+         lookup = lookup->next)
         count++;
     if (!lookup) {
         lookup = count < MAX_LOOKUPS ? malloc(sizeof(*lookup)) : NULL;
@@ -165,7 +209,7 @@ bool resolver_ask(struct resolver *resolver, const char *name, struct answer *an
             *answer = (struct answer){.failure = "too many names at once"};
             return true;
         }
-        *lookup = (struct lookup){resolver->lookups, resolver, .ended = false};
+        *lookup = (struct lookup){resolver->lookups, resolver, .searches = searches};
         text_append(lookup->name, sizeof(lookup->name), "%s", name);
         resolver->lookups = lookup;
         start_lookup(resolver, lookup);

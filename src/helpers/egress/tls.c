@@ -1,7 +1,10 @@
 #include "helpers/egress/parse.h"
 
+#include <sys/param.h>
+
 #define FIRST_RECORD_TYPE 0x14
 #define LAST_RECORD_TYPE 0x18
+#define MAX_RECORD 18432
 #define CLIENT_HELLO 1
 #define SERVER_NAME 0
 #define HOST_NAME 0
@@ -65,13 +68,65 @@ enum parse tls_parse_hello(struct span bytes, struct target *name, bool *has_nam
     }
 }
 
+/* Whether what there is of a hello reaches a server name, without regard to any other rule. */
+static bool reaches_name(struct span hello)
+{
+    span_take(&hello, 2 + 32);
+    span_take_counted(&hello, 1);
+    span_take_counted(&hello, 2);
+    span_take_counted(&hello, 1);
+    span_take(&hello, 2);
+    while (!hello.overrun) {
+        uint32_t type = span_take_number(&hello, 2);
+        uint32_t size = span_take_number(&hello, 2);
+        if (!hello.overrun && type == SERVER_NAME && size > 0)
+            return true;
+        span_take(&hello, size);
+    }
+    return false;
+}
+
+static enum parse recognise_hello(struct span messages)
+{
+    uint32_t header;
+
+    /* A HelloRequest is four zeroes, and may be ignored. */
+    do
+        header = span_take_number(&messages, 4);
+    while (header == 0 && !messages.overrun);
+    if (messages.overrun)
+        return PARSE_INCOMPLETE;
+    if (header >> 24 != CLIENT_HELLO)
+        return PARSE_BAD;
+    size_t size = header & 0xffffff;
+    struct span hello = span_take(&messages, MIN(size, messages.size));
+    if ((hello.size > 0 && hello.data[0] == TLS_MAJOR_VERSION) || reaches_name(hello))
+        return PARSE_DONE;
+    return hello.size < size ? PARSE_INCOMPLETE : PARSE_BAD;
+}
+
+/*
+ * Servers variously skip alerts and empty records, ignore the versions, and act on a part of a
+ * record. A message of another protocol, such as one that starts with its length, may look like a
+ * record, but not for long.
+ */
 enum parse tls_recognise(struct span bytes)
 {
-    uint32_t type = span_take_number(&bytes, 1);
+    SCOPED(buffer_clear) struct buffer messages = {0};
+    bool is_broken = false;
 
-    if (type < FIRST_RECORD_TYPE || type > LAST_RECORD_TYPE)
-        return PARSE_BAD;
-    if (bytes.size == 0)
-        return PARSE_INCOMPLETE;
-    return span_take_number(&bytes, 1) == TLS_MAJOR_VERSION ? PARSE_DONE : PARSE_BAD;
+    while (bytes.size > 0 && !is_broken) {
+        uint32_t type = span_take_number(&bytes, 1);
+        span_take(&bytes, 2);
+        uint32_t size = span_take_number(&bytes, 2);
+        is_broken = type < FIRST_RECORD_TYPE || type > LAST_RECORD_TYPE ||
+                    (type != TLS_HANDSHAKE_RECORD && size > MAX_RECORD);
+        if (bytes.overrun)
+            break;
+        struct span fragment = span_take(&bytes, MIN(size, bytes.size));
+        if (type == TLS_HANDSHAKE_RECORD && buffer_add(&messages, fragment) < 0)
+            return PARSE_DONE;
+    }
+    enum parse outcome = recognise_hello(buffer_span(&messages));
+    return outcome == PARSE_INCOMPLETE && is_broken ? PARSE_BAD : outcome;
 }

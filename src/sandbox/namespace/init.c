@@ -35,6 +35,7 @@ struct pid_1 {
 /* What init serves. It has no need to know the job, and keeps this in its place. */
 enum {
     FROM_BROKER,
+    IS_NAME_STUB,
     BRINGS_LISTENER, /* the socket to a job's process */
     IS_LISTENER,
 };
@@ -132,6 +133,20 @@ static int hand_over_mounts(struct pid_1 *init, struct error *err)
     return 0;
 }
 
+/* With no broker, init holds the name stub's socket until a query arrives. It reads none. */
+static int serve_network(struct reaper *reaper, struct error *err)
+{
+    const struct sandbox_spec *spec = &reaper->spec;
+
+    if (spec->broker_link < 0)
+        return 0;
+    if (spec->broker)
+        return reaper_add_served(reaper, spec->broker_link, FROM_BROKER, err);
+    int stub = socket_make(SOCKET_NAME_STUB);
+    return stub < 0 ? fail_setup(err, "cannot open the name stub")
+                    : reaper_add_served(reaper, stub, IS_NAME_STUB, err);
+}
+
 static int build(struct pid_1 *init, const struct job_process *job, struct error *err)
 {
     struct reaper *reaper = &init->reaper;
@@ -148,8 +163,7 @@ static int build(struct pid_1 *init, const struct job_process *job, struct error
         (!reaper->last && join_namespaces(reaper, job->init, err) < 0))
         return -1;
     /* Only now is a socket that init makes for the broker one of the sandbox's network. */
-    if (spec->broker_link >= 0 &&
-        reaper_add_served(reaper, spec->broker_link, FROM_BROKER, err) < 0)
+    if (serve_network(reaper, err) < 0)
         return -1;
     /* Only now: to send a descriptor may take until those in flight, as to init, are received. */
     if (hand_over_mounts(init, err) < 0 || privileges_drop(err) < 0 || privileges_freeze(err) < 0 ||
@@ -211,7 +225,10 @@ static bool serve(struct reaper *reaper, const struct served *served)
         return socket_request_answer(served->fd, MSG_DONTWAIT) > 0;
     if (served->job == IS_LISTENER)
         return (served->ready & POLLIN) && answer_ptrace((struct pid_1 *)reaper, served->fd);
-    take_listener(reaper, served->fd);
+    if (served->job == IS_NAME_STUB)
+        (void)!message_send_fd(reaper->spec.broker_link, served->fd, MSG_DONTWAIT);
+    else
+        take_listener(reaper, served->fd);
     return false;
 }
 

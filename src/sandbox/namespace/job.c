@@ -83,7 +83,8 @@ static int make_network(struct job_process *job, struct error *err)
     if (own < 0 ||
         tell_init(job, FD_LIST(own), CONTROL(NETWORK) | CONTROL(ABSTRACT_UNIX_SOCKETS), err) < 0)
         return -1;
-    return network_has_egress(network) ? namespaces_route_all(err) : 0;
+    return network_has_egress(network) ? namespaces_route_all(network_has_open_ports(network), err)
+                                       : 0;
 }
 
 /* Later jobs inherit them from init. */

@@ -8,7 +8,9 @@
 #include <linux/rtnetlink.h>
 #include <linux/sockios.h>
 #include <net/if.h>
+#include <netinet/in.h>
 #include <sched.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -39,6 +41,64 @@ int namespaces_map_identity(pid_t pid, struct identity identity, struct error *e
     return 0;
 }
 
+#define LOOPBACK_INDEX 1
+
+static int open_netlink(void)
+{
+    return socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
+}
+
+/* The kernel answers before send returns. */
+static int create(int netlink, uint16_t type, struct nlmsghdr *request, size_t size)
+{
+    struct {
+        struct nlmsghdr header;
+        struct nlmsgerr outcome;
+    } reply = {.outcome.error = -EPROTO};
+
+    *request = (struct nlmsghdr){(uint32_t)size, type,
+                                 .nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK | NLM_F_CREATE};
+    if (send(netlink, request, size, 0) < 0 ||
+        recv(netlink, &reply, sizeof(reply), MSG_DONTWAIT) < 0)
+        return -1;
+    errno = -reply.outcome.error;
+    return errno ? -1 : 0;
+}
+
+/* The kernel has none, or has it switched off. */
+static bool lacks_ipv6(void)
+{
+    return errno == EOPNOTSUPP || errno == EACCES;
+}
+
+/* `ip address add ADDRESS dev lo nodad` */
+static int add_address(int netlink, const uint8_t *bytes, unsigned char size)
+{
+    struct {
+        struct nlmsghdr header;
+        struct ifaddrmsg address;
+        struct rtattr attribute;
+        uint8_t bytes[16];
+    } request = {
+        .address = {size == 4 ? AF_INET : AF_INET6, (unsigned char)(8 * size), IFA_F_NODAD,
+                    RT_SCOPE_HOST, LOOPBACK_INDEX},
+        {(unsigned short)RTA_LENGTH(size), IFA_LOCAL},
+    };
+
+    memcpy(request.bytes, bytes, size);
+    return create(netlink, RTM_NEWADDR, &request.header, sizeof(request) - 16U + size);
+}
+
+/* With AI_ADDRCONFIG, glibc gives no address of a family that has only 127.0.0.1 or ::1. */
+static int add_second_addresses(void)
+{
+    OWNED_FD int netlink = open_netlink();
+
+    if (netlink < 0 || add_address(netlink, (uint8_t[]){127, 0, 0, 2}, 4) < 0)
+        return -1;
+    return add_address(netlink, (uint8_t[]){0xfd, [15] = 2}, 16) < 0 && !lacks_ipv6() ? -1 : 0;
+}
+
 int namespaces_make_network(struct error *err)
 {
     struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
@@ -46,49 +106,42 @@ int namespaces_make_network(struct error *err)
     if (unshare(CLONE_NEWNET) < 0)
         return fail_privileged(err, "cannot create a network namespace");
     OWNED_FD int handle = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (handle < 0 || ioctl(handle, SIOCSIFFLAGS, &request) < 0)
+    if (handle < 0 || ioctl(handle, SIOCSIFFLAGS, &request) < 0 || add_second_addresses() < 0)
         return fail_privileged(err, "cannot bring up the loopback interface");
     /* Not through /proc, which init is replacing at this moment. */
     int network = ioctl(handle, SIOCGSKNS);
     return network < 0 ? fail_privileged(err, "cannot open the network namespace") : network;
 }
 
-#define LOOPBACK_INDEX 1
-
-/* `ip route add local default dev lo table local`. The kernel answers before send returns. */
-static int add_local_route(int netlink, unsigned char family)
+/* `ip route add TYPE default dev lo table local`, and for unicast `src 127.0.0.1` */
+static int add_default_route(int netlink, unsigned char family, unsigned char type)
 {
     struct {
         struct nlmsghdr header;
         struct rtmsg route;
-        struct rtattr attribute;
-        int device;
+        struct {
+            struct rtattr header;
+            uint32_t value;
+        } device, source;
     } request = {
-        {sizeof(request), RTM_NEWROUTE, .nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK | NLM_F_CREATE},
-        {family, .rtm_table = RT_TABLE_LOCAL, RTPROT_BOOT, RT_SCOPE_HOST, RTN_LOCAL},
-        {RTA_LENGTH(sizeof(int)), RTA_OIF},
-        LOOPBACK_INDEX,
+        .route = {family, .rtm_table = RT_TABLE_LOCAL, RTPROT_BOOT, RT_SCOPE_HOST, type},
+        {{RTA_LENGTH(sizeof(uint32_t)), RTA_OIF}, LOOPBACK_INDEX},
+        {{RTA_LENGTH(sizeof(uint32_t)), RTA_PREFSRC}, htonl(INADDR_LOOPBACK)},
     };
-    struct {
-        struct nlmsghdr header;
-        struct nlmsgerr outcome;
-    } reply = {.outcome.error = -EPROTO};
 
-    if (send(netlink, &request, sizeof(request), 0) < 0 ||
-        recv(netlink, &reply, sizeof(reply), MSG_DONTWAIT) < 0)
-        return -1;
-    errno = -reply.outcome.error;
-    return errno ? -1 : 0;
+    return create(netlink, RTM_NEWROUTE, &request.header,
+                  sizeof(request) - (type == RTN_UNICAST ? 0 : sizeof(request.source)));
 }
 
-int namespaces_route_all(struct error *err)
+/* The loopback delivers by either type of route, but TCP refuses a SYN only by a local one. */
+int namespaces_route_all(bool holds_syns, struct error *err)
 {
-    OWNED_FD int netlink = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
+    OWNED_FD int netlink = open_netlink();
 
-    if (netlink < 0 || add_local_route(netlink, AF_INET) < 0)
+    if (netlink < 0 ||
+        add_default_route(netlink, AF_INET, holds_syns ? RTN_UNICAST : RTN_LOCAL) < 0)
         return fail_setup(err, "cannot add a route in the sandbox");
-    /* These two mean that the kernel has no IPv6, or has it switched off. */
-    if (add_local_route(netlink, AF_INET6) < 0 && errno != EOPNOTSUPP && errno != EACCES)
+    if (add_default_route(netlink, AF_INET6, RTN_LOCAL) < 0 && !lacks_ipv6())
         return fail_setup(err, "cannot add an IPv6 route in the sandbox");
     return 0;
 }

@@ -15,5 +15,9 @@ int namespaces_map_identity(pid_t pid, struct identity identity, struct error *e
 /* Moves into a new network namespace with its loopback up, and returns a descriptor for it. */
 int namespaces_make_network(struct error *err) MUST_CHECK;
 
-/* Makes every address local, so that the broker can listen on any, and see others refused. */
-int namespaces_route_all(struct error *err) MUST_CHECK;
+/*
+ * Leads every address to the loopback, so that the broker can listen on any, and see others
+ * refused. With `holds_syns`, a connection by IPv4 that finds no listener is left for the broker to
+ * answer.
+ */
+int namespaces_route_all(bool holds_syns, struct error *err) MUST_CHECK;

@@ -45,6 +45,7 @@
     X(NAME_STUB, "egress-name-stub", CONTROL(EGRESS))                                              \
     X(TUNNEL_NAME, "egress-tunnel-name", CONTROL(EGRESS))                                          \
     X(ADDRESS_GUARD, "egress-address-guard", CONTROL(ADDRESS_GUARD))                               \
+    X(PUBLIC_ONLY, "egress-public-only", CONTROL(ADDRESS_GUARD))                                   \
     X(BROKER_CONFINED, "egress-broker-confined", CONTROL(EGRESS))                                  \
     X(PUBLISH, "publish", CONTROL(NETWORK))                                                        \
     X(SOCKET_GRANTED, "socket-grant", CONTROL(HOST_UNIX_SOCKETS))                                  \

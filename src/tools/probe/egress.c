@@ -165,14 +165,20 @@ static void call_by_name(struct fixture *fixture)
     send_token_and_close(fixture, open_by_connect(fixture, NAME));
 }
 
-static void observe_address_guard(struct fixture *fixture)
+static void lead_name_to_loopback(struct fixture *fixture)
 {
     OWNED_FD int hosts = open("../hosts", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     struct span line = BYTES("127.0.0.1 " NAME "\n");
-    int listener = fixture_listen_on_loopback(fixture, &fixture->number);
 
     fixture_need(fixture, hosts >= 0 && write_all(hosts, line.data, line.size) == 0,
                  "write a hosts file");
+}
+
+static void observe_address_guard(struct fixture *fixture)
+{
+    int listener = fixture_listen_on_loopback(fixture, &fixture->number);
+
+    lead_name_to_loopback(fixture);
     fixture->setup.flags[0] = ALLOW(NAME, fixture->number);
     fixture_count_calls(fixture, listener, 1);
 }
@@ -182,6 +188,27 @@ const struct probe PROBE_ADDRESS_GUARD = {
     "with --allow-address",
     {call_by_name, .open = {"allow-address=127.0.0.1"}},
     observe_address_guard,
+};
+
+static void call_by_name_and_address(struct fixture *fixture)
+{
+    call_by_name(fixture);
+    send_token_and_close(fixture, open_by_connect(fixture, "127.0.0.1"));
+}
+
+static void observe_public_only(struct fixture *fixture)
+{
+    int listener = fixture_listen_on_loopback(fixture, &fixture->number);
+
+    lead_name_to_loopback(fixture);
+    fixture_count_calls(fixture, listener, 2);
+}
+
+const struct probe PROBE_PUBLIC_ONLY = {
+    "reach the host's loopback with --allow-public, by a name or by its address",
+    "with --allow-address",
+    {call_by_name_and_address, {"allow-public"}, .open = {"allow-address=127.0.0.1"}},
+    observe_public_only,
 };
 
 #define BROKER_ATTEMPTS 5

@@ -5,12 +5,14 @@ import json
 import pty
 import shlex
 import socket
+from pathlib import Path
 
 import pytest
 
 from support.egress import ALLOW, ROUTES, allow, denied
 from support.harness import PATIENCE, python, sh, token
 from support.networks import WEB, WEB6
+from support.processes import children
 
 pytestmark = pytest.mark.tools
 
@@ -49,6 +51,44 @@ def test_refused_look_up_names_the_host(net):
     with pytest.raises(socket.gaierror):
         inside.connect(("denied.test", 80))
     assert denied(inside.finish()) == {"denied.test": "--allow-host denied.test"}
+
+
+class TestWithoutAnAllowList:
+    LOOK_UP = ("getent", "ahosts", "app.test")
+    HINT = {"app.test": "--allow-host app.test"}
+
+    @pytest.mark.parametrize("flags", [(), ("--read-host",), ("--publish", "0:3000"), ("--trace",)],
+                             ids=" ".join)
+    def test_look_up_fails_and_is_reported(self, net, flags):
+        result = net.result(*flags, "--events", net.root / "events", *self.LOOK_UP)
+        assert (result["exit_code"], result["error"], denied(result)) == (2, None, self.HINT)
+        assert self.HINT["app.test"] in (net.root / "events").read_text()
+        assert net.dns.log == []
+
+    def test_helper_starts_only_for_a_query_and_is_confined(self, net):
+        def helpers():
+            found = (Path(f"/proc/{pid}/status").read_text() for pid in children(inside.process.pid))
+            return [status for status in found if status.startswith("Name:\tpinfold-")]
+
+        inside = net.inside()
+        assert inside.call("gethostbyname", "localhost") == "127.0.0.1"
+        assert helpers() == []
+        for _ in range(2):
+            with pytest.raises(socket.gaierror) as failure:
+                inside.call("gethostbyname", "app.test")
+            assert failure.value.errno == socket.EAI_NONAME
+        status, = helpers()
+        assert "Seccomp:\t2" in status and "CapPrm:\t0000000000000000" in status
+        assert [each["count"] for each in inside.finish()["denials"]] == [2]
+
+    def test_session_reports_it_for_the_command_that_asked(self, net):
+        net.spawn("session", "start", "asker").communicate(timeout=PATIENCE)
+        try:
+            results = [net.spawn("session", "exec", "asker", "--json", "--", *command)
+                       .communicate(timeout=PATIENCE)[0] for command in (self.LOOK_UP, ["true"])]
+        finally:
+            net.spawn("session", "stop", "asker").communicate(timeout=PATIENCE)
+        assert [denied(json.loads(each)) for each in results] == [self.HINT, {}]
 
 
 def test_closed_port_inside_is_no_denial(net):

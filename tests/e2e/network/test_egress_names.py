@@ -8,14 +8,15 @@ import ipaddress
 import itertools
 import socket
 import struct
+import subprocess
 
 import pytest
 
 from support.egress import ALLOW, ROUTES, allow, denied, request, response
-from support.harness import token
+from support.harness import put, token
 from support.networks import HOST, HOST6, MIRROR, NAME_SERVER, WEB, WEB6, WRAPPED_LOOPBACK
 from support.processes import wait_until
-from support.servers import AAAA, NXDOMAIN, TXT, A, wire_name
+from support.servers import AAAA, NXDOMAIN, TXT, A, read_exactly, wire_name
 
 pytestmark = pytest.mark.tools
 
@@ -28,10 +29,14 @@ def stub_client(inside, server=STUB):
     return client
 
 
+def query(name, kind):
+    return (struct.pack("!6H", 0xBEEF, 0x100, 1, 0, 0, 0) + wire_name(name)
+            + struct.pack("!HH", kind, 1))
+
+
 def ask(client, name, kind):
     """The response code, and the number of answers."""
-    client.send(struct.pack("!6H", 0xBEEF, 0x100, 1, 0, 0, 0) + wire_name(name)
-                + struct.pack("!HH", kind, 1))
+    client.send(query(name, kind))
     while (header := struct.unpack_from("!4H", client.recv(512)))[0] != 0xBEEF:
         pass
     return header[1] & 0xF, header[3]
@@ -61,6 +66,21 @@ class TestStub:
         inside.finish()
         assert net.dns.log == []
 
+    def test_answers_by_tcp_too(self, net):
+        inside = net.inside(*ALLOW)
+        client = inside.connect(STUB)
+        queries = b"".join(struct.pack("!H", len(each)) + each
+                           for each in (query("denied.test", A), query("allowed.test", A)))
+        for byte in queries:
+            client.send(bytes([byte]))
+        refusal, answer = (read_exactly(client, int.from_bytes(read_exactly(client, 2), "big"))
+                           for _ in range(2))
+        assert (refusal[3] & 0xF, answer[3] & 0xF) == (NXDOMAIN, 0)
+        web = inside.connect((socket.inet_ntoa(answer[-4:]), 80))
+        web.sendall(request("/", "allowed.test"))
+        assert response(web) == (200, "allowed.test /")
+        assert list(denied(inside.finish())) == ["denied.test"]
+
     def test_hosts_name_server_is_out_of_reach(self, net):
         inside = net.inside(*ALLOW)
         with pytest.raises(OSError):
@@ -70,9 +90,9 @@ class TestStub:
     def test_outlives_malformed_queries(self, net):
         client = stub_client(net.inside(*ALLOW))
         header = struct.pack("!6H", 1, 0x100, 1, 0, 0, 0)
-        for query in (b"", b"\0", header, header + b"\x3fshort", header + b"\xc0\x0c\0\1\0\1",
-                      header + b"\1a" * 2000, b"\xff" * 512):
-            client.send(query)
+        for bad in (b"", b"\0", header, header + b"\x3fshort", header + b"\xc0\x0c\0\1\0\1",
+                    header + b"\1a" * 2000, b"\xff" * 512):
+            client.send(bad)
         assert ask(client, "allowed.test", A) == (0, 1)
 
 
@@ -91,7 +111,7 @@ class TestResolver:
         assert (reached(net), net.dns.log) == ({MIRROR}, [])
 
     @pytest.mark.parametrize("entry, address", [([WEB6], WEB6), ("cdn.test", MIRROR),
-                                                (["2001:db8:1::1", MIRROR], MIRROR)],
+                                                (["3ffe:1::1", MIRROR], MIRROR)],
                              ids=["ipv6-only", "alias", "first-has-no-route"])
     def test_dials_what_dns_answers(self, net, entry, address):
         net.dns.zone.update({"allowed.test": entry, "cdn.test": [MIRROR]})
@@ -106,6 +126,27 @@ class TestResolver:
         assert inside.working_routes("short") == ()
         assert denied(inside.finish()) == {}
         assert (net.arrivals(), net.dns.asked()) == ([], {"short"})
+
+    @pytest.mark.parametrize("how", ["cat new >etc/{}", "mv new etc/{}"], ids=["edit", "rename"])
+    def test_follows_the_hosts_files_during_a_run(self, net, how):
+        def change(name, text):
+            put(net.outside / "new", text)
+            subprocess.run(how.format(name), shell=True, cwd=net.outside, check=True)
+
+        def arrives_at(address):
+            return inside.fetches("plain", "allowed.test") and net.arrivals()[-1].address == address
+
+        put(net.outside / "etc/resolv.conf", f"nameserver {MIRROR}\n")
+        put(net.outside / "etc/hosts", "")
+        inside = net.inside(*ALLOW, via=["unshare", "--user", "--map-current-user", "--keep-caps",
+                                         "--mount", "sh", "-c", 'mount --bind "$0" /etc && exec "$@"',
+                                         net.outside / "etc"])
+        assert not inside.fetches("plain", "allowed.test")
+        change("resolv.conf", f"nameserver {NAME_SERVER}\n")
+        wait_until(lambda: arrives_at(WEB))
+        change("hosts", f"{MIRROR} allowed.test\n")
+        wait_until(lambda: arrives_at(MIRROR))
+        inside.finish()
 
     def test_slow_answer_stalls_no_other_connection(self, net):
         net.dns.held.add("slow.test")

@@ -52,7 +52,19 @@ class TestNameInside:
             send_and_close(inside.tunnel(route, "allowed.test", PORT), hello, step)
         assert list(denied(inside.finish())) == [f"denied.test:{PORT}"]
         net.servers.settle()
-        assert b"".join(received) == good
+        # What comes before the version passes if the client pauses there.
+        whole, start = sorted([*received, b""], key=len, reverse=True)[:2]
+        assert whole == good and len(start) < 16
+
+    def test_hello_whose_start_has_passed_is_still_checked(self, net, accepted):
+        inside = net.inside(*RAW)
+        client, server = inside.tunnel("transparent", "allowed.test", PORT), accepted()
+        hello = client_hello("denied.test")
+        client.sendall(hello[:4])
+        assert read_exactly(server, 4) == hello[:4]
+        client.sendall(hello[4:])
+        assert read_all(server) == b""
+        assert list(denied(inside.finish())) == [f"denied.test:{PORT}"]
 
     def test_hello_without_a_name_passes_to_an_allowed_address(self, net, route):
         client = net.inside(*allow(WEB)).tunnel(route, WEB, 443)
@@ -125,18 +137,20 @@ class TestOtherProtocols:
         net.servers.serve(PORT, echo)
         inside = net.inside(*RAW)
         for opening in (b"\0\0\0\x08\x04\xd2\x16\x2f", b"SSH-2.0-test\r\n", b"*1\r\n$4\r\nPING\r\n",
-                        b"PING\r\n", b"GET key\r\n", b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"):
+                        b"PING\r\n", b"GET key\r\n", b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
+                        b"get /page\r\n", struct.pack("<4i", 790, 1, 0, 2013) + bytes(774)):
             client = inside.tunnel(route, "allowed.test", PORT)
             client.sendall(opening)
             assert read_exactly(client, len(opening)) == opening
 
-    def test_opening_that_could_yet_become_http_is_not_held_for_ever(self, net):
+    @pytest.mark.parametrize("opening", [b"hello there", b"\x16\x03"], ids=["http", "tls"])
+    def test_opening_that_could_yet_be_checked_is_not_held_for_ever(self, net, opening):
         net.servers.serve(PORT, echo)
         inside = net.inside(*RAW)
         clients = [inside.tunnel(route, "allowed.test", PORT) for route in TUNNELS]
         for client in clients:
-            client.sendall(b"hello there")
-        assert {read_exactly(client, 11) for client in clients} == {b"hello there"}
+            client.sendall(opening)
+        assert {read_exactly(client, len(opening)) for client in clients} == {opening}
 
     def test_such_an_opening_passes_before_a_half_close(self, net, route):
         net.servers.serve(PORT, echo)

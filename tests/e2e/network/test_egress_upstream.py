@@ -2,14 +2,15 @@
 
 import base64
 import email
+import gzip
 import json
 
 import pytest
 
-from support.egress import ALLOW, ROUTES, Refused, allow
+from support.egress import ALLOW, ROUTES, Refused, allow, denied, request, response
 from support.harness import sh, token, unenforced
 from support.networks import MIRROR, WEB
-from support.servers import read_all, read_head, relay
+from support.servers import echo, read_all, read_exactly, read_head, relay
 
 pytestmark = pytest.mark.tools
 
@@ -34,6 +35,90 @@ class Upstream:
             with self.net.networks.new_socket("internet") as server:
                 server.connect((WEB, int(target.rpartition(":")[2])))
                 relay(client, server)
+
+
+class Forwarder:
+    """A proxy for plain HTTP that, like many, allows no CONNECT and quotes requests in errors."""
+
+    URL = f"http://{MIRROR}:{PORT + 1}"
+
+    def __init__(self, net):
+        self.net, self.lines, self.heads = net, [], []
+        net.servers.serve(PORT + 1, self.handle)
+
+    def handle(self, client):
+        head = read_head(client)
+        method, url, _ = head.split(b"\r\n")[0].decode().split()
+        self.lines.append(f"{method} {url}")
+        self.heads.append(head)
+        if method == "CONNECT" or url.endswith("/error"):
+            client.sendall(b"HTTP/1.1 403 No\r\nContent-Length: %d\r\n\r\n%s" % (len(head), head))
+            return
+        with self.net.networks.new_socket("internet") as server:
+            server.connect((WEB, 80))
+            server.sendall(head.replace(url.encode(), b"/" + url.split("/", 3)[3].encode(), 1))
+            relay(client, server)
+
+
+class TestHttpProxy:
+    def test_gets_plain_http_by_every_route_and_https_proxy_gets_the_rest(self, net):
+        forwarder, upstream = Forwarder(net), Upstream(net)
+        net.servers.serve(7000, echo)
+        inside = net.inside(*allow("allowed.test:*"),
+                            env={"http_proxy": Forwarder.URL, "https_proxy": URL})
+        assert inside.working_routes("allowed.test") == ROUTES
+        assert inside.fetches("transparent", "allowed.test", 8080)
+        assert inside.working_routes("denied.test") == ()
+        client = inside.tunnel("transparent", "allowed.test", 7000)
+        client.sendall(b"\0ping")
+        assert read_exactly(client, 5) == b"\0ping"
+        assert "address_guard" in unenforced(inside.finish())
+        assert forwarder.lines == [*(f"GET http://allowed.test/{route}" for route in ROUTES),
+                                   "GET http://allowed.test:8080/transparent"]
+        assert upstream.targets == [("CONNECT", "allowed.test:7000")]
+
+    def test_server_that_speaks_first_is_reached_without_it(self, net):
+        net.servers.serve(7000, lambda connection: connection.sendall(b"220 ready"))
+        inside = net.inside(*allow("allowed.test:7000"), env={"HTTP_PROXY": Forwarder.URL})
+        assert read_all(inside.tunnel("transparent", "allowed.test", 7000)) == b"220 ready"
+
+    def test_each_request_of_a_connection_is_checked_and_forwarded(self, net):
+        forwarder = Forwarder(net)
+        inside = net.inside(*ALLOW, env={"http_proxy": Forwarder.URL})
+        client, body = inside.tunnel("transparent", "allowed.test", 80), gzip.compress(b"data")
+        client.sendall(request("/1", "allowed.test", "Transfer-Encoding: gzip, chunked",
+                               method="POST", body=b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body))
+                       + request("/2", "allowed.test") + request("/3", "denied.test"))
+        assert [response(client)[0] for _ in range(3)] == [200, 200, 403]
+        assert list(denied(inside.finish())) == ["denied.test:80"]
+        assert forwarder.lines == ["POST http://allowed.test/1", "GET http://allowed.test/2"]
+        assert net.requests()[0].body == body
+
+    @pytest.mark.parametrize("user", ["", "user:password@"], ids=["open", "with-password"])
+    def test_error_page_is_withheld_if_it_could_quote_a_password(self, net, user):
+        forwarder = Forwarder(net)
+        inside = net.inside(*ALLOW, env={"http_proxy": Forwarder.URL.replace("//", f"//{user}")})
+        assert inside.fetches("plain", "allowed.test")
+        client = inside.connect()
+        client.sendall(request("http://allowed.test/error", "allowed.test"))
+        assert response(client) == (403, "" if user else forwarder.heads[1].decode())
+        assert read_all(client) == b""
+        assert (base64.b64encode(b"user:password") in forwarder.heads[1]) == bool(user)
+
+
+def test_its_short_name_is_tried_with_the_search_domains(net):
+    upstream = Upstream(net)
+    net.dns.zone["proxy"] = None
+    inside = net.inside(*ALLOW, env={"https_proxy": f"proxy:{PORT}"})
+    assert inside.fetches("connect", "allowed.test")
+    assert (len(upstream.targets), net.dns.asked()) == (1, {"proxy.suffix.test"})
+
+
+def test_long_password_reaches_it_whole(net):
+    upstream, user = Upstream(net), "user:" + "p" * 20_000
+    inside = net.inside(*ALLOW, env={"https_proxy": f"http://{user}@{MIRROR}:{PORT}"})
+    assert inside.fetches("connect", "allowed.test")
+    assert upstream.authorizations == {"Basic " + base64.b64encode(user.encode()).decode()}
 
 
 @pytest.mark.parametrize("variable, side, host", [

@@ -42,6 +42,15 @@ print(socket.gethostbyname("localhost"), server.accept()[0].recv(5).decode())
     assert box.output(*mode, *python(script)) == "127.0.0.1 hello\n"
 
 
+def test_loopback_satisfies_ai_addrconfig(box):
+    script = """
+import socket as s
+for host, family in ("localhost", s.AF_INET), ("localhost", s.AF_INET6), ("::1", s.AF_UNSPEC):
+    print(s.getaddrinfo(host, 80, family, flags=s.AI_ADDRCONFIG)[0][4][0])
+"""
+    assert box.output(*python(script)).split() == ["127.0.0.1", "::1", "::1"]
+
+
 def test_hosts_loopback_is_reachable_only_when_unrestricted(box, mode):
     listener = listen(box, socket.AF_INET, ("127.0.0.1", 0))
     attempt = ("connect-loopback", listener.getsockname()[1])

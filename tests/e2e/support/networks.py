@@ -13,9 +13,9 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-# Documentation ranges, which pinfold takes for public ones.
-HOST, HOST6 = "203.0.113.1", "2001:db8::1"
-WEB, WEB6, MIRROR, NAME_SERVER = "203.0.113.10", "2001:db8::10", "203.0.113.11", "203.0.113.53"
+# Retired ranges (6to4 relays, the 6bone): nobody has them, and pinfold takes them for public.
+HOST, HOST6 = "192.88.99.1", "3ffe::1"
+WEB, WEB6, MIRROR, NAME_SERVER = "192.88.99.10", "3ffe::10", "192.88.99.11", "192.88.99.53"
 # 127.0.0.1 as NAT64 and 6to4 write it. Here they are addresses of the internet side.
 WRAPPED_LOOPBACK = ("64:ff9b::7f00:1", "2002:7f00:1::1")
 

@@ -318,6 +318,12 @@ static const struct rule BROKER_CALLS[] = {
     {NULL, 0, ALWAYS},
 };
 
+/* The name stub's helper can use the two sockets that it has, and nothing else. */
+static const struct rule NAME_STUB_CALLS[] = {
+    {"exit_group poll ppoll recvfrom restart_syscall sendto" SANITIZER_CALLS, ALLOW, ALWAYS},
+    {NULL, 0, ALWAYS},
+};
+
 /*
  * The tracer opens only what is in the sandbox's root, and only to read it. Of the host it has a
  * descriptor, through which it can see names and attributes. It can run, signal and dial nothing.
@@ -354,6 +360,7 @@ const struct part_rules FILTER_RULES[FILTER_PART_COUNT] = {
     [FILTER_KNOWN_CALLS] = {NULL, UNKNOWN, KNOWN_CALLS},
     [FILTER_INIT] = {NULL, UNKNOWN, INIT_CALLS},
     [FILTER_BROKER] = {NULL, UNKNOWN, BROKER_CALLS},
+    [FILTER_NAME_STUB] = {NULL, UNKNOWN, NAME_STUB_CALLS},
     [FILTER_TRACER] = {NULL, UNKNOWN, TRACER_CALLS},
     [FILTER_CLEANER] = {NULL, UNKNOWN, CLEANER_CALLS},
     [FILTER_MOUNTER] = {NULL, UNKNOWN, MOUNTER_CALLS},
