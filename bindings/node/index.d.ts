@@ -17,6 +17,7 @@ export type Backend = "namespace" | "landlock";
 
 export interface Network {
   allow?: readonly string[];
+  public?: boolean;
   deny?: readonly string[];
   addresses?: readonly string[];
   publish?: readonly (string | number)[];
@@ -263,6 +264,7 @@ export interface PlanRules {
   deny: string[];
   addresses: string[];
   publish: string[];
+  public: boolean;
 }
 
 /** Sizes are in bytes. null: not set. */

@@ -14,6 +14,7 @@ Size = Union[int, str]  # bytes, or a string such as "64K" or "2G"
 
 class Network(TypedDict, total=False):
     allow: Sequence[str]
+    public: bool
     deny: Sequence[str]
     addresses: Sequence[str]
     publish: Sequence[Union[str, int]]

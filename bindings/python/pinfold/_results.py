@@ -211,6 +211,7 @@ class PlanRules(TypedDict):
     deny: list[str]
     addresses: list[str]
     publish: list[str]
+    public: bool
 
 
 class PlanLimits(TypedDict):

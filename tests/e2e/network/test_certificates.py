@@ -23,7 +23,7 @@ def block(label, text):
     ("CURL_CA_BUNDLE", "curl -sS https://company.test:8443/"),
     ("SSL_CERT_DIR", 'curl -sS --capath "$SSL_CERT_DIR" https://company.test:8443/')])
 def test_client_trusts_the_companys_authority(net, backend, variable, client):
-    authority, key = put(net.outside / "ca/company.pem", ""), net.outside / "ca/key.pem"
+    authority, key = put(net.outside / "ca/company.pem", ""), net.outside / "ca/private.key"
     subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-nodes", "-pkeyopt",
                     "ec_paramgen_curve:P-256", "-subj", "/CN=company.test", "-keyout", key,
                     "-out", authority], check=True, capture_output=True)

@@ -82,12 +82,11 @@ class TestWithoutAnAllowList:
         assert [each["count"] for each in inside.finish()["denials"]] == [2]
 
     def test_session_reports_it_for_the_command_that_asked(self, net):
-        net.spawn("session", "start", "asker").communicate(timeout=PATIENCE)
-        try:
-            results = [net.spawn("session", "exec", "asker", "--json", "--", *command)
-                       .communicate(timeout=PATIENCE)[0] for command in (self.LOOK_UP, ["true"])]
-        finally:
-            net.spawn("session", "stop", "asker").communicate(timeout=PATIENCE)
+        name = token()
+        net.cleanup.callback(net.pinfold, "session", "stop", name)
+        assert net.pinfold("session", "start", name).returncode == 0
+        results = [net.pinfold("session", "exec", name, "--json", "--", *command).out
+                   for command in (self.LOOK_UP, ["true"])]
         assert [denied(json.loads(each)) for each in results] == [self.HINT, {}]
 
 

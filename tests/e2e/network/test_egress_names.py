@@ -79,6 +79,8 @@ class TestStub:
         web = inside.connect((socket.inet_ntoa(answer[-4:]), 80))
         web.sendall(request("/", "allowed.test"))
         assert response(web) == (200, "allowed.test /")
+        web.close()
+        client.close()
         assert list(denied(inside.finish())) == ["denied.test"]
 
     def test_hosts_name_server_is_out_of_reach(self, net):
@@ -137,15 +139,14 @@ class TestResolver:
             return inside.fetches("plain", "allowed.test") and net.arrivals()[-1].address == address
 
         put(net.outside / "etc/resolv.conf", f"nameserver {MIRROR}\n")
-        put(net.outside / "etc/hosts", "")
+        put(net.outside / "etc/hosts", f"{MIRROR} allowed.test\n")
         inside = net.inside(*ALLOW, via=["unshare", "--user", "--map-current-user", "--keep-caps",
                                          "--mount", "sh", "-c", 'mount --bind "$0" /etc && exec "$@"',
                                          net.outside / "etc"])
-        assert not inside.fetches("plain", "allowed.test")
+        assert arrives_at(MIRROR)
         change("resolv.conf", f"nameserver {NAME_SERVER}\n")
+        change("hosts", "")
         wait_until(lambda: arrives_at(WEB))
-        change("hosts", f"{MIRROR} allowed.test\n")
-        wait_until(lambda: arrives_at(MIRROR))
         inside.finish()
 
     def test_slow_answer_stalls_no_other_connection(self, net):

@@ -29,7 +29,7 @@ MATCHES = {
     "spelling-of-target": ("--allow-host allowed.test", "ALLOWED.Test:80 allowed.test.:80",
                            "DENIED.test.:80"),
     "ipv4": (f"--allow-host {WEB}", f"{WEB}:80", f"{WEB}:8080 192.88.99.11:80 allowed.test:80"),
-    "ipv6": (f"--allow-host [{WEB6}]:8080", f"{WEB6}:8080 2001:DB8:0::10:8080",
+    "ipv6": (f"--allow-host [{WEB6}]:8080", f"{WEB6}:8080 3FFE:0::10:8080",
              f"{WEB6}:80 {WEB}:8080"),
     "deny-name": ("--deny-host Bad.allowed.test. --allow-host *.allowed.test "
                   "--allow-host bad.allowed.test:8080", "good.allowed.test:80",

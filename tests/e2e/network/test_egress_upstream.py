@@ -72,6 +72,7 @@ class TestHttpProxy:
         client = inside.tunnel("transparent", "allowed.test", 7000)
         client.sendall(b"\0ping")
         assert read_exactly(client, 5) == b"\0ping"
+        client.close()
         assert "address_guard" in unenforced(inside.finish())
         assert forwarder.lines == [*(f"GET http://allowed.test/{route}" for route in ROUTES),
                                    "GET http://allowed.test:8080/transparent"]
