@@ -15,6 +15,7 @@ helpers_sources = files(
   'egress/listeners.c',
   'egress/name_files.c',
   'egress/name_stub.c',
+  'egress/refusal.c',
   'egress/relay.c',
   'egress/resolver.c',
   'egress/rewrite.c',

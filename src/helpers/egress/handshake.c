@@ -1,27 +1,11 @@
 #include "helpers/egress/handshake.h"
 
-#include "base/text.h"
 #include "helpers/egress/dns.h"
+#include "helpers/egress/refusal.h"
 #include "helpers/egress/rewrite.h"
-
-#include <errno.h>
-#include <string.h>
 
 #define PAUSE_MS 200
 #define PAUSE_ON_HTTP_PORT_MS 3000
-
-#define BYTES(literal) ((struct span){literal, sizeof(literal) - 1, false})
-#define TLS_ACCESS_DENIED BYTES("\x15\x03\x03\x00\x02\x02\x31")
-#define SOCKS_NO_AUTHENTICATION BYTES("\x05\x00")
-#define SOCKS_NO_ACCEPTABLE_METHOD BYTES("\x05\xff")
-
-/* The version, the code, a reserved byte, and the address 0.0.0.0:0. */
-#define SOCKS_REPLY(code) BYTES("\x05" code "\x00\x01\0\0\0\0\0\0")
-#define SOCKS_SUCCEEDED SOCKS_REPLY("\x00")
-#define SOCKS_NOT_ALLOWED SOCKS_REPLY("\x02")
-#define SOCKS_HOST_UNREACHABLE SOCKS_REPLY("\x04")
-#define SOCKS_REFUSED SOCKS_REPLY("\x05")
-#define SOCKS_NOT_SUPPORTED SOCKS_REPLY("\x07")
 
 static enum step proxy_request(struct handshake *handshake);
 static enum step tunnel_request(struct handshake *handshake);
@@ -30,38 +14,6 @@ static enum step tunnel_start(struct handshake *handshake);
 static enum step progress(int outcome)
 {
     return outcome < 0 ? STEP_REFUSE : STEP_PROGRESS;
-}
-
-/* With no memory left for the reply, there is none. */
-static enum step refuse(struct handshake *handshake, struct span reply)
-{
-    if (buffer_add(&handshake->refusal, reply) < 0)
-        buffer_clear(&handshake->refusal);
-    return STEP_REFUSE;
-}
-
-static enum step refuse_http(struct handshake *handshake, const char *status, const char *body)
-{
-    const char *response =
-        FORMAT(1536,
-               "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
-               "Connection: close\r\n\r\npinfold: %s\n",
-               status, strlen("pinfold: \n") + strlen(body), body);
-    return refuse(handshake, span_of(response));
-}
-
-static enum step refuse_malformed(struct handshake *handshake, const char *what)
-{
-    return refuse_http(handshake, "400 Bad Request", what);
-}
-
-/* Of a failed CONNECT, most clients show only the status line, so that says it all too. */
-static enum step refuse_denied(struct handshake *handshake)
-{
-    const struct denial *denial = &handshake->authorizer->last;
-    const char *body = FORMAT(640, "denied %s; to allow it: %s", denial->target, denial->hint);
-
-    return refuse_http(handshake, FORMAT(700, "403 Forbidden (pinfold: %s)", body), body);
 }
 
 static enum step pass_on(struct handshake *handshake, size_t size)
@@ -458,20 +410,6 @@ enum step handshake_dial_succeeded(struct handshake *handshake)
     if (handshake->via != VIA_REQUESTS)
         handshake->phase = tunnel_start;
     return progress(confirm_tunnel(handshake));
-}
-
-enum step handshake_dial_failed(struct handshake *handshake, int cause, const char *reason)
-{
-    if (handshake->via == VIA_ADDRESS)
-        return STEP_REFUSE;
-    if (handshake->via == VIA_SOCKS && cause)
-        return refuse(handshake, cause == ECONNREFUSED ? SOCKS_REFUSED : SOCKS_HOST_UNREACHABLE);
-    if (!cause)
-        return handshake->via == VIA_SOCKS ? refuse(handshake, SOCKS_NOT_ALLOWED)
-                                           : refuse_denied(handshake);
-    return refuse_http(
-        handshake, "502 Bad Gateway",
-        FORMAT(512, "cannot reach %s: %s", target_format(&handshake->target).text, reason));
 }
 
 double handshake_patience(const struct handshake *handshake)

@@ -63,7 +63,8 @@ def test_directory_shows_certificates_and_no_other_name_or_content(box):
 
 def test_visible_bundle_keeps_its_path(box):
     bundle = put(box.work / "ca.pem", "anything\n")
-    assert box.output(*ALLOW, *SHOW, env={"SSL_CERT_FILE": str(bundle)}) == f"[{bundle}]\nanything\n"
+    shown = box.output(*ALLOW, *SHOW, env={"SSL_CERT_FILE": str(bundle)})
+    assert shown == f"[{bundle}]\nanything\n"
 
 
 @pytest.mark.parametrize("why", ["denied", "planted", "no network"])

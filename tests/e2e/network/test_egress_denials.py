@@ -67,7 +67,8 @@ class TestWithoutAnAllowList:
 
     def test_helper_starts_only_for_a_query_and_is_confined(self, net):
         def helpers():
-            found = (Path(f"/proc/{pid}/status").read_text() for pid in children(inside.process.pid))
+            pids = children(inside.process.pid)
+            found = (Path(f"/proc/{pid}/status").read_text() for pid in pids)
             return [status for status in found if status.startswith("Name:\tpinfold-")]
 
         inside = net.inside()

@@ -140,14 +140,19 @@ class TestResolver:
 
         put(net.outside / "etc/resolv.conf", f"nameserver {MIRROR}\n")
         put(net.outside / "etc/hosts", f"{MIRROR} allowed.test\n")
-        inside = net.inside(*ALLOW, via=["unshare", "--user", "--map-current-user", "--keep-caps",
-                                         "--mount", "sh", "-c", 'mount --bind "$0" /etc && exec "$@"',
-                                         net.outside / "etc"])
+        own_etc = ["unshare", "--user", "--map-current-user", "--keep-caps", "--mount", "sh", "-c",
+                   'mount --bind "$0" /etc && exec "$@"', net.outside / "etc"]
+        inside = net.inside(*ALLOW, via=own_etc)
         assert arrives_at(MIRROR)
         change("resolv.conf", f"nameserver {NAME_SERVER}\n")
         change("hosts", "")
         wait_until(lambda: arrives_at(WEB))
         inside.finish()
+
+    def test_truncated_answer_is_asked_for_again_by_tcp(self, net):
+        net.dns.truncates = True
+        net.servers.serve(53, net.dns.serve_stream)
+        assert net.inside(*ALLOW).fetches("plain", "allowed.test")
 
     def test_slow_answer_stalls_no_other_connection(self, net):
         net.dns.held.add("slow.test")

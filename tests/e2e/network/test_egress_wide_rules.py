@@ -1,4 +1,4 @@
-"""Every port of a host, and every public host. Each inward address leads to a listener of the test."""
+"""Every port of a host, and every public host. Each inward address leads to the test itself."""
 
 import concurrent.futures
 import os

@@ -210,6 +210,7 @@ class NameServer:
 
     def __init__(self, networks, servers, cleanup):
         self.zone, self.held, self.log, self._waiting = {}, set(), [], []
+        self.truncates = False
         self._socket = cleanup.enter_context(
             networks.new_socket("internet", kind=socket.SOCK_DGRAM))
         self._socket.bind((NAME_SERVER, 53))
@@ -223,21 +224,30 @@ class NameServer:
         for answer in self._waiting:
             self._socket.sendto(*answer)
 
+    def serve_stream(self, connection):
+        while query := read_exactly(connection, int.from_bytes(read_exactly(connection, 2), "big")):
+            answer = self._answer(query)[1]
+            connection.sendall(struct.pack("!H", len(answer)) + answer)
+
     def _receive(self):
         query, client = self._socket.recvfrom(4096)
+        name, answer = self._answer(query, self.truncates)
+        self._waiting.append((answer, client))
+        if name not in self.held:
+            self._socket.sendto(answer, client)
+
+    def _answer(self, query, truncates=False):
         labels, at = [], 12
         while length := query[at]:
             labels.append(query[at + 1:at + 1 + length].decode())
             at += 1 + length
         name, kind = ".".join(labels).lower(), int.from_bytes(query[at + 1:at + 3], "big")
-        records = self._records(name, kind, b"\xc0\x0c")
-        flags = 0x8180 | (NXDOMAIN if records is None else 0)
+        records = [] if truncates else self._records(name, kind, b"\xc0\x0c")
+        flags = 0x8180 | truncates << 9 | (NXDOMAIN if records is None else 0)
         answer = (query[:2] + struct.pack("!5H", flags, 1, len(records or ()), 0, 0)
                   + query[12:at + 5] + b"".join(records or ()))
         self.log.append((name, kind))
-        self._waiting.append((answer, client))
-        if name not in self.held:
-            self._socket.sendto(answer, client)
+        return name, answer
 
     def _records(self, name, kind, owner):
         def record(kind, data):
