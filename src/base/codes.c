@@ -135,7 +135,7 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
     [E_UPSTREAM_PROXY_INVALID] = {
         .name = "upstream_proxy_invalid",
         .meaning = "The caller's own proxy cannot be used to reach the allowed hosts.",
-        .trigger = "HTTPS_PROXY or HTTP_PROXY is set to something other than "
+        .trigger = "HTTPS_PROXY is set to something other than "
                    "http://[USER:PASSWORD@]HOST[:PORT].",
         .where = "SOCKS proxies, and proxies that are themselves reached over TLS.",
         .remedy = "Name the proxy's HTTP port, or unset the variable to connect directly.",

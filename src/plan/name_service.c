@@ -49,6 +49,8 @@ int plan_name_service(struct planner *planner)
 
     if (has_egress && upstream_find(&plan->upstream, planner->host, planner->err) < 0)
         return -1;
+    if (plan->upstream.ignores_http)
+        planner_warn(planner, "HTTP_PROXY does not name an http:// proxy, and is ignored");
     if (!plan->abilities.own_root)
         return 0;
     plan->hostname = "pinfold";

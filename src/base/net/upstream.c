@@ -81,7 +81,11 @@ int upstream_find(struct upstream *upstream, const struct host *host, struct err
     *upstream = (struct upstream){.exceptions = exceptions};
     if (parse_proxy(&upstream->https, "HTTPS_PROXY", https, err) < 0)
         return -1;
-    return parse_proxy(&upstream->http, "HTTP_PROXY", http, err);
+    struct error ignored;
+    upstream->ignores_http = parse_proxy(&upstream->http, "HTTP_PROXY", http, &ignored) < 0;
+    if (upstream->ignores_http)
+        upstream->http = (struct proxy){0};
+    return 0;
 }
 
 /* "*", a range of addresses, or a host with its subdomains, with or without a port. */

@@ -15,6 +15,7 @@ struct upstream {
     struct proxy http;
     struct proxy https;
     const char *exceptions; /* no_proxy */
+    bool ignores_http;      /* http_proxy is set to something that cannot be used */
 };
 
 enum traffic {

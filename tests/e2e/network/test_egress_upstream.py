@@ -203,6 +203,13 @@ def test_its_password_reaches_it_and_nobody_else(net, mode):
     assert password not in seen and encoded not in seen
 
 
+def test_unusable_http_proxy_is_ignored_with_a_warning(net):
+    password = token()
+    result = net.result(*ALLOW, "true", env={"http_proxy": f"socks5://user:{password}@proxy.test"})
+    assert result["exit_code"] == 0 and "HTTP_PROXY" in result["warnings"][0]
+    assert password not in json.dumps(result)
+
+
 @pytest.mark.parametrize("url", ["socks5://user:{}@proxy.test:1080", "https://user:{}@proxy.test",
                                  "http://user:{}@proxy.test:port"])
 def test_unusable_one_is_refused_without_showing_the_password(net, url):
