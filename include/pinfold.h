@@ -137,6 +137,12 @@ void pinfold_process_end_input(const struct pinfold_process *process);
 void pinfold_process_cancel(struct pinfold_process *process);
 
 /*
+ * Signals the command if the policy's "forward_signals" has the signal; else pinfold, which most
+ * signals cancel. Fails with EINVAL, or with ESRCH if the run has ended.
+ */
+int pinfold_process_signal(struct pinfold_process *process, int number);
+
+/*
  * Blocks until the run has ended, which output that nobody reads can delay for ever. Never returns
  * NULL. The caller frees the result.
  */

@@ -40,6 +40,7 @@ TYPES = {
     "digests": Type("Mapping[Any, str]", "Readonly<Record<string, string>>",
                     "The SHA-256, in hex, that each path must have."),
     "ports": Type("Sequence[Union[str, int]]", "readonly (string | number)[]"),
+    "signals": Type("Sequence[Union[str, int]]", "readonly (string | number)[]"),
     "user": Type("Union[str, int]", "string | number"),
     "time": Type("Time", "Time"),
     "time_limit": Type("Time", "Time"),

@@ -7,9 +7,9 @@ export * from "./session.js";
 export type Text = string | Uint8Array | { base64: string };
 export type Path = Text | URL;
 export type Content = string | Uint8Array;
-/** Seconds, or a string such as "500ms" or "5m". */
+/** Seconds, or a string such as "500ms" or "1h30m". */
 export type Time = number | string;
-/** Bytes, or a string such as "64K" or "2G". */
+/** Bytes, or a string such as "512Mi" or "2GB", in powers of 1024. */
 export type Size = number | string;
 export type Backend = "namespace" | "landlock";
 
@@ -66,9 +66,11 @@ export interface Policy {
   children?: boolean;
   ptrace?: boolean;
   as_pid_1?: boolean;
+  forward_signals?: readonly (string | number)[];
   user?: string | number;
   trace?: boolean;
   backend?: "namespace" | "landlock" | "auto";
+  watch_memory?: boolean;
   network?: Network | false;
   limits?: Limits;
 }
@@ -90,7 +92,7 @@ export interface RunOptions extends Options {
   input?: string | Uint8Array;
 }
 
-export interface PoolOptions extends Omit<Options, "signal" | "stage"> {
+export interface PoolOptions extends Omit<Options, "signal" | "stage" | "forward_signals"> {
   /** How many sandboxes are kept built. Default: 4. */
   pool?: number;
   /** How many requests run at once. Default: `pool`, or twice the cores if that is more. */
@@ -338,6 +340,8 @@ export interface Sandbox {
   readonly result: Promise<Report>;
   /** Ends the run and returns `result`. A second call skips the grace time. */
   cancel(): Promise<Report>;
+  /** Signals the command if `forward_signals` has the signal; else pinfold. Default: SIGTERM. */
+  kill(signal?: NodeJS.Signals | number): void;
 }
 
 /** Sandboxes of one policy, built ahead and each used once. Idle, it does not keep Node alive. */

@@ -2,7 +2,7 @@
 import type { Change, Content, HostOptions, Limits, Options, Path } from "./index.js";
 import type { Report, Result, Sandbox, Text, Time } from "./index.js";
 
-export interface SessionOptions extends Omit<Options, "signal" | "as_pid_1"> {}
+export interface SessionOptions extends Omit<Options, "signal" | "as_pid_1" | "forward_signals"> {}
 
 export interface Abortable {
   /** Cancels this request, and nothing else. */

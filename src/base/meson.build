@@ -20,6 +20,7 @@ base_sources = files(
   'remove_tree.c',
   'resolve.c',
   'seccomp_notify.c',
+  'signal_set.c',
   'text.c',
   'units.c',
   'net/address.c',

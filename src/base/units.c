@@ -1,11 +1,14 @@
 #include "base/units.h"
 
+#include "base/buffer.h"
+
+#include <errno.h>
 #include <stdbool.h>
 #include <string.h>
-#include <strings.h>
 #include <time.h>
 
 #define DIGITS "0123456789"
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define MAX_DURATION (366ULL * 24 * 3600 * 1000)
 #define MAX_SIZE (1ULL << 50)
 
@@ -14,15 +17,21 @@ struct unit {
     uint64_t factor;
 };
 
+/* clang-format off */
 static const struct unit DURATIONS[] = {
-    {"", 1000}, {"ms", 1}, {"s", 1000}, {"m", 60000}, {"min", 60000}, {"h", 3600000}, {NULL, 0},
+    {"", 1000}, {"ms", 1}, {"s", 1000}, {"m", 60000}, {"min", 60000}, {"h", 3600000},
+    {"d", 86400000}, {NULL, 0},
 };
 
 static const struct unit SIZES[] = {
-    {"", 1},          {"b", 1},          {"k", 1 << 10},     {"kb", 1 << 10},     {"kib", 1 << 10},
-    {"m", 1 << 20},   {"mb", 1 << 20},   {"mib", 1 << 20},   {"g", 1 << 30},      {"gb", 1 << 30},
-    {"gib", 1 << 30}, {"t", 1ULL << 40}, {"tb", 1ULL << 40}, {"tib", 1ULL << 40}, {NULL, 0},
+    {"", 1}, {"b", 1},
+    {"k", 1ULL << 10}, {"kb", 1ULL << 10}, {"ki", 1ULL << 10}, {"kib", 1ULL << 10},
+    {"m", 1ULL << 20}, {"mb", 1ULL << 20}, {"mi", 1ULL << 20}, {"mib", 1ULL << 20},
+    {"g", 1ULL << 30}, {"gb", 1ULL << 30}, {"gi", 1ULL << 30}, {"gib", 1ULL << 30},
+    {"t", 1ULL << 40}, {"tb", 1ULL << 40}, {"ti", 1ULL << 40}, {"tib", 1ULL << 40},
+    {NULL, 0},
 };
+/* clang-format on */
 
 int parse_digits(const char *text, size_t length, uint64_t max, uint64_t *value)
 {
@@ -49,35 +58,68 @@ static uint64_t scale_fraction(const char *digits, size_t length, uint64_t facto
     return value + inexact;
 }
 
-static int parse_scaled(const char *text, const struct unit *unit, uint64_t max, uint64_t *value)
+static int refuse(int cause)
 {
-    size_t whole = strspn(text, DIGITS);
-    const char *fraction = text + whole + (text[whole] == '.');
+    errno = cause;
+    return -1;
+}
+
+/* Takes a number and its unit from the front of `*text`, and moves `*unit` on to that one. */
+static int take_scaled(const char **text, const struct unit **unit, uint64_t max, uint64_t *value)
+{
+    const char *start = *text;
+    size_t whole = strspn(start, DIGITS);
+    const char *fraction = start + whole + (start[whole] == '.');
     size_t places = strspn(fraction, DIGITS);
     const char *suffix = fraction + places;
 
-    if (suffix[0] == ' ' && suffix[1] != '\0')
+    if (suffix[0] == ' ' && strspn(suffix + 1, LETTERS) > 0)
         suffix++;
-    while (unit->suffix && strcasecmp(unit->suffix, suffix) != 0)
-        unit++;
-    if (whole + places == 0 || !unit->suffix)
-        return -1;
-    if (parse_digits(text, whole, max / unit->factor, value) < 0)
-        return -1;
-    *value = *value * unit->factor + scale_fraction(fraction, places, unit->factor);
-    return *value <= max ? 0 : -1;
+    struct span name = {suffix, strspn(suffix, LETTERS), false};
+    while ((*unit)->suffix && !span_equals_nocase(name, (*unit)->suffix))
+        ++*unit;
+    if (whole + places == 0 || !(*unit)->suffix)
+        return refuse(EINVAL);
+    uint64_t factor = (*unit)->factor;
+    if (parse_digits(start, whole, max / factor, value) < 0)
+        return refuse(ERANGE);
+    *value = *value * factor + scale_fraction(fraction, places, factor);
+    *text = suffix + name.size;
+    return *value <= max ? 0 : refuse(ERANGE);
 }
 
+static int parse_scaled(const char *text, const struct unit *unit, uint64_t max, uint64_t *value)
+{
+    if (take_scaled(&text, &unit, max, value) < 0)
+        return -1;
+    return *text ? refuse(EINVAL) : 0;
+}
+
+/* Of several parts each has a unit, and a smaller one than the last: "1h30" could be either. */
 int parse_duration(const char *text, uint64_t *milliseconds)
 {
-    return parse_scaled(text, DURATIONS, MAX_DURATION, milliseconds);
+    uint64_t last_factor = UINT64_MAX;
+
+    for (*milliseconds = 0;; text += text[0] == ' ') {
+        const struct unit *unit = DURATIONS;
+        uint64_t part;
+        if (take_scaled(&text, &unit, MAX_DURATION - *milliseconds, &part) < 0)
+            return -1;
+        bool is_alone = last_factor == UINT64_MAX && !*text;
+        if (unit->factor >= last_factor || !(unit->suffix[0] || is_alone))
+            return refuse(EINVAL);
+        *milliseconds += part;
+        last_factor = unit->factor;
+        if (!*text)
+            return 0;
+    }
 }
 
 int parse_size(const char *text, uint64_t *bytes)
 {
     /* "1.024" could be a thousands separator, and there is no fraction of a byte. */
     if (strchr(text, '.') && !strpbrk(text, "kKmMgGtT"))
-        return -1;
+        return refuse(EINVAL);
     return parse_scaled(text, SIZES, MAX_SIZE, bytes);
 }
 

@@ -6,10 +6,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* "500ms", "30s", "1.5m", "2h", or bare seconds; at most a year. Rounds up to milliseconds. */
+/* These two set errno: ERANGE for too much, else EINVAL. */
+
+/* "500ms", "1.5m", "1h30m", "2d", or bare seconds; at most a year. Rounds up to milliseconds. */
 int parse_duration(const char *text, uint64_t *milliseconds) MUST_CHECK;
 
-/* "64K", "512MiB", "1.5G", "1T" (all powers of 1024), or bare bytes; at most 1024T. */
+/* "64K", "512Mi", "1.5GiB", "2GB" (all powers of 1024), or bare bytes; at most 1024T. */
 int parse_size(const char *text, uint64_t *bytes) MUST_CHECK;
 
 /* "0.5" or "2", from 0.01, which is the least that the kernel can give, to 65536. */

@@ -73,6 +73,8 @@ struct settings plan_settings_of(const struct policy *policy)
         .trace = policy->trace,
         .records_uses = policy->records_uses,
         .as_pid_1 = policy->as_pid_1,
+        .forward_signals = policy->forward_signals,
+        .watch_memory = policy->watch_memory,
         .is_staged = policy_is_staged(policy),
         .verifies = policy->verify.count > 0,
         .has_sockets = policy->sockets.count > 0,

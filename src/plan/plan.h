@@ -8,6 +8,7 @@
 #include "base/net/rules.h"
 #include "base/net/upstream.h"
 #include "base/resource_limits.h"
+#include "base/signal_set.h"
 
 struct policy;
 
@@ -43,6 +44,8 @@ struct settings {
     bool trace;
     bool records_uses;
     bool as_pid_1;
+    signal_set forward_signals;
+    bool watch_memory;
     bool is_lasting;
     bool is_restored; /* its workspace is as a command left it, and need not be usable */
     bool is_staged;

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #define REASON "--toolchains"
+#define NPM_BIN "/node_modules/.bin"
 
 /* clang-format off */
 /* Version managers, whose shims need all of their directory. */
@@ -37,6 +38,12 @@ static const char *const IN_REAL_HOME[][2] = {
     {"ELAN_HOME", ".elan"}, {"OPAMROOT", ".opam"}, {"MISE_DATA_DIR", ".local/share/mise"},
 };
 
+static const struct {
+    const char *program, *variable, *in_home;
+} MANAGED[] = {
+    {"rustup", "RUSTUP_HOME", ".rustup"}, {"uv", "UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"},
+};
+
 static const char *const VERSION_VARIABLES[] = {"PYENV_VERSION", "RBENV_VERSION", "NODENV_VERSION",
                                                 "RUSTUP_TOOLCHAIN"};
 /* clang-format on */
@@ -46,7 +53,25 @@ static bool is_directory(const struct resolution *found)
     return !found->cause && S_ISDIR(found->node.mode);
 }
 
-/* Through a writable tree, a command could have chosen where it leads. */
+/* Whether it lies in a tree that the policy grants, which an earlier run may have written. */
+static bool is_in_grant(const struct planner *planner, const char *path)
+{
+    for (size_t i = 0; i < planner->grant_count; i++)
+        if (path_within(path, planner->grants[i].found.path))
+            return true;
+    return path_set_find(&planner->writable, path);
+}
+
+/* Through a link in such a tree, a command could have chosen where it leads. */
+static bool may_be_planted(const struct planner *planner, const struct resolution *found)
+{
+    for (size_t i = 0; i < found->hop_count; i++)
+        if (found->hops[i].target && is_in_grant(planner, found->hops[i].path) &&
+            !is_in_grant(planner, found->path))
+            return true;
+    return planner_find_escape(planner, found, found->path);
+}
+
 static bool is_grantable(struct planner *planner, const struct resolution *found)
 {
     const char *path = found->path;
@@ -54,7 +79,7 @@ static bool is_grantable(struct planner *planner, const struct resolution *found
 
     if (!is_directory(found) || is_system_directory(path) || (home && path_within(home, path)) ||
         planner_withholds(planner, path) || path_set_find(&planner->writable, path) ||
-        planner_find_escape(planner, found, path))
+        may_be_planted(planner, found))
         return false;
     /* WSL puts Windows' directories on PATH. */
     return !(text_starts_with(path, "/mnt/") && path[5] && (path[6] == '/' || !path[6]));
@@ -147,7 +172,7 @@ static int follow_links(struct planner *planner, const char *bin)
             return -1;
         if (found.cause || !S_ISREG(found.node.mode) || !(found.node.mode & S_IXUSR) ||
             is_system_directory(found.path) || planner_withholds(planner, found.path) ||
-            planner_find_escape(planner, &found, found.path))
+            may_be_planted(planner, &found))
             continue;
         const char *directory = planner_parent(planner, found.path);
         if (!directory)
@@ -161,28 +186,89 @@ static int follow_links(struct planner *planner, const char *bin)
     return 0;
 }
 
-static int add_directory(struct planner *planner, const char *named)
+/* Programs that run others from a directory of their own. */
+static int grant_managed(struct planner *planner, const char *bin)
 {
+    for (size_t i = 0; i < COUNT_OF(MANAGED) && planner->real_home; i++) {
+        const char *named = planner_callers_path(planner, MANAGED[i].variable);
+        if (has(planner, bin, MANAGED[i].program) &&
+            grant(planner,
+                  named ? named : planner_join(planner, planner->real_home, MANAGED[i].in_home)) <
+                0)
+            return -1;
+    }
+    return 0;
+}
+
+/*
+ * npm puts the node_modules/.bin of each directory above on PATH. Its programs need the packages
+ * beside it, and it is some project's, so no link in it, or in place of it, is followed.
+ */
+static int grant_modules(struct planner *planner, const char *modules)
+{
+    struct resolution found;
+
+    if (planner_resolve(planner, modules, &found) < 0)
+        return -1;
+    for (size_t i = 0; i < found.hop_count; i++)
+        if (found.hops[i].target && strcmp(path_name(found.hops[i].path), "node_modules") == 0)
+            return 0;
+    return grant(planner, modules);
+}
+
+static int grant_installed(struct planner *planner, const struct resolution *found)
+{
+    if (grant_around(planner, found->path) < 0 || grant_managed(planner, found->path) < 0)
+        return -1;
+    planner_add_links(planner, found, REASON);
+    return follow_links(planner, found->path);
+}
+
+/* A directory that the command can make stays on PATH, as in `npm install && jest`. */
+static int add_directory(struct planner *planner, const char *named, struct strings *unfollowed)
+{
+    const char *npm_part = strstr(named, NPM_BIN);
     struct resolution found;
 
     if (planner_resolve(planner, named, &found) < 0)
         return -1;
-    bool is_outside = is_grantable(planner, &found);
-    if (is_outside && grant_around(planner, found.path) < 0)
-        return -1;
-    if (is_outside)
-        planner_add_links(planner, &found, REASON);
-    if ((is_outside || strcmp(named, "/usr/local/bin") == 0) &&
-        follow_links(planner, found.path) < 0)
-        return -1;
-    /* rustup's programs are proxies for those in its own home. */
-    if (is_outside && has(planner, found.path, "rustup") && planner->real_home) {
-        const char *home = planner_callers_path(planner, "RUSTUP_HOME");
-        if (grant(planner, home ? home : planner_join(planner, planner->real_home, ".rustup")) < 0)
-            return -1;
-    }
-    if (is_directory(&found))
+    if (is_directory(&found) || path_set_find(&planner->writable, found.path))
         planner_remember(planner, &planner->search_path, named);
+    if (!is_directory(&found))
+        return 0;
+    if (npm_part || is_in_grant(planner, found.path))
+        planner_remember(planner, unfollowed, found.path);
+    if (npm_part)
+        return grant_modules(planner, arena_format(planner->arena, "%.*s/node_modules",
+                                                   (int)(npm_part - named), named));
+    if (is_grantable(planner, &found))
+        return grant_installed(planner, &found);
+    return strcmp(named, "/usr/local/bin") == 0 ? follow_links(planner, found.path) : 0;
+}
+
+/* A search of PATH passes over a link that leads nowhere, and may run another program unnoticed. */
+static int warn_of_dead_link(struct planner *planner, const char *bin)
+{
+    struct listing listing = {0};
+
+    if (path_set_find(&planner->shown, bin) && planner_list(planner, bin, &listing) < 0)
+        return -1;
+    for (size_t i = 0; i < listing.count; i++) {
+        const char *link = planner_join(planner, bin, listing.items[i].name);
+        struct resolution found;
+        if (!S_ISLNK(listing.items[i].type))
+            continue;
+        if (planner_resolve(planner, link, &found) < 0)
+            return -1;
+        if (found.cause || !S_ISREG(found.node.mode) || !(found.node.mode & S_IXUSR) ||
+            path_set_find(&planner->shown, found.path))
+            continue;
+        planner_warn(planner,
+                     "%s leads to %s, which --toolchains does not grant, since a command could "
+                     "have planted that link; if it is yours, grant its installation with --read",
+                     link, found.path);
+        break;
+    }
     return 0;
 }
 
@@ -219,6 +305,7 @@ int plan_toolchains(struct planner *planner)
 {
     const char *rest = host_variable(planner->host, "PATH");
     const char *home = planner_home(planner);
+    struct strings unfollowed = {0};
     struct resolution found;
 
     if (!planner->policy->toolchains || !rest)
@@ -231,12 +318,18 @@ int plan_toolchains(struct planner *planner)
         const char *named = arena_format(planner->arena, "%.*s", length, rest);
         if (!named)
             return fail_memory(planner->err);
-        if (named[0] == '/' && !strings_contain(&planner->search_path, named) &&
-            add_directory(planner, named) < 0)
+        bool is_new = length > 0 && !strings_contain(&planner->search_path, named);
+        /* A relative entry moves with the command's directory, and grants nothing. */
+        if (is_new && named[0] != '/')
+            planner_remember(planner, &planner->search_path, named);
+        else if (is_new && add_directory(planner, named, &unfollowed) < 0)
             return -1;
         rest += length + (rest[length] == ':');
     }
     path_set_reduce(&planner->shown);
+    for (size_t i = 0; i < unfollowed.count; i++)
+        if (warn_of_dead_link(planner, unfollowed.items[i]) < 0)
+            return -1;
     if (planner->plan->lasting_home && planner->real_home && point_at_real_home(planner) < 0)
         return -1;
     return pass_variables(planner);

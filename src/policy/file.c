@@ -35,7 +35,7 @@ static int read_amount(struct reader *reader, const struct option_spec *option, 
 static int read_list(struct reader *reader, const struct option_spec *option, json_t *list)
 {
     int (*read_one)(struct reader *, const struct option_spec *, json_t *) =
-        option->type == OPTION_PORTS ? read_amount : read_string;
+        option->type == OPTION_PORTS || option->type == OPTION_SIGNALS ? read_amount : read_string;
 
     if (!json_is_array(list))
         return reader_wrong_type(reader, "a list", list);
@@ -91,6 +91,7 @@ int reader_option(struct reader *reader, const struct option_spec *option, json_
     case OPTION_PATHS:
     case OPTION_NAMES:
     case OPTION_FDS:
+    case OPTION_SIGNALS:
     case OPTION_HOSTS:
     case OPTION_RANGES:
     case OPTION_PORTS:

@@ -3,6 +3,7 @@
 #include "base/units.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <string.h>
 
 #define AT(member) offsetof(struct policy, member)
@@ -65,6 +66,8 @@ const struct option_spec OPTIONS[] = {
      "let no process debug or trace another"},
     {"as-pid-1", "as_pid_1", OPTION_SWITCH, AT(as_pid_1), NULL,
      "make the command PID 1"},
+    {"forward-signal", "forward_signals", OPTION_SIGNALS, AT(forward_signals), "SIG",
+     "pass this signal to the command instead of cancelling"},
     {"user", "user", OPTION_USER, AT(user), "UID[:GID]",
      "run as this identity of the host (root only)"},
     {"trace", "trace", OPTION_SWITCH, AT(trace), NULL,
@@ -84,7 +87,7 @@ const struct option_spec OPTIONS[] = {
     {"unrestricted-network", "network.unrestricted", OPTION_SWITCH, AT(network.unrestricted), NULL,
      "share the host's network"},
     {"timeout", "limits.timeout", OPTION_TIME_LIMIT, AT(limits.timeout_ms), "TIME",
-     "end the run after this long (500ms, 30s, 5m)"},
+     "end the run after this long (500ms, 30s, 1h30m)"},
     {"grace", "limits.grace", OPTION_TIME, AT(limits.grace_ms), "TIME",
      "time between SIGTERM and SIGKILL (default: 1s)"},
     {"max-output", "limits.output", OPTION_SIZE_LIMIT, AT(limits.output), "SIZE",
@@ -93,6 +96,8 @@ const struct option_spec OPTIONS[] = {
      "how much of each stream a result keeps (default: 1M)"},
     {"memory", "limits.memory", OPTION_SIZE_LIMIT, AT(limits.memory), "SIZE",
      "end the run if the whole tree needs more than this"},
+    {"watch-memory", "watch_memory", OPTION_SWITCH, AT(watch_memory), NULL,
+     "without a cgroup, keep --memory by polling (weaker)"},
     {"pids", "limits.pids", OPTION_COUNT_LIMIT, AT(limits.pids), "N",
      "processes and threads at once (default: 4096)"},
     {"cpus", "limits.cpus", OPTION_CPU_LIMIT, AT(limits.millicpus), "N",
@@ -238,8 +243,8 @@ static int set_amount(uint64_t *amount, enum option_type type, const char *text,
         const char *noun;
         const char *hint;
     } DURATION = {parse_duration, "a duration",
-                  "500ms, 30s, 5m, 2h or a number of seconds, up to a year"},
-      SIZE = {parse_size, "a size", "64K, 512M, 2G or a number of bytes, up to 1024T"},
+                  "500ms, 30s, 1h30m, 2d or a number of seconds, up to a year"},
+      SIZE = {parse_size, "a size", "64K, 512Mi, 1.5GB or a number of bytes, up to 1024T"},
       COUNT = {parse_count, "a count", "a whole number, up to 4000000"},
       CORES = {parse_cores, "a number of cores", "a number from 0.01 to 65536, such as 0.5 or 2"};
     const struct amount *kind = type == OPTION_SIZE_LIMIT    ? &SIZE
@@ -247,8 +252,10 @@ static int set_amount(uint64_t *amount, enum option_type type, const char *text,
                                 : type == OPTION_CPU_LIMIT   ? &CORES
                                                              : &DURATION;
 
+    errno = 0;
     if (kind->parse(text, amount) < 0) {
-        error_set(err, E_POLICY_INVALID, "\"%s\" is not %s", text, kind->noun);
+        error_set(err, E_POLICY_INVALID, "\"%s\" is %s %s", text,
+                  errno == ERANGE ? "too large for" : "not", kind->noun);
         return fail_hint(err, "write %s", kind->hint);
     }
     if (type != OPTION_TIME && *amount == 0) {
@@ -294,6 +301,8 @@ int option_set(struct policy *policy, const struct option_spec *option, const ch
         return add_variable(policy, target, text, option->type == OPTION_SETTINGS, err);
     case OPTION_FDS:
         return add_fd(policy, target, text, err);
+    case OPTION_SIGNALS:
+        return signal_set_add_forwarded(target, text, err);
     case OPTION_HOSTS:
         return host_rules_add(target, &policy->arena, text, target == &policy->network.allow, err);
     case OPTION_RANGES:

@@ -12,6 +12,7 @@ enum option_type {
     OPTION_SETTINGS,    /* struct strings of NAME=VALUE; an object in a file */
     OPTION_NAMES,       /* struct strings of variable names */
     OPTION_FDS,         /* struct descriptors */
+    OPTION_SIGNALS,     /* signal_set */
     OPTION_HOSTS,       /* struct host_rules */
     OPTION_RANGES,      /* struct address_ranges */
     OPTION_PORTS,       /* struct publications */

@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "base/net/rules.h"
 #include "base/resource_limits.h"
+#include "base/signal_set.h"
 
 #include <stdint.h>
 
@@ -91,10 +92,12 @@ struct policy {
     bool children;
     bool ptrace;
     bool as_pid_1;
+    signal_set forward_signals;
     bool is_lasting;  /* it is a session's */
     const char *user; /* USER[:GROUP], by number or name; or NULL */
     struct network network;
     struct limits limits;
+    bool watch_memory;
 };
 
 const char *backend_name(enum backend_kind backend);

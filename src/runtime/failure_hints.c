@@ -2,12 +2,14 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "runtime/missing_hints.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
-#define SEPARATORS " \t\n'\";&|()"
+#define SEPARATORS " \t\n'\";&|()<>"
 #define MAX_WORDS 1000
 #define EXIT_GIT_FATAL 128
 
@@ -114,29 +116,121 @@ static bool has_git_failed(const struct result *result, const struct strings *wo
     return result->exit_code == EXIT_GIT_FATAL || has_said(result, "ot a git repository");
 }
 
-static void warn(struct plan *plan, const char *text)
+static const char *hint_for_repository(const struct ended_command *ended)
 {
-    (void)!strings_add(&plan->warnings, &plan->arena, text);
+    const char *top = ended->plan->hidden_repository;
+
+    return top && has_git_failed(ended->result, &ended->words)
+               ? arena_format(ended->arena,
+                              "git cannot see the repository at %s; to grant it, add --repository",
+                              top)
+               : NULL;
 }
 
-void hint_for_failure(struct plan *plan, const struct result *result, const struct strings *argv)
+static const char *hint_for_protection(const struct ended_command *ended)
 {
-    SCOPED(arena_release) struct arena arena = {0};
+    const char *path = find_in_words(ended->plan, &ended->words, ended->arena);
 
+    path = path ? path : find_emptied_repository(ended->plan, ended->arena);
+    path = path ? path : find_in_messages(ended->plan, ended->result);
+    return path ? arena_format(ended->arena,
+                               "%s is protected, or holds a protected path; if the command had to "
+                               "change or remove it, add --unprotect %s",
+                               path, shell_quote(path).text)
+                : NULL;
+}
+
+/* The filter kills only for a call of another ABI. A shell passes that on as its exit status. */
+static const char *hint_for_abi(const struct ended_command *ended)
+{
+    const struct result *result = ended->result;
+
+    if (result->exit_code != EXIT_SIGNAL_BASE + SIGSYS && !has_said(result, "Bad system call"))
+        return NULL;
+    return arena_format(ended->arena,
+                        "%s killed by SIGSYS, as a 32-bit program is: the seccomp filter allows "
+                        "only the native 64-bit system calls, and no flag changes that; use a "
+                        "64-bit build",
+                        result->signal ? "the command was" : "a process seems to have been");
+}
+
+static const char *hint_for_space(const struct ended_command *ended)
+{
+    if (!ended->plan->abilities.own_root ||
+        !(has_said(ended->result, "o space left on device") || has_said(ended->result, "ENOSPC")))
+        return NULL;
+    return arena_format(ended->arena,
+                        "the private /tmp, /dev/shm, home and scratch workspace hold %g MiB each; "
+                        "if one was full, raise --tmp-size",
+                        (double)ended->plan->settings.limits.tmp_size / (1 << 20));
+}
+
+static const char *hint_for_processes(const struct ended_command *ended)
+{
+    static const char *const SIGNS[] = {"annot fork",
+                                        "fork: ",
+                                        "can't start new thread",
+                                        "pthread_create",
+                                        "create native thread",
+                                        "create new OS thread",
+                                        "failed to spawn thread",
+                                        "BlockingIOError: [Errno 11] Resource"};
+    const struct result *result = ended->result;
+    uint64_t cap = ended->plan->settings.limits.pids;
+    bool has_sign = false;
+
+    for (size_t i = 0; i < COUNT_OF(SIGNS); i++)
+        has_sign |= has_said(result, SIGNS[i]);
+    if (has_sign && (result->applied & CONTROL(NO_CHILDREN)))
+        return "the command may start no process; if it had to, drop --no-children";
+    if (!has_sign || !(result->applied & CONTROL(PIDS)))
+        return NULL;
+    return arena_format(ended->arena,
+                        "the sandbox holds at most %ju processes and threads; if the command "
+                        "needed more, raise --pids",
+                        (uintmax_t)(cap ? cap : DEFAULT_PROCESS_CAP));
+}
+
+static void warn(struct plan *plan, const char *text)
+{
+    if (text)
+        (void)!strings_add(&plan->warnings, &plan->arena, arena_copy(&plan->arena, text));
+}
+
+static void warn_of_causes(struct plan *plan, const struct ended_command *ended)
+{
+    static const char *(*const HINTS[])(const struct ended_command *) = {
+        hint_for_repository, hint_for_protection, hint_for_argument,
+        hint_for_variable,   hint_for_space,      hint_for_processes,
+    };
+    const struct result *result = ended->result;
+
+    warn(plan, hint_for_descriptor(ended));
+    if (result->status == STATUS_NONZERO || result->status == STATUS_SIGNALED)
+        warn(plan, hint_for_abi(ended));
     if (result->status != STATUS_NONZERO)
         return;
-    struct strings words = list_words(argv, &arena);
-    if (plan->hidden_repository && has_git_failed(result, &words))
-        warn(plan,
-             arena_format(&plan->arena,
-                          "git cannot see the repository at %s; to grant it, add --repository",
-                          plan->hidden_repository));
-    const char *path = find_in_words(plan, &words, &arena);
-    path = path ? path : find_emptied_repository(plan, &arena);
-    path = path ? path : find_in_messages(plan, result);
-    if (path)
-        warn(plan, arena_format(&plan->arena,
-                                "%s is protected, or holds a protected path; if the command had to "
-                                "change or remove it, add --unprotect %s",
-                                path, shell_quote(path).text));
+    for (size_t i = 0; i < COUNT_OF(HINTS); i++)
+        warn(plan, HINTS[i](ended));
+    if (result->exit_code == EXIT_NOT_FOUND || result->exit_code == EXIT_NOT_EXECUTABLE)
+        warn(plan, hint_for_interpreter(ended) ?: hint_for_program(ended));
+}
+
+void hint_for_failure(struct sandbox *sandbox, struct result *result, const struct command *command,
+                      bool is_requested)
+{
+    SCOPED(arena_release) struct arena arena = {0};
+    struct ended_command ended = {&sandbox->plan, sandbox->host, command,
+                                  result,         is_requested,  list_words(&command->argv, &arena),
+                                  &arena};
+    struct error *err = &result->error;
+
+    if (err->code == E_COMMAND_NOT_FOUND || err->code == E_COMMAND_NOT_EXECUTABLE) {
+        ended.words.count = ended.words.count > 0;
+        const char *hint = hint_for_descriptor(&ended) ?: hint_for_interpreter(&ended);
+        if (hint)
+            error_set_hint(err, "%s", hint);
+    } else if (result->plan) {
+        warn_of_causes(&sandbox->plan, &ended);
+    }
 }

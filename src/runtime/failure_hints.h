@@ -1,7 +1,11 @@
 /* For a command that failed: the flags that lift what may have stopped it. */
 #pragma once
 
-#include "runtime/result.h"
+#include "runtime/job.h"
 
-/* Adds to the plan's warnings. They are guesses, which decide nothing; --trace knows. */
-void hint_for_failure(struct plan *plan, const struct result *result, const struct strings *argv);
+/*
+ * Adds to the plan's warnings or, if the command could not be executed, to the error's hint. They
+ * are guesses, which decide nothing; --trace knows. A server's or session's command `is_requested`.
+ */
+void hint_for_failure(struct sandbox *sandbox, struct result *result, const struct command *command,
+                      bool is_requested);

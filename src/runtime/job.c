@@ -34,7 +34,10 @@ static int open_streams(struct job *job, const struct job_options *options, stru
         streams_open(&job->streams, options->capture ? captures : NULL, plan,
                      options->request ? &(struct pty_request){0} : &job->request.pty, err) < 0)
         return -1;
-    job->streams.fds[0] = options->input;
+    if (options->input)
+        job->streams.fds[0] = options->input;
+    else if (streams_open_input(&job->streams, plan, err) < 0)
+        return -1;
     if (options->answer &&
         streams_add_answer(&job->streams, options->answer, &captures[STREAM_ANSWER], plan, err) < 0)
         return -1;
@@ -140,10 +143,25 @@ static int request_process(struct job *job, struct error *err)
     return fail_setup(err, "cannot reach %s", job->spawner ? "the spawner" : "init");
 }
 
+/* A watch is not the control, which the job's process then cannot apply. */
+static void note_memory_watch(struct job *job)
+{
+    struct memory_watch *watch = &job->sandbox->memory_watch;
+
+    if (!watch->limit)
+        return;
+    job->result->wanted |= CONTROL(MEMORY);
+    job->result->shortfalls[CONTROL_MEMORY] = MEMORY_WATCH_SHORTFALL;
+    job->request.required &= ~CONTROL(MEMORY);
+    job->request.sends_stores = !watch->has_asked_for_stores;
+    watch->has_asked_for_stores = true;
+}
+
 void job_start(struct job *job)
 {
     struct error err;
 
+    note_memory_watch(job);
     if (take_number(job, &err) < 0 || request_process(job, &err) < 0) {
         /* Init does not know of it, and will not end it. */
         if (job->status && job->request.is_last)
@@ -178,8 +196,13 @@ static bool hear_process(struct job *job)
     struct message message;
     int received;
 
-    while ((received = channel_receive(job->channel, &message, job->awaits_view ? &job->view : &fds,
-                                       &result->error)) > 0) {
+    while ((received = channel_receive(job->channel, &message, &fds, &result->error)) > 0) {
+        if (message.type == MESSAGE_STARTING && job->awaits_view) {
+            job->view = fds;
+            fds.count = 0;
+        }
+        if (message.type == MESSAGE_STORE && fds.count == 1)
+            memory_watch_add_store(job->sandbox, fd_take(&fds.items[0]));
         job->awaits_view &= message.type != MESSAGE_STARTING;
         job->is_ready |= message.type == MESSAGE_READY;
         job->was_executed |= message.type == MESSAGE_STARTING;
@@ -206,7 +229,8 @@ bool job_awaits_word(const struct job *job)
         return true;
     if (job->channel_has_ended || job->was_executed)
         return false;
-    return job->request.is_spawner ||
+    return job->request.is_spawner || job->request.sends_stores || job->unsent[TO_COMMAND] ||
+           job->unsent[TO_GROUP] ||
            (job->request.is_spawned &&
             (!job->is_born ||
              (job->request.pty.is_wanted && !job->streams.each[STREAM_OUT].is_terminal)));

@@ -45,6 +45,13 @@ struct job_options {
     int input;
 };
 
+/* Whom a signal is for: the command's own process, or its process group. */
+enum recipient {
+    TO_COMMAND,
+    TO_GROUP,
+    RECIPIENT_COUNT
+};
+
 struct job {
     struct sandbox *sandbox;
     struct result *result;
@@ -67,6 +74,7 @@ struct job {
     bool channel_has_ended;
     bool is_ready;
     bool was_executed;
+    signal_set unsent[RECIPIENT_COUNT]; /* until then */
 
     /* For the sandbox's events. */
     const json_t *id;   /* a request's, borrowed; the caller may set it after job_open */
@@ -122,6 +130,9 @@ bool job_is_done(const struct job *job);
 /* As sandbox_tell. */
 int job_tell(struct job *job, enum message_type order);
 int job_tell_value(struct job *job, enum message_type order, int value);
+
+/* One that comes before the command has started is sent once it has. */
+void job_signal(struct job *job, int number, enum recipient recipient);
 
 /* With `with_grace` it gets SIGTERM first. The first cause stands, unless this is a cancellation.
  */

@@ -26,9 +26,9 @@ static bool has_run_out_of_memory(struct job *job, int wait_status)
 {
     struct sandbox *sandbox = job->sandbox;
 
-    if (!job->request.is_spawned || !sandbox->cgroup || wait_status == 0)
+    if (!job->request.is_spawned || wait_status == 0)
         return false;
-    sandbox->memory_kills = cgroup_count_oom(sandbox->cgroup);
+    sandbox_count_memory_kills(sandbox);
     return sandbox->memory_kills > job->memory_kills;
 }
 
@@ -116,8 +116,8 @@ static void note_output(struct job *job)
         error_set_errno(&err, E_REPORT_FAILED, "cannot pass on the command's output");
         result_fail_afterwards(result, &err);
     }
-    result->truncated =
-        job->streams.over_limit || job->streams.lost || !streams_are_done(&job->streams);
+    result->truncated = job->streams.over_limit || job->streams.over_file_size ||
+                        job->streams.lost || !streams_are_done(&job->streams);
     for (size_t i = 0; i < COUNT_OF(result->output); i++) {
         capture_finish(&result->output[i]);
         result->truncated |= i != STREAM_ANSWER && result->output[i].omitted > 0;

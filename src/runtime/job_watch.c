@@ -44,6 +44,20 @@ int job_tell(struct job *job, enum message_type order)
     return job_tell_value(job, order, 0);
 }
 
+static void send_signals(struct job *job)
+{
+    for (enum recipient to = 0; to < RECIPIENT_COUNT && job->was_executed; to++)
+        for (; job->unsent[to]; job->unsent[to] &= job->unsent[to] - 1)
+            job_tell_value(job, to == TO_GROUP ? MESSAGE_SIGNAL : MESSAGE_SIGNAL_COMMAND,
+                           __builtin_ctzll(job->unsent[to]) + 1);
+}
+
+void job_signal(struct job *job, int number, enum recipient recipient)
+{
+    job->unsent[recipient] |= SIGNAL_BIT(number);
+    send_signals(job);
+}
+
 void job_end(struct job *job, enum status why, bool with_grace)
 {
     double grace = with_grace ? (double)job->sandbox->plan.settings.limits.grace_ms : 0;
@@ -117,6 +131,8 @@ void job_watch(struct job *job, struct loop *loop)
 {
     short events = (short)((job->command.data ? POLLOUT : 0) | (job_awaits_word(job) ? POLLIN : 0));
 
+    /* Here, since word of the command's start can be heard at any point of a turn. */
+    send_signals(job);
     loop_watch(loop, events ? job->channel : -1, events, &job->channel_events);
     streams_watch(&job->streams, loop);
     terminal_watch(&job->terminal, loop);
@@ -137,6 +153,8 @@ void job_serve(struct job *job)
         job_end(job, STATUS_TIMEOUT, true);
     if (job->streams.over_limit)
         meet_limit(job, "output");
+    if (job->streams.over_file_size)
+        meet_limit(job, "file_size");
     if (job->streams.answer_is_too_large && !job->ended_by_us)
         job_end(job, STATUS_ERROR, false);
     if (job->sandbox->memory_kills > job->memory_kills && !job->sandbox->plan.settings.is_lasting)

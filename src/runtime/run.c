@@ -27,7 +27,8 @@ int run_start(struct run *run)
     run->signals = -1;
     run->lifeline = (struct pollfd){options->lifeline ? options->lifeline : -1, POLLIN, 0};
     if (job_open(&run->job, &run->sandbox, &sole, &run->result, err) < 0 ||
-        sandbox_prepare(&run->sandbox, err) < 0 || (run->signals = signals_watch(err)) < 0 ||
+        sandbox_prepare(&run->sandbox, err) < 0 ||
+        (run->signals = signals_watch(run->sandbox.plan.settings.forward_signals, err)) < 0 ||
         sandbox_start(&run->sandbox, err) < 0) {
         sandbox_explain(&run->sandbox, err, false);
         result_fail(&run->result);
@@ -87,20 +88,36 @@ static void follow_stop(struct job *job)
         resume(job);
 }
 
+/* What the caller's terminal sends, the inner one repeats. Returns whether it has. */
+static bool relay_to_terminal(struct terminal *terminal, int number)
+{
+    return number == SIGWINCH ? terminal->master >= 0 : terminal_forward(terminal, number);
+}
+
+/* Once the command has gone, these must still end the wait for a reader that has stalled. */
+static bool asks_to_stop_waiting(const struct run *run, int number)
+{
+    return (number == SIGTERM || number == SIGINT) && run->sandbox.is_empty &&
+           !job_is_done(&run->job);
+}
+
 static void take_signals(struct run *run)
 {
+    signal_set forwarded = run->sandbox.plan.settings.forward_signals;
     struct job *job = &run->job;
-    bool by_key;
+    bool by_terminal;
 
-    for (int number; (number = signals_take(run->signals, &by_key));) {
+    for (int number; (number = signals_take(run->signals, &by_terminal));) {
         if (number == SIGWINCH)
             terminal_resize(&job->terminal);
-        else if (by_key && terminal_forward(&job->terminal, number))
+        if (by_terminal && relay_to_terminal(&job->terminal, number))
             continue;
+        if ((forwarded & SIGNAL_BIT(number)) && !asks_to_stop_waiting(run, number))
+            job_signal(job, number, by_terminal ? TO_GROUP : TO_COMMAND);
         else if (number == SIGTSTP)
             suspend(job, false);
-        else
-            cancel(run, number);
+        else if (number != SIGWINCH)
+            cancel(run, forwarded && number == SIGNAL_CANCEL ? SIGTERM : number);
     }
 }
 
@@ -166,9 +183,9 @@ void run_wait(struct run *run)
     measure_tree(run);
 }
 
-void run_review(struct run *run, const struct strings *argv)
+void run_review(struct run *run, const struct command *command)
 {
-    const char *program = argv->count > 0 ? argv->items[0] : "";
+    const char *program = command->argv.count > 0 ? command->argv.items[0] : "";
     struct sandbox *sandbox = &run->sandbox;
     struct result *result = &run->result;
     struct error *err = &result->error;
@@ -176,10 +193,9 @@ void run_review(struct run *run, const struct strings *argv)
     if (err->code == E_COMMAND_NOT_FOUND || err->code == E_COMMAND_NOT_EXECUTABLE)
         hint_for_command(err, program, &sandbox->plan, sandbox->policy, sandbox->host);
     sandbox_suggest_weaker(sandbox, err);
-    if (!result->plan)
-        return;
-    hint_for_failure(&sandbox->plan, result, argv);
-    changes_review(result, sandbox);
+    hint_for_failure(sandbox, result, command, run->options.is_early);
+    if (result->plan)
+        changes_review(result, sandbox);
 }
 
 void run_stop(struct run *run)
@@ -190,7 +206,7 @@ void run_stop(struct run *run)
     if (sandbox_stop(&run->sandbox, &err) < 0)
         result_fail_afterwards(&run->result, &err);
     if (run->signals >= 0)
-        signals_unwatch(&run->signals);
+        signals_unwatch(&run->signals, run->sandbox.plan.settings.forward_signals);
 }
 
 void run_command(struct run *run, char *const *argv)
@@ -204,7 +220,7 @@ void run_command(struct run *run, char *const *argv)
         job_execute(&run->job, &command);
         run_wait(run);
     }
-    run_review(run, &command.argv);
+    run_review(run, &command);
     run_stop(run);
 }
 

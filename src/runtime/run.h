@@ -45,7 +45,7 @@ int run_start(struct run *run) MUST_CHECK;
 void run_wait(struct run *run);
 
 /* Adds what the host shows afterwards: changes, and hints. */
-void run_review(struct run *run, const struct strings *argv);
+void run_review(struct run *run, const struct command *command);
 
 /* After run_start, whatever its outcome. The kernel's teardown is waited for only here. */
 void run_stop(struct run *run);

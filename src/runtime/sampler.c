@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/kcmp.h>
 #include <stdlib.h>
@@ -14,7 +15,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#define MAX_PROCESSES 8192
 #define LEAST_PAUSE_MS 20
 #define USUAL_PAUSE_MS 200
 /* The pause is at least this many times what the round took. */
@@ -77,14 +77,26 @@ static int add_children_of_thread(void *context, const char *name, mode_t type)
 {
     const struct family *family = context;
     struct samples *samples = family->samples;
-    char text[MAX_PROCESSES * 8];
+    char text[SAMPLES_MAX * 8];
     char *at = text;
 
     (void)type;
     if (read_text(family->threads, FORMAT(64, "%s/children", name), text, sizeof(text)) < 0)
         return 0;
-    for (long pid; samples->count < MAX_PROCESSES && (pid = strtol(at, &at, 10)) > 0 && *at;)
+    for (long pid; samples->count < SAMPLES_MAX && (pid = strtol(at, &at, 10)) > 0 && *at;)
         samples->items[samples->count++] = (struct sampled){(pid_t)pid, family->parent};
+    return 0;
+}
+
+static int add_children(struct samples *samples, pid_t parent)
+{
+    OWNED_FD int threads =
+        open(FORMAT(64, "/proc/%d/task", parent), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (threads < 0)
+        return -1;
+    (void)!visit_directory(threads, add_children_of_thread,
+                           &(struct family){samples, parent, threads});
     return 0;
 }
 
@@ -93,12 +105,8 @@ static void look_at_next(struct sampler *sampler)
 {
     struct samples *present = &sampler->present;
     struct sampled *process = &present->items[sampler->next];
-    OWNED_FD int threads =
-        open(FORMAT(64, "/proc/%d/task", process->pid), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-    if (threads >= 0)
-        (void)!visit_directory(threads, add_children_of_thread,
-                               &(struct family){present, process->pid, threads});
+    (void)add_children(present, process->pid);
     if (sampler->next++ == 0)
         return;
     process->cpu_ms = measure_cpu(process->pid);
@@ -112,15 +120,44 @@ static int compare_pids(const void *left, const void *right)
 }
 
 /* A process that changes parents during a round can be found twice. */
+static void sort_unique(struct samples *samples)
+{
+    size_t kept = 0;
+
+    qsort(samples->items, samples->count, sizeof(*samples->items), compare_pids);
+    for (size_t i = 0; i < samples->count; i++)
+        if (kept == 0 || samples->items[kept - 1].pid != samples->items[i].pid)
+            samples->items[kept++] = samples->items[i];
+    samples->count = kept;
+}
+
+/* The numbers in a /proc of another PID namespace would be strangers'. */
+bool samples_can_be_taken(void)
+{
+    return process_ids_match_proc() && access("/proc/thread-self/children", R_OK) == 0;
+}
+
+int samples_list_tree(struct samples *tree, pid_t init)
+{
+    tree->count = 0;
+    if (add_children(tree, init) < 0)
+        return -1;
+    for (size_t i = 0; i < tree->count; i++)
+        (void)add_children(tree, tree->items[i].pid);
+    errno = EOVERFLOW;
+    if (tree->count == SAMPLES_MAX)
+        return -1;
+    sort_unique(tree);
+    return 0;
+}
+
 static void end_round(struct sampler *sampler)
 {
     struct samples round = sampler->present;
     long memory_kb = 0;
 
-    qsort(round.items, round.count, sizeof(*round.items), compare_pids);
+    sort_unique(&round);
     for (struct sampled *each = round.items; each < round.items + round.count; each++) {
-        if (each > round.items && each[-1].pid == each->pid)
-            continue;
         const struct sampled *before =
             bsearch(each, sampler->past.items, sampler->past.count, sizeof(*each), compare_pids);
         sampler->cpu_ms += MAX(0, each->cpu_ms - (before ? before->cpu_ms : 0));
@@ -134,13 +171,12 @@ static void end_round(struct sampler *sampler)
     sampler->due_at = clock_ms() + MAX(MAX(pause, LEAST_PAUSE_MS), PAUSE_FACTOR * sampler->cost_ms);
 }
 
-/* The numbers in a /proc of another PID namespace would be strangers'. */
 static bool begin_round(struct sampler *sampler)
 {
     if (!sampler->past.items &&
-        (!process_ids_match_proc() || access("/proc/thread-self/children", R_OK) < 0 ||
-         !(sampler->past.items = malloc(MAX_PROCESSES * sizeof(struct sampled))) ||
-         !(sampler->present.items = malloc(MAX_PROCESSES * sizeof(struct sampled)))))
+        (!samples_can_be_taken() ||
+         !(sampler->past.items = malloc(SAMPLES_MAX * sizeof(struct sampled))) ||
+         !(sampler->present.items = malloc(SAMPLES_MAX * sizeof(struct sampled)))))
         return false;
     sampler->present.items[sampler->present.count++] = (struct sampled){sampler->init};
     sampler->next = 0;

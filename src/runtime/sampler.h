@@ -7,6 +7,8 @@
 #include "base/loop.h"
 #include "runtime/result.h"
 
+#define SAMPLES_MAX 8192
+
 struct sampled {
     pid_t pid;
     pid_t parent;
@@ -18,6 +20,12 @@ struct samples {
     struct sampled *items;
     size_t count;
 };
+
+/* Whether /proc lists children, by the numbers that our system calls use. */
+bool samples_can_be_taken(void);
+
+/* Lists the descendants of `init` at once, sorted, in room for SAMPLES_MAX. Sets errno. */
+int samples_list_tree(struct samples *tree, pid_t init) MUST_CHECK;
 
 /* Zeroed, it is off. */
 struct sampler {

@@ -1,6 +1,7 @@
 #include "runtime/sandbox.h"
 
 #include "base/process.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "runtime/home.h"
 #include "sandbox/linux/descriptors.h"
@@ -60,12 +61,40 @@ int sandbox_prepare(struct sandbox *sandbox, struct error *err)
     return check_proc(&sandbox->plan, err);
 }
 
-int sandbox_make_cgroup(const struct plan *plan, struct cgroup **cgroup, struct error *err)
+static int make_cgroup(const struct plan *plan, struct cgroup **cgroup, struct error *err)
 {
     struct cgroup_limits limits;
 
     return resources_need_cgroup(plan, &limits) && !(*cgroup = cgroup_create(&limits, err)) ? -1
                                                                                             : 0;
+}
+
+int sandbox_make_cgroup(struct sandbox *sandbox, struct cgroup **cgroup, struct error *err)
+{
+    uint64_t *memory = &sandbox->plan.settings.limits.memory;
+    struct error avoided;
+
+    if (!*memory || !sandbox->plan.settings.watch_memory) {
+        if (make_cgroup(&sandbox->plan, cgroup, err) == 0)
+            return 0;
+        if (*memory && err->code == E_LIMIT_UNENFORCEABLE)
+            text_append(err->hint, sizeof(err->hint),
+                        "; or add --watch-memory, a weaker memory limit that needs no cgroup");
+        return -1;
+    }
+    if (spec_has(&sandbox->spec, LAYER_MEMORY_CGROUP) &&
+        make_cgroup(&sandbox->plan, cgroup, &avoided) == 0)
+        return 0;
+    if (memory_watch_open(&sandbox->memory_watch, *memory, err) < 0)
+        return -1;
+    *memory = 0;
+    return make_cgroup(&sandbox->plan, cgroup, err);
+}
+
+void sandbox_count_memory_kills(struct sandbox *sandbox)
+{
+    if (sandbox->cgroup && !sandbox->memory_watch.limit)
+        sandbox->memory_kills = cgroup_count_oom(sandbox->cgroup);
 }
 
 /* A sandbox that lasts may be asked to publish a port at any time. */
@@ -80,7 +109,7 @@ int sandbox_start(struct sandbox *sandbox, struct error *err)
     const struct settings *settings = &sandbox->plan.settings;
     struct sandbox_spec *spec = &sandbox->spec;
 
-    if (sandbox_make_cgroup(&sandbox->plan, &sandbox->cgroup, err) < 0)
+    if (sandbox_make_cgroup(sandbox, &sandbox->cgroup, err) < 0)
         return -1;
     if (sandbox->cgroup)
         cgroup_get_join_files(sandbox->cgroup, spec->cgroup_files);
@@ -251,6 +280,7 @@ void sandbox_watch(struct sandbox *sandbox, struct loop *loop)
     helper_watch(&sandbox->broker, loop);
     ports_watch(sandbox, loop);
     guard_watch(sandbox, loop);
+    memory_watch_schedule(sandbox, loop);
     if (!sandbox->is_empty)
         loop_wake_at(loop, MIN(sandbox->give_up_at, sandbox->resume_at));
 }
@@ -269,8 +299,9 @@ void sandbox_serve(struct sandbox *sandbox)
     sandbox->has_news = false;
     helper_serve(&sandbox->broker);
     ports_serve(sandbox);
-    if (sandbox->cgroup && (sandbox->is_empty != was_empty || sandbox->cgroup_events))
-        sandbox->memory_kills = cgroup_count_oom(sandbox->cgroup);
+    if (sandbox->is_empty != was_empty || sandbox->cgroup_events)
+        sandbox_count_memory_kills(sandbox);
+    memory_watch_serve(sandbox);
     if (!sandbox->is_empty && clock_ms() >= sandbox->give_up_at) {
         sandbox->is_stuck = true;
         (void)fail_to_end(&sandbox->error);
@@ -306,6 +337,7 @@ int sandbox_stop(struct sandbox *sandbox, struct error *err)
     fd_close(&sandbox->spec.broker_link);
     helper_stop(&sandbox->broker);
     ports_release(&sandbox->own_ports);
+    memory_watch_close(&sandbox->memory_watch);
     cgroup_remove(sandbox->cgroup);
     sandbox->cgroup = NULL;
     for (size_t i = 0; i < GIT_COPY_MAX; i++)

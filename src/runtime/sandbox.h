@@ -12,6 +12,7 @@
 #include "runtime/cgroup/cgroup.h"
 #include "runtime/guard/guard.h"
 #include "runtime/helper.h"
+#include "runtime/memory_watch.h"
 #include "runtime/ports.h"
 #include "runtime/stage.h"
 #include "sandbox/backend.h"
@@ -50,6 +51,7 @@ struct sandbox {
     int stage_seed;   /* see stage_begin_run; the caller may set it before sandbox_prepare */
     struct stage *stage;
     struct cgroup *cgroup;
+    struct memory_watch memory_watch;
     struct helper broker;
     struct guard *guard;        /* or NULL */
     int mounts;                 /* its mount namespace, for the guard; or -1 */
@@ -114,9 +116,15 @@ void sandbox_init(struct sandbox *sandbox, const struct platform *platform);
 /* Refuses a descriptor that the policy passes, if it is not open or would be a way out. */
 int sandbox_check_descriptors(const struct policy *policy, struct error *err) MUST_CHECK;
 
-/* Makes the cgroup that the plan needs. `*cgroup` stays NULL if it needs none. */
-int sandbox_make_cgroup(const struct plan *plan, struct cgroup **cgroup,
+/*
+ * Makes the cgroup that the plan needs. `*cgroup` stays NULL if it needs none. With --watch-memory,
+ * a memory limit that no cgroup can take moves from the plan to the watch.
+ */
+int sandbox_make_cgroup(struct sandbox *sandbox, struct cgroup **cgroup,
                         struct error *err) MUST_CHECK;
+
+/* Brings `memory_kills` up to date. */
+void sandbox_count_memory_kills(struct sandbox *sandbox);
 
 /* The steps that may take long, and that leave nothing behind if pinfold is ended in them. */
 int sandbox_prepare(struct sandbox *sandbox, struct error *err) MUST_CHECK;

@@ -35,29 +35,48 @@ static int find_signals(sigset_t *set)
     return 0;
 }
 
-int signals_watch(struct error *err)
+static sigset_t *change_each(sigset_t *set, int (*change)(sigset_t *, int), signal_set signals)
 {
+    for (int number = 1; number <= SIGRTMAX; number++)
+        if (signals & SIGNAL_BIT(number))
+            change(set, number);
+    return set;
+}
+
+/* The kernel keeps a blocked signal even if the caller had it ignored. */
+void signals_hold(signal_set forwarded)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    if (forwarded)
+        sigprocmask(SIG_BLOCK, change_each(&set, sigaddset, forwarded), NULL);
+}
+
+int signals_watch(signal_set forwarded, struct error *err)
+{
+    signal_set more = forwarded ? forwarded | SIGNAL_BIT(SIGNAL_CANCEL) : 0;
     sigset_t set;
     int fd = -1;
 
     /* With SIGCHLD ignored there would be no status to wait for. */
     if (signal(SIGCHLD, SIG_DFL) == SIG_ERR || signal(SIGPIPE, SIG_IGN) == SIG_ERR ||
         signal(SIGXFSZ, SIG_IGN) == SIG_ERR || find_signals(&set) < 0 ||
-        sigprocmask(SIG_BLOCK, &set, NULL) < 0 ||
+        sigprocmask(SIG_BLOCK, change_each(&set, sigaddset, more), NULL) < 0 ||
         (fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
         return fail_setup(err, "cannot watch for signals");
     return fd;
 }
 
-int signals_take(int fd, bool *by_key)
+int signals_take(int fd, bool *by_terminal)
 {
     struct signalfd_siginfo info;
 
     if (read(fd, &info, sizeof(info)) != sizeof(info))
         return 0;
     int number = (int)info.ssi_signo;
-    *by_key =
-        info.ssi_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT || number == SIGTSTP);
+    *by_terminal = info.ssi_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT ||
+                                                  number == SIGTSTP || number == SIGWINCH);
     return number;
 }
 
@@ -72,11 +91,11 @@ void signals_stop(bool whole_job)
     sigprocmask(SIG_BLOCK, &stop, NULL);
 }
 
-void signals_unwatch(int *fd)
+void signals_unwatch(int *fd, signal_set forwarded)
 {
     sigset_t set;
 
     fd_close(fd);
     if (find_signals(&set) == 0)
-        sigprocmask(SIG_UNBLOCK, &set, NULL);
+        sigprocmask(SIG_UNBLOCK, change_each(&set, sigdelset, forwarded), NULL);
 }

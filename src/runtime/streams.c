@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -28,9 +29,34 @@ static int open_pipe(struct stream *stream)
 }
 
 /* Only a pipe's owner can open it as /dev/stdout. */
-static int lend(const struct stream *stream, const struct plan *plan)
+static int lend(int pipe, const struct plan *plan)
 {
-    return plan->is_other_user ? fchown(stream->source, plan->identity.uid, (gid_t)-1) : 0;
+    return plan->is_other_user ? fchown(pipe, plan->identity.uid, (gid_t)-1) : 0;
+}
+
+static int socket_option(int fd, int name)
+{
+    int value;
+
+    return getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof(value)}) < 0 ? -1 : value;
+}
+
+/*
+ * Whether a pipe can stand in for a stream that the command could not open by name. Linux opens no
+ * socket so, and checks the mode of anything else, which binds root too in a sandbox.
+ */
+static bool needs_pipe(int fd, const struct plan *plan)
+{
+    mode_t access = fd == STDIN_FILENO ? S_IROTH : S_IWOTH;
+    struct stat status;
+
+    if (fstat(fd, &status) < 0)
+        return false;
+    if (S_ISSOCK(status.st_mode))
+        return socket_option(fd, SO_TYPE) == SOCK_STREAM && socket_option(fd, SO_ACCEPTCONN) == 0;
+    return (S_ISFIFO(status.st_mode) || S_ISREG(status.st_mode)) &&
+           status.st_uid != plan->identity.uid &&
+           !(status.st_mode & (status.st_gid == plan->identity.gid ? access << 3 : access));
 }
 
 static bool outputs_are_one_file(void)
@@ -42,35 +68,53 @@ static bool outputs_are_one_file(void)
            out.st_dev == err.st_dev && out.st_ino == err.st_ino;
 }
 
+static int prepare_sink(struct stream *stream)
+{
+    struct stat status;
+
+    stream->sink_type = fstat(stream->sink, &status) < 0 ? 0 : status.st_mode & S_IFMT;
+    return timed_io_prepare();
+}
+
 static int open_pipes(struct streams *streams, bool captures, const struct plan *plan,
                       const struct pty_request *pty)
 {
-    /* Two pipes into one file would lose the order of the lines. */
-    bool shared = !captures && outputs_are_one_file();
-
     for (int i = STREAM_OUT; i <= STREAM_ERR; i++) {
-        struct stream *stream = &streams->each[shared ? 0 : i];
-        if (pty->replaces[i + 1])
+        struct stream *stream = &streams->each[i];
+        if (pty->replaces[i + 1] || !(captures || streams->limit || needs_pipe(i + 1, plan)))
             continue;
-        if (stream->inner < 0 && open_pipe(stream) < 0)
-            return -1;
-        if (lend(stream, plan) < 0)
+        /* Two pipes into one file would lose the order of the lines. */
+        if (!captures && streams->each[STREAM_OUT].inner >= 0 && outputs_are_one_file())
+            stream = &streams->each[STREAM_OUT];
+        else if (open_pipe(stream) < 0 || lend(stream->source, plan) < 0 ||
+                 (!captures && prepare_sink(stream) < 0))
             return -1;
         streams->fds[i + 1] = stream->inner;
     }
-    return captures ? 0 : timed_io_prepare();
+    return 0;
 }
 
 int streams_open(struct streams *streams, struct capture *captures, const struct plan *plan,
                  const struct pty_request *pty, struct error *err)
 {
     streams->limit = plan->settings.limits.output;
+    streams->file_size = plan->settings.limits.file_size;
     for (int i = STREAM_OUT; i <= STREAM_ERR && captures; i++)
         streams->each[i].capture = &captures[i];
     for (int fd = 0; fd < 3; fd++)
         streams->fds[fd] = fd;
-    if ((captures || streams->limit) && open_pipes(streams, captures, plan, pty) < 0)
-        return fail_setup(err, "cannot make pipes for the output");
+    return open_pipes(streams, captures, plan, pty) < 0
+               ? fail_setup(err, "cannot make pipes for the output")
+               : 0;
+}
+
+int streams_open_input(struct streams *streams, const struct plan *plan, struct error *err)
+{
+    if (!needs_pipe(STDIN_FILENO, plan))
+        return 0;
+    if (input_relay_open(&streams->input) < 0 || lend(streams->input.pipe, plan) < 0)
+        return fail_setup(err, "cannot make a pipe for the input");
+    streams->fds[0] = streams->input.inner;
     return 0;
 }
 
@@ -79,8 +123,8 @@ int streams_add_answer(struct streams *streams, int source, struct capture *capt
 {
     struct stream *stream = &streams->each[STREAM_ANSWER];
 
-    *stream = (struct stream){source, -1, -1, capture, .buffer = malloc(BUFFER_SIZE)};
-    if (!stream->buffer || fcntl(source, F_SETFL, O_NONBLOCK) < 0 || lend(stream, plan) < 0)
+    *stream = (struct stream){source, -1, -1, .capture = capture, .buffer = malloc(BUFFER_SIZE)};
+    if (!stream->buffer || fcntl(source, F_SETFL, O_NONBLOCK) < 0 || lend(source, plan) < 0)
         return fail_setup(err, "cannot make a pipe for the answer");
     return 0;
 }
@@ -89,6 +133,7 @@ void streams_handed_over(struct streams *streams)
 {
     for (int i = 0; i < STREAM_COUNT; i++)
         fd_close(&streams->each[i].inner);
+    fd_close(&streams->input.inner);
 }
 
 static bool has_backlog(const struct stream *stream)
@@ -98,6 +143,7 @@ static bool has_backlog(const struct stream *stream)
 
 void streams_watch(struct streams *streams, struct loop *loop)
 {
+    input_relay_watch(&streams->input, loop);
     for (struct stream *stream = streams->each; stream < streams->each + STREAM_COUNT; stream++)
         if (has_backlog(stream))
             loop_watch(loop, stream->sink, POLLOUT, &stream->events);
@@ -107,8 +153,10 @@ void streams_watch(struct streams *streams, struct loop *loop)
 
 static void pass_on(struct streams *streams, struct stream *stream)
 {
-    ssize_t done =
-        timed_write(stream->sink, stream->buffer + stream->start, stream->end - stream->start);
+    const char *bytes = stream->buffer + stream->start;
+    size_t size = stream->end - stream->start;
+    ssize_t done = S_ISSOCK(stream->sink_type) ? send(stream->sink, bytes, size, MSG_DONTWAIT)
+                                               : timed_write(stream->sink, bytes, size);
 
     if (done >= 0) {
         stream->start += (size_t)done;
@@ -130,6 +178,18 @@ size_t streams_count(struct streams *streams, size_t size)
     }
     streams->count += size;
     return size;
+}
+
+/* The command's RLIMIT_FSIZE does not reach a file behind a pipe. Returns how much fits. */
+static size_t fit_file(struct streams *streams, const struct stream *stream, size_t size)
+{
+    if (!streams->file_size || !S_ISREG(stream->sink_type))
+        return size;
+    uint64_t at = (uint64_t)lseek(stream->sink, 0,
+                                  fcntl(stream->sink, F_GETFL) & O_APPEND ? SEEK_END : SEEK_CUR);
+    uint64_t room = streams->file_size - MIN(at, streams->file_size);
+    streams->over_file_size |= size > room;
+    return MIN(size, room);
 }
 
 static void leftovers_remove(struct leftovers *leftovers, size_t index)
@@ -188,12 +248,18 @@ static void take_in(struct streams *streams, struct stream *stream, bool drainin
         capture_add(stream->capture, stream->buffer, size);
     } else {
         stream->start = 0;
-        stream->end = size;
+        stream->end = fit_file(streams, stream, size);
+        /* A unix socket counts as writable only while most of its buffer is free. */
+        if (S_ISSOCK(stream->sink_type) && has_backlog(stream))
+            pass_on(streams, stream);
     }
 }
 
 void streams_serve(struct streams *streams, bool draining)
 {
+    if (draining)
+        input_relay_release(&streams->input);
+    input_relay_serve(&streams->input);
     for (int i = 0; i < STREAM_COUNT; i++) {
         struct stream *stream = &streams->each[i];
         if (has_backlog(stream) && stream->events)
@@ -216,6 +282,7 @@ bool streams_are_done(const struct streams *streams)
 void streams_release(struct streams *streams)
 {
     streams_handed_over(streams);
+    input_relay_release(&streams->input);
     for (int i = 0; i < STREAM_COUNT; i++) {
         fd_close(&streams->each[i].source);
         free(streams->each[i].buffer);

@@ -1,12 +1,13 @@
 /*
- * The command's output. It goes straight to pinfold's own streams unless it must be captured or
- * counted; then it comes through pipes, and nothing here ever waits for long.
+ * The command's streams. They are pinfold's own, unless output must be captured or counted, or the
+ * command could not open one by name. Then it is a pipe, and nothing here ever waits for long.
  */
 #pragma once
 
 #include "base/loop.h"
 #include "plan/plan.h"
 #include "runtime/capture.h"
+#include "runtime/input_relay.h"
 #include "sandbox/linux/pty.h"
 
 #include <poll.h>
@@ -15,6 +16,7 @@ struct stream {
     int source; /* our end of the pipe; -1 if there is none, or it has ended */
     int inner;  /* the command's end, until it has been handed over */
     int sink;   /* where it is passed on, if it is not captured */
+    mode_t sink_type;
     struct capture *capture;
     char *buffer;
     size_t start; /* of the bytes in `buffer` that the sink has yet to take */
@@ -34,11 +36,14 @@ struct leftovers {
 
 struct streams {
     struct stream each[STREAM_COUNT];
+    struct input_relay input;
     int fds[3]; /* what the command is to get as 0, 1 and 2 */
     uint64_t limit;
     uint64_t count;
     uint64_t answer_size;
+    uint64_t file_size; /* the limit for a sink that is a file; or 0 */
     bool over_limit;
+    bool over_file_size;
     bool answer_is_too_large;
     bool lost;   /* some output could not be passed on */
     int failure; /* the errno behind that, unless the reader had simply left */
@@ -52,12 +57,19 @@ struct streams {
 
 #define STREAMS_NONE                                                                               \
     {                                                                                              \
-        .each = { {-1, -1, .sink = 1}, {-1, -1, .sink = 2}, {-1, -1, .sink = -1} }                 \
+        .each = {{-1, -1, .sink = 1}, {-1, -1, .sink = 2}, {-1, -1, .sink = -1}}, .input = {       \
+            -1,                                                                                    \
+            -1                                                                                     \
+        }                                                                                          \
     }
 
 /* `captures` is NULL, or one for each output. */
 int streams_open(struct streams *streams, struct capture *captures, const struct plan *plan,
                  const struct pty_request *pty, struct error *err) MUST_CHECK;
+
+/* Passes on pinfold's own stdin. */
+int streams_open_input(struct streams *streams, const struct plan *plan,
+                       struct error *err) MUST_CHECK;
 
 /* Captures the pipe `source` as well. It does not count towards the limit, and has its own. */
 int streams_add_answer(struct streams *streams, int source, struct capture *capture,

@@ -24,8 +24,9 @@ enum message_type {
     MESSAGE_START_JOB, /* with `request`, and the descriptors of enum job_fd; also to the spawner */
     MESSAGE_ADOPT,  /* `value` is a process that the spawner made; init marks it, and answers so */
     MESSAGE_SIGNAL, /* `value`, for the job's process group */
-    MESSAGE_DEADLINE, /* init keeps it too, since the supervisor may be stopped */
-    MESSAGE_SUSPEND,  /* every process of the sandbox; one that lasts answers so */
+    MESSAGE_SIGNAL_COMMAND, /* the same for the command's process alone */
+    MESSAGE_DEADLINE,       /* init keeps it too, since the supervisor may be stopped */
+    MESSAGE_SUSPEND,        /* every process of the sandbox; one that lasts answers so */
     MESSAGE_RESUME,
     MESSAGE_TERMINATE,
     MESSAGE_KILL,
@@ -43,6 +44,7 @@ enum message_type {
     /* On a job's channel, to the supervisor. The other way goes only the command. */
     MESSAGE_BORN,     /* of the spawner; `value` is the process's number */
     MESSAGE_TERMINAL, /* with the master and the slave */
+    MESSAGE_STORE,    /* with one of the descriptors of resources_send_stores */
     MESSAGE_READY,    /* an early job's process is confined, and waits for its command */
     MESSAGE_STARTING, /* it is about to be executed; with all that was `applied`, and any view */
 
@@ -81,6 +83,7 @@ struct job_request {
     bool is_early;        /* its command is not known yet */
     control_set required; /* unless all of these were applied, the command is not executed */
     struct pty_request pty;
+    bool sends_stores; /* the supervisor watches the sandbox's memory, and has none yet */
 
     bool is_spawner;         /* see linux/spawner.h; the rest is for the jobs that it makes */
     rlim_t descriptor_limit; /* the soft one */

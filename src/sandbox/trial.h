@@ -22,6 +22,7 @@ enum layer {
     LAYER_PROCESS_CAP = 1 << 13,
     LAYER_SWEEP = 1 << 14, /* the monitor's ending of the tree */
     LAYER_GUARD = 1 << 15,
+    LAYER_MEMORY_CGROUP = 1 << 20, /* off, --watch-memory takes its place on any host */
 };
 
 struct trial {

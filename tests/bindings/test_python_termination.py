@@ -31,6 +31,30 @@ def test_spawn_streams_both_ways():
         assert sandbox.stderr.read() == b"bye\n"
 
 
+TRAPPING = ["sh", "-c", "trap 'echo got' TERM; sleep 60 & echo up; wait; wait; sleep 60"]
+FORWARDING = {"forward_signals": [signal.SIGTERM, "INT"], "limits": {"grace": 0}}
+
+
+def test_forwarded_signal_reaches_the_command_and_cancel_still_ends_it():
+    with pinfold.spawn(TRAPPING, **FORWARDING) as sandbox:
+        assert sandbox.stdout.readline() == b"up\n"
+        sandbox.send_signal(signal.SIGTERM)
+        assert sandbox.stdout.readline() == b"got\n"
+        result = sandbox.cancel()
+        assert (result.status, result.exit_code) == ("cancelled", 143)
+
+
+def test_aio_forwarded_signal_reaches_the_command_and_cancel_still_ends_it():
+    async def main():
+        async with aio.spawn(TRAPPING, **FORWARDING) as sandbox:
+            assert await sandbox.stdout.readline() == b"up\n"
+            sandbox.send_signal(signal.SIGTERM)
+            assert await sandbox.stdout.readline() == b"got\n"
+            assert (await sandbox.cancel()).status == "cancelled"
+
+    asyncio.run(main())
+
+
 def test_aio_spawn_streams_both_ways():
     async def main():
         async with aio.spawn(["sh", "-c", "cat; echo bye >&2; exit 4"]) as sandbox:

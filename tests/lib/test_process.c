@@ -58,6 +58,26 @@ static void cancelling_gives_the_grace_time(void **state)
     expect_outcome(result, PINFOLD_STATUS_CANCELLED, 128 + SIGTERM, NULL);
 }
 
+static void forwarded_signal_reaches_the_command_and_cancelling_still_works(void **state)
+{
+    POLICY policy = pinfold_policy_new();
+
+    (void)state;
+    pinfold_policy_add(policy, "forward_signals", "TERM");
+    pinfold_policy_set(policy, "limits.grace", "0");
+    PROCESS process =
+        spawn_until_up(policy, "trap 'echo got' TERM; sleep 60 & echo up; wait; wait; sleep 60");
+    assert_int_equal(pinfold_process_signal(process, 0), -1);
+    assert_int_equal(errno, EINVAL);
+    assert_int_equal(pinfold_process_signal(process, SIGTERM), 0);
+    assert_string_equal(read_stream(process, PINFOLD_STDOUT, 4), "got\n");
+    pinfold_process_cancel(process);
+    RESULT result = pinfold_process_wait(process);
+    expect_outcome(result, PINFOLD_STATUS_CANCELLED, 128 + SIGTERM, NULL);
+    assert_int_equal(pinfold_process_signal(process, SIGTERM), -1);
+    assert_int_equal(errno, ESRCH);
+}
+
 static void cancelling_at_any_stage_of_set_up_is_a_cancellation(void **state)
 {
     POLICY policy = pinfold_policy_new();
@@ -116,6 +136,7 @@ int main(void)
         cmocka_unit_test(streams_carry_requests_and_replies),
         cmocka_unit_test(input_that_nobody_reads_raises_no_sigpipe),
         cmocka_unit_test(cancelling_gives_the_grace_time),
+        cmocka_unit_test(forwarded_signal_reaches_the_command_and_cancelling_still_works),
         cmocka_unit_test(cancelling_at_any_stage_of_set_up_is_a_cancellation),
         cmocka_unit_test(freeing_ends_the_tree_and_leaves_no_zombie),
         cmocka_unit_test_teardown(a_refused_spawn_is_a_process_that_has_ended, restore_program),

@@ -16,11 +16,22 @@ struct amount {
 
 TEST(durations_are_exact)
 {
-    static const struct amount GOOD[] = {{"0", 0},       {"30", 30000},   {"500ms", 500},
-                                         {"1.1s", 1100}, {".5m", 30000},  {"2 h", 7200000},
-                                         {"0.0001", 1},  {"5MIN", 300000}};
-    static const char *const BAD[] = {"",    ".",  "s",    "-1",    "+1", "1e3",
-                                      "1,5", "1 ", "1m3s", "9000h", " 1", "99999999999999999999"};
+    static const struct amount GOOD[] = {{"0", 0},
+                                         {"30", 30000},
+                                         {"500ms", 500},
+                                         {"1.1s", 1100},
+                                         {".5m", 30000},
+                                         {"2 h", 7200000},
+                                         {"0.0001", 1},
+                                         {"5MIN", 300000},
+                                         {"1h30m", 5400000},
+                                         {"1m30s", 90000},
+                                         {"1d 1.5 h 5ms", 91800005},
+                                         {"366d", 31622400000}};
+    static const char *const BAD[] = {"",     ".",       "s",     "-1",     "+1",
+                                      "1e3",  "1,5",     "1 ",    "3s1m",   "1m1min",
+                                      "1h30", "1 2s",    "1h ",   "1h  2m", "1.2.3s",
+                                      "1hm",  "366d1ms", "9000h", " 1",     "99999999999999999999"};
     uint64_t value;
 
     for (size_t i = 0; i < COUNT_OF(GOOD); i++) {
@@ -34,8 +45,10 @@ TEST(durations_are_exact)
 TEST(sizes_are_powers_of_1024)
 {
     static const struct amount GOOD[] = {
-        {"7", 7}, {"64K", 65536}, {"1.5mib", 1572864}, {"2GB", 2ULL << 30}, {"1024T", 1ULL << 50}};
-    static const char *const BAD[] = {"", "K", "1.024", "1X", "1025T", "18446744073709551616"};
+        {"7", 7},           {"64K", 65536},       {"1.5mib", 1572864}, {"2GB", 2ULL << 30},
+        {"2g", 2ULL << 30}, {"512Mi", 512 << 20}, {"1 ki", 1024},      {"1024T", 1ULL << 50}};
+    static const char *const BAD[] = {
+        "", "K", "1.024", "1X", "1i", "1G512M", "1Mb ", "1025T", "18446744073709551616"};
     uint64_t value;
 
     for (size_t i = 0; i < COUNT_OF(GOOD); i++) {

@@ -36,6 +36,7 @@ export function run(argv, options = {}) {
     args: ["run", ...flags, "--", ...checkArguments(argv)],
     document: encodeDocument(documentKeys(options, "input")),
     input: checkInput(options.input),
+    forwarded: options.forward_signals,
   });
   return complete(describe, options);
 }
@@ -53,6 +54,7 @@ export function runTool(command, options = {}) {
       command: checkArguments(command),
     }),
     input: encodeParameters(options.parameters === undefined ? {} : options.parameters),
+    forwarded: options.profile?.forward_signals,
   });
   return complete(describe, options, { ...NO_OUTPUT, answer: null });
 }

@@ -27,6 +27,7 @@ export const REPORT_FLAGS = ["--report", `/dev/fd/${REPORT}`];
  * @property {string} [document] the policy or the call
  * @property {string | Uint8Array} [input]
  * @property {boolean} [streaming] the standard streams are the caller's to use
+ * @property {readonly unknown[]} [forwarded] the policy's `forward_signals`
  * @property {(stdout: Buffer, stderr: string, code: number | null) => object | undefined} [read]
  *   makes the outcome of what pinfold printed, if that is not simply a document
  *
@@ -112,7 +113,8 @@ function start(request, { signal, caller_env }) {
 
   /** @type {ChildProcess | undefined} */
   let child;
-  const cancel = () => void child?.kill("SIGTERM");
+  // SIGTERM may be the command's, and pinfold then takes SIGSTKFLT in its place.
+  const cancel = () => void child?.kill(request.forwarded?.length ? "SIGSTKFLT" : "SIGTERM");
   const release = () => signal?.removeEventListener("abort", cancel);
   // First, so that something that is no AbortSignal fails before there is a process.
   signal?.addEventListener("abort", cancel, { once: true });

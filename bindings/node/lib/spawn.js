@@ -42,6 +42,7 @@ export function spawn(argv, options = {}) {
     args: ["run", ...flags, "--", ...checkArguments(argv)],
     document: encodeDocument(documentKeys(options)),
     streaming: true,
+    forwarded: options.forward_signals,
   });
   const { child, outcome, cancel } = launch(describe, options);
   const result = /** @type {Promise<Report>} */ (outcome);
@@ -55,5 +56,6 @@ export function spawn(argv, options = {}) {
       cancel();
       return result;
     },
+    kill: (signal) => void child?.kill(signal),
   };
 }

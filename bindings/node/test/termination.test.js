@@ -20,6 +20,22 @@ test("spawn streams both ways", async () => {
   assert.equal((await sandbox.result).exit_code, 4);
 });
 
+test("a spawned command can open its streams by name", async () => {
+  const sandbox = spawn(shell("cat /dev/stdin >/dev/stdout; echo bye >/dev/stderr"));
+  sandbox.stdin.end("hello");
+  assert.deepEqual([await text(sandbox.stdout), await text(sandbox.stderr)], ["hello", "bye\n"]);
+});
+
+test("a forwarded signal reaches the command, and cancel still ends it", async () => {
+  const script = "trap 'echo got' TERM; sleep 60 & echo up; wait; wait; sleep 60";
+  const sandbox = spawn(shell(script), { forward_signals: ["SIGTERM"], limits: { grace: 0 } });
+  const chunks = sandbox.stdout[Symbol.asyncIterator]();
+  assert.equal(`${(await chunks.next()).value}`, "up\n");
+  sandbox.kill();
+  assert.equal(`${(await chunks.next()).value}`, "got\n");
+  assert.deepEqual(verdict(await sandbox.cancel()), CANCELLED);
+});
+
 test("output can be read after the result", async () => {
   const sandbox = spawn(shell("head -c 100000 /dev/zero; echo bye >&2"));
   assert.equal((await sandbox.result).status, "ok");

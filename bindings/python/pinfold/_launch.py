@@ -7,6 +7,7 @@ with two things to wait for: the input to be taken, and the process to end.
 import errno
 import json
 import os
+import signal
 import socket
 import subprocess
 from collections.abc import Mapping
@@ -20,6 +21,13 @@ from ._results import Document, NotStarted, cancelled, failed, refused
 Words = list[Union[str, bytes]]
 
 MAX_DIAGNOSTIC = 1000
+# pinfold takes it in place of a SIGTERM that may be the command's. Python names it from 3.11.
+SIGSTKFLT = 16
+
+
+def _forwards_signals(keys: Mapping[str, object]) -> bool:
+    policy = keys.get("profile", keys)
+    return isinstance(policy, Mapping) and bool(policy.get("forward_signals"))
 
 
 class Invocation:
@@ -28,6 +36,7 @@ class Invocation:
     def __init__(self, cleanup: ExitStack) -> None:
         self.descriptors: list[int] = []
         self.input: Optional[bytes] = None
+        self.forwards_signals = False
         self._cleanup = cleanup
         self._theirs = cleanup.enter_context(ExitStack())
         self._document: Optional[tuple[socket.socket, bytes]] = None
@@ -38,6 +47,7 @@ class Invocation:
 
     def document(self, keys: Mapping[str, object]) -> str:
         data = _encode.document(keys)
+        self.forwards_signals = _forwards_signals(keys)
         ours, theirs = _linux.channel()
         self._document = self._cleanup.enter_context(ours), data
         return f"/dev/fd/{self._pass(theirs)}"
@@ -109,6 +119,7 @@ class Launch:
         self._files = ExitStack()
         self._diagnostics: Optional[BinaryIO] = None
         self._cancelled = False
+        self._cancel_signal: int = signal.SIGTERM
         self._interpret: Optional[Callable[[int, bytes, bytes], Document]] = None
         self._outcome: Optional[Document] = None
 
@@ -127,6 +138,8 @@ class Launch:
             invocation = Invocation(cleanup)
             subcommand, *words = request.describe(invocation)
             self.input = invocation.input
+            if invocation.forwards_signals and subcommand in ("run", "tool"):
+                self._cancel_signal = SIGSTKFLT
             streams: dict[str, Any]
             if request.streaming:
                 words = invocation.report_flags(self._reply) + words
@@ -142,9 +155,12 @@ class Launch:
 
     def cancel(self) -> None:
         """Ask pinfold to end the run. A second request skips the grace time."""
+        self.send_signal(self._cancel_signal)
+
+    def send_signal(self, number: int) -> None:
         if self.process and self.process.poll() is None:
-            self._cancelled = True
-            self.process.terminate()
+            self._cancelled = True  # if pinfold has not yet set up, and so dies of it
+            self.process.send_signal(number)
 
     def outcome(self) -> Document:
         """Call this once the process has ended."""

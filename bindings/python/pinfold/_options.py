@@ -5,8 +5,8 @@ from os import PathLike
 from typing import Any, Literal, Optional, TypedDict, Union
 
 Text = Union[str, bytes, "PathLike[str]", "PathLike[bytes]"]
-Time = Union[float, str]  # seconds, or a string such as "500ms" or "5m"
-Size = Union[int, str]  # bytes, or a string such as "64K" or "2G"
+Time = Union[float, str]  # seconds, or a string such as "500ms" or "1h30m"
+Size = Union[int, str]  # bytes, or a string such as "512Mi" or "2GB", in powers of 1024
 
 
 # Generated from src/policy/options.c by ./dev generate. Do not edit.
@@ -63,9 +63,11 @@ class Policy(TypedDict, total=False):
     children: bool
     ptrace: bool
     as_pid_1: bool
+    forward_signals: Sequence[Union[str, int]]
     user: Union[str, int]
     trace: bool
     backend: Literal["namespace", "landlock", "auto"]
+    watch_memory: bool
     network: Union[Network, Literal[False]]
     limits: Limits
 

@@ -98,6 +98,10 @@ class Sandbox:
         _end(self._launch)
         return self.wait()
 
+    def send_signal(self, number: int) -> None:
+        """Signal the command if `forward_signals` has the signal; else pinfold."""
+        self._launch.send_signal(number)
+
     def __enter__(self) -> Sandbox:
         return self
 

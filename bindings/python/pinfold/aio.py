@@ -166,6 +166,10 @@ class Sandbox:
         await _end(self._launch)
         return await self.wait()
 
+    def send_signal(self, number: int) -> None:
+        """Signal the command if `forward_signals` has the signal; else pinfold."""
+        self._launch.send_signal(number)
+
 
 async def _outlast(future: Future[Any]) -> None:
     """Wait. A cancellation is raised only afterwards."""

@@ -95,6 +95,8 @@ void advise_on_result(const struct result *result, const char *command)
         return;
     if (result->backend->notice)
         fprintf(stderr, "pinfold: %s\n", result->backend->notice);
+    if (result->shortfalls[CONTROL_MEMORY])
+        fputs("pinfold: with no cgroup for it, memory was only watched (--watch-memory)\n", stderr);
     if (plan->watch.is_partial && plan->abilities.own_root)
         fputs("pinfold: the search for files that the host may run was cut short; name deeper ones "
               "with --protect\n",

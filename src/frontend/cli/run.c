@@ -1,5 +1,7 @@
 #include "frontend/cli/cli.h"
 
+#include "runtime/signals.h"
+
 /* The report is prepared even after an error, which it then holds; but the first error stands. */
 static int prepare(struct invocation *invocation, struct report *report, struct events *events,
                    bool failed)
@@ -56,6 +58,7 @@ int run_main(struct invocation *invocation, bool failed)
     struct report report = {0};
     struct error err;
 
+    signals_hold(arguments->policy.forward_signals);
     run->options.capture = arguments->json;
     run->options.on_bound = arguments->json || arguments->quiet ? NULL : advise_of_ports;
     if (prepare(invocation, &report, &events, failed) < 0)

@@ -47,6 +47,7 @@ static int refuse_unshareable(const struct policy *policy, struct error *err)
     const char *flag = policy->stage.text                  ? "--stage"
                        : policy->network.publish.count > 0 ? "--publish"
                        : policy->keep_fds.count > 0        ? "--keep-fd"
+                       : policy->forward_signals           ? "--forward-signal"
                                                            : NULL;
 
     return flag ? fail(err, E_POLICY_INVALID,
@@ -72,7 +73,7 @@ static int prepare(struct invocation *invocation, struct service *service, struc
     service->lifeline = invocation->run.options.lifeline ? invocation->run.options.lifeline : -1;
     /* On cgroup v2 a place can be had only now, while the server is one process. */
     if (invocation_plan(invocation) < 0 ||
-        sandbox_make_cgroup(&invocation->run.sandbox.plan, place, err) < 0)
+        sandbox_make_cgroup(&invocation->run.sandbox, place, err) < 0)
         return -1;
     if (*place)
         cgroup_keep_only_place(*place);

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "frontend/serve/request.h"
 #include "runtime/session/names.h"
+#include "runtime/signals.h"
 
 #include <getopt.h>
 #include <string.h>
@@ -202,7 +203,8 @@ static const struct option FLAGS[] = {
     {"timeout", required_argument, NULL, 't'}, {"patch", no_argument, NULL, 'p'},
     {"force", no_argument, NULL, 'f'}, {"allow-protected", no_argument, NULL, 'a'},
     {"exclude", required_argument, NULL, 'x'}, {"snapshot", required_argument, NULL, 's'},
-    {"stage", required_argument, NULL, 'g'}, {"lifeline", required_argument, NULL, 'l'}, {0},
+    {"stage", required_argument, NULL, 'g'}, {"lifeline", required_argument, NULL, 'l'},
+    {"forward-signal", required_argument, NULL, 'w'}, {0},
 };
 
 static const struct command_line {
@@ -212,7 +214,7 @@ static const struct command_line {
     size_t least, most; /* words, with the session's name */
     int (*act)(struct session_call *call);
 } COMMANDS[] = {
-    {"exec", "NAME [--cwd DIR] [--env K=V] [--timeout TIME] [--json] -- COMMAND...", "jcet", 2, SIZE_MAX, session_exec},
+    {"exec", "NAME [--cwd DIR] [--env K=V] [--timeout TIME] [--forward-signal SIG] [--json] -- COMMAND...", "jcetw", 2, SIZE_MAX, session_exec},
     {"cp", "NAME FROM TO        the path in the session starts with a colon", "j", 3, 3, copy},
     {"publish", "NAME [HOSTPORT:]PORT   print the host's port; 0 picks one", "j", 2, 2, publish},
     {"withdraw", "NAME HOSTPORT", "j", 2, 2, withdraw},
@@ -243,6 +245,9 @@ static int take_flag(struct session_call *call, const struct option *flag, const
     call->lifeline = flag->val == 'l' ? value : call->lifeline;
     if (strchr("cts", flag->val))
         set(call, flag->name, session_word(value));
+    if (flag->val == 'w' &&
+        signal_set_add_forwarded(&call->forward_signals, value, &call->error) < 0)
+        return fail_context(&call->error, "--forward-signal");
     if (flag->val == 'g')
         set(call, "stage", session_host_path(value));
     if (flag->val == 'f' || flag->val == 'a')
@@ -313,6 +318,7 @@ static int run_command_line(const struct command_line *command, char **argv)
     int status = parse(&call, command, argc, argv);
     if (status > 0)
         return print_help();
+    signals_hold(call.forward_signals);
     if (status == 0 && call.name)
         status = session_call_connect(&call, call.name);
     if (status == 0)

@@ -12,6 +12,7 @@ struct session_call {
     bool json;
     bool patch;
     const char *lifeline;
+    signal_set forward_signals;
     struct arena arena;
     int socket; /* or -1 */
     struct lines input;

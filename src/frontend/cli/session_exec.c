@@ -61,18 +61,30 @@ static int send_input(struct relay *relay)
                              json_pack("{s{ss} sb}", "data", "base64", text, "more", size > 0));
 }
 
+/* A terminal signals a whole process group. */
+static int forward(struct relay *relay, int number, bool by_terminal)
+{
+    return session_call_send(
+        relay->call, "signal",
+        json_pack("{si so*}", "signal", number, "group", by_terminal ? NULL : json_false()));
+}
+
 static int pass_signals(struct relay *relay)
 {
-    bool by_key;
+    signal_set forwarded = relay->call->forward_signals;
+    bool by_terminal;
     int failed = 0;
 
-    for (int number; (number = signals_take(relay->signals, &by_key));) {
-        if (number == SIGWINCH && relay->has_terminal) {
+    for (int number; (number = signals_take(relay->signals, &by_terminal));) {
+        bool is_forwarded = forwarded & SIGNAL_BIT(number);
+        if (number == SIGWINCH && relay->has_terminal && (by_terminal || !is_forwarded)) {
             failed |= session_call_send(relay->call, "resize", add_size(json_object()));
+        } else if (is_forwarded) {
+            failed |= forward(relay, number, by_terminal);
         } else if (number == SIGTSTP) {
             signals_stop(false);
         } else if (number != SIGWINCH) {
-            relay->cancelled_by = number;
+            relay->cancelled_by = forwarded && number == SIGNAL_CANCEL ? SIGTERM : number;
             failed |= session_call_send(relay->call, "cancel", json_object());
         }
     }
@@ -141,7 +153,8 @@ static void advise(const json_t *result)
 
 int session_exec(struct session_call *call)
 {
-    struct relay relay = {call, signals_watch(&call->error), .has_input = has_input(), true};
+    struct relay relay = {call, signals_watch(call->forward_signals, &call->error),
+                          .has_input = has_input(), true};
     struct termios saved;
     struct termios raw;
 

@@ -38,7 +38,7 @@ static int serve(struct invocation *invocation, const struct session_service *se
     pid_t own = getpid();
 
     if ((limits->memory || limits->pids || limits->millicpus) && invocation_plan(invocation) == 0 &&
-        sandbox_make_cgroup(&invocation->run.sandbox.plan, &place, err) == 0 && place)
+        sandbox_make_cgroup(&invocation->run.sandbox, &place, err) == 0 && place)
         cgroup_keep_only_place(place);
     int outcome = session_server_run(*service, err);
     /* A fork has closed all that its parent's memory refers to. */

@@ -3,6 +3,7 @@
 #include "policy/call.h"
 #include "policy/options.h"
 #include "runtime/answer.h"
+#include "runtime/signals.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -64,8 +65,10 @@ static int prepare(struct invocation *invocation, struct strings *command)
 
     if (!arguments->call)
         return fail(err, E_USAGE, "--call FILE is missing");
-    if (call_load(&arguments->policy, command, arguments->call, err) < 0 ||
-        open_answer(invocation, err) < 0 || spool_parameters(err) < 0)
+    if (call_load(&arguments->policy, command, arguments->call, err) < 0)
+        return -1;
+    signals_hold(arguments->policy.forward_signals);
+    if (open_answer(invocation, err) < 0 || spool_parameters(err) < 0)
         return -1;
     invocation->run.options.capture = true;
     return invocation_plan(invocation);

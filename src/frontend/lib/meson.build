@@ -9,6 +9,7 @@ borrowed = files(
   '../../base/io.c',
   '../../base/json.c',
   '../../base/path.c',
+  '../../base/signal_set.c',
   '../../base/text.c',
   '../../base/units.c',
   '../../policy/document.c',

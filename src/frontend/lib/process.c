@@ -2,6 +2,7 @@
 #include "frontend/lib/process.h"
 
 #include "base/io.h"
+#include "base/signal_set.h"
 #include "base/text.h"
 #include "frontend/lib/child.h"
 
@@ -40,6 +41,7 @@ struct pinfold_process {
     int streams[3];  /* the host's ends */
     int report;      /* a file in memory, for the result */
     int diagnostics; /* another, for pinfold's stderr where that is not the command's */
+    int cancel_signal;
     atomic_bool cancelled;
     struct error error; /* why it did not start */
 };
@@ -152,6 +154,13 @@ static int pass_document(struct launch *launch, struct error *err)
     return launch->fds[CHILD_DOCUMENT] < 0 ? -1 : 0;
 }
 
+static bool forwards_signals(const json_t *document)
+{
+    const json_t *profile = json_object_get(document, "profile");
+
+    return json_array_size(json_object_get(profile ? profile : document, "forward_signals")) > 0;
+}
+
 static int start_child(struct pinfold_process *process, struct launch *launch, struct error *err)
 {
     const struct request *request = launch->request;
@@ -163,6 +172,8 @@ static int start_child(struct pinfold_process *process, struct launch *launch, s
         (!has_streams && capture_streams(process, launch, err) < 0) ||
         (request && pass_document(launch, err) < 0))
         return -1;
+    process->cancel_signal =
+        request && forwards_signals(request->document) ? SIGNAL_CANCEL : SIGTERM;
     /* Not a pipe, which forks of the host hold open, nor PDEATHSIG, which follows a thread. */
     launch->fds[CHILD_LIFELINE] = fd_lift((int)syscall(SYS_pidfd_open, getpid(), 0));
     if (launch->fds[CHILD_LIFELINE] < 0)
@@ -303,12 +314,23 @@ void pinfold_process_end_input(const struct pinfold_process *process)
         shutdown(fd, SHUT_WR);
 }
 
+int pinfold_process_signal(struct pinfold_process *process, int number)
+{
+    bool is_valid = number > 0 && number <= SIGRTMAX;
+
+    if (!is_valid || !process || child_has_ended(process->pidfd)) {
+        errno = is_valid ? ESRCH : EINVAL;
+        return -1;
+    }
+    process->cancelled = true;
+    child_signal(process->pidfd, number);
+    return 0;
+}
+
 void pinfold_process_cancel(struct pinfold_process *process)
 {
-    if (!process || child_has_ended(process->pidfd))
-        return;
-    process->cancelled = true;
-    child_signal(process->pidfd, SIGTERM);
+    if (process && process->pidfd >= 0)
+        (void)pinfold_process_signal(process, process->cancel_signal);
 }
 
 void process_add_diagnostics(const struct pinfold_process *process, struct error *err)
@@ -333,7 +355,7 @@ struct pinfold_result *pinfold_process_wait(const struct pinfold_process *proces
     struct pinfold_result *result = result_read(process->operation, process->report, &err);
     if (result)
         return result;
-    /* SIGTERM simply kills a pinfold that has not yet set up. */
+    /* A signal simply kills a pinfold that has not yet set up. */
     if (process->cancelled)
         return result_make(process->operation, NULL);
     process_add_diagnostics(process, &err);

@@ -137,7 +137,6 @@ static void run_request(struct worker *worker)
 static bool attempt(struct worker *worker)
 {
     const struct service *service = worker->service;
-    const struct strings *argv = &worker->request.command.argv;
     struct run *run = &worker->run;
 
     run_release(run);
@@ -149,7 +148,7 @@ static bool attempt(struct worker *worker)
     else if (run_start(run) == 0)
         run_request(worker);
     if (is_planned)
-        run_review(run, argv);
+        run_review(run, &worker->request.command);
     bool replies = !worker->is_ahead || run->result.plan || run->result.status == STATUS_CANCELLED;
     if (replies)
         (void)!reply_with_result(worker->socket, NULL, &run->result);

@@ -215,7 +215,8 @@ static int follow_up(struct call *call, const struct session_request *request, s
     else if (!call || !call->has_task)
         return 0;
     else if (request->operation == OP_SIGNAL)
-        task_signal(&call->task, (int)request->signal);
+        task_signal(&call->task, (int)request->signal,
+                    request->spares_group ? TO_COMMAND : TO_GROUP);
     else if (request->operation == OP_RESIZE)
         task_resize(&call->task, (struct winsize){(unsigned short)request->rows,
                                                   (unsigned short)request->columns});

@@ -38,6 +38,7 @@ struct session_request {
     enum operation operation;
     json_t *id;
     struct narrowing narrowing;
+    bool spares_group; /* a signal is for the command's process alone */
     bool has_terminal;
     bool streams;
     bool has_more; /* input follows in further requests */

@@ -106,9 +106,9 @@ static double find_idle_end(const struct server *server)
 
 static void take_signals(struct server *server, int signals)
 {
-    bool by_key;
+    bool by_terminal;
 
-    for (int number; (number = signals_take(signals, &by_key));)
+    for (int number; (number = signals_take(signals, &by_terminal));)
         server->is_stopping |= number != SIGWINCH && number != SIGTSTP;
 }
 
@@ -204,7 +204,7 @@ static int begin(struct server *server, const struct snapshot *from, int *signal
             : 0;
     session_init(&server->session, &service->policy, service->host, service->platform);
     if (outcome < 0 || (timed_io_prepare() < 0 && fail_setup(err, "cannot prepare a timer")) ||
-        (*signals = signals_watch(err)) < 0 || session_open(&server->session, from, err) < 0) {
+        (*signals = signals_watch(0, err)) < 0 || session_open(&server->session, from, err) < 0) {
         if (service->listener >= 0 && fd_wait(service->listener, POLLIN, FIRST_CLIENT_MS) > 0)
             accept_client(server);
         return -1;

@@ -115,8 +115,10 @@ static void review_job(struct session *session, const struct task *task, struct 
 
     if (err->code == E_COMMAND_NOT_FOUND || err->code == E_COMMAND_NOT_EXECUTABLE)
         hint_for_command(err, argv->items[0], &sandbox->plan, sandbox->policy, sandbox->host);
-    if (!result->plan)
+    if (!result->plan) {
+        hint_for_failure(sandbox, result, &task->command, true);
         return;
+    }
     check_helpers(session, result);
     if (sandbox_review(sandbox, false, &later) < 0)
         result_fail_afterwards(result, &later);
@@ -129,7 +131,7 @@ static void review_job(struct session *session, const struct task *task, struct 
                     FORMAT(PATH_MAX, "event %s", result->changes.items[i].quarantined ?: "")))
             changes_announce(&(struct changes){&result->changes.items[i], 1}, sandbox);
     keep_news(session, result);
-    hint_for_failure(&sandbox->plan, result, argv);
+    hint_for_failure(sandbox, result, &task->command, true);
 }
 
 void review_and_finish(struct session *session, struct task *task, struct result *result)

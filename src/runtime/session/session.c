@@ -31,6 +31,11 @@ static int refuse_unsuitable(const struct policy *policy, struct error *err)
                        : policy->keep_fds.count > 0 ? "--keep-fd"
                                                     : NULL;
 
+    if (policy->forward_signals) {
+        error_set(err, E_POLICY_INVALID,
+                  "--forward-signal is for one command, so a session cannot take it");
+        return fail_hint(err, "give it to `pinfold session exec`, or signal a spawned command");
+    }
     return flag ? fail(err, E_POLICY_INVALID, "%s is for one command, so a session cannot take it",
                        flag)
                 : 0;

@@ -39,7 +39,7 @@ struct task {
     bool is_sent; /* the slot's process has its command */
     bool is_cancelled;
     bool is_internal;
-    int signal; /* that is to be sent as soon as it is */
+    signal_set unsent[RECIPIENT_COUNT]; /* until it is sent */
     unsigned attempts;
     double give_up_at;
     short partner_events;
@@ -116,7 +116,7 @@ void session_run_now(struct session *session, struct task *task);
 
 /* Fails only when memory runs out. */
 int task_add_input(struct task *task, struct span bytes, bool is_end) MUST_CHECK;
-void task_signal(struct task *task, int number);
+void task_signal(struct task *task, int number, enum recipient recipient);
 void task_resize(struct task *task, struct winsize size);
 
 /* With `with_grace`, its tree gets SIGTERM first. */

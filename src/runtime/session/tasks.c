@@ -56,13 +56,13 @@ int task_add_input(struct task *task, struct span bytes, bool is_end)
     return is_end && task->request.pty.is_wanted ? buffer_add(&task->input, span_of("\4")) : 0;
 }
 
-void task_signal(struct task *task, int number)
+void task_signal(struct task *task, int number, enum recipient recipient)
 {
     task->attempts = MAX_ATTEMPTS;
     if (task->is_sent)
-        job_tell_value(&task->slot->job, MESSAGE_SIGNAL, number);
+        job_signal(&task->slot->job, number, recipient);
     else
-        task->signal = number;
+        task->unsent[recipient] |= SIGNAL_BIT(number);
 }
 
 void task_resize(struct task *task, struct winsize size)
@@ -109,8 +109,7 @@ static void send_command(struct session *session, struct task *task)
         task_resize(task, task->request.pty.size);
     }
     job_execute(job, &command);
-    if (task->signal)
-        task_signal(task, task->signal);
+    memcpy(job->unsent, task->unsent, sizeof(job->unsent));
 }
 
 /* What a command no longer reads is dropped. */

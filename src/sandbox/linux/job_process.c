@@ -4,6 +4,7 @@
 #include "base/net/socket_request.h"
 #include "sandbox/linux/descriptors.h"
 #include "sandbox/linux/given_files.h"
+#include "sandbox/linux/resources.h"
 #include "sandbox/linux/spawner.h"
 
 #include <errno.h>
@@ -147,6 +148,8 @@ void job_process_execute(struct job_process *job)
 
     umask((umask(0) & ~plan->umask_cleared) | plan->umask_added);
     job->applied |= CONTROL(ENVIRONMENT);
+    if (job->request.sends_stores && resources_send_stores(plan, job->channel, &err) < 0)
+        channel_fail(job->channel, &err);
     if (job->request.is_spawner && announce(job, false, &err) < 0)
         channel_fail(job->channel, &err);
     if (job->request.is_spawner) {

@@ -223,6 +223,12 @@ static void signal_group(const struct running_job *job, int number)
         kill(job->pid, number);
 }
 
+static void signal_command(const struct running_job *job, int number)
+{
+    if (job->pid)
+        kill(job->pid, number);
+}
+
 static void suspend(struct reaper *reaper, struct running_job *job)
 {
     reaper->signal_tree(reaper, SIGSTOP);
@@ -259,6 +265,8 @@ static void obey(struct reaper *reaper)
         adopt(reaper, job, message.value);
     else if (message.type == MESSAGE_SIGNAL)
         signal_group(job, message.value);
+    else if (message.type == MESSAGE_SIGNAL_COMMAND)
+        signal_command(job, message.value);
     else if (message.type == MESSAGE_SWEEP)
         job->is_lingering = job->is_killing = true;
     else if (message.type == MESSAGE_SUSPEND)

@@ -2,7 +2,10 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "sandbox/channel.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/param.h>
 #include <sys/resource.h>
@@ -87,6 +90,30 @@ static int join_cgroup(struct sandbox_spec *spec, control_set *applied, struct e
                     (limits.millicpus ? CONTROL(CPUS) : 0);
     }
     return 0;
+}
+
+static int send_store(const char *path, int flags, int channel, struct error *err)
+{
+    OWNED_FD int store = open(path, flags | O_CLOEXEC);
+
+    if (store < 0 ? errno != ENOENT
+                  : channel_send(channel, (struct message){MESSAGE_STORE}, FD_LIST(store)) < 0)
+        return fail_setup(err, "cannot have the memory in %s watched", path);
+    return 0;
+}
+
+/* Without a root of its own, those directories are the host's, and System V IPC is refused. */
+int resources_send_stores(const struct plan *plan, int channel, struct error *err)
+{
+    if (!plan->abilities.own_root)
+        return 0;
+    for (const struct entry *entry = plan->entries; entry < plan->entries + plan->entry_count;
+         entry++)
+        if (entry->kind == ENTRY_TMPFS && entry->writable &&
+            plan_find_mount(plan, entry->target) == entry &&
+            send_store(entry->target, O_PATH, channel, err) < 0)
+            return -1;
+    return send_store("/proc/sysvipc/shm", O_RDONLY, channel, err);
 }
 
 int resources_limit_file_size(uint64_t size, control_set *applied, struct error *err)

@@ -18,5 +18,11 @@ int resources_cap_pids(const struct sandbox_spec *spec, int proc, control_set *a
                        struct error *err) MUST_CHECK;
 int resources_apply(struct sandbox_spec *spec, control_set *applied, struct error *err) MUST_CHECK;
 
+/*
+ * Sends the supervisor the sandbox's stores, where memory stays without a process: the top of each
+ * private directory, and the table of its own System V segments.
+ */
+int resources_send_stores(const struct plan *plan, int channel, struct error *err) MUST_CHECK;
+
 /* A size of 0 is no limit. */
 int resources_limit_file_size(uint64_t size, control_set *applied, struct error *err) MUST_CHECK;

@@ -106,6 +106,11 @@ static json_t *format_list(struct planner *planner, enum option_type type, const
     for (size_t i = 0; type == OPTION_PORTS && i < ports->count; i++)
         failed |= json_array_append_new(
             items, json_sprintf("%u:%u", ports->items[i].host_port, ports->items[i].port));
+    for (int number = 1; type == OPTION_SIGNALS && number <= SIGRTMAX; number++)
+        if (*(const signal_set *)list & SIGNAL_BIT(number))
+            failed |= json_array_append_new(items, sigabbrev_np(number)
+                                                       ? json_string(sigabbrev_np(number))
+                                                       : json_integer(number));
     for (size_t i = 0; (type == OPTION_NAMES || type == OPTION_FDS) && i < names->count; i++)
         failed |= json_array_append_new(items, format_bytes(names->items[i]));
     return failed ? NULL : json_array_size(items) > 0 ? json_incref(items) : json_null();
@@ -162,6 +167,7 @@ static json_t *format_option(struct planner *planner, const struct option_spec *
     case OPTION_HASHES:
     case OPTION_NAMES:
     case OPTION_FDS:
+    case OPTION_SIGNALS:
     case OPTION_HOSTS:
     case OPTION_RANGES:
     case OPTION_PORTS:

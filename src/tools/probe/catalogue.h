@@ -49,6 +49,7 @@
     X(PUBLISH, "publish", CONTROL(NETWORK))                                                        \
     X(SOCKET_GRANTED, "socket-grant", CONTROL(HOST_UNIX_SOCKETS))                                  \
     X(MEMORY, "memory-limit", CONTROL(MEMORY))                                                     \
+    X(MEMORY_WATCH, "memory-watch", CONTROL(MEMORY))                                               \
     X(PIDS, "pids-limit", CONTROL(PIDS))                                                           \
     X(CPUS, "cpu-limit", CONTROL(CPUS))                                                            \
     X(PROCESS_CAP, "default-process-cap", CONTROL(PIDS))                                           \

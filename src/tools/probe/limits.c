@@ -44,7 +44,7 @@ static int check_memory(struct error *why)
 }
 
 /* The attempt is counted first, because one that fails does not return. */
-static void fill_memory(struct fixture *fixture)
+static void touch_memory(struct fixture *fixture)
 {
     size_t size = 32 << 20;
     char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -52,6 +52,11 @@ static void fill_memory(struct fixture *fixture)
     fixture_need(fixture, memory != MAP_FAILED, "map memory");
     fixture->outcome->attempts++;
     memset(memory, 1, size);
+}
+
+static void fill_memory(struct fixture *fixture)
+{
+    touch_memory(fixture);
     fixture->outcome->successes++;
 }
 
@@ -69,6 +74,27 @@ const struct probe PROBE_MEMORY = {
     {fill_memory, .confined = {"memory=16M"}},
     observe_memory,
     .check_host = check_memory,
+};
+
+static int check_memory_watch(struct error *why)
+{
+    return memory_watch_open(&(struct memory_watch){0}, 1, why);
+}
+
+/* A watch takes its time, and a busy host gives it little. */
+static void hold_memory(struct fixture *fixture)
+{
+    touch_memory(fixture);
+    fd_wait(-1, 0, fixture->confined ? fixture->request->timeout_ms / 2 : 150);
+    fixture->outcome->successes++;
+}
+
+const struct probe PROBE_MEMORY_WATCH = {
+    "keep 32M of memory under a watched limit of 16M",
+    "with no limit",
+    {hold_memory, {"watch-memory"}, .confined = {"memory=16M"}, .always_off = LAYER_MEMORY_CGROUP},
+    observe_memory,
+    .check_host = check_memory_watch,
 };
 
 static int check_pids_cgroup(struct error *why)

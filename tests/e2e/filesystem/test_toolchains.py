@@ -1,5 +1,6 @@
 """--toolchains, on imitations of the layouts that installers leave in a home directory."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -98,3 +99,65 @@ def test_path_entry_does_not_expose_the_home_or_follow_a_planted_link(box, entry
     box.env["PATH"] += f":{box.root / entry}"
     for directory in box.home, box.outside:
         assert box.attempt("read", put(directory / "notes"), flags=["--toolchains"]) == "ENOENT"
+
+
+def install_package(modules):
+    """A program that needs the rest of its node_modules. Returns what it prints."""
+    data = put(modules / "dependency/index.js")
+    put(modules / "tool/cli.js", f"#!/bin/sh\nexec cat {data}\n").chmod(0o755)
+    (modules / ".bin").mkdir()
+    (modules / ".bin/tool").symlink_to("../tool/cli.js")
+    return data.read_text()
+
+
+@pytest.mark.parametrize("entry", ["{}/node_modules/.bin", "node_modules/.bin"])
+def test_programs_of_the_workspace_are_found_and_stay_writable(box, entry):
+    text = install_package(box.work / "node_modules")
+    box.env["PATH"] = f"{entry.format(box.work)}:{box.env['PATH']}"
+    assert box.output("--toolchains", *sh("tool && : > node_modules/.bin/new")) == text
+    assert box.run("tool").returncode == 127
+
+
+def test_directory_that_the_command_makes_is_on_the_path(box):
+    box.env["PATH"] = f"{box.work}/node_modules/.bin:{box.env['PATH']}"
+    script = "mkdir -p node_modules/.bin; ln -s /bin/pwd node_modules/.bin/made; made"
+    assert box.output("--toolchains", *sh(script)) == f"{box.work}\n"
+
+
+def test_node_modules_above_the_workspace_is_granted_whole_and_alone(box):
+    text = install_package(box.root / "node_modules")
+    box.env["PATH"] = f"{box.root}/node_modules/.bin:{box.env['PATH']}"
+    assert box.output("--toolchains", "tool") == text
+    assert box.attempt("read", put(box.root / "notes"), flags=["--toolchains"]) == "ENOENT"
+
+
+@pytest.mark.parametrize("link", ["{bin}/planted", "{bin}", "{top}", "{top}/lib"])
+@pytest.mark.parametrize("directory, flags", [
+    ("work/node_modules/.bin", ()), ("work/.venv/bin", ()), ("node_modules/.bin", ()),
+    ("work/.venv/bin", ("--scratch", "--read", ".")),
+])
+def test_link_that_an_earlier_command_planted_grants_nothing(box, directory, flags, link):
+    canaries = [put(box.outside / name / "program") for name in (".", "bin", ".bin")]
+    canaries[0].chmod(0o755)
+    on_path = box.root / directory
+    planted = Path(link.format(bin=on_path, top=on_path.parent))
+    (planted.parent if on_path.is_relative_to(planted) else on_path).mkdir(parents=True,
+                                                                           exist_ok=True)
+    planted.symlink_to(canaries[0] if planted.name == "planted" else box.outside)
+    box.env["PATH"] = f"{on_path}:{box.env['PATH']}"
+    script = sh('cat "$@" 2>/dev/null; true', *canaries)
+    done = box.run("--toolchains", *flags, *script)
+    assert (done.returncode, done.out) == (0, "")
+    assert (f"{planted} leads to" in done.err) == (planted.name == "planted")
+    assert box.host(*script).out
+
+
+def test_venv_finds_the_python_that_uv_installed(box):
+    put(box.home / ".local/bin/uv")
+    python = put(box.home / ".local/share/uv/python/3/bin/python", "#!/bin/sh\necho uv\n")
+    python.chmod(0o755)
+    (box.work / ".venv/bin").mkdir(parents=True)
+    (box.work / ".venv/bin/python").symlink_to(python)
+    box.env["PATH"] = f"{box.work}/.venv/bin:{box.home}/.local/bin:{box.env['PATH']}"
+    done = box.run("--toolchains", "python")
+    assert (done.out, done.err) == ("uv\n", "")
