@@ -146,7 +146,8 @@ static void print_limits(const struct plan *plan, FILE *out)
     if (limits->capture != DEFAULT_CAPTURE)
         fprintf(out, "capture %" PRIu64 " bytes, ", limits->capture);
     if (limits->memory)
-        fprintf(out, "memory %g MiB, ", (double)limits->memory / (1 << 20));
+        fprintf(out, "memory %g MiB%s, ", (double)limits->memory / (1 << 20),
+                plan->settings.watch_memory ? " (only watched if there is no cgroup)" : "");
     if (limits->pids)
         fprintf(out, "%" PRIu64 " processes, ", limits->pids);
     if (limits->millicpus)

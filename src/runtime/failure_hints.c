@@ -156,13 +156,18 @@ static const char *hint_for_abi(const struct ended_command *ended)
 
 static const char *hint_for_space(const struct ended_command *ended)
 {
+    double size = (double)ended->plan->settings.limits.tmp_size / (1 << 20);
+
+    if (ended->full_directory)
+        return arena_format(ended->arena, "the private %s was full, at %g MiB; raise --tmp-size",
+                            ended->full_directory, size);
     if (!ended->plan->abilities.own_root ||
         !(has_said(ended->result, "o space left on device") || has_said(ended->result, "ENOSPC")))
         return NULL;
     return arena_format(ended->arena,
                         "the private /tmp, /dev/shm, home and scratch workspace hold %g MiB each; "
                         "if one was full, raise --tmp-size",
-                        (double)ended->plan->settings.limits.tmp_size / (1 << 20));
+                        size);
 }
 
 static const char *hint_for_processes(const struct ended_command *ended)
@@ -220,9 +225,10 @@ void hint_for_failure(struct sandbox *sandbox, struct result *result, const stru
                       bool is_requested)
 {
     SCOPED(arena_release) struct arena arena = {0};
-    struct ended_command ended = {&sandbox->plan, sandbox->host, command,
-                                  result,         is_requested,  list_words(&command->argv, &arena),
-                                  &arena};
+    struct ended_command ended = {&sandbox->plan, sandbox->host,
+                                  command,        result,
+                                  is_requested,   list_words(&command->argv, &arena),
+                                  &arena,         sandbox->full_directory};
     struct error *err = &result->error;
 
     if (err->code == E_COMMAND_NOT_FOUND || err->code == E_COMMAND_NOT_EXECUTABLE) {

@@ -16,7 +16,8 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#define STATUS_SIZE 8192
+/* The list of groups comes before the figures. */
+#define STATUS_SIZE (64 << 10)
 #define WHOLE_DEVICE 0
 
 /* What is counted by its own size, and so not again where it is mapped. */

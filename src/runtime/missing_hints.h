@@ -11,6 +11,7 @@ struct ended_command {
     bool is_requested;    /* of a server or a session, which pass no descriptors */
     struct strings words; /* the command's, with those of a script that is one of its arguments */
     struct arena *arena;
+    const char *full_directory; /* see struct sandbox */
 };
 
 /* Each gives its advice, in the arena, or NULL. */

@@ -207,6 +207,9 @@ static void note(struct sandbox *sandbox, const struct message *message, struct 
         job->stopped_by = message->value;
     } else if (message->type == MESSAGE_TIMED_OUT) {
         job->has_timed_out = true;
+    } else if (message->type == MESSAGE_FULL &&
+               (size_t)message->value < sandbox->plan.entry_count) {
+        sandbox->full_directory = sandbox->plan.entries[message->value].target;
     } else if (message->type == MESSAGE_BUILT && fds->count == 1 && sandbox->mounts < 0) {
         sandbox->mounts = fd_take(&fds->items[0]);
     } else if (message->type == MESSAGE_GIT_COPY && (unsigned)message->value < GIT_COPY_MAX) {

@@ -72,6 +72,7 @@ struct sandbox {
     double give_up_at;
     int init_status;
     uint64_t memory_kills;
+    const char *full_directory; /* a private one that a failed command left so; or NULL */
     struct consumption usage;
     struct error error;
     short init_events;

@@ -54,9 +54,12 @@ static bool needs_pipe(int fd, const struct plan *plan)
         return false;
     if (S_ISSOCK(status.st_mode))
         return socket_option(fd, SO_TYPE) == SOCK_STREAM && socket_option(fd, SO_ACCEPTCONN) == 0;
-    return (S_ISFIFO(status.st_mode) || S_ISREG(status.st_mode)) &&
-           status.st_uid != plan->identity.uid &&
-           !(status.st_mode & (status.st_gid == plan->identity.gid ? access << 3 : access));
+    if (!(S_ISFIFO(status.st_mode) || S_ISREG(status.st_mode)) ||
+        status.st_uid == plan->identity.uid ||
+        (status.st_mode & (status.st_gid == plan->identity.gid ? access << 3 : access)))
+        return false;
+    /* With these it matters who reads or writes, and pinfold may have more power. */
+    return !(status.st_mode & (S_ISUID | S_ISGID)) && !fd_is_kernel_file(fd);
 }
 
 static bool outputs_are_one_file(void)

@@ -214,7 +214,7 @@ static const struct command_line {
     size_t least, most; /* words, with the session's name */
     int (*act)(struct session_call *call);
 } COMMANDS[] = {
-    {"exec", "NAME [--cwd DIR] [--env K=V] [--timeout TIME] [--forward-signal SIG] [--json] -- COMMAND...", "jcetw", 2, SIZE_MAX, session_exec},
+    {"exec", "NAME [--cwd DIR] [--forward-signal SIG] [--env K=V] [--timeout TIME] [--json] -- COMMAND...", "jcetw", 2, SIZE_MAX, session_exec},
     {"cp", "NAME FROM TO        the path in the session starts with a colon", "j", 3, 3, copy},
     {"publish", "NAME [HOSTPORT:]PORT   print the host's port; 0 picks one", "j", 2, 2, publish},
     {"withdraw", "NAME HOSTPORT", "j", 2, 2, withdraw},

@@ -64,9 +64,8 @@ static int send_input(struct relay *relay)
 /* A terminal signals a whole process group. */
 static int forward(struct relay *relay, int number, bool by_terminal)
 {
-    return session_call_send(
-        relay->call, "signal",
-        json_pack("{si so*}", "signal", number, "group", by_terminal ? NULL : json_false()));
+    return session_call_send(relay->call, "signal",
+                             json_pack("{si sb}", "signal", number, "command_only", !by_terminal));
 }
 
 static int pass_signals(struct relay *relay)

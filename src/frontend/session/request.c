@@ -13,7 +13,7 @@ static const struct form {
     const char *optional;
 } FORMS[OP_COUNT] = {
     [OP_INPUT] = {"input", "", "data more"},
-    [OP_SIGNAL] = {"signal", "signal", "group"},
+    [OP_SIGNAL] = {"signal", "signal", "command_only"},
     [OP_RESIZE] = {"resize", "rows columns", ""},
     [OP_ACK] = {"ack", "size", ""},
     [OP_CANCEL] = {"cancel", "", "cancel"},
@@ -49,7 +49,7 @@ static const struct key {
     {"terminal", SWITCH, AT(has_terminal)}, 
     {"force", SWITCH, AT(forces)}, {"allow_protected", SWITCH, AT(allows_protected)},
     {"children", GIVES_UP, AT(narrowing.no_children)}, {"ptrace", GIVES_UP, AT(narrowing.no_ptrace)},
-    {"network", GIVES_UP, AT(narrowing.no_network)}, {"group", GIVES_UP, AT(spares_group)},
+    {"network", GIVES_UP, AT(narrowing.no_network)}, {"command_only", SWITCH, AT(spares_group)},
     {"path", TEXT, AT(path)}, {"from", TEXT, AT(from)}, {"to", TEXT, AT(to)},
     {"name", TEXT, AT(name)}, {"stage", TEXT, AT(stage)}, {"snapshot", TEXT, AT(snapshot)},
     {"paths", WORDS, AT(paths)}, {"exclude", WORDS, AT(excluded)},

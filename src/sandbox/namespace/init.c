@@ -22,6 +22,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 struct pid_1 {
@@ -215,6 +216,19 @@ static bool serve(struct reaper *reaper, const struct served *served)
     return false;
 }
 
+/* Only init sees the private directories once the command has gone. */
+static void report_if_full(const struct reaper *reaper)
+{
+    const struct plan *plan = reaper->spec.plan;
+    struct statfs system;
+
+    for (size_t i = 0; reaper->last && reaper->last->exit.value && i < plan->entry_count; i++)
+        if (plan->entries[i].kind == ENTRY_TMPFS && plan->entries[i].writable &&
+            statfs(plan->entries[i].target, &system) == 0 && system.f_blocks && !system.f_bavail)
+            (void)!channel_send(reaper->channel, (struct message){MESSAGE_FULL, .value = (int)i},
+                                NULL);
+}
+
 void init_main(const struct sandbox_spec *spec, int channel)
 {
     struct pid_1 init = {{*spec, channel, start_job, signal_tree, serve}, .devpts = -1, -1};
@@ -227,8 +241,10 @@ void init_main(const struct sandbox_spec *spec, int channel)
     signal_tree(&init.reaper, SIGKILL);
     reaper_reap(&init.reaper, 0);
     /* With no child left, PID 1 is alone. */
-    if (errno == ECHILD)
+    if (errno == ECHILD) {
+        report_if_full(&init.reaper);
         reaper_report_empty(&init.reaper);
+    }
     teardown_defer(init.mounts);
     _exit(0);
 }

@@ -87,7 +87,8 @@ def test_dropped_variable_is_named_without_its_value(box, script):
 
 def test_full_private_directory_names_its_size(box):
     fill = sh("head -c 2M /dev/zero > /tmp/file")
-    assert "--tmp-size" in warnings(box, "--tmp-size", "1Mi", *fill)
+    assert "/tmp was full, at 1 MiB; raise --tmp-size" in box.run("--tmp-size", "1Mi", *fill).err
+    assert "--tmp-size" in warnings(box, "--tmp-size", "1Mi", *sh(f"{fill[3]} || ! rm /tmp/file"))
     assert warnings(box, *fill) == ""
 
 

@@ -104,6 +104,18 @@ def test_pipes_and_files_of_another_user_can_be_opened(box, backend):
     assert (log.read_text(), log.stat().st_uid) == ("before\ntexterror\n", 0)
 
 
+@pytest.mark.root
+def test_root_does_not_write_a_setuid_file_for_the_command(box):
+    canary = put(box.outside / "canary", "")
+    canary.chmod(0o4600)
+    with canary.open("ab") as file:
+        box.run(*OTHER, "echo", stdout=file)
+        assert (canary.read_text(), canary.stat().st_mode & 0o4000) == ("\n", 0)
+        canary.chmod(0o4600)
+        box.host("echo", stdout=file)
+        assert canary.stat().st_mode & 0o4000
+
+
 @pytest.mark.parametrize("relay", [("--max-output", "1M"),
                                    pytest.param(OTHER, marks=pytest.mark.root)])
 @pytest.mark.parametrize("limit, size", [((), 9000), (("--max-file-size", "4K"), 4096)])

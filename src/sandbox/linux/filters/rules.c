@@ -300,7 +300,7 @@ static const struct rule UNSCOPED_SIGNALS[] = {
  */
 static const struct rule INIT_CALLS[] = {
     {"clock_gettime close exit_group getpid kill pidfd_open poll ppoll read recvfrom recvmsg "
-     "restart_syscall sendmsg sendto socket socketpair wait4" SANITIZER_CALLS, ALLOW, ALWAYS},
+     "restart_syscall sendmsg sendto socket socketpair statfs wait4" SANITIZER_CALLS, ALLOW, ALWAYS},
     {"openat", ALLOW, {LACKS(2, O_ACCMODE | O_CREAT | O_TRUNC)}},
     {"ioctl", ALLOW, {FLAGS_ARE(1, 0xff00, SECCOMP_IOC_MAGIC << 8)}},
     {NULL, 0, ALWAYS},
