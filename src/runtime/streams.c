@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,7 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #define BUFFER_SIZE ((size_t)64 << 10)
@@ -41,9 +43,17 @@ static int socket_option(int fd, int name)
     return getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof(value)}) < 0 ? -1 : value;
 }
 
+/* Only those who hold a pipe without a name can reach it, so its mode may allow what they have. */
+static bool open_up_pipe(int fd, mode_t mode)
+{
+    struct statfs system;
+
+    return fstatfs(fd, &system) == 0 && system.f_type == PIPEFS_MAGIC && fchmod(fd, mode) == 0;
+}
+
 /*
- * Whether a pipe can stand in for a stream that the command could not open by name. Linux opens no
- * socket so, and checks the mode of anything else, which binds root too in a sandbox.
+ * Linux opens no socket by name, and checks the mode of anything else, which binds root too in a
+ * sandbox. Makes the stream one that the command can open, or returns true if that takes a pipe.
  */
 static bool needs_pipe(int fd, const struct plan *plan)
 {
@@ -57,6 +67,10 @@ static bool needs_pipe(int fd, const struct plan *plan)
     if (!(S_ISFIFO(status.st_mode) || S_ISREG(status.st_mode)) ||
         status.st_uid == plan->identity.uid ||
         (status.st_mode & (status.st_gid == plan->identity.gid ? access << 3 : access)))
+        return false;
+    int direction = fcntl(fd, F_GETFL) & O_ACCMODE;
+    if (direction == (fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) ||
+        open_up_pipe(fd, (status.st_mode & ACCESSPERMS) | access << 3 | access))
         return false;
     /* With these it matters who reads or writes, and pinfold may have more power. */
     return !(status.st_mode & (S_ISUID | S_ISGID)) && !fd_is_kernel_file(fd);

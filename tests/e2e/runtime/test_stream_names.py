@@ -26,7 +26,11 @@ def holding(box, kind, data):
         path = put(box.outside / "input", data.decode())
         path.chmod(0o600)
         return box.cleanup.enter_context(path.open("rb", buffering=0))
-    reader, writer = os.pipe() if kind == "pipe" else (end.detach() for end in socket.socketpair())
+    if kind == "fifo":
+        os.mkfifo(path := box.outside / "fifo", 0o600)
+        reader, writer = os.open(path, os.O_RDONLY | os.O_NONBLOCK), os.open(path, os.O_WRONLY)
+    else:
+        reader, writer = os.pipe() if kind == "pipe" else (e.detach() for e in socket.socketpair())
     with open(writer, "wb") as sink:
         sink.write(data)
     return box.cleanup.enter_context(open(reader, "rb", buffering=0))
@@ -76,7 +80,8 @@ def test_socket_with_message_boundaries_is_passed_as_it_is(box):
 
 @pytest.mark.parametrize("wanted", [0, 3, 5000])
 @pytest.mark.parametrize("kind, flags", [
-    ("socket", ()), *(pytest.param(k, OTHER, marks=pytest.mark.root) for k in ("pipe", "file")),
+    ("socket", ()),
+    *(pytest.param(kind, OTHER, marks=pytest.mark.root) for kind in ("pipe", "fifo", "file")),
 ])
 def test_input_that_the_command_does_not_read_is_left(box, kind, flags, wanted):
     data = os.urandom(5000).hex().encode()
@@ -102,6 +107,13 @@ def test_pipes_and_files_of_another_user_can_be_opened(box, backend):
         box.run(*backend, *OTHER, *BY_NAME, stdin=holding(box, "file", b"text"), stdout=file,
                 stderr=file)
     assert (log.read_text(), log.stat().st_uid) == ("before\ntexterror\n", 0)
+
+
+@pytest.mark.root
+def test_pipe_of_another_user_opens_only_in_its_own_direction(box):
+    script = sh("for way in '>/dev/stdin' '</dev/stdout'; do (eval : $way) && echo opened; done")
+    assert box.run(*OTHER, *script, input=b"").out == ""
+    assert box.host(*script, input=b"").out == "opened\n" * 2
 
 
 @pytest.mark.root
