@@ -77,7 +77,8 @@ def test_program_and_interpreter_outside_name_the_flag(box):
         assert box.run("--toolchains", *words).returncode == 0
 
 
-@pytest.mark.parametrize("script", ['test -n "$API_URL"', "printenv API_URL || ! echo no API_URL >&2"])
+@pytest.mark.parametrize("script", ['test -n "$API_URL"',
+                                    "printenv API_URL || ! echo no API_URL >&2"])
 def test_dropped_variable_is_named_without_its_value(box, script):
     box.env.update(API_URL="secret", API="other")
     said = warnings(box, *sh(script))

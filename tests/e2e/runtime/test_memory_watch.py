@@ -87,7 +87,8 @@ def test_session_loses_its_largest_process_and_goes_on(box, backend):
     session = Session(box, *backend, *WATCHED, **NO_CGROUP)
     pid = session.output(f"sleep {FOREVER} > /dev/null & echo $!").strip()
     reply = session.ask("run", argv=[*PYTHON, "-c", script(HOARDS["memfd"])])
-    assert (reply["status"], reply["limit"]) == ("limit", "memory") and "memory" in unenforced(reply)
+    assert (reply["status"], reply["limit"]) == ("limit", "memory")
+    assert "memory" in unenforced(reply)
     session.output(f"kill {pid}")
 
 
