@@ -46,10 +46,12 @@ def test_without_the_recipe_the_server_misses_its_client(box):
 
 def test_server_answers_and_ends_with_the_editor(box):
     editor = box.spawn("sleep", FOREVER)
-    server = start(box, editor.pid, WRAPPER, *RECIPE, f"--clientProcessId={editor.pid}")
+    server = start(box, editor.pid, WRAPPER, *RECIPE, "-v", f"--clientProcessId={editor.pid}")
     assert "capabilities" in receive(server)["result"]
     source = put(box.work / "source.py", "def function():\n    pass\n")
     send(server, "textDocument/foldingRange", 2, textDocument={"uri": source.as_uri()})
     assert receive(server)["result"][0]["startLine"] == 0
     editor.kill()
     assert server.wait(PATIENCE) == 137
+    log = server.stderr.read()
+    assert b"Starting" in log and b"is not alive" not in log
