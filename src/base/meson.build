@@ -22,6 +22,7 @@ base_sources = files(
   'resolve.c',
   'seccomp_notify.c',
   'settings_cache.c',
+  'signal_set.c',
   'text.c',
   'units.c',
   'net/address.c',

@@ -1,6 +1,7 @@
 #include "runtime/sandbox.h"
 
 #include "base/process.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "runtime/home.h"
 #include "sandbox/linux/descriptors.h"
@@ -62,12 +63,40 @@ int sandbox_prepare(struct sandbox *sandbox, struct error *err)
     return check_proc(&sandbox->plan, err);
 }
 
-int sandbox_make_cgroup(const struct plan *plan, struct cgroup **cgroup, struct error *err)
+static int make_cgroup(const struct plan *plan, struct cgroup **cgroup, struct error *err)
 {
     struct cgroup_limits limits;
 
     return resources_need_cgroup(plan, &limits) && !(*cgroup = cgroup_create(&limits, err)) ? -1
                                                                                             : 0;
+}
+
+int sandbox_make_cgroup(struct sandbox *sandbox, struct cgroup **cgroup, struct error *err)
+{
+    uint64_t *memory = &sandbox->plan.settings.limits.memory;
+    struct error avoided;
+
+    if (!*memory || !sandbox->plan.settings.watch_memory) {
+        if (make_cgroup(&sandbox->plan, cgroup, err) == 0)
+            return 0;
+        if (*memory && err->code == E_LIMIT_UNENFORCEABLE)
+            text_append(err->hint, sizeof(err->hint),
+                        "; or add --watch-memory, a weaker memory limit that needs no cgroup");
+        return -1;
+    }
+    if (spec_has(&sandbox->spec, LAYER_MEMORY_CGROUP) &&
+        make_cgroup(&sandbox->plan, cgroup, &avoided) == 0)
+        return 0;
+    if (memory_watch_open(&sandbox->memory_watch, *memory, err) < 0)
+        return -1;
+    *memory = 0;
+    return make_cgroup(&sandbox->plan, cgroup, err);
+}
+
+void sandbox_count_memory_kills(struct sandbox *sandbox)
+{
+    if (sandbox->cgroup && !sandbox->memory_watch.limit)
+        sandbox->memory_kills = cgroup_count_oom(sandbox->cgroup);
 }
 
 /* A sandbox that lasts may be asked to publish a port at any time. */
@@ -83,7 +112,7 @@ int sandbox_start(struct sandbox *sandbox, struct error *err)
     struct sandbox_spec *spec = &sandbox->spec;
 
     if (sandbox_keep_settings(sandbox, err) < 0 ||
-        sandbox_make_cgroup(&sandbox->plan, &sandbox->cgroup, err) < 0)
+        sandbox_make_cgroup(sandbox, &sandbox->cgroup, err) < 0)
         return -1;
     if (sandbox->cgroup) {
         cgroup_get_join_files(sandbox->cgroup, spec->cgroup_files);
@@ -183,6 +212,9 @@ static void note(struct sandbox *sandbox, const struct message *message, struct 
         job->stopped_by = message->value;
     } else if (message->type == MESSAGE_TIMED_OUT) {
         job->has_timed_out = true;
+    } else if (message->type == MESSAGE_FULL &&
+               (size_t)message->value < sandbox->plan.entry_count) {
+        sandbox->full_directory = sandbox->plan.entries[message->value].target;
     } else if (message->type == MESSAGE_BUILT && fds->count == 1 && sandbox->mounts < 0) {
         sandbox->mounts = fd_take(&fds->items[0]);
     } else if (message->type == MESSAGE_GIT_COPY && (unsigned)message->value < GIT_COPY_MAX) {
@@ -257,6 +289,7 @@ void sandbox_watch(struct sandbox *sandbox, struct loop *loop)
     lookups_watch(sandbox, loop);
     ports_watch(sandbox, loop);
     guard_watch(sandbox, loop);
+    memory_watch_schedule(sandbox, loop);
     if (!sandbox->is_empty)
         loop_wake_at(loop, MIN(sandbox->give_up_at, sandbox->resume_at));
 }
@@ -276,8 +309,9 @@ void sandbox_serve(struct sandbox *sandbox)
     helper_serve(&sandbox->broker);
     lookups_serve(sandbox);
     ports_serve(sandbox);
-    if (sandbox->cgroup && (sandbox->is_empty != was_empty || sandbox->cgroup_events))
-        sandbox->memory_kills = cgroup_count_oom(sandbox->cgroup);
+    if (sandbox->is_empty != was_empty || sandbox->cgroup_events)
+        sandbox_count_memory_kills(sandbox);
+    memory_watch_serve(sandbox);
     if (!sandbox->is_empty && clock_ms() >= sandbox->give_up_at) {
         sandbox->is_stuck = true;
         (void)fail_to_end(&sandbox->error);
@@ -314,6 +348,7 @@ int sandbox_stop(struct sandbox *sandbox, struct error *err)
     fd_close(&sandbox->lookups.link);
     helper_stop(&sandbox->broker);
     ports_release(&sandbox->own_ports);
+    memory_watch_close(&sandbox->memory_watch);
     cgroup_remove(sandbox->cgroup);
     sandbox->cgroup = NULL;
     for (size_t i = 0; i < GIT_COPY_MAX; i++)

@@ -13,6 +13,7 @@
 #include "runtime/guard/guard.h"
 #include "runtime/helper.h"
 #include "runtime/lookups.h"
+#include "runtime/memory_watch.h"
 #include "runtime/ports.h"
 #include "runtime/stage.h"
 #include "sandbox/backend.h"
@@ -54,6 +55,7 @@ struct sandbox {
     struct cgroup *cgroup;
     struct helper broker; /* if the spec has none, the name stub's helper may take this place */
     struct lookups lookups;
+    struct memory_watch memory_watch;
     struct guard *guard;        /* or NULL */
     int mounts;                 /* its mount namespace, for the guard; or -1 */
     struct timespec planned_at; /* by the clock that stamps files */
@@ -73,6 +75,7 @@ struct sandbox {
     double give_up_at;
     int init_status;
     uint64_t memory_kills;
+    const char *full_directory; /* a private one that a failed command left so; or NULL */
     struct consumption usage;
     struct error error;
     short init_events;
@@ -121,9 +124,15 @@ void sandbox_init(struct sandbox *sandbox, const struct platform *platform);
 /* Refuses a descriptor that the policy passes, if it is not open or would be a way out. */
 int sandbox_check_descriptors(const struct policy *policy, struct error *err) MUST_CHECK;
 
-/* Makes the cgroup that the plan needs. `*cgroup` stays NULL if it needs none. */
-int sandbox_make_cgroup(const struct plan *plan, struct cgroup **cgroup,
+/*
+ * Makes the cgroup that the plan needs. `*cgroup` stays NULL if it needs none. With --watch-memory,
+ * a memory limit that no cgroup can take moves from the plan to the watch.
+ */
+int sandbox_make_cgroup(struct sandbox *sandbox, struct cgroup **cgroup,
                         struct error *err) MUST_CHECK;
+
+/* Brings `memory_kills` up to date. */
+void sandbox_count_memory_kills(struct sandbox *sandbox);
 
 /* The steps that may take long, and that leave nothing behind if pinfold is ended in them. */
 int sandbox_prepare(struct sandbox *sandbox, struct error *err) MUST_CHECK;
