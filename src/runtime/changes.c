@@ -116,8 +116,8 @@ void changes_collect(struct result *result, struct sandbox *sandbox)
                       ? stage_end_run
                       : stage_list_changes)(stage, &plan->arena, &result->changes, &err) < 0) {
         text_redact(err.message, &plan->secrets);
-        /* The codes of a stage are refusals, and would say that the command never ran. */
-        err.code = E_SUPERVISION_FAILED;
+        /* Its other codes would say that the command never ran. */
+        err.code = err.code == E_STAGE_UNSUPPORTED ? err.code : E_SUPERVISION_FAILED;
         result_fail_afterwards(result, &err);
     }
     if (!stage && find_touched(&result->changes, sandbox, &err) < 0)

@@ -33,6 +33,8 @@ void result_fail_afterwards(struct result *result, const struct error *err)
         result->error = *err;
     if (result->status == STATUS_OK)
         result_fail(result);
+    if (result->status == STATUS_REFUSED && result->plan)
+        result->status = STATUS_ERROR;
 }
 
 static int add_shortfall(json_t *list, const char *control, const char *reason)

@@ -41,7 +41,8 @@ def test_result_counts_the_changes_that_it_does_not_list(box, stage):
 
 
 def test_diff_that_fails_half_way_still_prints_json(stage):
-    stage.box.result("--stage", stage.path, *python(DEEP.replace('"d"', '"d" * 200'), 30))
+    result = stage.box.result("--stage", stage.path, *python(DEEP.replace('"d"', '"d" * 200'), 30))
+    assert (result["status"], result["error"]["code"]) == ("error", "stage_unsupported")
     outcome = json.loads(stage.call("diff", "--json", status=125).out)
     stage.call("discard")
     assert outcome["changes"] and outcome["error"]["code"] == "stage_unsupported"
