@@ -20,11 +20,17 @@ static const char *const DATABASES[] = {
 };
 /* clang-format on */
 
+/* A package manager replaces its files all the time, and that must not stop a run. */
 static int add_each(struct planner *planner, const char *const *paths, const char *reason)
 {
+    struct plan *plan = planner->plan;
+    size_t first = plan->entry_count;
+
     for (; *paths; paths++)
         if (planner_add_if_usable(planner, *paths, reason) < 0)
             return -1;
+    for (size_t i = first; i < plan->entry_count; i++)
+        plan->entries[i].is_optional = true;
     return 0;
 }
 
