@@ -3,7 +3,7 @@ compile_filters = executable('compile-filters',
   'sandbox/linux/filters/rules.c',
   include_directories: sources,
   dependencies: dependency('libseccomp', version: '>= 2.5', native: true),
-  c_args: sanitized ? ['-DFOR_SANITIZERS'] : [],
+  c_args: ['-DFOR_' + host_machine.cpu_family().to_upper()] + (sanitized ? ['-DFOR_SANITIZERS'] : []),
   override_options: ['b_sanitize=none'],
   native: true,
 )

@@ -8,7 +8,7 @@
 #include "base/bpf.h"
 #include "base/host.h"
 #include "base/message.h"
-#include "helpers/report.h"
+#include "base/report.h"
 
 #define BROKER_NAME "pinfold-egress"
 #define TRACER_NAME "pinfold-trace"

@@ -58,11 +58,22 @@ static int add_search_path(struct planner *planner)
     return 0;
 }
 
+/* Without a network namespace, only the proxy leads to an allowed port of the host's loopback. */
+static bool has_direct_loopback(const struct planner *planner)
+{
+    const struct host_rules *allowed = &planner->policy->network.allow;
+
+    for (size_t i = 0; i < allowed->count && !planner->plan->abilities.own_network; i++)
+        if (target_is_loopback(&allowed->items[i].target))
+            return false;
+    return true;
+}
+
 /* Java heeds neither TMPDIR, HOME nor the proxy variables, and here nothing redirects it. */
 static void add_java_options(struct planner *planner)
 {
-    static const char BY_PROXY[] = JAVA_PROXY("http", NETWORK_PROXY_PORT)
-        JAVA_PROXY("https", NETWORK_PROXY_PORT) " -Dhttp.nonProxyHosts=";
+    static const char BY_PROXY[] =
+        JAVA_PROXY("http", NETWORK_PROXY_PORT) JAVA_PROXY("https", NETWORK_PROXY_PORT);
     const char *tmp = planner_own_path(planner, "tmp");
     const char *home = planner->plan->home;
 
@@ -71,8 +82,9 @@ static void add_java_options(struct planner *planner)
     if (tmp && !strchr(tmp, '"') && !strchr(home, '"'))
         put(planner,
             arena_format(planner->arena,
-                         "JAVA_TOOL_OPTIONS=-Djava.io.tmpdir=\"%s\" -Duser.home=\"%s\"%s", tmp,
-                         home, network_has_egress(&planner->policy->network) ? BY_PROXY : ""));
+                         "JAVA_TOOL_OPTIONS=-Djava.io.tmpdir=\"%s\" -Duser.home=\"%s\"%s%s", tmp,
+                         home, network_has_egress(&planner->policy->network) ? BY_PROXY : "",
+                         has_direct_loopback(planner) ? "" : " -Dhttp.nonProxyHosts="));
 }
 
 static void add_defaults(struct planner *planner)
@@ -124,8 +136,7 @@ static void add_proxy(struct planner *planner)
         "HTTP_PROXY=http://" PROXY,  "http_proxy=http://" PROXY,   "HTTPS_PROXY=http://" PROXY,
         "https_proxy=http://" PROXY, "ALL_PROXY=socks5h://" PROXY, "all_proxy=",
     };
-    /* Without a network namespace there is no inside: even localhost goes by the proxy. */
-    const char *inside = planner->plan->abilities.own_network ? INSIDE : "";
+    const char *inside = has_direct_loopback(planner) ? INSIDE : "";
 
     for (size_t i = 0; i < COUNT_OF(SETTINGS); i++)
         put(planner, SETTINGS[i]);

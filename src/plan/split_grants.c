@@ -17,7 +17,8 @@ int abilities_refuse(const struct abilities *abilities, const char *what, const 
 
 static bool hides(const struct entry *entry)
 {
-    return entry->kind == ENTRY_MASK || entry->kind == ENTRY_COVER || entry->kind == ENTRY_OVERRIDE;
+    return entry->kind == ENTRY_MASK || entry->kind == ENTRY_COVER ||
+           entry->kind == ENTRY_OVERRIDE || entry->kind == ENTRY_VERIFIED;
 }
 
 static int refuse_what_needs_mounts(struct planner *planner)

@@ -3,7 +3,8 @@
  *
  * The kernel takes a mount away when the host renames another file over the one beneath it. So the
  * read-only directories above a copy are rebuilt in the sandbox, name by name. A writable one
- * cannot be, and there a replacement is only found out afterwards.
+ * cannot be, and there a replacement is only found out afterwards. So it is everywhere in a sandbox
+ * without a root of its own, which is refused the host's file and is handed the copy.
  */
 #include "plan/planner.h"
 
@@ -36,7 +37,7 @@ static void keep_in_place(struct planner *planner, const struct entry *entry)
 {
     struct watch *watch = &planner->plan->watch;
 
-    if (path_set_find(&planner->writable, entry->target))
+    if (path_set_find(&planner->writable, entry->target) || !planner->plan->abilities.own_root)
         PLANNER_APPEND(planner, watch->replaceable, watch->replaceable_count, *entry);
     else
         planner_remember(planner, &planner->verified, entry->target);
@@ -171,7 +172,8 @@ int plan_check_verified(const struct plan *plan, const struct host *host, struct
                   "the host replaced the verified %s during the run, and the command may have seen "
                   "the new file",
                   entry->target);
-        return fail_hint(err, "keep it outside the writable grants, where it cannot be replaced");
+        return fail_hint(err, "keep it outside the writable grants, where %s cannot be replaced",
+                         plan->abilities.own_root ? "it" : "with --backend namespace it");
     }
     return 0;
 }

@@ -87,7 +87,7 @@ void access_log_add(struct access_log *log, const struct plan *plan,
     const char *target = report->target;
     const char *hint = report->detail;
 
-    if (kind == DENIED_SYSCALL) {
+    if (kind == DENIED_SYSCALL && !target[0]) {
         target = name_call(report->header.number, &arena);
         hint = hint_for_call(plan, report->header.number, report->header.argument);
     } else if (kind == DENIED_READ || kind == DENIED_WRITE) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "helpers/report.h"
+#include "base/report.h"
 #include "plan/plan.h"
 #include "runtime/events.h"
 

@@ -115,8 +115,19 @@ int helper_start_broker(struct helper *helper, struct sandbox_spec *spec, struct
     return 0;
 }
 
+static int listen_to_init(struct helper *helper, const struct plan *plan, struct error *err)
+{
+    struct fd_list theirs = {0};
+
+    helper->plan = plan;
+    helper->loggable = ~0U;
+    return add_socket(&theirs, &helper->child.socket, err) < 0 ? -1 : theirs.items[0];
+}
+
 int helper_start_tracer(struct helper *helper, const struct plan *plan, struct error *err)
 {
+    if (!plan->abilities.own_root)
+        return listen_to_init(helper, plan, err);
     SCOPED(bundle_release) struct bundle settings = {0};
     SCOPED(fd_list_close) struct fd_list sockets = {0};
     OWNED_MEMORY struct traced_mount *mounts = calloc(plan->entry_count + 1, sizeof(*mounts));
@@ -220,7 +231,7 @@ int helper_run_mounter(const struct plan *plan, int mounts, struct bundle *reque
 
 bool helper_is_running(const struct helper *helper)
 {
-    return helper->child.pid > 0 && !helper->has_ended;
+    return helper->plan && helper->child.socket >= 0 && !helper->has_ended;
 }
 
 void helper_watch(struct helper *helper, struct loop *loop)
@@ -239,7 +250,7 @@ void helper_serve(struct helper *helper)
 /* SIGKILL does not change the status of a process that is exiting already. */
 bool helper_stop(struct helper *helper)
 {
-    if (helper->child.pid == 0)
+    if (helper->child.pid == 0 && (!helper->plan || helper->child.socket < 0))
         return false;
     bool had_ended = helper->has_ended || fd_wait(helper->child.socket, 0, 0) > 0;
     child_signal(&helper->child, SIGKILL);

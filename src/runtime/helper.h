@@ -25,7 +25,7 @@ struct helper {
 int helper_start_broker(struct helper *helper, struct sandbox_spec *spec,
                         struct error *err) MUST_CHECK;
 
-/* Returns a socket for the job's process. */
+/* Returns a socket for the job's process. Where init does the tracer's work, it starts nothing. */
 int helper_start_tracer(struct helper *helper, const struct plan *plan,
                         struct error *err) MUST_CHECK;
 

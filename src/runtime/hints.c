@@ -68,7 +68,9 @@ static const char *find_hint(const struct plan *plan, const struct denied_path *
                              mount->target)
                    : suggest_grant(denied, arena);
     case ENTRY_VERIFIED:
-        return denied->writes ? suggest(arena, "drop --verify", mount->target) : NULL;
+        return denied->writes || !plan->abilities.own_root
+                   ? suggest(arena, "drop --verify", mount->target)
+                   : NULL;
     case ENTRY_PROTECT:
         if (!denied->writes)
             break;
@@ -174,6 +176,9 @@ void hint_for_command(struct error *err, const char *command, const struct plan 
     bool by_path = strchr(command, '/');
     if (mount && mount->kind == ENTRY_MASK) {
         error_set_hint(err, "%s is masked: %s", mount->target, mount->reason);
+    } else if (mount && mount->kind == ENTRY_VERIFIED && !plan->abilities.own_root) {
+        error_set_hint(err, "with this backend a verified file can only be read; name its "
+                            "interpreter as the command, or use --backend namespace");
     } else if (err->code == E_COMMAND_NOT_EXECUTABLE) {
         if (!(search.found.node.mode & 0111))
             error_set_hint(err, "make it executable: chmod +x %s", shell_quote(search.named).text);

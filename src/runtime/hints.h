@@ -1,7 +1,7 @@
 /* The flag that would allow what was denied. */
 #pragma once
 
-#include "helpers/report.h"
+#include "base/report.h"
 #include "plan/plan.h"
 
 /* NULL if the plan grants it, so that the refusal is the file's own; or if memory runs out. */

@@ -120,7 +120,7 @@ static int request_process(struct job *job, struct error *err)
     OWNED_FD int tracer = -1;
     int ends[2];
 
-    if (sandbox->plan.settings.trace && !job->spawner &&
+    if (job_reports_denials(&sandbox->plan) && !job->spawner &&
         (tracer = helper_start_tracer(&job->tracer, &sandbox->plan, err)) < 0)
         return -1;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)

@@ -12,6 +12,11 @@ struct failure {
     struct error error;
 };
 
+bool job_reports_denials(const struct plan *plan)
+{
+    return plan->settings.trace || !plan->abilities.own_root;
+}
+
 void consumption_add(struct consumption *sum, const struct rusage *usage)
 {
     sum->cpu_us += (usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1000000 +

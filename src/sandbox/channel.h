@@ -53,8 +53,11 @@ enum message_type {
 enum job_fd {
     JOB_FD_CHANNEL,
     JOB_FD_STREAMS,                     /* three, which become 0, 1 and 2 */
-    JOB_FD_TRACER = JOB_FD_STREAMS + 3, /* only with a trace */
+    JOB_FD_TRACER = JOB_FD_STREAMS + 3, /* only if job_reports_denials */
 };
+
+/* To a tracer, with a trace; or, if init itself judges calls, to the supervisor for its reports. */
+bool job_reports_denials(const struct plan *plan);
 
 /* What one job of a session gives up, beyond the policy. */
 struct narrowing {

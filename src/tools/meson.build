@@ -23,6 +23,7 @@ tools_sources = files(
   'probe/inheritance.c',
   'probe/limits.c',
   'probe/listeners.c',
+  'probe/monitor.c',
   'probe/observer.c',
   'probe/privileges.c',
   'probe/probe.c',

@@ -28,11 +28,15 @@ static void print_denial(const struct access *denial)
              text_starts_with(denial->hint, "no flag") ? "" : "to allow it: ", denial->hint);
 }
 
+/* Without a trace, what was denied a command that succeeded is mostly what libc tried in passing.
+ */
 static void print_denials(const struct result *result)
 {
+    bool with_calls = result->plan->settings.trace || result->status != STATUS_OK;
+
     for (size_t i = 0; i < result->network.count; i++)
         print_denial(&result->network.items[i]);
-    for (size_t i = 0; i < result->trace.count; i++)
+    for (size_t i = 0; i < result->trace.count && with_calls; i++)
         if (access_is_denial(result->trace.items[i].kind))
             print_denial(&result->trace.items[i]);
     if (result_count_omitted_denials(result))
@@ -104,8 +108,7 @@ void advise_on_result(const struct result *result, const char *command)
     if (result->status == STATUS_NONZERO && strcmp(path_name(command), "git") == 0)
         advise_on_git(plan);
     if ((result->status == STATUS_NONZERO || result->status == STATUS_SIGNALED) &&
-        result->signal != SIGINT && !plan->settings.trace && result->network.count == 0 &&
-        plan->abilities.own_root)
+        result->signal != SIGINT && !plan->settings.trace && result->network.count == 0)
         fputs("pinfold: if the sandbox was in the way, --trace shows what it denied\n", stderr);
     if (result->status == STATUS_TIMEOUT)
         fprintf(stderr, "pinfold: timed out after %gs (--timeout)\n",

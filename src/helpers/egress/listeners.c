@@ -4,9 +4,9 @@
 #include "base/loop.h"
 #include "base/message.h"
 #include "base/net/socket_request.h"
+#include "base/report.h"
 #include "helpers/egress/connection.h"
 #include "helpers/egress/dns.h"
-#include "helpers/report.h"
 
 #include <errno.h>
 #include <linux/filter.h>

@@ -1,9 +1,9 @@
 #include "helpers/tracer/check_path.h"
 
 #include "base/path.h"
+#include "base/report.h"
 #include "base/resolve.h"
 #include "base/text.h"
-#include "helpers/report.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/host.h"
-#include "helpers/tracer/calls.h"
+#include "base/path_calls.h"
 
 struct path_checker {
     struct host host; /* first, so that its functions can find the rest */

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "helpers/tracer/calls.h"
+#include "base/path_calls.h"
 #include "helpers/tracer/tracer.h"
 
 #define READ_CACHE_SLOTS 2048

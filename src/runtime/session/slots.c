@@ -149,7 +149,7 @@ static void note_end_of_spawner(struct session *session, struct slot *slot)
 static bool is_kept_for_tracer(struct session *session, struct slot *slot)
 {
     if (!job_is_done(&slot->job) || !slot->job.was_executed || session->is_ending ||
-        !helper_is_running(&slot->job.tracer))
+        slot->job.tracer.child.pid == 0 || !helper_is_running(&slot->job.tracer))
         return false;
     session->spawner = session->spawner == slot ? NULL : session->spawner;
     return true;

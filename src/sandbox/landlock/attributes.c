@@ -5,13 +5,13 @@
  */
 #include "sandbox/landlock/mediate.h"
 
-#include "base/path.h"
-#include "base/path_set.h"
 #include "base/text.h"
+#include "sandbox/landlock/files.h"
+#include "sandbox/landlock/private_directory.h"
+#include "sandbox/landlock/sockets.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -31,7 +31,13 @@ struct change {
 
 static int change_mode(const struct change *change)
 {
-    return chmod(change->name, (mode_t)change->values[0] & ALLPERMS);
+    struct stat status;
+
+    if (fstat(change->fd, &status) < 0)
+        return -1;
+    /* See unix_sockets.c. */
+    mode_t kept = S_ISSOCK(status.st_mode) ? status.st_mode & S_ISUID : 0;
+    return chmod(change->name, ((mode_t)change->values[0] & ALLPERMS) | kept);
 }
 
 static int change_owner(const struct change *change)
@@ -154,52 +160,16 @@ static const struct form {
     /* clang-format on */
 };
 
-static int open_callers(const struct notification *notification, int fd)
-{
-    int own = open(notify_descriptor_path(notification, fd).text, O_PATH | O_CLOEXEC);
-
-    if (own < 0 && errno == ENOENT)
-        errno = EBADF;
-    return own;
-}
-
-/* Takes the start of a path that names a descriptor, which here would be the monitor's; or gives
- * -1.
- */
-static int take_descriptor_prefix(const char **path, bool stops_at_link)
-{
-    static const char *const PREFIXES[] = {"/proc/self/fd/", "/proc/thread-self/fd/", "/dev/fd/"};
-    const char *rest = "";
-    int fd = text_starts_with(*path, "/dev/std") ? fd_named_by(*path) : -1;
-
-    for (size_t i = 0; i < COUNT_OF(PREFIXES); i++) {
-        if (!text_starts_with(*path, PREFIXES[i]))
-            continue;
-        const char *digits = *path + strlen(PREFIXES[i]);
-        rest = digits + strcspn(digits, "/");
-        fd = fd_named_by(FORMAT(32, "/dev/fd/%.*s", (int)(rest - digits), digits));
-    }
-    if (fd < 0 || (stops_at_link && !rest[0]))
-        return -1;
-    const char *below = rest + strspn(rest, "/");
-    *path = rest[0] && !below[0] ? "." : below;
-    return fd;
-}
-
-/* No magic link is followed, so the file is in this mount namespace, and its path means what it
- * says.
- */
 static int open_file(const struct notification *notification, const struct form *form)
 {
     const unsigned long long *args = notification->call.data.args;
     int flags = form->flags == NONE ? 0 : (int)args[form->flags];
     int dir = form->fd == NONE ? AT_FDCWD : (int)args[form->fd];
     char text[PATH_MAX];
-    const char *path = text;
 
     errno = EBADF;
     if (form->path == NONE || (!args[form->path] && form->make != change_mode && form->fd == 0))
-        return dir < 0 ? -1 : open_callers(notification, dir);
+        return dir < 0 ? -1 : caller_open_descriptor(notification, dir);
     errno = EINVAL;
     if ((flags & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH)) ||
         notify_read_string(notification, args[form->path], text, sizeof(text)) < 0)
@@ -208,31 +178,21 @@ static int open_file(const struct notification *notification, const struct form 
     if (!text[0] && !(flags & AT_EMPTY_PATH))
         return -1;
     bool stops = form->stops_at_link || (flags & AT_SYMLINK_NOFOLLOW);
-    int named = take_descriptor_prefix(&path, stops);
-    OWNED_FD int base = open_callers(notification, named >= 0       ? named
-                                                   : path[0] == '/' ? AT_FDCWD
-                                                                    : dir);
-    if (base < 0 || !path[0])
-        return fd_take(&base);
-    return open_resolved(base, path, O_PATH | (stops ? O_NOFOLLOW : 0), RESOLVE_NO_MAGICLINKS);
+    return caller_open_path(notification, dir, text, !stops);
 }
 
-static bool may_change(const struct plan *plan, const struct change *change)
+static bool may_change(const struct plan *plan, int fd, const char *path)
 {
-    char path[PATH_MAX] = "";
     struct stat status;
-    ssize_t length = readlink(change->name, path, sizeof(path) - 1);
 
-    if (length <= 0 || (size_t)length == sizeof(path) - 1 || fstat(change->fd, &status) < 0)
+    if (fstat(fd, &status) < 0)
         return false;
     /* These are on no file system. A deleted file, which the host may have open, keeps its path. */
     if (path[0] != '/')
         return S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode);
     if (status.st_nlink == 0 && text_starts_with(path, "/memfd:"))
         return true;
-    const struct entry *own =
-        path_within(path, plan->abilities.private_directory) ? plan_find_mount(plan, path) : NULL;
-    return (own && own->kind == ENTRY_TMPFS) || path_set_find(&plan->watch.writable, path);
+    return path_is_writable(plan, path) || private_is_shared_memory(plan, path);
 }
 
 static int make_change(const struct mediator *mediator, const struct notification *notification,
@@ -242,24 +202,25 @@ static int make_change(const struct mediator *mediator, const struct notificatio
     int last_named = form->path == NONE ? form->fd : form->path;
     struct change change = {mediator, notification, notification->call.data.args + last_named + 1,
                             fd, ""};
+    char path[PATH_MAX];
 
     if (fd < 0)
-        return -1;
-    text_append(change.name, sizeof(change.name), "/proc/self/fd/%d", fd);
-    if (!may_change(mediator->spec->plan, &change) || !notify_is_pending(notification)) {
-        errno = EPERM;
-        return -1;
-    }
-    return form->make(&change);
+        return errno;
+    if (real_path_of(fd, path) < 0 || !notify_is_pending(notification))
+        return EPERM;
+    if (!may_change(mediator->spec->plan, fd, path))
+        return deny(mediator, EPERM, (struct report_header){DENIED_WRITE, .is_there = true}, path,
+                    path);
+    if (path[0] == '/')
+        unix_claim_file(fd);
+    text_append(change.name, sizeof(change.name), "%s", FD_PATH(fd));
+    return form->make(&change) < 0 ? errno : 0;
 }
 
-bool mediate_attribute(const struct mediator *mediator, const struct notification *notification)
+int mediate_attribute(const struct mediator *mediator, const struct notification *notification)
 {
-    for (const struct form *form = FORMS; form < FORMS + COUNT_OF(FORMS); form++) {
-        if (form->call != notification->call.data.nr)
-            continue;
-        notify_answer(notification, make_change(mediator, notification, form) < 0 ? errno : 0);
-        return true;
-    }
-    return false;
+    for (const struct form *form = FORMS; form < FORMS + COUNT_OF(FORMS); form++)
+        if (form->call == notification->call.data.nr)
+            return make_change(mediator, notification, form);
+    return CALL_UNKNOWN;
 }

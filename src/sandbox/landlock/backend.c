@@ -26,10 +26,6 @@ static const char *find_unenforceable(const struct settings *settings, int abi)
 {
     if (settings->is_staged)
         return "stage writes (--stage, --dry-run)";
-    if (settings->verifies)
-        return "keep a file's content for the run (--verify)";
-    if (settings->trace)
-        return "record denials (--trace)";
     if (settings->as_pid_1)
         return "make the command PID 1 (--as-pid-1)";
     if (settings->network.publish.count > 0)
@@ -83,6 +79,10 @@ static int find_shortfalls(const struct sandbox_spec *spec, const struct job_req
     if (!spec->plan->settings.limits.pids)
         shortfalls[CONTROL_PIDS] =
             "without a user namespace, only a cgroup caps processes; use --pids";
+    if (spec->plan->settings.verifies)
+        shortfalls[CONTROL_VERIFY_REPLACEMENT] =
+            "the host can put a link in the place of a verified file; the run then ends with "
+            "path_changed";
     return 0;
 }
 

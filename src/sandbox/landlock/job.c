@@ -20,16 +20,18 @@ static int leave_monitor(struct job_process *job, struct error *err)
     return process_reset_signals(err) < 0 ? -1 : job_process_begin(job, err);
 }
 
-static unsigned choose_parts(const struct sandbox_spec *spec)
+unsigned landlock_filter_parts(const struct sandbox_spec *spec)
 {
     const struct network *network = &spec->plan->settings.network;
     unsigned parts = seccomp_parts_for(spec->plan) | WITH(FILTER_SHARED_HOST) |
                      WITH(FILTER_IOCTLS) | WITH(FILTER_MEDIATED);
 
     if (!network->unrestricted)
-        parts |= WITH(network_has_egress(network) ? FILTER_PROXY_ONLY : FILTER_NO_INTERNET);
+        parts |= WITH(FILTER_LOOPBACK_ONLY) | WITH(FILTER_UNIX_SOCKETS);
+    if (spec->plan->settings.verifies)
+        parts |= WITH(FILTER_ALL_OPENS);
     if (spec->landlock_abi < LANDLOCK_ABI_UNIX_PATHS)
-        parts |= WITH(FILTER_NO_UNIX_SOCKETS) | WITH(FILTER_DATAGRAM_PAIRS);
+        parts |= WITH(FILTER_UNIX_SOCKETS) | WITH(FILTER_DATAGRAM_PAIRS);
     if (spec->landlock_abi < LANDLOCK_ABI_SCOPES)
         parts |= WITH(FILTER_UNSCOPED_SIGNALS);
     return parts;
@@ -41,7 +43,9 @@ static int apply_filter(struct job_process *job, control_set shared, struct erro
     OWNED_FD int listener = -1;
 
     if (spec_has(job->spec, LAYER_SECCOMP) &&
-        (listener = seccomp_apply_listened(choose_parts(job->spec), false, &job->applied, err)) < 0)
+        (listener = seccomp_apply_listened(landlock_filter_parts(job->spec),
+                                           job->spec->plan->settings.trace, &job->applied, err)) <
+            0)
         return -1;
     job->applied |= shared;
     if (channel_send(job->init, (struct message){MESSAGE_STEP, .applied = shared},
@@ -78,6 +82,8 @@ static int confine(struct job_process *job, struct error *err)
             return -1;
         job->applied |= CONTROL(SELF_CHECK);
     }
+    fd_close(&job->init);
+    fd_close(&job->tracer);
     return chdir(plan->cwd) < 0 && job->is_first
                ? fail_setup(err, "cannot enter the working directory %s", plan->cwd)
                : 0;

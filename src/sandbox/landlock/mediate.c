@@ -1,90 +1,72 @@
 #include "sandbox/landlock/mediate.h"
 
-#include "base/text.h"
-#include "sandbox/landlock/process_tree.h"
+#include "base/io.h"
+#include "base/loop.h"
 
 #include <errno.h>
-#include <sys/resource.h>
+#include <fcntl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
-#define IOPRIO_WHO_PROCESS 1
-
-static bool is_own_thread(const struct notification *notification, pid_t target)
+int deny(const struct mediator *mediator, int outcome, struct report_header header,
+         const char *target, const char *detail)
 {
-    return target == 0 ||
-           access(FORMAT(64, "/proc/%u/task/%d", notification->call.pid, target), F_OK) == 0;
+    if (mediator->set_up >= 0 ||
+        report_send_on(mediator->reports, header, target, detail, MSG_DONTWAIT) == 0)
+        return outcome;
+    return errno == EAGAIN ? CALL_LATER : outcome;
 }
 
-/* Only before Landlock ABI 6, where the command is one process, and alone in its group. */
-static bool signals_itself(const struct mediator *mediator, const struct notification *notification,
-                           pid_t target)
+int deny_call(const struct mediator *mediator, int outcome, const char *call, const char *hint)
 {
-    int call = notification->call.data.nr;
-
-    return target == mediator->command ||
-           (call == SYS_tkill && target == (pid_t)notification->call.pid) ||
-           (call == SYS_kill && (target == 0 || target == -mediator->command));
+    return deny(mediator, outcome, (struct report_header){DENIED_SYSCALL}, call, hint);
 }
 
-/* A limit can kill, so prlimit gets only a number that cannot become a stranger's meanwhile. */
-static bool stays_inside(const struct mediator *mediator, const struct notification *notification)
+int answer_with(const struct notification *notification, int fd, int flags)
 {
-    int first = (int)notification->call.data.args[0];
-    int second = (int)notification->call.data.args[1];
+    return notify_give(notification, fd, flags & O_CLOEXEC, true) < 0 ? errno : CALL_ANSWERED;
+}
 
-    switch (notification->call.data.nr) {
-    case SYS_setsid:
-        return true;
-    case SYS_setpgid:
-        return second != getpgrp();
-    case SYS_prlimit64:
-        return first == 0 || first == (pid_t)notification->call.pid;
-    case SYS_sched_setaffinity:
-    case SYS_sched_setattr:
-    case SYS_sched_setparam:
-    case SYS_sched_setscheduler:
-        return is_own_thread(notification, first);
-    case SYS_setpriority:
-        return first == PRIO_PROCESS && is_own_thread(notification, second);
-    case SYS_ioprio_set:
-        return first == IOPRIO_WHO_PROCESS && is_own_thread(notification, second);
-    case SYS_kill:
-    case SYS_rt_sigqueueinfo:
-    case SYS_rt_tgsigqueueinfo:
-    case SYS_tgkill:
-    case SYS_tkill:
-        return signals_itself(mediator, notification, first);
-    default:
-        return false;
+static int handle(const struct mediator *mediator, const struct notification *notification)
+{
+    static int (*const HANDLERS[])(const struct mediator *, const struct notification *) = {
+        mediate_redirect, mediate_attribute, mediate_socket, mediate_process};
+
+    for (size_t i = 0; i < COUNT_OF(HANDLERS); i++) {
+        int outcome = HANDLERS[i](mediator, notification);
+        if (outcome != CALL_UNKNOWN)
+            return outcome;
     }
+    return EPERM;
 }
 
-static void answer(const struct mediator *mediator, const struct notification *notification)
+/* With a trace, the calls that the filter allows or refuses come here too, and fare the same. */
+static int handle_traced(const struct mediator *mediator, const struct notification *notification)
 {
-    int call = notification->call.data.nr;
+    const struct seccomp_data *call = &notification->call.data;
+    uint32_t verdict = bpf_run(mediator->untraced, call);
 
-    if (call == SYS_socket)
-        mediate_socket(mediator, notification);
-    else if (call == SYS_connect)
-        mediate_connect(mediator, notification);
-    else if (call == SYS_socketpair)
-        mediate_socket_pair(notification);
-    else if (call == SYS_ptrace && tree_descends_from((pid_t)notification->call.data.args[1],
-                                                      (pid_t)notification->call.pid))
-        ptrace_guard_answer(mediator->guard, notification);
-    else if (stays_inside(mediator, notification))
+    if ((verdict & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_ERRNO) {
+        int cause = (int)(verdict & SECCOMP_RET_DATA);
+        /* Programs try these first, and are meant to fall back. */
+        if (cause == 0 || call->nr == SYS_clone3 || call->nr == SYS_openat2)
+            return cause;
+        return deny(mediator, cause,
+                    (struct report_header){DENIED_SYSCALL, call->nr, call->args[0]}, "", "");
+    }
+    int outcome = verdict == SECCOMP_RET_ALLOW ? CALL_LET_THROUGH : handle(mediator, notification);
+    return outcome == CALL_LET_THROUGH ? mediate_trace(mediator, notification) : outcome;
+}
+
+bool mediate_call(struct mediator *mediator, const struct notification *notification)
+{
+    if (mediator->set_up >= 0 && fd_wait(mediator->set_up, 0, 0) > 0)
+        fd_close(&mediator->set_up);
+    int outcome = (mediator->untraced ? handle_traced : handle)(mediator, notification);
+
+    if (outcome == CALL_LET_THROUGH)
         notify_let_through(notification);
-    else if (!mediate_attribute(mediator, notification))
-        notify_answer(notification, EPERM);
-}
-
-int mediate_call(const struct mediator *mediator, int listener)
-{
-    struct notification notification;
-
-    if (notify_receive(listener, &notification) < 0)
-        return errno == ENOENT || errno == EINTR ? 0 : -1;
-    answer(mediator, &notification);
-    return 0;
+    else if (outcome >= 0)
+        notify_answer(notification, outcome);
+    return outcome != CALL_LATER;
 }

@@ -13,18 +13,32 @@
 #include "sandbox/landlock/rules.h"
 #include "sandbox/linux/descriptors.h"
 #include "sandbox/linux/reaper.h"
+#include "sandbox/linux/seccomp.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/timerfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#define MAX_WAITING 128
+#define RETRY_NS 2000000
 
 struct monitor {
     struct reaper reaper; /* first, so that its callbacks can find the rest */
     bool has_directory;
-    struct ptrace_guard guard;
+    struct mediator mediators[SANDBOX_MAX_JOBS + 2];
+    size_t mediator_count;
+    struct bpf_program untraced;
+
+    /* Calls that are to be handled again, one in turn at each tick of the timer. */
+    struct notification waiting[MAX_WAITING];
+    size_t first_waiting;
+    size_t waiting_count;
+    int timer; /* -1 while there are none */
 };
 
 static int leave_caller(struct reaper *reaper, struct error *err)
@@ -65,7 +79,7 @@ static int drop_privileges(struct reaper *reaper, struct error *err)
     return spec_has(spec, LAYER_CONCEALMENT) ? process_conceal(err) : 0;
 }
 
-/* Whatever number it is given to signal or to read memory from, it reaches only the sandbox. */
+/* Whatever process or abstract socket it is given, it reaches only the sandbox. */
 static int scope_self(const struct sandbox_spec *spec, struct error *err)
 {
     SCOPED(ruleset_close) struct ruleset ruleset = {.fd = -1};
@@ -73,7 +87,8 @@ static int scope_self(const struct sandbox_spec *spec, struct error *err)
     if (spec->landlock_abi < LANDLOCK_ABI_SCOPES || !spec_has(spec, LAYER_LANDLOCK))
         return 0;
     /* Older kernels take a ruleset that is silent on REFER to forbid it. */
-    if (ruleset_open(&ruleset, (struct handled){ACCESS_REFER, 0, SCOPE_SIGNAL},
+    if (ruleset_open(&ruleset,
+                     (struct handled){ACCESS_REFER, 0, SCOPE_SIGNAL | SCOPE_ABSTRACT_UNIX},
                      spec->landlock_abi) < 0 ||
         ruleset_allow_path(&ruleset, "/", ACCESS_REFER) < 0 ||
         ruleset_enforce(&ruleset, &(control_set){0}) < 0)
@@ -81,9 +96,33 @@ static int scope_self(const struct sandbox_spec *spec, struct error *err)
     return 0;
 }
 
+/* Takes over the listener. */
+static int add_mediator(struct monitor *monitor, struct job_process *job, int listener,
+                        struct error *err)
+{
+    struct reaper *reaper = &monitor->reaper;
+    pid_t pid = reaper->jobs[job->number].pid;
+    bool traces = reaper->spec.plan->settings.trace;
+    OWNED_FD int reports = fcntl(job->tracer, F_DUPFD_CLOEXEC, 0);
+
+    if (reports < 0) {
+        fd_close(&listener);
+        return fail_setup(err, "cannot keep the channel for denials");
+    }
+    if (reaper_add_served(reaper, listener, pid, err) < 0)
+        return -1;
+    if (traces)
+        seccomp_compose(landlock_filter_parts(&reaper->spec) & ~WITH(FILTER_TRACE),
+                        &monitor->untraced);
+    monitor->mediators[monitor->mediator_count++] = (struct mediator){
+        &reaper->spec,      traces ? &monitor->untraced : NULL, pid, listener, fd_take(&reports),
+        fd_take(&job->init)};
+    return 0;
+}
+
 /* A job's process that has failed has said why itself. */
-static int exchange(struct reaper *reaper, const struct job_process *job,
-                    const struct ruleset *ruleset, struct error *err)
+static int exchange(struct reaper *reaper, struct job_process *job, const struct ruleset *ruleset,
+                    struct error *err)
 {
     SCOPED(fd_list_close) struct fd_list listener = {0};
     struct message step = {MESSAGE_STEP, .applied = ruleset->controls};
@@ -97,8 +136,7 @@ static int exchange(struct reaper *reaper, const struct job_process *job,
     if (listener.count == 0)
         return 0;
     notify_tune(listener.items[0], true);
-    return reaper_add_served(reaper, fd_take(&listener.items[0]), reaper->jobs[job->number].pid,
-                             err);
+    return add_mediator((struct monitor *)reaper, job, fd_take(&listener.items[0]), err);
 }
 
 /* The ruleset is made while the job's process loads its filter. */
@@ -134,11 +172,73 @@ static void signal_tree(struct reaper *reaper, int number)
         signal_jobs(reaper, number);
 }
 
+static struct mediator *find_mediator(struct monitor *monitor, int listener)
+{
+    for (size_t i = 0; i < monitor->mediator_count; i++)
+        if (monitor->mediators[i].listener == listener)
+            return &monitor->mediators[i];
+    return NULL;
+}
+
+static int start_timer(struct monitor *monitor)
+{
+    static const struct itimerspec OFTEN = {{.tv_nsec = RETRY_NS}, {.tv_nsec = RETRY_NS}};
+    OWNED_FD int timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+    int number = timer;
+    struct error ignored;
+
+    if (timer < 0 || timerfd_settime(timer, 0, &OFTEN, NULL) < 0 ||
+        reaper_add_served(&monitor->reaper, fd_take(&timer), 0, &ignored) < 0)
+        return -1;
+    monitor->timer = number;
+    return 0;
+}
+
+static void handle(struct monitor *monitor, const struct notification *notification)
+{
+    struct mediator *mediator = find_mediator(monitor, notification->listener);
+
+    if (!mediator || mediate_call(mediator, notification))
+        return;
+    if (monitor->waiting_count == MAX_WAITING || (monitor->timer < 0 && start_timer(monitor) < 0))
+        notify_answer(notification, EAGAIN);
+    else
+        monitor->waiting[(monitor->first_waiting + monitor->waiting_count++) % MAX_WAITING] =
+            *notification;
+}
+
+static bool retry(struct monitor *monitor)
+{
+    struct notification notification = monitor->waiting[monitor->first_waiting++ % MAX_WAITING];
+
+    (void)!read(monitor->timer, &(uint64_t){0}, sizeof(uint64_t));
+    monitor->waiting_count--;
+    if (notify_is_pending(&notification))
+        handle(monitor, &notification);
+    if (monitor->waiting_count == 0)
+        monitor->timer = -1;
+    return monitor->timer >= 0;
+}
+
 static bool serve(struct reaper *reaper, const struct served *served)
 {
-    struct mediator mediator = {&reaper->spec, served->job, &((struct monitor *)reaper)->guard};
+    struct monitor *monitor = (struct monitor *)reaper;
+    struct notification notification;
 
-    return (served->ready & POLLIN) && mediate_call(&mediator, served->fd) == 0;
+    if (served->fd == monitor->timer)
+        return retry(monitor);
+    if (served->ready & POLLIN) {
+        bool has_call = notify_receive(served->fd, &notification) == 0;
+        if (has_call)
+            handle(monitor, &notification);
+        if (has_call || errno == ENOENT || errno == EINTR)
+            return true;
+    }
+    struct mediator *mediator = find_mediator(monitor, served->fd);
+    fd_close(&mediator->reports);
+    fd_close(&mediator->set_up);
+    *mediator = monitor->mediators[--monitor->mediator_count];
+    return false;
 }
 
 /*
@@ -159,8 +259,7 @@ static void end_tree(struct reaper *reaper)
 
 void monitor_main(const struct sandbox_spec *spec, int channel)
 {
-    struct monitor monitor = {{*spec, channel, start_job, signal_tree, serve},
-                              .guard.shares_numbers = true};
+    struct monitor monitor = {{*spec, channel, start_job, signal_tree, serve}, .timer = -1};
     struct reaper *reaper = &monitor.reaper;
     struct error err;
     struct error later;

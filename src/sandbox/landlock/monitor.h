@@ -6,13 +6,16 @@
  *   job      its child (job.c). Confines itself, checks the result and becomes the command.
  *
  * Each sends the other one MESSAGE_STEP: the monitor with a ruleset, and the job's process with its
- * filter's listener.
+ * filter's listener. The job's process closes their socket once it has checked itself.
  */
 #pragma once
 
 #include "sandbox/linux/job_process.h"
 
 _Noreturn void monitor_main(const struct sandbox_spec *spec, int channel);
+
+/* The parts of a job's filter. */
+unsigned landlock_filter_parts(const struct sandbox_spec *spec);
 
 /* Confines this process and executes the command. */
 _Noreturn void landlock_job_main(struct job_process *job);

@@ -19,6 +19,7 @@
 
 /* Longer than collecting files may take. */
 #define HOLD_MS 20000
+#define SHARED_MEMORY "shm"
 
 const char *private_choose(const struct host *host, struct arena *arena, struct error *err)
 {
@@ -120,6 +121,23 @@ void private_await_release(const struct plan *plan)
 
     while ((fd = lock(plan, LOCK_EX)) < 0 && errno == EWOULDBLOCK && clock_ms() < deadline)
         fd_wait(-1, 0, 2);
+}
+
+int private_open_shared_memory(const struct plan *plan)
+{
+    OWNED_FD int top = open_resolved(AT_FDCWD, plan->abilities.private_directory,
+                                     O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+
+    if (top < 0 || (mkdirat(top, SHARED_MEMORY, 0700) < 0 && errno != EEXIST))
+        return -1;
+    return open_resolved(top, SHARED_MEMORY, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+}
+
+bool private_is_shared_memory(const struct plan *plan, const char *path)
+{
+    const char *top = plan->abilities.private_directory;
+
+    return path_within(path, top) && text_starts_with(path_below(path, top), SHARED_MEMORY "/");
 }
 
 int private_remove(const struct plan *plan, struct error *err)

@@ -15,4 +15,8 @@ int private_make(const struct plan *plan, bool *exists, struct error *err) MUST_
 int private_hold(const struct plan *plan) MUST_CHECK;
 void private_await_release(const struct plan *plan);
 
+/* Where the monitor keeps the sandbox's /dev/shm; the command has no rule for it. Sets errno. */
+int private_open_shared_memory(const struct plan *plan) MUST_CHECK;
+bool private_is_shared_memory(const struct plan *plan, const char *path);
+
 int private_remove(const struct plan *plan, struct error *err) MUST_CHECK;

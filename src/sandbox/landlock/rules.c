@@ -1,5 +1,6 @@
 #include "sandbox/landlock/rules.h"
 
+#include "base/path.h"
 #include "sandbox/linux/mounts.h"
 
 #include <fcntl.h>
@@ -57,6 +58,21 @@ static int allow_entry(const struct ruleset *ruleset, const struct entry *entry,
     default:
         return 0;
     }
+}
+
+bool rules_allow(const struct plan *plan, const char *path, bool writes, bool is_directory)
+{
+    bool lists = is_directory && !writes;
+
+    for (size_t i = 0; i < plan->entry_count; i++) {
+        const struct entry *entry = &plan->entries[i];
+        enum entry_kind kind = entry->kind;
+        bool opens = kind == ENTRY_BIND || kind == ENTRY_DEVICE || kind == ENTRY_TMPFS ||
+                     kind == ENTRY_PROC || kind == ENTRY_FILE || (kind == ENTRY_LISTING && lists);
+        if (opens && (entry->writable || !writes) && path_within(path, entry->target))
+            return true;
+    }
+    return lists && path_within(path, plan->abilities.private_directory);
 }
 
 int rules_make(struct ruleset *ruleset, const struct sandbox_spec *spec, struct error *err)

@@ -7,3 +7,6 @@
 /* Needs the private directory, and the command's descriptors. */
 int rules_make(struct ruleset *ruleset, const struct sandbox_spec *spec,
                struct error *err) MUST_CHECK;
+
+/* Whether those rules let a file be read or written, by its real path. Only for reports. */
+bool rules_allow(const struct plan *plan, const char *path, bool writes, bool is_directory);

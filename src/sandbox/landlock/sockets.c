@@ -1,130 +1,177 @@
-/*
- * Scoped egress without a network namespace. The command never gets a TCP socket that it could aim:
- * socket() gives it one that is joined to the broker already, and connect() then only agrees.
- */
-#include "sandbox/landlock/mediate.h"
+#include "sandbox/landlock/sockets.h"
 
-#include "base/loop.h"
-#include "base/message.h"
+#include "base/io.h"
 #include "sandbox/linux/ruleset.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <netinet/in.h>
-#include <poll.h>
 #include <signal.h>
-#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 
 #define TYPE_MASK 0xf
-#define MOMENT_MS 200
+#define MAX_HELD 512
+
+/* The sockets that neither listen nor are connected yet. The newest is last. */
+static struct held_socket {
+    int fd;
+    int family;
+    ino_t inode;
+    uint32_t thread; /* that last used it, */
+    int number;      /* by this descriptor */
+} held[MAX_HELD];
+static size_t held_count;
 
 static void do_nothing(int number)
 {
     (void)number;
 }
 
-/*
- * The command may have set SO_LINGER on this socket, or on one that it has sent into it, and closed
- * its own copy. This close then waits for as long as the command likes, or until a signal comes.
- */
-static void close_given(int *fd)
+/* The command shares each socket's flags and options, and so can make any call on it wait. */
+static void interrupt_waits(bool is_on)
 {
     static const struct itimerval OFTEN = {{.tv_usec = 1000}, {.tv_usec = 1000}};
+    int cause = errno;
     sigset_t alarm;
 
     sigemptyset(&alarm);
     sigaddset(&alarm, SIGALRM);
-    sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing}, NULL);
-    sigprocmask(SIG_UNBLOCK, &alarm, NULL);
-    setitimer(ITIMER_REAL, &OFTEN, NULL);
+    if (is_on)
+        sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing}, NULL);
+    setitimer(ITIMER_REAL, is_on ? &OFTEN : &(struct itimerval){0}, NULL);
+    sigprocmask(is_on ? SIG_UNBLOCK : SIG_BLOCK, &alarm, NULL);
+    errno = cause;
+}
+
+/* With SO_LINGER on this socket, or on one that was sent into it, the last close waits. */
+static void close_given(int *fd)
+{
+    interrupt_waits(true);
     fd_close(fd);
-    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
-    sigprocmask(SIG_BLOCK, &alarm, NULL);
+    interrupt_waits(false);
 }
 
-/* Somebody else on the host may dial the port in the moment for which it is open. */
-static int accept_own(int listener, int client)
+int connect_briefly(int fd, const struct sockaddr *address, socklen_t size)
 {
-    struct sockaddr_in expected = {0};
-    struct sockaddr_in peer = {0};
-
-    if (getsockname(client, (struct sockaddr *)&expected, &(socklen_t){sizeof(expected)}) < 0)
-        return -1;
-    for (int tries = 0; tries < 4; tries++) {
-        if (fd_wait(listener, POLLIN, MOMENT_MS) <= 0)
-            break;
-        OWNED_FD int server = accept4(listener, (struct sockaddr *)&peer,
-                                      &(socklen_t){sizeof(peer)}, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (server >= 0 && peer.sin_port == expected.sin_port &&
-            peer.sin_addr.s_addr == expected.sin_addr.s_addr)
-            return fd_take(&server);
-    }
-    errno = ENOBUFS;
-    return -1;
+    interrupt_waits(true);
+    int cause = connect(fd, address, size) < 0 ? errno : 0;
+    interrupt_waits(false);
+    return cause == EINTR ? CALL_LATER : cause;
 }
 
-/* Real TCP, since clients set its options and ask for its addresses. Returns the command's end. */
-static int join_to_broker(int broker)
+static void release(struct held_socket *socket)
 {
-    struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    struct sockaddr *any = (struct sockaddr *)&address;
-    OWNED_FD int listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    OWNED_FD int client = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-
-    if (listener < 0 || client < 0 || bind(listener, any, sizeof(address)) < 0 ||
-        listen(listener, 4) < 0 || getsockname(listener, any, &(socklen_t){sizeof(address)}) < 0 ||
-        (connect(client, any, sizeof(address)) < 0 && errno != EINPROGRESS))
-        return -1;
-    OWNED_FD int server = accept_own(listener, client);
-    if (server < 0)
-        return -1;
-    /* The monitor keeps the deadline, and must not wait for a broker that is full. */
-    errno = ENOBUFS;
-    if (fd_wait(broker, POLLOUT, MOMENT_MS) <= 0 ||
-        message_send_fd(broker, server, MSG_DONTWAIT) < 0)
-        return -1;
-    return fd_take(&client);
+    close_given(&socket->fd);
+    for (held_count--; socket < held + held_count; socket++)
+        socket[0] = socket[1];
 }
 
-void mediate_socket(const struct mediator *mediator, const struct notification *notification)
+static int stat_descriptor(uint32_t thread, int number, struct stat *status)
 {
-    int type = (int)notification->call.data.args[1];
+    return stat(notify_descriptor_path(&(struct notification){.call.pid = thread}, number).text,
+                status);
+}
 
-    if ((type & TYPE_MASK) != SOCK_STREAM) {
-        notify_answer(notification, EACCES);
-        return;
-    }
-    SCOPED(close_given) int client = join_to_broker(mediator->spec->broker_link);
-    if (client < 0 || fcntl(client, F_SETFL, type & SOCK_NONBLOCK) < 0 ||
-        notify_give(notification, client, type & SOCK_CLOEXEC, true) < 0)
-        notify_answer(notification, errno);
+/* Nothing tells the monitor of a close. A socket that was only moved looks closed too. */
+static bool seems_closed(const struct held_socket *socket)
+{
+    struct stat status;
+
+    return stat_descriptor(socket->thread, socket->number, &status) < 0 ||
+           !S_ISSOCK(status.st_mode) || status.st_ino != socket->inode;
+}
+
+static in_port_t port_of(int fd)
+{
+    struct call_address own = {.size = sizeof(own.bytes)};
+
+    return getsockname(fd, &own.any, &own.size) < 0 || own.any.sa_family == AF_UNIX
+               ? 0
+               : own.v4.sin_port;
+}
+
+/* Lets go of those that have this port, or with 0 of any. Returns whether there was one. */
+static bool release_closed(in_port_t port)
+{
+    size_t before = held_count;
+
+    for (size_t i = held_count; i-- > 0;)
+        if ((!port || port_of(held[i].fd) == port) && seems_closed(&held[i]))
+            release(&held[i]);
+    return held_count < before;
 }
 
 /*
- * From ABI 9 on, Landlock judges a unix address, and refuses a TCP one that is swapped in after
- * this look. At worst the command has then cut its own connection.
+ * The socket in the call's first argument. If it is not held, errno is 0 or the caller's error.
+ * The descriptors of an undumpable process, such as ssh-agent, are known only by their numbers.
  */
-void mediate_connect(const struct mediator *mediator, const struct notification *notification)
+static struct held_socket *find_held(const struct notification *notification)
 {
-    const unsigned long long *args = notification->call.data.args;
-    struct sockaddr_in address = {0};
-    size_t size = (socklen_t)args[2] < sizeof(address) ? (socklen_t)args[2] : sizeof(address);
+    uint32_t thread = notification->call.pid;
+    int number = (int)notification->call.data.args[0];
+    struct stat status;
+    bool is_seen = number >= 0 && stat_descriptor(thread, number, &status) == 0;
 
-    if (notify_read(notification, args[1], &address, size) < 0)
-        notify_answer(notification, errno);
-    else if (address.sin_family == AF_UNIX &&
-             mediator->spec->landlock_abi >= LANDLOCK_ABI_UNIX_PATHS)
-        notify_let_through(notification);
-    else if (address.sin_family == AF_INET && address.sin_port == htons(NETWORK_PROXY_PORT) &&
-             address.sin_addr.s_addr == htonl(INADDR_LOOPBACK))
-        notify_answer(notification, 0);
-    else
-        notify_answer(notification, EACCES);
+    if (is_seen ? !S_ISSOCK(status.st_mode) : number < 0 || errno == ENOENT) {
+        errno = is_seen ? ENOTSOCK : EBADF;
+        return NULL;
+    }
+    for (size_t i = held_count; i-- > 0;) {
+        if (is_seen ? held[i].inode != status.st_ino
+                    : held[i].thread != thread || held[i].number != number)
+            continue;
+        held[i].thread = thread;
+        held[i].number = number;
+        return &held[i];
+    }
+    errno = 0;
+    return NULL;
+}
+
+static int give_socket(const struct notification *notification, int family, int type)
+{
+    struct stat status;
+
+    if (held_count == MAX_HELD && !release_closed(0))
+        return ENOBUFS;
+    OWNED_FD int fd = socket(family, type | SOCK_CLOEXEC, 0);
+    if (fd < 0 || (family == AF_UNIX ? unix_prepare(fd) : loopback_prepare(fd)) < 0 ||
+        fstat(fd, &status) < 0)
+        return errno;
+    int number = notify_give(notification, fd, type & SOCK_CLOEXEC, true);
+    if (number < 0)
+        return errno;
+    held[held_count++] =
+        (struct held_socket){fd_take(&fd), family, status.st_ino, notification->call.pid, number};
+    return CALL_ANSWERED;
+}
+
+/* A datagram's address is in the caller's memory each time that it sends. */
+static int make_socket(const struct mediator *mediator, const struct notification *notification)
+{
+    int family = (int)notification->call.data.args[0];
+    int type = (int)notification->call.data.args[1];
+    int kind = type & TYPE_MASK;
+
+    if (family != AF_UNIX)
+        return kind == SOCK_STREAM
+                   ? give_socket(notification, family, type)
+                   : deny_call(mediator, EACCES, "socket for UDP or ICMP",
+                               "--unrestricted-network, or " NAMESPACE_HINT " for the loopback");
+    if (mediator->spec->plan->settings.network.unrestricted)
+        return deny_call(mediator, EACCES, "socket of the unix family",
+                         "drop --unrestricted-network, or use Landlock ABI 9 or " NAMESPACE_HINT);
+    if (kind == SOCK_STREAM || kind == SOCK_SEQPACKET)
+        return give_socket(notification, family, type);
+    return mediator->spec->landlock_abi >= LANDLOCK_ABI_UNIX_PATHS
+               ? CALL_LET_THROUGH
+               : deny_call(mediator, EACCES, "socket for unix datagrams",
+                           "Landlock ABI 9, or " NAMESPACE_HINT);
 }
 
 /* A pair of this type keeps the bounds of messages too, and cannot send to anybody else. */
-void mediate_socket_pair(const struct notification *notification)
+static int make_pair(const struct notification *notification)
 {
     int type = (int)notification->call.data.args[1];
     int ends[2] = {-1, -1};
@@ -140,5 +187,96 @@ void mediate_socket_pair(const struct notification *notification)
     int cause = made ? 0 : errno;
     close_given(&ends[0]);
     close_given(&ends[1]);
-    notify_answer(notification, cause);
+    return cause;
+}
+
+static int read_address(const struct notification *notification, struct call_address *address)
+{
+    const unsigned long long *args = notification->call.data.args;
+
+    *address = (struct call_address){.size = (socklen_t)args[2]};
+    if (address->size < sizeof(sa_family_t) || address->size > sizeof(address->bytes))
+        return EINVAL;
+    return notify_read(notification, args[1], address->bytes, address->size) < 0 ? errno : 0;
+}
+
+/* A TCP socket that is swapped in is refused by Landlock, or before ABI 4 only takes a port. */
+static int bind_socket(const struct mediator *mediator, const struct notification *notification)
+{
+    const struct held_socket *socket = find_held(notification);
+    struct call_address address;
+
+    if (!socket || socket->family == AF_UNIX)
+        return CALL_LET_THROUGH;
+    int cause = read_address(notification, &address);
+    if (cause || address.any.sa_family != socket->family)
+        return cause ? cause : EAFNOSUPPORT;
+    cause = loopback_bind(mediator, socket->fd, &address);
+    /* Programs find a free port by binding a socket and closing it. */
+    if (cause == EADDRINUSE && address.v4.sin_port && release_closed(address.v4.sin_port) &&
+        (socket = find_held(notification)))
+        cause = loopback_bind(mediator, socket->fd, &address);
+    return cause;
+}
+
+/* Programs call it again on a socket that listens, and that keeps its backlog. */
+static int listen_on(const struct mediator *mediator, const struct notification *notification)
+{
+    struct held_socket *socket = find_held(notification);
+    int backlog = (int)notification->call.data.args[1];
+
+    if (!socket)
+        return errno;
+    int cause = socket->family == AF_UNIX ? unix_listen(mediator, notification, socket->fd, backlog)
+                                          : loopback_listen(mediator, socket->fd, backlog);
+    if (cause == 0)
+        release(socket);
+    return cause;
+}
+
+/*
+ * From ABI 9 on, Landlock judges a unix address, and refuses a TCP one that is swapped in. At worst
+ * the command has then cut its own connection.
+ */
+static int connect_socket(const struct mediator *mediator, const struct notification *notification)
+{
+    bool is_judged = mediator->spec->landlock_abi >= LANDLOCK_ABI_UNIX_PATHS;
+    struct held_socket *socket = find_held(notification);
+    struct call_address address;
+
+    if (!socket && errno)
+        return errno;
+    int outcome = read_address(notification, &address);
+    int family = address.any.sa_family;
+    if (outcome)
+        outcome = outcome == EPERM && is_judged ? CALL_LET_THROUGH : outcome;
+    else if (!socket)
+        outcome = is_judged && family != AF_INET && family != AF_INET6 ? CALL_LET_THROUGH : EISCONN;
+    else if (family != socket->family)
+        outcome = socket->family == AF_UNIX ? EINVAL : EAFNOSUPPORT;
+    else if (family == AF_UNIX)
+        outcome = unix_connect(mediator, notification, socket->fd, &address);
+    else
+        outcome = loopback_connect(mediator, socket->fd, &address);
+    if (socket && (outcome == 0 || outcome == EINPROGRESS || outcome == CALL_LET_THROUGH))
+        release(socket);
+    return outcome;
+}
+
+int mediate_socket(const struct mediator *mediator, const struct notification *notification)
+{
+    switch (notification->call.data.nr) {
+    case SYS_socket:
+        return make_socket(mediator, notification);
+    case SYS_socketpair:
+        return make_pair(notification);
+    case SYS_bind:
+        return bind_socket(mediator, notification);
+    case SYS_listen:
+        return listen_on(mediator, notification);
+    case SYS_connect:
+        return connect_socket(mediator, notification);
+    default:
+        return CALL_UNKNOWN;
+    }
 }

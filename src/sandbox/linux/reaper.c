@@ -85,7 +85,7 @@ static int take_streams(const struct job_process *job, struct fd_list *fds, stru
 static int start_job(struct reaper *reaper, const struct message *message, struct fd_list *fds,
                      struct job_process *job, struct error *err)
 {
-    bool traces = reaper->spec.plan->settings.trace;
+    bool traces = job_reports_denials(reaper->spec.plan);
 
     if (fds->count != (size_t)JOB_FD_TRACER + traces || reaper->jobs[message->job].pid)
         return fail(err, E_SETUP_FAILED, "the request for a job is malformed");

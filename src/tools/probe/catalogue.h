@@ -92,7 +92,12 @@
 #define MONITOR_PROBES(X)                                                                          \
     X(SYSTEM_V, "system-v-ipc", CONTROL(SECCOMP))                                                  \
     X(PRIVATE_DIRECTORY, "private-directory", CONTROL(FILESYSTEM))                                 \
-    X(SOCKET_FIXED, "egress-socket-fixed", CONTROL(EGRESS))
+    X(SOCKET_FIXED, "egress-socket-fixed", CONTROL(EGRESS))                                        \
+    X(OWN_SERVER, "loopback-server", CONTROL(NETWORK))                                             \
+    X(PORT_TAKEN_OVER, "loopback-client", CONTROL(NETWORK))                                        \
+    X(SOCKET_RENAMED, "host-unix-socket:renamed", CONTROL(HOST_UNIX_SOCKETS))                      \
+    X(HOST_TERMINAL, "host-terminal", CONTROL(FILESYSTEM))                                         \
+    X(HOST_SHARED_MEMORY, "host-shared-memory", CONTROL(FILESYSTEM))
 
 #define DECLARE_PROBE(id, name, controls) extern const struct probe PROBE_##id;
 COMMON_PROBES(DECLARE_PROBE)

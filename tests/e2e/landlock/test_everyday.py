@@ -10,8 +10,8 @@ from everyday import test_git as git
 from everyday import test_programs as everyday
 from filesystem import test_toolchains as toolchains
 from runtime import test_terminal as terminals
-from support.harness import ATTEMPT, LANDLOCK_ABI, PINFOLD, bwrap, put, python, sh
-from support.landlock import BACKEND, CONTAINER, UNIX_PATHS
+from support.harness import ATTEMPT, PINFOLD, bwrap, put, python, sh
+from support.landlock import BACKEND, CONTAINER
 
 pytestmark = pytest.mark.landlock_backend
 
@@ -30,23 +30,14 @@ class TestNativeCode(everyday.TestNativeCode):
 
 @pytest.mark.scopes
 class TestPython(everyday.TestPython):
-    def test_multiprocessing(self, box):
-        fails(super().test_multiprocessing, box, "fork", saying="SemLock")
-        pool = python("import multiprocessing; print(multiprocessing.Pool(2).map(abs, [-1]))")
-        assert box.output("--write", "/dev/shm", *pool) == "[1]\n"
-
-    def test_getpass_on_a_pty_of_its_own(self, box):
-        fails(super().test_getpass_on_a_pty_of_its_own, box, saying="out of pty devices")
-
     @pytest.mark.tools
     def test_default_certificates_are_the_hosts_and_private_keys_are_absent(self, box):
         fails(super().test_default_certificates_are_the_hosts_and_private_keys_are_absent, box,
               saying="'EACCES' == 'ENOENT'")
 
     @pytest.mark.parametrize("family, address, works", [
-        ("AF_INET", ("localhost", 0), False), ("AF_UNIX", "/tmp/socket", False),
-        ("AF_UNIX", "socket", LANDLOCK_ABI >= UNIX_PATHS),
-        ("AF_UNIX", "", LANDLOCK_ABI >= UNIX_PATHS),
+        ("AF_INET", ("localhost", 0), True), ("AF_UNIX", "/tmp/socket", False),
+        ("AF_UNIX", "socket", True), ("AF_UNIX", "", True),
     ], ids=["tcp", "unix-in-tmp", "unix-in-workspace", "abstract"])
     def test_server_and_client(self, box, family, address, works):
         if works:

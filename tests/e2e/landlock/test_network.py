@@ -144,11 +144,6 @@ for _ in range(200):
     assert box.attempt_unconfined("connect-loopback", server.getsockname()[1]) == "ok"
 
 
-def test_nothing_listens_with_an_allow_list(box):
-    listen = python("import socket; socket.socket().listen()")
-    assert "PermissionError" in box.run(*allow("unused.invalid"), *listen).err
-
-
 class LandlockNet(LandlockBox, Net):
     pass
 

@@ -114,6 +114,20 @@ print(os.nice(0), *resource.getrlimit(resource.RLIMIT_NOFILE))
 """)).split() == ["signalled", "signalled", "19", "99", "99"]
 
 
+@pytest.mark.scopes
+def test_command_may_limit_and_slow_its_other_processes(box):
+    text = box.output(*python("""
+import subprocess, sys
+child = subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True)
+subprocess.run([sys.executable, "-c", sys.argv[1], str(child.pid)])
+import os, resource
+print(os.getpriority(os.PRIO_PROCESS, child.pid), *resource.prlimit(child.pid, resource.RLIMIT_CORE))
+""", REACH)).splitlines()
+    allowed = {line.split()[0] for line in text if line.endswith(" ok")}
+    assert {"limit", "priority", "group-priority", "affinity", "scheduler", "io-priority"} <= allowed
+    assert text[-1] == "19 0 0"
+
+
 def test_nothing_is_inherited(abi_box):
     secret = token()
     with put(abi_box.outside / "file").open() as file:

@@ -87,7 +87,7 @@ class TestChoosing:
 class TestRefusals:
     @pytest.mark.parametrize("flags", [
         "--deny file", "--deny f*", "--deny missing", "--protect file", "--protect missing",
-        "--write ../outside --deny ../outside/file", "--stage ../stage", "--dry-run", "--trace",
+        "--write ../outside --deny ../outside/file", "--stage ../stage", "--dry-run",
         "--as-pid-1", "--publish 8000", f"--verify file={hashlib.sha256().hexdigest()}",
     ], ids=lambda flags: flags[:40])
     def test_what_is_asked_for_by_name_is_not_dropped(self, box, flags):

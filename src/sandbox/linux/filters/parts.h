@@ -25,13 +25,14 @@ enum filter_part {
     FILTER_SHARED_HOST,
     FILTER_IOCTLS,
     FILTER_NO_INTERNET,
-    FILTER_NO_UNIX_SOCKETS,
 
     /* These hand calls to a listener, and come last, so that they see nothing that is refused. */
     FILTER_EXIT_TRACING,
     FILTER_TRACE,
     FILTER_MEDIATED,
-    FILTER_PROXY_ONLY,
+    FILTER_ALL_OPENS,
+    FILTER_LOOPBACK_ONLY,
+    FILTER_UNIX_SOCKETS,
     FILTER_DATAGRAM_PAIRS,
     FILTER_UNSCOPED_SIGNALS,
     FILTER_PART_COUNT

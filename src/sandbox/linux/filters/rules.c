@@ -8,6 +8,7 @@
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sched.h>
 #include <stddef.h>
 #include <sys/ioctl.h>
@@ -197,7 +198,7 @@ static const struct rule EXIT_TRACING[] = {
     {NULL, 0, ALWAYS},
 };
 
-/* Calls that name a file; helpers/tracer/calls.c reads them. */
+/* Calls that name a file; base/path_calls.c reads them. */
 static const struct rule TRACED_CALLS[] = {
     {"access chdir chmod chown creat execve execveat faccessat faccessat2 fchmodat fchownat lchown "
      "link linkat lstat mkdir mkdirat mknod mknodat open openat readlink readlinkat rename renameat "
@@ -220,6 +221,8 @@ static const struct rule TRACED_CALLS[] = {
 static const struct rule SHARED_HOST[] = {
     {"mq_getsetattr mq_notify mq_open mq_timedreceive mq_timedsend mq_unlink msgctl msgget msgrcv "
      "msgsnd semctl semget semop semtimedop shmat shmctl shmget", UNKNOWN, ALWAYS},
+    /* Its flags are in memory, so the odd ones cannot be refused. */
+    {"openat2", UNKNOWN, ALWAYS},
     REFUSE_ODD_OPENS("open", 1),
     REFUSE_ODD_OPENS("openat", 2),
     {NULL, 0, ALWAYS},
@@ -232,6 +235,7 @@ static const struct rule IOCTLS[] = {
     {"ioctl", ALLOW, {IS(1, FICLONERANGE)}},
     {"ioctl", ALLOW, {IS(1, FS_IOC_FIEMAP)}},
     {"ioctl", ALLOW, {IS(1, FS_IOC_GETFLAGS)}},
+    {"ioctl", ALLOW, {IS(1, SIOCATMARK)}},
     {"ioctl", ALLOW, {IS(1, SIOCGIFNAME)}},
     {"ioctl", ALLOW, {IS(1, SIOCGIFINDEX)}},
     {NULL, 0, ALWAYS},
@@ -244,8 +248,8 @@ static const struct rule NO_INTERNET[] = {
 };
 
 /* Before ABI 9, Landlock does not see a connection to a socket file. */
-static const struct rule NO_UNIX_SOCKETS[] = {
-    {"socket", DENY, {IS(0, AF_UNIX)}},
+static const struct rule UNIX_SOCKETS[] = {
+    {"socket", NOTIFY, {IS(0, AF_UNIX)}},
     {NULL, 0, ALWAYS},
 };
 
@@ -256,26 +260,63 @@ static const struct rule DATAGRAM_PAIRS[] = {
     {NULL, 0, ALWAYS},
 };
 
-/* What Landlock does not see; sandbox/landlock/mediate.c says what becomes of each. */
+/* The two architectures differ in these. Only x86-64 has older calls for what shm_unlink does. */
+#ifdef FOR_AARCH64
+#define NOFOLLOW_BIT 0100000
+#define LARGEFILE_BIT 0400000
+#define SHARED_MEMORY_NAMES {"linkat unlinkat", NOTIFY, {IS(0, (uint32_t)AT_FDCWD)}}
+#else
+#define NOFOLLOW_BIT 0400000
+#define LARGEFILE_BIT 0100000
+#define SHARED_MEMORY_NAMES {"link unlink", NOTIFY, ALWAYS}
+#endif
+
+/* The flags with which terminals and shared memory are opened. Most opens have neither. */
+#define NOTIFY_REDIRECTED_OPENS(call, flags)                                                       \
+    {call, NOTIFY, {FLAGS_ARE(flags, O_ACCMODE, O_RDWR)}},                                         \
+    {call, NOTIFY, {FLAGS_ARE(flags, ~(uint32_t)(O_NONBLOCK | LARGEFILE_BIT), O_CLOEXEC | NOFOLLOW_BIT)}}
+
+/* What Landlock does not see, or refuses; sandbox/landlock/mediate.h says what becomes of each. */
 static const struct rule MEDIATED_CALLS[] = {
     {"chmod fchmod fchmodat fchmodat2? chown fchown fchownat lchown futimesat utime utimensat "
      "utimes fremovexattr fsetxattr lremovexattr lsetxattr removexattr setxattr truncate setpgid "
      "setsid ioprio_set setpriority", NOTIFY, ALWAYS},
     {"prlimit64 sched_setaffinity sched_setattr sched_setparam sched_setscheduler", NOTIFY,
      {{0, SCMP_CMP_NE, 0, 0}}},
+    NOTIFY_REDIRECTED_OPENS("open", 1),
+    NOTIFY_REDIRECTED_OPENS("openat", 2),
+    SHARED_MEMORY_NAMES,
+    {"ioctl", NOTIFY, {IS(1, TIOCGPTPEER)}},
     ONE_LISTENER,
     {NULL, 0, ALWAYS},
 };
 
-/* The only TCP sockets are those that the monitor has connected, and none can be aimed anew. */
-static const struct rule PROXY_ONLY[] = {
+/* For verified files. */
+static const struct rule ALL_OPENS[] = {
+    {"open openat", NOTIFY, ALWAYS},
+    {NULL, 0, ALWAYS},
+};
+
+#define SET_OPTION(level, name, action) {"setsockopt", action, {IS(1, level), IS(2, name)}}
+#define IGNORE SCMP_ACT_ERRNO(0)
+#define TCP_AO_ADD_KEY_OPTION 38
+
+/* Only the monitor aims a socket, or makes it listen; see sandbox/landlock/loopback.c. */
+static const struct rule LOOPBACK_ONLY[] = {
     {"socket", NOTIFY, {IS(0, AF_INET)}},
-    {"socket", SCMP_ACT_ERRNO(EAFNOSUPPORT), {IS(0, AF_INET6)}},
-    {"connect", NOTIFY, ALWAYS},
-    {"listen", DENY, ALWAYS},
+    {"socket", NOTIFY, {IS(0, AF_INET6)}},
+    {"bind connect listen", NOTIFY, ALWAYS},
     {"sendto sendmmsg", DENY, {HAS(3, MSG_FASTOPEN)}},
     {"sendmsg", DENY, {HAS(2, MSG_FASTOPEN)}},
-    {"setsockopt", DENY, {IS(1, IPPROTO_IP), IS(2, IP_OPTIONS)}}, /* a source route */
+    SET_OPTION(IPPROTO_IP, IP_OPTIONS, DENY), /* a source route */
+    SET_OPTION(IPPROTO_IPV6, IPV6_RTHDR, DENY),
+    SET_OPTION(IPPROTO_TCP, TCP_MD5SIG, DENY),
+    SET_OPTION(IPPROTO_TCP, TCP_MD5SIG_EXT, DENY),
+    SET_OPTION(IPPROTO_TCP, TCP_AO_ADD_KEY_OPTION, DENY),
+    SET_OPTION(IPPROTO_TCP, TCP_ULP, DENY), /* one of them replaces the socket */
+    /* Programs set these by habit. One puts off the SYN; the other shares a host server's port. */
+    SET_OPTION(IPPROTO_TCP, TCP_FASTOPEN_CONNECT, IGNORE),
+    SET_OPTION(SOL_SOCKET, SO_REUSEPORT, IGNORE),
     {NULL, 0, ALWAYS},
 };
 
@@ -368,11 +409,12 @@ const struct part_rules FILTER_RULES[FILTER_PART_COUNT] = {
     [FILTER_SHARED_HOST] = {NULL, ALLOW, SHARED_HOST},
     [FILTER_IOCTLS] = {"ioctl", SCMP_ACT_ERRNO(ENOTTY), IOCTLS},
     [FILTER_NO_INTERNET] = {NULL, ALLOW, NO_INTERNET},
-    [FILTER_NO_UNIX_SOCKETS] = {NULL, ALLOW, NO_UNIX_SOCKETS},
     [FILTER_EXIT_TRACING] = {NULL, ALLOW, EXIT_TRACING},
     [FILTER_TRACE] = {NULL, ALLOW, TRACED_CALLS},
     [FILTER_MEDIATED] = {NULL, ALLOW, MEDIATED_CALLS},
-    [FILTER_PROXY_ONLY] = {NULL, ALLOW, PROXY_ONLY},
+    [FILTER_ALL_OPENS] = {NULL, ALLOW, ALL_OPENS},
+    [FILTER_LOOPBACK_ONLY] = {NULL, ALLOW, LOOPBACK_ONLY},
+    [FILTER_UNIX_SOCKETS] = {NULL, ALLOW, UNIX_SOCKETS},
     [FILTER_DATAGRAM_PAIRS] = {"socketpair", NOTIFY, DATAGRAM_PAIRS},
     [FILTER_UNSCOPED_SIGNALS] = {NULL, ALLOW, UNSCOPED_SIGNALS},
 };

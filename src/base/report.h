@@ -1,6 +1,6 @@
 /*
- * What a helper tells the supervisor, one message each. A helper reads the sandbox's bytes, so the
- * supervisor trusts nothing in a report: it only ever becomes text in a result.
+ * What a helper or the monitor tells the supervisor, one message each. They read the sandbox's
+ * bytes, so the supervisor trusts nothing in a report: it only ever becomes text in a result.
  */
 #pragma once
 
@@ -18,7 +18,7 @@ enum report_kind {
     DENIED_NETWORK, /* `detail` is the hint */
     DENIED_READ,    /* `detail` is the path without links */
     DENIED_WRITE,   /* likewise */
-    DENIED_SYSCALL, /* with its `number` and first `argument` */
+    DENIED_SYSCALL, /* with its `number` and first `argument`; or with a target and a hint */
     /* Only with `records_uses`. The target is a path as it was named, made absolute. */
     USED_LOOK, /* its existence or attributes */
     USED_READ,
@@ -46,6 +46,10 @@ struct helper_report {
 
 /* Waits while the supervisor is behind. If that has gone, so has this process. */
 void report_send(struct report_header header, const char *target, const char *detail);
+
+/* The same on any socket, with the flags of message_send. Sets errno. */
+int report_send_on(int socket, struct report_header header, const char *target, const char *detail,
+                   int flags) MUST_CHECK;
 
 /* The texts point into `bytes`. Fails if it is malformed. */
 int report_parse(struct span bytes, struct helper_report *report) MUST_CHECK;

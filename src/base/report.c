@@ -1,4 +1,4 @@
-#include "helpers/report.h"
+#include "base/report.h"
 
 #include "base/message.h"
 
@@ -11,12 +11,18 @@ static char *put_text(char *end, const char *text)
     return end + 1;
 }
 
-void report_send(struct report_header header, const char *target, const char *detail)
+int report_send_on(int socket, struct report_header header, const char *target, const char *detail,
+                   int flags)
 {
     char bytes[REPORT_MAX_SIZE];
     const char *end = put_text(put_text(mempcpy(bytes, &header, sizeof(header)), target), detail);
 
-    (void)!message_send(HELPER_FD, bytes, (size_t)(end - bytes), NULL, 0);
+    return message_send(socket, bytes, (size_t)(end - bytes), NULL, flags);
+}
+
+void report_send(struct report_header header, const char *target, const char *detail)
+{
+    (void)!report_send_on(HELPER_FD, header, target, detail, 0);
 }
 
 static const char *take_text(struct span *bytes)

@@ -1,4 +1,4 @@
-#include "helpers/tracer/calls.h"
+#include "base/path_calls.h"
 
 #include "base/macros.h"
 

@@ -1,0 +1,125 @@
+#include "sandbox/landlock/files.h"
+
+#include "base/path.h"
+#include "base/path_set.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MAX_OWN_FILES 256
+
+static struct own_file {
+    int fd;
+    dev_t device;
+    ino_t inode;
+} own_files[MAX_OWN_FILES];
+static size_t own_file_count;
+
+int caller_open_descriptor(const struct notification *notification, int fd)
+{
+    int own = open(notify_descriptor_path(notification, fd).text, O_PATH | O_CLOEXEC);
+
+    if (own < 0 && errno == ENOENT)
+        errno = EBADF;
+    return own;
+}
+
+/* Takes the start of a path that names a descriptor, which here would be the monitor's; or gives
+ * -1.
+ */
+static int take_descriptor_prefix(const char **path, bool stops_at_link)
+{
+    static const char *const PREFIXES[] = {"/proc/self/fd/", "/proc/thread-self/fd/", "/dev/fd/"};
+    const char *rest = "";
+    int fd = text_starts_with(*path, "/dev/std") ? fd_named_by(*path) : -1;
+
+    for (size_t i = 0; i < COUNT_OF(PREFIXES); i++) {
+        if (!text_starts_with(*path, PREFIXES[i]))
+            continue;
+        const char *digits = *path + strlen(PREFIXES[i]);
+        rest = digits + strcspn(digits, "/");
+        fd = fd_named_by(FORMAT(32, "/dev/fd/%.*s", (int)(rest - digits), digits));
+    }
+    if (fd < 0 || (stops_at_link && !rest[0]))
+        return -1;
+    const char *below = rest + strspn(rest, "/");
+    *path = rest[0] && !below[0] ? "." : below;
+    return fd;
+}
+
+int caller_open_path(const struct notification *notification, int dir, const char *path,
+                     bool follows)
+{
+    int named = take_descriptor_prefix(&path, !follows);
+    int flags = O_PATH | (follows ? 0 : O_NOFOLLOW);
+
+    if (path[0] == '/')
+        return open_resolved(AT_FDCWD, path, flags, RESOLVE_NO_MAGICLINKS);
+    OWNED_FD int base = caller_open_descriptor(notification, named >= 0 ? named : dir);
+    if (base < 0 || !path[0])
+        return fd_take(&base);
+    return open_resolved(base, path, flags, RESOLVE_NO_MAGICLINKS);
+}
+
+int real_path_of(int fd, char path[static PATH_MAX])
+{
+    ssize_t length = readlink(FD_PATH(fd), path, PATH_MAX - 1);
+
+    if (length == PATH_MAX - 1)
+        errno = ENAMETOOLONG;
+    if (length <= 0 || length == PATH_MAX - 1)
+        return -1;
+    path[length] = '\0';
+    return 0;
+}
+
+bool path_is_writable(const struct plan *plan, const char *path)
+{
+    const struct entry *own =
+        path_within(path, plan->abilities.private_directory) ? plan_find_mount(plan, path) : NULL;
+
+    return (own && own->kind == ENTRY_TMPFS) || path_set_find(&plan->watch.writable, path);
+}
+
+/* A terminal's name goes when its master is closed, and its number may then become the host's. */
+static bool has_name(const struct own_file *file)
+{
+    struct stat status;
+
+    return fstat(file->fd, &status) == 0 && status.st_nlink > 0;
+}
+
+int own_files_add(int fd)
+{
+    struct stat status;
+
+    for (size_t i = own_file_count; i-- > 0;) {
+        if (has_name(&own_files[i]))
+            continue;
+        close(own_files[i].fd);
+        own_files[i] = own_files[--own_file_count];
+    }
+    errno = ENOSPC;
+    if (own_file_count == MAX_OWN_FILES || fstat(fd, &status) < 0 ||
+        (fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0)
+        return -1;
+    own_files[own_file_count++] = (struct own_file){fd, status.st_dev, status.st_ino};
+    return 0;
+}
+
+bool own_files_have(int fd)
+{
+    struct stat status;
+
+    if (fstat(fd, &status) < 0)
+        return false;
+    for (const struct own_file *file = own_files; file < own_files + own_file_count; file++)
+        if (file->device == status.st_dev && file->inode == status.st_ino && has_name(file))
+            return true;
+    return false;
+}

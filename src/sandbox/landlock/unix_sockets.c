@@ -1,0 +1,104 @@
+/*
+ * The sandbox's unix sockets. A socket file in a grant may be the host's, and the command can move
+ * or link it anywhere, so a path proves nothing. Instead, the monitor gives each socket the setuid
+ * bit, which the command can set on no file, and bind copies the mode to the file that it makes.
+ * The monitor then records that file, and clears the bit.
+ */
+#include "sandbox/landlock/sockets.h"
+
+#include "base/text.h"
+#include "sandbox/landlock/files.h"
+#include "sandbox/linux/ruleset.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stddef.h>
+#include <sys/stat.h>
+
+int unix_prepare(int fd)
+{
+    return fchmod(fd, S_ISUID | ACCESSPERMS);
+}
+
+void unix_claim_file(int file)
+{
+    struct stat status;
+
+    if (fstat(file, &status) == 0 && S_ISSOCK(status.st_mode) && (status.st_mode & S_ISUID) &&
+        own_files_add(file) == 0)
+        chmod(FD_PATH(file), status.st_mode & ACCESSPERMS);
+}
+
+int unix_listen(const struct mediator *mediator, const struct notification *notification, int fd,
+                int backlog)
+{
+    struct call_address own = {.size = sizeof(own.local)};
+    char path[PATH_MAX];
+
+    if (getsockname(fd, &own.any, &own.size) < 0)
+        return errno;
+    const char *name = own.bytes + offsetof(struct sockaddr_un, sun_path);
+    OWNED_FD int file = name[0] ? caller_open_path(notification, AT_FDCWD, name, false) : -1;
+    if (file >= 0 && real_path_of(file, path) == 0 && path_is_writable(mediator->spec->plan, path))
+        unix_claim_file(file);
+    return listen(fd, backlog) < 0 ? errno : 0;
+}
+
+static int connect_to_file(int fd, int file)
+{
+    struct sockaddr_un address = {AF_UNIX};
+
+    text_append(address.sun_path, sizeof(address.sun_path), "%s", FD_PATH(file));
+    return connect_briefly(fd, (struct sockaddr *)&address, sizeof(address));
+}
+
+/* Servers try a leftover file before they replace it. One of a pair can ask, but not connect. */
+static bool has_no_listener(int file)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
+        return false;
+    int cause = connect_to_file(ends[0], file);
+    fd_close(&ends[0]);
+    fd_close(&ends[1]);
+    return cause == ECONNREFUSED;
+}
+
+/* The monitor's own scope keeps it from the host's. */
+static int connect_to_abstract(const struct mediator *mediator, int fd,
+                               const struct call_address *address)
+{
+    if (mediator->spec->landlock_abi < LANDLOCK_ABI_SCOPES)
+        return deny_call(mediator, EACCES, "connect to an abstract socket",
+                         "Landlock ABI 6, or " NAMESPACE_HINT);
+    int cause = connect_briefly(fd, &address->any, address->size);
+    return cause == EPERM ? deny_call(mediator, cause, "connect to an abstract socket of the host",
+                                      "no flag allows it")
+                          : cause;
+}
+
+int unix_connect(const struct mediator *mediator, const struct notification *notification, int fd,
+                 const struct call_address *address)
+{
+    const char *name = address->bytes + offsetof(struct sockaddr_un, sun_path);
+    char path[PATH_MAX];
+
+    if (address->size > sizeof(address->local))
+        return EINVAL;
+    if (!name[0])
+        return connect_to_abstract(mediator, fd, address);
+    OWNED_FD int file = caller_open_path(notification, AT_FDCWD, name, true);
+    if (file >= 0 && own_files_have(file))
+        return connect_to_file(fd, file);
+    if (file < 0 || real_path_of(file, path) < 0)
+        return errno;
+    bool is_judged = mediator->spec->landlock_abi >= LANDLOCK_ABI_UNIX_PATHS;
+    if (is_judged && strings_contain(&mediator->spec->plan->sockets, path))
+        return CALL_LET_THROUGH;
+    if (has_no_listener(file))
+        return ECONNREFUSED;
+    return deny(mediator, EACCES, (struct report_header){DENIED_NETWORK}, path,
+                FORMAT(PATH_MAX + 64, "--socket %s%s", shell_quote(path).text,
+                       is_judged ? "" : ", with Landlock ABI 9 or " NAMESPACE_HINT));
+}
