@@ -15,7 +15,7 @@ TRUSTED = {
     "Keeps the mounts in place": ("runtime/guard/",),
     "Primitives of those": tuple(f"base/{name}.c" for name in (
         "bpf", "buffer", "child", "io", "loop", "message", "privileges", "process", "remove_tree",
-        "ptrace_guard", "seccomp_notify")),
+        "path_calls", "ptrace_guard", "report", "seccomp_notify")),
 }
 BUILD_TOOL = ("sandbox/linux/filters/compile.c", "sandbox/linux/filters/compress.c")
 OTHER = {

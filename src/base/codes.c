@@ -351,8 +351,8 @@ static const struct code_info CODES[ERROR_CODE_COUNT] = {
     [E_POLICY_UNENFORCEABLE] = {
         .name = "policy_unenforceable",
         .meaning = "The policy asks for something that the Landlock backend cannot enforce.",
-        .trigger = "A deny or a protection inside a writable grant; --stage, --dry-run, --verify, "
-                   "--trace, --as-pid-1 or --publish; --report in a subdirectory of a writable "
+        .trigger = "A deny, a protection or a verified file inside a writable grant; --stage, "
+                   "--dry-run, --as-pid-1 or --publish; --report in a subdirectory of a writable "
                    "grant, or --events in one; --socket before Landlock ABI 9.",
         .where = "--backend landlock, and --backend auto on a host without user namespaces.",
         .remedy = "Move the file out of the writable grants, drop the setting, or use the "

@@ -6,9 +6,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <unistd.h>
 
 #define TYPE_MASK 0xf
 #define MAX_HELD 512
@@ -82,24 +85,24 @@ static bool seems_closed(const struct held_socket *socket)
            !S_ISSOCK(status.st_mode) || status.st_ino != socket->inode;
 }
 
-static in_port_t port_of(int fd)
+/* The same port, or the same name. */
+static bool is_bound_like(int fd, const struct call_address *wanted)
 {
     struct call_address own = {.size = sizeof(own.bytes)};
 
-    return getsockname(fd, &own.any, &own.size) < 0 || own.any.sa_family == AF_UNIX
-               ? 0
-               : own.v4.sin_port;
+    if (getsockname(fd, &own.any, &own.size) < 0)
+        return false;
+    return own.any.sa_family == AF_UNIX || wanted->any.sa_family == AF_UNIX
+               ? memcmp(own.bytes, wanted->bytes, sizeof(own.bytes)) == 0
+               : own.v4.sin_port == wanted->v4.sin_port;
 }
 
-/* Lets go of those that have this port, or with 0 of any. Returns whether there was one. */
-static bool release_closed(in_port_t port)
+/* Lets go of those that are in the way of an address, or with NULL of all. */
+static void release_closed(const struct call_address *wanted)
 {
-    size_t before = held_count;
-
     for (size_t i = held_count; i-- > 0;)
-        if ((!port || port_of(held[i].fd) == port) && seems_closed(&held[i]))
+        if ((!wanted || is_bound_like(held[i].fd, wanted)) && seems_closed(&held[i]))
             release(&held[i]);
-    return held_count < before;
 }
 
 /*
@@ -133,7 +136,10 @@ static int give_socket(const struct notification *notification, int family, int 
 {
     struct stat status;
 
-    if (held_count == MAX_HELD && !release_closed(0))
+    size_t most = MIN(MAX_HELD, (size_t)getdtablesize() / 2);
+    if (held_count >= most)
+        release_closed(NULL);
+    if (held_count >= most)
         return ENOBUFS;
     OWNED_FD int fd = socket(family, type | SOCK_CLOEXEC, 0);
     if (fd < 0 || (family == AF_UNIX ? unix_prepare(fd) : loopback_prepare(fd)) < 0 ||
@@ -203,20 +209,20 @@ static int read_address(const struct notification *notification, struct call_add
 /* A TCP socket that is swapped in is refused by Landlock, or before ABI 4 only takes a port. */
 static int bind_socket(const struct mediator *mediator, const struct notification *notification)
 {
-    const struct held_socket *socket = find_held(notification);
     struct call_address address;
+    int cause = read_address(notification, &address);
+    bool is_named = address.any.sa_family == AF_UNIX ? address.size > sizeof(sa_family_t)
+                                                     : address.v4.sin_port != 0;
 
+    /* Programs find a free port by binding a socket and closing it. */
+    if (!cause && is_named)
+        release_closed(&address);
+    const struct held_socket *socket = find_held(notification);
     if (!socket || socket->family == AF_UNIX)
         return CALL_LET_THROUGH;
-    int cause = read_address(notification, &address);
     if (cause || address.any.sa_family != socket->family)
         return cause ? cause : EAFNOSUPPORT;
-    cause = loopback_bind(mediator, socket->fd, &address);
-    /* Programs find a free port by binding a socket and closing it. */
-    if (cause == EADDRINUSE && address.v4.sin_port && release_closed(address.v4.sin_port) &&
-        (socket = find_held(notification)))
-        cause = loopback_bind(mediator, socket->fd, &address);
-    return cause;
+    return loopback_bind(mediator, socket->fd, &address);
 }
 
 /* Programs call it again on a socket that listens, and that keeps its backlog. */

@@ -15,6 +15,9 @@
 #include <stddef.h>
 #include <sys/stat.h>
 
+/* The kernel's own choice of an abstract name: a zero and five digits. */
+#define AUTOBOUND_SIZE (offsetof(struct sockaddr_un, sun_path) + 6)
+
 int unix_prepare(int fd)
 {
     return fchmod(fd, S_ISUID | ACCESSPERMS);
@@ -29,6 +32,16 @@ void unix_claim_file(int file)
         chmod(FD_PATH(file), status.st_mode & ACCESSPERMS);
 }
 
+/*
+ * Under an abstract name, a server can pass for one of the host's, such as X. That stays possible
+ * only with the policies and kernels for which the manual lists it as a limit.
+ */
+static bool may_choose_abstract_name(const struct sandbox_spec *spec)
+{
+    return spec->landlock_abi >= LANDLOCK_ABI_UNIX_PATHS &&
+           !network_has_egress(&spec->plan->settings.network);
+}
+
 int unix_listen(const struct mediator *mediator, const struct notification *notification, int fd,
                 int backlog)
 {
@@ -38,6 +51,9 @@ int unix_listen(const struct mediator *mediator, const struct notification *noti
     if (getsockname(fd, &own.any, &own.size) < 0)
         return errno;
     const char *name = own.bytes + offsetof(struct sockaddr_un, sun_path);
+    if (!name[0] && own.size > AUTOBOUND_SIZE && !may_choose_abstract_name(mediator->spec))
+        return deny_call(mediator, EACCES, "listen under an abstract name",
+                         "use a socket file, or " NAMESPACE_HINT);
     OWNED_FD int file = name[0] ? caller_open_path(notification, AT_FDCWD, name, false) : -1;
     if (file >= 0 && real_path_of(file, path) == 0 && path_is_writable(mediator->spec->plan, path))
         unix_claim_file(file);

@@ -52,7 +52,7 @@ static int await_payload(struct fixture *fixture)
 
 static void finish_payload(struct fixture *fixture, int socket)
 {
-    close(socket);
+    fixture_need(fixture, shutdown(socket, SHUT_WR) == 0, "reach the payload");
     fixture_await(fixture, fixture->supervisor, -1);
     fixture_need(fixture, fixture->outcome->payload_finished, "run the payload to its end");
 }

@@ -8,7 +8,7 @@ import pytest
 
 from landlock.test_network import bound, was_reached
 from support.egress import allow, denied
-from support.harness import python, read_line
+from support.harness import python, read_line, token
 from support.landlock import SCOPES, UNIX_PATHS
 
 pytestmark = pytest.mark.landlock_backend
@@ -80,9 +80,18 @@ for path in "socket", os.path.relpath(os.environ["TMPDIR"]) + "/s":
 
 def test_abstract_server_is_reached_from_abi_6_on(abi_box):
     assert abi_box.output(*script("""
-server = listening(AF_UNIX, "")
-attempt(talk, server, AF_UNIX, server.getsockname())
+with socket(AF_UNIX) as finder:
+    finder.bind("")
+    name = finder.getsockname()
+attempt(talk, listening(AF_UNIX, name), AF_UNIX, name)
 """)) == ("ok\n" if abi_box.abi >= SCOPES else "EACCES\n")
+
+
+@NETWORKS
+def test_abstract_name_is_taken_only_from_abi_9_on_and_without_an_allow_list(abi_box, flags):
+    works = abi_box.abi >= UNIX_PATHS and not flags
+    words = script("attempt(listening, AF_UNIX, chr(0) + sys.argv[1])", token())
+    assert abi_box.output(*flags, *words) == ("ok\n" if works else "EACCES\n")
 
 
 def test_socket_file_may_be_changed_before_it_listens(box):

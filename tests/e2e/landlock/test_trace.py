@@ -29,7 +29,7 @@ for attempt in (
         print("ok")
     except OSError as error:
         print(error.errno)
-print(ctypes.CDLL(None).unshare(0x10000000))
+print(ctypes.CDLL(None).chroot(None))
 """, ungranted, shown, masked)
     result = abi_box.result("--trace", *flags, *words)
     assert result["stdout"] == abi_box.output(*flags, *words)
@@ -40,7 +40,7 @@ print(ctypes.CDLL(None).unshare(0x10000000))
         ("read", str(masked)): f"drop --deny {masked}",
         ("write", str(shown)): f"--write {shown}",
         ("write", f"{shown}.new"): f"--write {shown.parent}",
-        ("syscall", "unshare"): "no flag allows it",
+        ("syscall", "chroot"): "no flag allows it",
     }
 
 

@@ -25,7 +25,7 @@ LANDLOCK_NEEDED = {
 NEVER_WITH_LANDLOCK = {
     "pid-namespace", "ipc-namespace", "uts-namespace", "cgroup-namespace", "user-namespace",
     "ungranted-path-absent", "private-size", "protected-paths", "default-process-cap",
-    "mask-parent-pinned", "deny-pattern", "publish", "verified-file", "seccomp:traced",
+    "mask-parent-pinned", "deny-pattern", "publish",
     "staged-write", "read-only-remount", "mask-unmount", "kernel-settings", "egress-name-stub",
     "hidden-path", "protected-paths:targets", "replaced-by-host", "git-directory-name",
     "git-configuration",
