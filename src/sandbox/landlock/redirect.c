@@ -166,7 +166,7 @@ int mediate_redirect(const struct mediator *mediator, const struct notification 
     const struct seccomp_data *call = &notification->call.data;
     const unsigned long long *after_path = NULL;
     struct request requests[2];
-    char paths[2][PATH_MAX];
+    char paths[2][PATH_MAX] = {""};
 
     switch (call->nr) {
     case SYS_ioctl:

@@ -142,8 +142,9 @@ class TestTerminal:
 
     def test_one_line_says_what_is_missing(self, terminal):
         assert terminal.run("pinfold run --quiet true; pinfold run false") == 1
-        line, = (line for line in terminal.screen().splitlines() if line.startswith("pinfold:"))
-        assert "Landlock" in line and "git hooks" in line
+        line, advice = (line for line in terminal.screen().splitlines()
+                        if line.startswith("pinfold:"))
+        assert "Landlock" in line and "git hooks" in line and "--trace" in advice
 
     def test_callers_terminal_is_closed(self, box, terminal):
         attempt = f"{ATTEMPT} read {terminal.device} >> seen"

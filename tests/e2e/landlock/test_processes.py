@@ -117,14 +117,16 @@ print(os.nice(0), *resource.getrlimit(resource.RLIMIT_NOFILE))
 @pytest.mark.scopes
 def test_command_may_limit_and_slow_its_other_processes(box):
     text = box.output(*python("""
-import subprocess, sys
+import os, resource, subprocess, sys
 child = subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True)
 subprocess.run([sys.executable, "-c", sys.argv[1], str(child.pid)])
-import os, resource
-print(os.getpriority(os.PRIO_PROCESS, child.pid), *resource.prlimit(child.pid, resource.RLIMIT_CORE))
+limits = resource.prlimit(child.pid, resource.RLIMIT_CORE)
+print(os.getpriority(os.PRIO_PROCESS, child.pid), *limits)
 """, REACH)).splitlines()
     allowed = {line.split()[0] for line in text if line.endswith(" ok")}
-    assert {"limit", "priority", "group-priority", "affinity", "scheduler", "io-priority"} <= allowed
+    assert {"limit", "priority", "group-priority", "affinity", "io-priority"} <= allowed
+    # Nobody without a privilege gets out of SCHED_IDLE.
+    assert "scheduler" in allowed or os.sched_getscheduler(0) == os.SCHED_IDLE
     assert text[-1] == "19 0 0"
 
 

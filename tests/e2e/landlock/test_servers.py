@@ -1,4 +1,4 @@
-"""The Landlock backend: servers and their clients, both inside, and the host kept apart from them."""
+"""The Landlock backend: servers and their clients, both inside, kept apart from the host."""
 
 import errno
 import socket
