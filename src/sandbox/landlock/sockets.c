@@ -225,7 +225,7 @@ static int bind_socket(const struct mediator *mediator, const struct notificatio
     return loopback_bind(mediator, socket->fd, &address);
 }
 
-/* Programs call it again on a socket that listens, and that keeps its backlog. */
+/* Programs call it again on a socket that listens. On one that is not held, it has no effect. */
 static int listen_on(const struct mediator *mediator, const struct notification *notification)
 {
     struct held_socket *socket = find_held(notification);

@@ -33,8 +33,8 @@ void unix_claim_file(int file)
 }
 
 /*
- * Under an abstract name, a server can pass for one of the host's, such as X. That stays possible
- * only with the policies and kernels for which the manual lists it as a limit.
+ * Under an abstract name, a server can pass for one of the host's, such as X. Release 0.1.0 allows
+ * that in this one case, where programs may rely on it.
  */
 static bool may_choose_abstract_name(const struct sandbox_spec *spec)
 {
