@@ -4,11 +4,11 @@
 #include "base/loop.h"
 #include "base/message.h"
 #include "base/net/socket_request.h"
+#include "base/report.h"
 #include "helpers/egress/connection.h"
 #include "helpers/egress/host_ports.h"
 #include "helpers/egress/name_stub.h"
 #include "helpers/egress/syn.h"
-#include "helpers/report.h"
 
 #include <errno.h>
 #include <linux/filter.h>
