@@ -80,17 +80,30 @@ static int find_chosen(struct host *host, const char *user, struct arena *arena,
     return group ? find_group(group + 1, &host->identity.gid, err) : 0;
 }
 
+/* With more than fit, it has none. */
+static void find_groups(struct host *host)
+{
+    gid_t all[MAX_GROUPS];
+    int count = host->identity.uid == 0 && !host->is_other_user ? getgroups(MAX_GROUPS, all) : 0;
+
+    /* The kernel keeps them sorted. */
+    for (int i = 0; i < count; i++)
+        if (all[i] != host->identity.gid && all[i] != OVERFLOW_ID &&
+            (i == 0 || all[i] != all[i - 1]))
+            host->groups.items[host->groups.count++] = all[i];
+}
+
 int account_find(struct host *host, const char *user, struct arena *arena, struct error *err)
 {
     struct identity caller = {geteuid(), getegid()};
 
     host->identity = caller;
-    if (!user)
-        return find_user(host, NULL, &(gid_t){0}, arena, err);
-    if (find_chosen(host, user, arena, err) < 0)
+    if ((user ? find_chosen(host, user, arena, err)
+              : find_user(host, NULL, &(gid_t){0}, arena, err)) < 0)
         return -1;
     host->is_other_user = host->identity.uid != caller.uid || host->identity.gid != caller.gid;
     if (host->is_other_user && caller.uid != 0)
         return fail(err, E_USER_REFUSED, "only root can run a command as %s", user);
+    find_groups(host);
     return 0;
 }

@@ -28,6 +28,15 @@ struct identity {
     gid_t gid;
 };
 
+/* What a user namespace shows for an id that it does not map. */
+#define OVERFLOW_ID 65534
+#define MAX_GROUPS 32
+
+struct groups {
+    gid_t items[MAX_GROUPS];
+    size_t count;
+};
+
 struct host {
     /* Each returns 0 or an errno, and does not follow a link in the last component. */
     int (*inspect)(const struct host *host, const char *path, struct node *node);
@@ -43,6 +52,7 @@ struct host {
     struct span (*read_cache)(uid_t owner, struct arena *arena);
 
     struct identity identity; /* the command's */
+    struct groups groups;     /* root's supplementary ones, which only root can map */
     bool is_other_user;       /* than the caller, whose HOME and USER then say nothing */
     bool is_kernel_root;      /* whatever number a user namespace gives the identity */
     bool kernel_has_pid_max;  /* for each PID namespace */

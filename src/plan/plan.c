@@ -101,6 +101,7 @@ int plan_make_for(struct plan *plan, const struct policy *policy, const struct h
     plan->abilities = *abilities;
     plan->settings = plan_settings_of(policy);
     plan->identity = host->identity;
+    plan->groups = host->groups;
     plan->is_other_user = host->is_other_user;
     plan->is_kernel_root = host->is_kernel_root;
     plan->kernel_has_pid_max = host->kernel_has_pid_max;

@@ -163,6 +163,7 @@ struct plan {
     const char *hostname;
 
     struct identity identity;
+    struct groups groups;
     bool is_other_user;      /* than the caller */
     bool is_kernel_root;     /* whatever number a user namespace gives the identity */
     bool kernel_has_pid_max; /* for each PID namespace */

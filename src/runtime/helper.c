@@ -56,7 +56,7 @@ static void pack_filter(struct bundle *settings, unsigned parts)
 {
     struct bpf_program filter;
 
-    seccomp_compose(parts, &filter);
+    seccomp_compose(parts, NULL, &filter);
     bundle_add(settings, filter.code, parts ? filter.length * sizeof(*filter.code) : 0);
 }
 
@@ -157,7 +157,7 @@ int helper_start_tracer(struct helper *helper, const struct plan *plan, struct e
         if (entry_is_mount(entry))
             mounts[config.mount_count++] =
                 (struct traced_mount){entry->target, entry->kind == ENTRY_BIND && !entry->writable};
-    seccomp_compose(seccomp_parts_for(plan), &filter);
+    seccomp_compose(seccomp_parts_for(plan), plan, &filter);
     pack_filter(&settings, WITH(FILTER_TRACER));
     tracer_config_pack(&settings, &config);
     helper->plan = plan;

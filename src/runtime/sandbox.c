@@ -191,6 +191,22 @@ void sandbox_resume(struct sandbox *sandbox)
         resume(sandbox, FIRST_RESUME_MS);
 }
 
+static void warn_of(struct plan *plan, enum notice notice)
+{
+    const char *text =
+        notice == NOTICE_LOST_GROUP
+            ? "a file that the command rewrote or copied may have lost its group, which the "
+              "sandbox "
+              "does not have; to keep a group, make the directory setgid, or start pinfold with "
+              "`sg GROUP`"
+            : "the sandbox or container around pinfold has the one seccomp listener, so the "
+              "command "
+              "could not change a file's mode or times, make a socket or start a process group";
+
+    if (!strings_contain(&plan->warnings, text))
+        (void)!strings_add(&plan->warnings, &plan->arena, text);
+}
+
 static void note(struct sandbox *sandbox, const struct message *message, struct fd_list *fds)
 {
     struct job_status *job = &sandbox->jobs[message->job];
@@ -212,6 +228,8 @@ static void note(struct sandbox *sandbox, const struct message *message, struct 
         job->stopped_by = message->value;
     } else if (message->type == MESSAGE_TIMED_OUT) {
         job->has_timed_out = true;
+    } else if (message->type == MESSAGE_NOTICE) {
+        warn_of(&sandbox->plan, (enum notice)message->value);
     } else if (message->type == MESSAGE_FULL &&
                (size_t)message->value < sandbox->plan.entry_count) {
         sandbox->full_directory = sandbox->plan.entries[message->value].target;

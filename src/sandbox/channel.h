@@ -38,6 +38,7 @@ enum message_type {
     MESSAGE_STOPPED,   /* on a terminal or in a session; `value` is the signal, or 0 when it goes on
                         */
     MESSAGE_TIMED_OUT, /* init met the deadline first */
+    MESSAGE_NOTICE,    /* `value` is an enum notice */
     MESSAGE_FULL,      /* the command failed, and filled the tmpfs of the entry `value` */
     MESSAGE_EMPTY,     /* init has reaped every other process; with the `usage` of all */
     MESSAGE_GIT_COPY,  /* `value` is its index in the plan; with the descriptors of enum git_fd */
@@ -51,6 +52,12 @@ enum message_type {
 
     /* Between init and a job's process: a step is done. The backend says which. */
     MESSAGE_STEP,
+};
+
+/* What the user is to be warned of. */
+enum notice {
+    NOTICE_LOST_GROUP,
+    NOTICE_NO_LISTENER,
 };
 
 enum job_fd {

@@ -102,7 +102,9 @@ TEST(archives_follow_each_other_in_a_pipe_under_the_sandboxs_filter)
         control_set applied = 0;
         close(ends[!side]);
         if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
-            seccomp_apply(WITH(FILTER_KNOWN_CALLS) | WITH(FILTER_SETID_FILES), &applied, &err) < 0)
+            seccomp_apply(WITH(FILTER_KNOWN_CALLS) | WITH(FILTER_SETUID_FILES) |
+                              WITH(FILTER_SETGID_MODES) | WITH(FILTER_NO_OPENAT2),
+                          NULL, &applied, &err) < 0)
             _exit(1);
         for (size_t i = 0; i < COUNT_OF(NAMES); i++)
             if ((side ? archive_pack(dir, NAMES[i], ends[1], 0, &packed, &err)

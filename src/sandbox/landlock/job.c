@@ -23,8 +23,10 @@ static int leave_monitor(struct job_process *job, struct error *err)
 unsigned landlock_filter_parts(const struct sandbox_spec *spec)
 {
     const struct network *network = &spec->plan->settings.network;
-    unsigned parts = seccomp_parts_for(spec->plan) | WITH(FILTER_SHARED_HOST) |
-                     WITH(FILTER_IOCTLS) | WITH(FILTER_MEDIATED);
+    /* The monitor changes every mode, and knows a directory from a file. */
+    unsigned parts = (seccomp_parts_for(spec->plan) & ~WITH(FILTER_SETGID_MODES)) |
+                     WITH(FILTER_SHARED_HOST) | WITH(FILTER_IOCTLS) | WITH(FILTER_MEDIATED) |
+                     WITH(FILTER_REDIRECTED);
 
     if (!network->unrestricted)
         parts |= WITH(FILTER_LOOPBACK_ONLY) | WITH(FILTER_UNIX_SOCKETS);
@@ -37,18 +39,29 @@ unsigned landlock_filter_parts(const struct sandbox_spec *spec)
     return parts;
 }
 
-/* `shared` was applied to the whole sandbox. */
+/* What the policy asks of the monitor by name cannot be had by refusing calls. */
+static bool needs_listener(const struct settings *settings)
+{
+    return settings->trace || settings->verifies || settings->has_sockets || settings->is_lasting ||
+           network_has_egress(&settings->network);
+}
+
+/* `shared` was applied to the whole sandbox. Init is told if the listener was not to be had. */
 static int apply_filter(struct job_process *job, control_set shared, struct error *err)
 {
-    OWNED_FD int listener = -1;
+    const struct plan *plan = job->spec->plan;
+    unsigned parts = landlock_filter_parts(job->spec);
+    bool has_filter = spec_has(job->spec, LAYER_SECCOMP);
+    OWNED_FD int listener =
+        has_filter ? seccomp_apply_listened(parts, plan, plan->settings.trace, &job->applied, err)
+                   : -1;
+    bool refuses = listener == SECCOMP_LISTENER_TAKEN && !needs_listener(&plan->settings);
 
-    if (spec_has(job->spec, LAYER_SECCOMP) &&
-        (listener = seccomp_apply_listened(landlock_filter_parts(job->spec),
-                                           job->spec->plan->settings.trace, &job->applied, err)) <
-            0)
+    if (refuses ? seccomp_apply(parts & ~WITH(FILTER_REDIRECTED), plan, &job->applied, err) < 0
+                : has_filter && listener < 0)
         return -1;
     job->applied |= shared;
-    if (channel_send(job->init, (struct message){MESSAGE_STEP, .applied = shared},
+    if (channel_send(job->init, (struct message){MESSAGE_STEP, .value = refuses, .applied = shared},
                      listener < 0 ? NULL : FD_LIST(listener)) < 0)
         return fail_setup(err, "cannot reach the monitor");
     return 0;

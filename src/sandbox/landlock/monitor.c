@@ -113,7 +113,7 @@ static int add_mediator(struct monitor *monitor, struct job_process *job, int li
         return -1;
     if (traces)
         seccomp_compose(landlock_filter_parts(&reaper->spec) & ~WITH(FILTER_TRACE),
-                        &monitor->untraced);
+                        reaper->spec.plan, &monitor->untraced);
     monitor->mediators[monitor->mediator_count++] = (struct mediator){
         &reaper->spec,      traces ? &monitor->untraced : NULL, pid, listener, fd_take(&reports),
         fd_take(&job->init)};
@@ -133,6 +133,9 @@ static int exchange(struct reaper *reaper, struct job_process *job, const struct
                    ? 0
                    : fail_setup(err, "cannot hear from the command's process");
     reaper->applied |= step.applied;
+    if (step.value)
+        (void)!channel_send(reaper->channel,
+                            (struct message){MESSAGE_NOTICE, .value = NOTICE_NO_LISTENER}, NULL);
     if (listener.count == 0)
         return 0;
     notify_tune(listener.items[0], true);

@@ -51,7 +51,7 @@ static int check_reach(const struct settings *settings, struct error *err)
     OWNED_FD int datagrams =
         settings->network.unrestricted ? -1 : socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
-    if (!settings->network.unrestricted && (datagrams >= 0 || errno != EACCES))
+    if (!settings->network.unrestricted && (datagrams >= 0 || (errno != EACCES && errno != EPERM)))
         return fail_check(err, "the host's network can be reached");
     if (kill(getppid(), 0) == 0 || errno != EPERM)
         return fail_check(err, "the monitor can be signalled");

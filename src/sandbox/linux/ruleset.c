@@ -71,7 +71,7 @@ int ruleset_allow(const struct ruleset *ruleset, int fd, uint64_t access)
 
 /*
  * Another sandbox may have put a link on the way since the path was mounted. With namespaces the
- * filter is loaded by now, and hides openat2.
+ * filter is loaded by now, and may hide openat2.
  */
 static int open_through_no_link(const char *path)
 {

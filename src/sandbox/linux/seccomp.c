@@ -1,6 +1,7 @@
 #include "sandbox/linux/seccomp.h"
 
 #include "filter_programs.h"
+#include "sandbox/linux/owners.h"
 
 #include <errno.h>
 #include <string.h>
@@ -8,24 +9,29 @@
 /* Linux 5.19: once the listener has a call, only a fatal signal interrupts it. */
 #define WAIT_KILLABLE (1UL << 5)
 
-/* A filter cannot tell a directory, where the setgid bit is harmless, from a file. */
+_Static_assert(FILTER_PART_COUNT <= 32, "a set of parts is an unsigned");
+_Static_assert(FILTER_TOTAL + OWNERS_FILTER_MAX < BPF_PROGRAM_MAX, "any parts fit into one filter");
+
 unsigned seccomp_parts_for(const struct plan *plan)
 {
     return WITH(FILTER_KNOWN_CALLS) | WITH(FILTER_BAD_ARGUMENTS) | WITH(FILTER_SOCKETS) |
-           WITH(FILTER_SOCKET_PAIRS) |
-           WITH(plan->allows_setgid ? FILTER_SETUID_FILES : FILTER_SETID_FILES) |
+           WITH(FILTER_SOCKET_PAIRS) | WITH(FILTER_SETUID_FILES) | WITH(FILTER_NO_OPENAT2) |
+           (plan->allows_setgid ? 0 : WITH(FILTER_SETGID_FILES) | WITH(FILTER_SETGID_MODES)) |
+           (plan->abilities.own_processes || plan->identity.uid == 0 ? WITH(FILTER_OWNERS) : 0) |
            (plan->settings.children ? 0 : WITH(FILTER_NO_CHILDREN)) |
            WITH(plan->settings.ptrace ? FILTER_EXIT_TRACING : FILTER_NO_PTRACE) |
            (plan->settings.is_lasting ? WITH(FILTER_MARKED) : 0) |
            (plan->settings.trace ? WITH(FILTER_TRACE) : 0);
 }
 
-void seccomp_compose(unsigned parts, struct bpf_program *program)
+void seccomp_compose(unsigned parts, const struct plan *plan, struct bpf_program *program)
 {
     program->length = 0;
     for (unsigned part = 0; part < FILTER_PART_COUNT; part++) {
         if (!(parts & WITH(part)))
             continue;
+        if (part == FILTER_OWNERS)
+            owners_append_filter(program, plan, parts & WITH(FILTER_SET_ID_GUARD));
         memcpy(program->code + program->length, FILTER_CODE[part].code,
                FILTER_CODE[part].length * sizeof(struct sock_filter));
         program->length = (unsigned short)(program->length + FILTER_CODE[part].length);
@@ -38,7 +44,7 @@ static void record(unsigned parts, control_set *applied)
 {
     static const control_set CONTROLS[FILTER_PART_COUNT] = {
         [FILTER_KNOWN_CALLS] = CONTROL(SECCOMP),
-        [FILTER_SETID_FILES] = CONTROL(SETID_FILES),
+        [FILTER_SETGID_FILES] = CONTROL(SETID_FILES),
         [FILTER_NO_CHILDREN] = CONTROL(NO_CHILDREN),
         [FILTER_NO_PTRACE] = CONTROL(NO_PTRACE) | CONTROL(PTRACE_DEADLOCK),
         [FILTER_EXIT_TRACING] = CONTROL(PTRACE_DEADLOCK),
@@ -54,29 +60,33 @@ static void record(unsigned parts, control_set *applied)
         *applied |= parts & WITH(part) ? CONTROLS[part] : 0;
 }
 
-int seccomp_apply(unsigned parts, control_set *applied, struct error *err)
+static void replace_verdicts(struct bpf_program *program, uint32_t action, uint32_t verdict)
+{
+    for (struct sock_filter *step = program->code; step < program->code + program->length; step++)
+        if (step->code == (BPF_RET | BPF_K) && (step->k & SECCOMP_RET_ACTION_FULL) == action)
+            step->k = verdict;
+}
+
+int seccomp_apply(unsigned parts, const struct plan *plan, control_set *applied, struct error *err)
 {
     struct bpf_program program;
 
-    seccomp_compose(parts, &program);
+    seccomp_compose(parts, plan, &program);
+    replace_verdicts(&program, SECCOMP_RET_USER_NOTIF, SECCOMP_RET_ERRNO | EPERM);
     if (bpf_load(&program, 0) != 0)
         return fail_privileged(err, "cannot load the system-call filter");
     record(parts, applied);
     return 0;
 }
 
-int seccomp_apply_listened(unsigned parts, bool with_refusals, control_set *applied,
-                           struct error *err)
+int seccomp_apply_listened(unsigned parts, const struct plan *plan, bool with_refusals,
+                           control_set *applied, struct error *err)
 {
     struct bpf_program program;
 
-    seccomp_compose(parts, &program);
-    for (size_t i = 0; i < program.length && with_refusals; i++) {
-        struct sock_filter *step = &program.code[i];
-        if (step->code == (BPF_RET | BPF_K) &&
-            (step->k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_ERRNO)
-            step->k = SECCOMP_RET_USER_NOTIF;
-    }
+    seccomp_compose(parts, plan, &program);
+    if (with_refusals)
+        replace_verdicts(&program, SECCOMP_RET_ERRNO, SECCOMP_RET_USER_NOTIF);
     int listener = bpf_load(&program, SECCOMP_FILTER_FLAG_NEW_LISTENER | WAIT_KILLABLE);
     if (listener < 0 && errno == EINVAL)
         listener = bpf_load(&program, SECCOMP_FILTER_FLAG_NEW_LISTENER);

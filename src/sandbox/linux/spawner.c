@@ -46,7 +46,7 @@ static int narrow(struct job_process *job, struct error *err)
 
     if (resources_limit_file_size(narrowing->file_size, &job->applied, err) < 0)
         return -1;
-    return parts ? seccomp_apply(parts, &job->applied, err) : 0;
+    return parts ? seccomp_apply(parts, NULL, &job->applied, err) : 0;
 }
 
 static int become_job(struct job_process *job, struct fd_list *fds, struct error *err)

@@ -103,7 +103,9 @@ static int build(const struct sandbox_spec *spec, struct init *init, struct erro
         init_main(spec, init->child.socket);
     if (pid < 0)
         return -1;
-    return spec->plan->is_other_user ? namespaces_map_identity(pid, spec->plan->identity, err) : 0;
+    if (!init_is_mapped_from_outside(spec->plan))
+        return 0;
+    return namespaces_map_identity(pid, spec->plan->identity, &spec->plan->groups, err);
 }
 
 static int enter_view(const struct sandbox_spec *spec, int mounts, struct error *err)

@@ -15,6 +15,7 @@
 #include "sandbox/linux/seccomp.h"
 #include "sandbox/namespace/namespaces.h"
 #include "sandbox/namespace/root.h"
+#include "sandbox/namespace/set_id_guard.h"
 #include "sandbox/namespace/teardown.h"
 
 #include <errno.h>
@@ -23,6 +24,7 @@
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/statfs.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 struct pid_1 {
@@ -41,18 +43,20 @@ enum {
     IS_LISTENER,
 };
 
-/*
- * Init can map only the ids that it has. Others the supervisor maps, before its first message.
- * No id that is given up is mapped, so the kernel sees no reason to take the capabilities.
- */
+bool init_is_mapped_from_outside(const struct plan *plan)
+{
+    return plan->is_other_user || plan->groups.count > 0;
+}
+
+/* No id that is given up is mapped, so the kernel sees no reason to take the capabilities. */
 static int take_identity(struct reaper *reaper, struct error *err)
 {
     const struct plan *plan = reaper->spec.plan;
+    bool waits = init_is_mapped_from_outside(plan);
 
-    if (!plan->is_other_user && namespaces_map_identity(0, plan->identity, err) < 0)
+    if (!waits && namespaces_map_identity(0, plan->identity, NULL, err) < 0)
         return -1;
-    if ((plan->is_other_user && fd_wait(reaper->channel, POLLIN, -1) < 0) ||
-        process_become(plan->identity) < 0)
+    if ((waits && fd_wait(reaper->channel, POLLIN, -1) < 0) || process_become(plan->identity) < 0)
         return fail_setup(err, "cannot become uid %u", plan->identity.uid);
     reaper->applied |= CONTROL(USER_NAMESPACE);
     return 0;
@@ -118,7 +122,7 @@ static int tell(const struct pid_1 *init, int job, control_set applied, struct e
 /* A child would inherit the filter, so it comes only after the last. */
 static int seal(const struct reaper *reaper, struct error *err)
 {
-    return reaper->last ? seccomp_apply(WITH(FILTER_INIT), &(control_set){0}, err) : 0;
+    return reaper->last ? seccomp_apply(WITH(FILTER_INIT), NULL, &(control_set){0}, err) : 0;
 }
 
 /* Init is concealed, so this is the supervisor's only way to the sandbox's mounts. */
@@ -210,13 +214,16 @@ static void take_listener(struct reaper *reaper, int socket)
         (void)!reaper_add_served(reaper, fd_take(&fds.items[0]), IS_LISTENER, &ignored);
 }
 
-static bool answer_ptrace(struct pid_1 *init, int listener)
+static bool answer_call(struct pid_1 *init, int listener)
 {
     struct notification notification;
 
     if (notify_receive(listener, &notification) < 0)
         return errno == ENOENT || errno == EINTR;
-    ptrace_guard_answer(&init->guard, &notification);
+    if (notification.call.data.nr == SYS_ptrace)
+        ptrace_guard_answer(&init->guard, &notification);
+    else
+        set_id_guard_answer(&init->reaper, &notification);
     return true;
 }
 
@@ -225,7 +232,7 @@ static bool serve(struct reaper *reaper, const struct served *served)
     if (served->job == FROM_BROKER)
         return socket_request_answer(served->fd, MSG_DONTWAIT) > 0;
     if (served->job == IS_LISTENER)
-        return (served->ready & POLLIN) && answer_ptrace((struct pid_1 *)reaper, served->fd);
+        return (served->ready & POLLIN) && answer_call((struct pid_1 *)reaper, served->fd);
     if (served->job == IS_NAME_STUB)
         (void)!message_send_fd(reaper->spec.broker_link, served->fd, MSG_DONTWAIT);
     else

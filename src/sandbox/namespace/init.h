@@ -21,3 +21,6 @@ _Noreturn void init_main(const struct sandbox_spec *spec, int channel);
 
 /* Confines this process and executes the command. */
 _Noreturn void namespace_job_main(struct job_process *job);
+
+/* Init can map only the ids that it has. Others the supervisor maps, before its first message. */
+bool init_is_mapped_from_outside(const struct plan *plan);

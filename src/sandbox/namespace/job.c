@@ -149,11 +149,17 @@ static int drop_privileges(struct job_process *job, struct error *err)
  */
 static int apply_guarded_filter(struct job_process *job, unsigned parts, struct error *err)
 {
-    OWNED_FD int listener = seccomp_apply_listened(parts, false, &job->applied, err);
+    const struct plan *plan = job->spec->plan;
+    /* With --as-pid-1, init's /proc does not know a caller by the number that init has for it. */
+    unsigned guarded = plan->settings.as_pid_1
+                           ? parts
+                           : (parts & ~WITH(FILTER_SETGID_MODES) & ~WITH(FILTER_NO_OPENAT2)) |
+                                 WITH(FILTER_SET_ID_GUARD);
+    OWNED_FD int listener = seccomp_apply_listened(guarded, plan, false, &job->applied, err);
 
     if (listener == SECCOMP_LISTENER_TAKEN) {
         job->request.required &= ~CONTROL(PTRACE_DEADLOCK);
-        return seccomp_apply(parts & ~WITH(FILTER_EXIT_TRACING), &job->applied, err);
+        return seccomp_apply(parts & ~WITH(FILTER_EXIT_TRACING), plan, &job->applied, err);
     }
     return listener < 0 ? -1 : tell_init(job, FD_LIST(listener), 0, err);
 }
@@ -167,9 +173,11 @@ static int apply_filter(struct job_process *job, struct error *err)
         return 0;
     }
     if (job->tracer < 0)
-        return parts & WITH(FILTER_EXIT_TRACING) ? apply_guarded_filter(job, parts, err)
-                                                 : seccomp_apply(parts, &job->applied, err);
-    OWNED_FD int listener = seccomp_apply_listened(parts, true, &job->applied, err);
+        return parts & WITH(FILTER_EXIT_TRACING)
+                   ? apply_guarded_filter(job, parts, err)
+                   : seccomp_apply(parts, job->spec->plan, &job->applied, err);
+    OWNED_FD int listener =
+        seccomp_apply_listened(parts, job->spec->plan, true, &job->applied, err);
     if (listener < 0)
         return -1;
     return message_send_fd(job->tracer, listener, 0) < 0

@@ -33,10 +33,26 @@ static int map_id(pid_t pid, const char *name, unsigned id)
     return write_setting(pid, name, FORMAT(64, "%u %u 1\n", id, id));
 }
 
-int namespaces_map_identity(pid_t pid, struct identity identity, struct error *err)
+/* It takes CAP_SETGID, which root may lack. */
+static int map_groups(pid_t pid, gid_t own, const struct groups *groups)
+{
+    char text[(MAX_GROUPS + 1) * 24] = "";
+
+    for (size_t i = 0; groups && i < groups->count; i++)
+        text_append(text, sizeof(text), "%u %u 1\n", groups->items[i], groups->items[i]);
+    if (!text[0])
+        return map_id(pid, "gid_map", own);
+    text_append(text, sizeof(text), "%u %u 1\n", own, own);
+    return write_setting(pid, "gid_map", text) == 0 ? 0
+           : errno == EPERM                         ? map_id(pid, "gid_map", own)
+                                                    : -1;
+}
+
+int namespaces_map_identity(pid_t pid, struct identity identity, const struct groups *groups,
+                            struct error *err)
 {
     if (write_setting(pid, "setgroups", "deny") < 0 || map_id(pid, "uid_map", identity.uid) < 0 ||
-        map_id(pid, "gid_map", identity.gid) < 0)
+        map_groups(pid, identity.gid, groups) < 0)
         return fail_privileged(err, "cannot map the user's ids in /proc");
     return 0;
 }

@@ -77,6 +77,8 @@ static size_t emit_part(enum filter_part part, uint32_t architecture)
     struct scope scope = {architecture, part < FILTER_BAD_ARGUMENTS,
                           only ? seccomp_syscall_resolve_name_arch(architecture, only) : -1};
 
+    if (!FILTER_RULES[part].rules)
+        return 0;
     if (only && scope.only < 0)
         errx(1, "this architecture has no call %s", only);
     compile_part(&FILTER_RULES[part], architecture, &original);
@@ -119,8 +121,7 @@ int main(int argc, char **argv)
     for (int part = 0; part < FILTER_PART_COUNT; part++)
         printf("    {CODE_%d, sizeof(CODE_%d) / sizeof(struct sock_filter)},\n", part, part);
     printf("};\n");
-    if (emitted >= BPF_PROGRAM_MAX)
-        errx(1, "the parts together are longer than a filter may be");
+    printf("\n#define FILTER_TOTAL %zu\n", emitted);
     emit_names(architecture);
     return fflush(stdout) == 0 && !ferror(stdout) ? 0 : 1;
 }

@@ -18,7 +18,9 @@ enum filter_part {
     FILTER_SOCKETS,
     FILTER_SOCKET_PAIRS,
     FILTER_SETUID_FILES,
-    FILTER_SETID_FILES,
+    FILTER_SETGID_FILES,
+    FILTER_SETGID_MODES,
+    FILTER_NO_OPENAT2,
     FILTER_NO_CHILDREN,
     FILTER_NO_PTRACE,
     FILTER_MARKED,
@@ -27,10 +29,14 @@ enum filter_part {
     FILTER_IOCTLS,
     FILTER_NO_INTERNET,
 
+    FILTER_OWNERS, /* it depends on the command's ids; see linux/owners.h */
+
     /* These hand calls to a listener, and come last, so that they see nothing that is refused. */
     FILTER_EXIT_TRACING,
+    FILTER_SET_ID_GUARD,
     FILTER_TRACE,
     FILTER_MEDIATED,
+    FILTER_REDIRECTED,
     FILTER_ALL_OPENS,
     FILTER_LOOPBACK_ONLY,
     FILTER_UNIX_SOCKETS,

@@ -50,16 +50,16 @@
 
 /*
  * Whatever is not here looks like a call that the kernel lacks, and programs fall back. That is
- * meant for clone3 and openat2, whose arguments a filter cannot see, and for io_uring, whose
- * operations pass no filter.
+ * meant for clone3, whose arguments a filter cannot see, and for io_uring, whose operations
+ * pass no filter.
  */
 static const struct rule KNOWN_CALLS[] = {
     /* files */
     {"access chdir chmod chown close close_range copy_file_range creat dup dup2 dup3 faccessat "
      "faccessat2 fadvise64 fallocate fchdir fchmod fchmodat fchmodat2? fchown fchownat fcntl "
      "fdatasync flock fstat fstatfs fsync ftruncate futimesat getcwd getdents getdents64 ioctl "
-     "lchown link linkat lseek lstat mkdir mkdirat mknod mknodat newfstatat open openat pread64 "
-     "preadv preadv2 pwrite64 pwritev pwritev2 read readahead readlink readlinkat readv rename "
+     "lchown link linkat lseek lstat mkdir mkdirat mknod mknodat newfstatat open openat openat2 "
+     "pread64 preadv preadv2 pwrite64 pwritev pwritev2 read readahead readlink readlinkat readv rename "
      "renameat renameat2 rmdir sendfile stat statfs statx symlink symlinkat sync sync_file_range "
      "syncfs truncate umask unlink unlinkat utime utimensat utimes write writev "
      "fgetxattr flistxattr fremovexattr fsetxattr getxattr lgetxattr listxattr llistxattr "
@@ -107,9 +107,13 @@ static const struct rule KNOWN_CALLS[] = {
     {NULL, 0, ALWAYS},
 };
 
-#define REFUSE_MODE_BIT(bit)                                                                       \
-    {"chmod fchmod creat mknod", REFUSE, {HAS(1, bit)}},                                           \
-    {"fchmodat fchmodat2? mknodat", REFUSE, {HAS(2, bit)}},                                        \
+#define ON_CHANGE_TO(bit, action)                                                                  \
+    {"chmod fchmod", action, {HAS(1, bit)}},                                                       \
+    {"fchmodat fchmodat2?", action, {HAS(2, bit)}}
+
+#define REFUSE_CREATION_WITH(bit)                                                                  \
+    {"creat mknod", REFUSE, {HAS(1, bit)}},                                                        \
+    {"mknodat", REFUSE, {HAS(2, bit)}},                                                            \
     {"open", REFUSE, {HAS(1, O_CREAT), HAS(2, bit)}},                                              \
     {"open", REFUSE, {HAS(1, TMPFILE_BIT), HAS(2, bit)}},                                          \
     {"openat", REFUSE, {HAS(2, O_CREAT), HAS(3, bit)}},                                            \
@@ -138,9 +142,21 @@ static const struct rule BAD_ARGUMENTS[] = {
 };
 
 /* nosuid holds only inside: on the host, such a file would lend out the caller's identity. */
-static const struct rule SETUID_FILES[] = {REFUSE_MODE_BIT(S_ISUID), {NULL, 0, ALWAYS}};
-static const struct rule SETID_FILES[] = {
-    REFUSE_MODE_BIT(S_ISUID), REFUSE_MODE_BIT(S_ISGID), {NULL, 0, ALWAYS},
+static const struct rule SETUID_FILES[] = {
+    REFUSE_CREATION_WITH(S_ISUID), ON_CHANGE_TO(S_ISUID, REFUSE), {NULL, 0, ALWAYS},
+};
+static const struct rule SETGID_FILES[] = {REFUSE_CREATION_WITH(S_ISGID), {NULL, 0, ALWAYS}};
+
+/* A filter can neither tell a directory from a file, nor see the flags and mode of openat2. */
+static const struct rule SETGID_MODES[] = {ON_CHANGE_TO(S_ISGID, REFUSE), {NULL, 0, ALWAYS}};
+static const struct rule NO_OPENAT2[] = {{"openat2", UNKNOWN, ALWAYS}, {NULL, 0, ALWAYS}};
+
+/* In place of those two; see sandbox/namespace/set_id_guard.h. The size of an ACL is 4 + 8n. */
+static const struct rule SET_ID_GUARD[] = {
+    ON_CHANGE_TO(S_ISGID, NOTIFY),
+    {"openat2", NOTIFY, ALWAYS},
+    {"fsetxattr lsetxattr setxattr", NOTIFY, {HAS(3, 4)}},
+    {NULL, 0, ALWAYS},
 };
 
 #define ALLOW_INTERNET(family)                                                                     \
@@ -221,8 +237,6 @@ static const struct rule TRACED_CALLS[] = {
 static const struct rule SHARED_HOST[] = {
     {"mq_getsetattr mq_notify mq_open mq_timedreceive mq_timedsend mq_unlink msgctl msgget msgrcv "
      "msgsnd semctl semget semop semtimedop shmat shmctl shmget", UNKNOWN, ALWAYS},
-    /* Its flags are in memory, so the odd ones cannot be refused. */
-    {"openat2", UNKNOWN, ALWAYS},
     REFUSE_ODD_OPENS("open", 1),
     REFUSE_ODD_OPENS("openat", 2),
     {NULL, 0, ALWAYS},
@@ -276,18 +290,23 @@ static const struct rule DATAGRAM_PAIRS[] = {
     {call, NOTIFY, {FLAGS_ARE(flags, O_ACCMODE, O_RDWR)}},                                         \
     {call, NOTIFY, {FLAGS_ARE(flags, ~(uint32_t)(O_NONBLOCK | LARGEFILE_BIT), O_CLOEXEC | NOFOLLOW_BIT)}}
 
-/* What Landlock does not see, or refuses; sandbox/landlock/mediate.h says what becomes of each. */
+/* What Landlock does not see; sandbox/landlock/mediate.h says what becomes of each. */
 static const struct rule MEDIATED_CALLS[] = {
     {"chmod fchmod fchmodat fchmodat2? chown fchown fchownat lchown futimesat utime utimensat "
      "utimes fremovexattr fsetxattr lremovexattr lsetxattr removexattr setxattr truncate setpgid "
      "setsid ioprio_set setpriority", NOTIFY, ALWAYS},
     {"prlimit64 sched_setaffinity sched_setattr sched_setparam sched_setscheduler", NOTIFY,
      {{0, SCMP_CMP_NE, 0, 0}}},
+    ONE_LISTENER,
+    {NULL, 0, ALWAYS},
+};
+
+/* What Landlock refuses, and the monitor can give. */
+static const struct rule REDIRECTED_CALLS[] = {
     NOTIFY_REDIRECTED_OPENS("open", 1),
     NOTIFY_REDIRECTED_OPENS("openat", 2),
     SHARED_MEMORY_NAMES,
     {"ioctl", NOTIFY, {IS(1, TIOCGPTPEER)}},
-    ONE_LISTENER,
     {NULL, 0, ALWAYS},
 };
 
@@ -337,11 +356,13 @@ static const struct rule UNSCOPED_SIGNALS[] = {
 
 /*
  * All that init does once its last job may run. Its sockets are for the broker and teardown.c. It
- * opens a thread's status in /proc, for ptrace_guard.c, and sees no file that the command does not.
+ * opens a thread's status in /proc, for ptrace_guard.c, changes files for set_id_guard.c, and sees
+ * no file that the command does not.
  */
 static const struct rule INIT_CALLS[] = {
     {"clock_gettime close exit_group getpid kill pidfd_open poll ppoll read recvfrom recvmsg "
      "restart_syscall sendmsg sendto socket socketpair statfs wait4" SANITIZER_CALLS, ALLOW, ALWAYS},
+    {"chmod fchmodat fstat newfstatat openat2 process_vm_readv setxattr", ALLOW, ALWAYS},
     {"openat", ALLOW, {LACKS(2, O_ACCMODE | O_CREAT | O_TRUNC)}},
     {"ioctl", ALLOW, {FLAGS_ARE(1, 0xff00, SECCOMP_IOC_MAGIC << 8)}},
     {NULL, 0, ALWAYS},
@@ -409,7 +430,11 @@ const struct part_rules FILTER_RULES[FILTER_PART_COUNT] = {
     [FILTER_SOCKETS] = {"socket", NO_FAMILY, SOCKETS},
     [FILTER_SOCKET_PAIRS] = {"socketpair", NO_FAMILY, SOCKET_PAIRS},
     [FILTER_SETUID_FILES] = {NULL, ALLOW, SETUID_FILES},
-    [FILTER_SETID_FILES] = {NULL, ALLOW, SETID_FILES},
+    [FILTER_SETGID_FILES] = {NULL, ALLOW, SETGID_FILES},
+    [FILTER_SETGID_MODES] = {NULL, ALLOW, SETGID_MODES},
+    [FILTER_NO_OPENAT2] = {NULL, ALLOW, NO_OPENAT2},
+    [FILTER_SET_ID_GUARD] = {NULL, ALLOW, SET_ID_GUARD},
+    [FILTER_REDIRECTED] = {NULL, ALLOW, REDIRECTED_CALLS},
     [FILTER_NO_CHILDREN] = {NULL, ALLOW, NEW_PROCESSES},
     [FILTER_NO_PTRACE] = {NULL, ALLOW, PTRACE_CALLS},
     [FILTER_MARKED] = {NULL, ALLOW, MARK_CHANGES},

@@ -1,0 +1,51 @@
+#include "sandbox/namespace/set_id_guard.h"
+
+#include "sandbox/linux/attributes.h"
+#include "sandbox/linux/owners.h"
+
+#include <errno.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+/* A caller whose memory is closed gets the answer on which programs fall back. */
+static void answer_open(const struct plan *plan, const struct notification *notification)
+{
+    mode_t refused = S_ISUID | (plan->allows_setgid ? 0 : S_ISGID);
+    struct open_how how;
+
+    if (notify_read(notification, notification->call.data.args[2], &how, sizeof(how)) < 0)
+        notify_answer(notification, errno == EFAULT ? EFAULT : ENOSYS);
+    else if (how.mode & refused)
+        notify_answer(notification, EPERM);
+    else
+        notify_let_through(notification);
+}
+
+/* The filter sends only a change to the group that stands for all those that are not mapped. */
+static void answer_lost_group(const struct reaper *reaper, const struct notification *notification)
+{
+    static bool has_told;
+
+    if (!has_told)
+        has_told =
+            channel_send(reaper->channel,
+                         (struct message){MESSAGE_NOTICE, .value = NOTICE_LOST_GROUP}, NULL) == 0;
+    notify_answer(notification, owners_refusal(reaper->spec.plan));
+}
+
+void set_id_guard_answer(const struct reaper *reaper, const struct notification *notification)
+{
+    const struct plan *plan = reaper->spec.plan;
+
+    if (notification->call.data.nr == SYS_openat2) {
+        answer_open(plan, notification);
+    } else if (owners_are_changed_by(notification->call.data.nr)) {
+        answer_lost_group(reaper, notification);
+    } else {
+        OWNED_FD int fd = attribute_open_file(notification);
+        bool is_done = fd >= 0 && notify_is_pending(notification) &&
+                       attribute_change(plan, notification, fd) == 0;
+        notify_answer(notification, is_done ? 0 : errno);
+    }
+}
