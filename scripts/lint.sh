@@ -40,6 +40,7 @@ lint_flake8() {
 lint_mypy() {
 	project_files 'bench/*.py' 'scripts/*.py' 'tests/kernels/*.py' | mypy_on_input || return
 	project_files 'tests/stress/*.py' | mypy_on_input || return
+	project_files 'tests/transparency/*.py' | mypy_on_input || return
 	project_files 'tests/compat/'{record,observe,trees,scenarios}.py | mypy_on_input || return
 	# Apart, because examples/run.py and tests/kernels/run.py are both the module `run`.
 	project_files 'bindings/python/pinfold/*.py' 'examples/*.py' | mypy_on_input

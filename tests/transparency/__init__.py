@@ -1,0 +1,1 @@
+"""Does what works outside the sandbox work inside? See docs/transparency.md."""
