@@ -15,7 +15,7 @@ fetch_source() {
 	# shellcheck disable=SC2016 # apt-get expands these
 	apt-get indextargets --format \
 		'deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(REPO_URI) $(RELEASE) main' \
-		'Identifier: Packages' 'Origin: Debian' | sort -u >"$apt/sources.list" || return
+		'Identifier: Packages' 'Label: Debian' | sort -u >"$apt/sources.list" || return
 	apt-get "${options[@]}" update &&
 		env -C "$apt" apt-get "${options[@]}" source --download-only "$1" &&
 		dpkg-source --no-copy -x "$apt/$1"_*.dsc "$2" &&
@@ -48,7 +48,7 @@ need_project() {
 
 has_apt || die "the suites and the programs are Debian's, and this system has no apt"
 need_packages python3
-harness=(env PYTHONPATH="$ROOT/tests" "$PYTHON" -B -m transparency)
+harness=(env PYTHONPATH="$ROOT/tests" "$PYTHON" -B -P -m transparency)
 [[ " $* " != *" -h "* && " $* " != *" --help "* ]] || exec "${harness[@]}" --help
 
 packages=$("${harness[@]}" --list packages "$@")

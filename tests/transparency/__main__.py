@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import json
 import os
+import signal
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -126,6 +127,7 @@ def measure(host: Host, modules: Sequence[Module], configurations: Sequence[str]
                                known_as(known, configuration, suite.name, case))
                     for case, details in inside.result().items()]
     finally:
+        host.stop()
         pool.shutdown(cancel_futures=True)
     return tallies, errors
 
@@ -157,8 +159,11 @@ def main() -> int:
     if options.list == "packages":
         print(*sorted({name for suite in suites for name in suite.packages(options.modules)}))
         return 0
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         errors = check(suites, options)
+    except KeyboardInterrupt:
+        errors = ["interrupted"]
     except HarnessError as error:
         errors = [str(error)]
     sys.stdout.flush()

@@ -18,5 +18,5 @@ ip link set lo up
 cd "$HOME/work"
 
 # This shell stays, to reap orphans. When it exits, the kernel kills what is left.
-setpriv --reuid "$id" --regid "$id" --clear-groups -- "$@"
+setpriv --reuid "$id" --regid "$id" --clear-groups env --default-signal "$@"
 exit

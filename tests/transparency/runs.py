@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +31,8 @@ ENVIRONMENT = {
     "HOME": HOME, "USER": USER, "LOGNAME": USER, "LANG": "C.UTF-8", "TERM": "xterm",
 }
 
-UNSHARE = ["unshare", "--mount", "--net", "--ipc", "--uts", "--pid", "--mount-proc", "--kill-child"]
+UNSHARE = ["setpriv", "--pdeathsig=KILL",
+           "unshare", "--mount", "--net", "--ipc", "--uts", "--pid", "--mount-proc", "--kill-child"]
 INPUT_TIME = 1_600_000_000
 
 
@@ -54,6 +56,9 @@ class Host:
     def __init__(self, directory: Path, pinfold: Path, user_id: int) -> None:
         self.directory = directory
         self.user_id = user_id
+        self.running: set[subprocess.Popen[bytes]] = set()
+        self.stopped = False
+        self.lock = threading.Lock()  # of those two
         self.tools = directory / "tools"
         self.tools.mkdir()
         shutil.copyfile(pinfold, self.tools / "pinfold")
@@ -75,6 +80,13 @@ class Host:
         finally:
             # Some tests leave trees that are too deep for shutil.rmtree.
             subprocess.run(["rm", "-rf", "--one-file-system", directory], check=True)
+
+    def stop(self) -> None:
+        """End the runs under way, and refuse further ones."""
+        with self.lock:
+            self.stopped = True
+            for process in self.running:
+                process.kill()
 
     def _make_directories(self, directory: Path, inputs: Mapping[str, str]) -> None:
         workspace = directory / WORKSPACE.lstrip("/")
@@ -98,12 +110,20 @@ class Host:
             "run /run tmpfs mode=755\nshm /dev/shm tmpfs mode=1777\n"
             + "".join(f"{source} {target} none bind\n" for target, source in binds.items()))
 
-    def _run_isolated(self, directory: Path, command: Sequence[str], seconds: float) -> Finished:
+    def _start(self, directory: Path, command: Sequence[str]) -> subprocess.Popen[bytes]:
         script = Path(__file__).resolve().with_name("isolate.sh")
-        process = subprocess.Popen(
-            [*UNSHARE, "sh", script, str(self.user_id), *command],
-            cwd=directory, env=ENVIRONMENT, start_new_session=True,
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        with self.lock:
+            if self.stopped:
+                raise HarnessError("stopped")
+            process = subprocess.Popen(
+                [*UNSHARE, "sh", script, str(self.user_id), *command],
+                cwd=directory, env=ENVIRONMENT, start_new_session=True,
+                stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+            self.running.add(process)
+        return process
+
+    def _run_isolated(self, directory: Path, command: Sequence[str], seconds: float) -> Finished:
+        process = self._start(directory, command)
         for pipe in (process.stdin, process.stdout, process.stderr):
             assert pipe is not None
             os.fchown(pipe.fileno(), self.user_id, self.user_id)  # or /dev/stdout would not open
@@ -114,5 +134,9 @@ class Host:
         except subprocess.TimeoutExpired:
             process.kill()
             stdout, stderr = process.communicate()
+        with self.lock:
+            self.running.remove(process)
+            if self.stopped:
+                raise HarnessError("stopped")
         return Finished(status, stdout.decode(errors="backslashreplace"),
                         stderr.decode(errors="backslashreplace"))

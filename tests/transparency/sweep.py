@@ -11,10 +11,13 @@ from .suite import Outcome, Outcomes, Suite, matches
 JOBS = Path(__file__).with_name("jobs")
 SECONDS = 120
 
+# Debian's programs, whatever /usr/local has by the same names.
+PREAMBLE = "PATH=/usr/sbin:/usr/bin:/sbin:/bin; set -e -o pipefail; "
+
 
 @dataclass(frozen=True)
 class Job:
-    package: str
+    package: str  # the program's, then with commas those of any data that the job needs
     program: str
     line: str
 
@@ -54,7 +57,7 @@ class Sweep(Suite):
 
     def run(self, host: Host, configuration: str, module: str,
             cases: Sequence[str] = ()) -> Outcomes:
-        command = ["bash", "-e", "-o", "pipefail", "-c", self.jobs[module].line]
+        command = ["bash", "-c", PREAMBLE + self.jobs[module].line]
         done = host.run(configuration, command, SECONDS, ["--quiet"], INPUTS)
         output = "".join(f"{stream}: {line}\n"
                          for stream, text in (("stdout", done.stdout), ("stderr", done.stderr))
