@@ -11,6 +11,10 @@ from .suite import Outcome, Outcomes, Suite
 SOURCES = Path(__file__).resolve().parents[2] / ".cache/transparency"
 MODULE_SECONDS = 900
 
+# These name hosts of the real network.
+LIBUV_LEFT_OUT = ("tcp_close_while_connecting|tcp_connect_timeout|udp_connect6?|udp_send_hang_loop|"
+                  "udp_multicast_.*|getaddrinfo_fail.*")
+
 # The scripts that lean most on the file system, processes, sockets and terminals.
 GIT_SCRIPTS = """
     t0001-init t0004-unwritable t0005-signals t0033-safe-directory t0050-filesystem t0052-simple-ipc
@@ -56,9 +60,10 @@ class Libuv(Project):
     def run(self, host: Host, configuration: str, module: str,
             cases: Sequence[str] = ()) -> Outcomes:
         program = f"{TOOLS}/libuv/build/uv_run_tests_a"
-        run = f'for name; do {program} "$name"; done' if cases else program
-        return self.run_line(host, configuration,
-                             f"mkdir test; cp -r {TOOLS}/libuv/test/fixtures test; {run}", *cases)
+        names = '"$@"' if cases else f"$({program} --list | grep -o '^[^ ]*' | grep -vxE \"$skip\")"
+        line = (f"skip='{LIBUV_LEFT_OUT}'; mkdir test; cp -r {TOOLS}/libuv/test/fixtures test; "
+                f'for name in {names}; do {program} "$name"; done')
+        return self.run_line(host, configuration, line, *cases)
 
 
 class Git(Project):

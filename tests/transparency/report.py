@@ -13,7 +13,7 @@ def escaped(line: str) -> str:
 
 
 def print_details(details: str, verbose: bool) -> None:
-    lines = [line for line in details.split("\n") if line.strip()]
+    lines = [line.expandtabs(4) for line in details.split("\n") if line.strip("# \t")]
     if not verbose and len(lines) > BRIEF_LINES:
         lines = [lines[0], "...", *lines[2 - BRIEF_LINES:]]
     for line in lines:
