@@ -8,18 +8,18 @@ SOURCES=$ROOT/.cache/transparency
 
 # fetch_source PACKAGE DIR: unpack Debian's source, with lists of its own and not the machine's.
 fetch_source() {
-	local apt=$SOURCES/apt
-	local options=(-o Dir::Etc::SourceList="$apt/sources.list" -o Dir::Etc::SourceParts=-
-		-o Dir::State::Lists="$apt/lists" -o Dir::Cache="$apt/cache")
-	mkdir -p "$apt"/{lists,cache/archives}/partial || return
+	local state=$SOURCES/apt
+	local options=(-o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts=-
+		-o Dir::State::Lists="$state/lists" -o Dir::Cache="$state/cache")
+	mkdir -p "$state"/{lists,cache/archives}/partial || return
 	# shellcheck disable=SC2016 # apt-get expands these
 	apt-get indextargets --format \
 		'deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(REPO_URI) $(RELEASE) main' \
-		'Identifier: Packages' 'Label: Debian' | sort -u >"$apt/sources.list" || return
+		'Identifier: Packages' 'Label: Debian' | sort -u >"$state/sources.list" || return
 	apt-get "${options[@]}" update &&
-		env -C "$apt" apt-get "${options[@]}" source --download-only "$1" &&
-		dpkg-source --no-copy -x "$apt/$1"_*.dsc "$2" &&
-		rm "$apt/$1"_*
+		env -C "$state" apt-get "${options[@]}" source --download-only "$1" &&
+		dpkg-source --no-copy -x "$state/$1"_*.dsc "$2" &&
+		rm "$state/$1"_*
 }
 
 build_libuv() {

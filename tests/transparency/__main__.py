@@ -19,7 +19,7 @@ from .runs import CONFIGURATIONS, OUTSIDE, HarnessError, Host
 from .suite import Outcome, Outcomes, Suite, matches
 from .sweep import Sweep
 
-SUITES = {suite.name: suite for suite in (CPython, Libuv, Git, Sweep)}
+SUITES = {suite.name: suite for suite in (CPython(), Libuv(), Git(), Sweep())}
 DEFAULT_SUITES = ["cpython", "sweep"]
 
 Module = tuple[Suite, str]
@@ -152,7 +152,7 @@ def check(suites: Sequence[Suite], options: argparse.Namespace) -> list[str]:
 
 def main() -> int:
     options = parse_arguments()
-    suites = [make() for name, make in SUITES.items() if name in (options.suite or DEFAULT_SUITES)]
+    suites = [suite for name, suite in SUITES.items() if name in (options.suite or DEFAULT_SUITES)]
     if options.list == "suites":
         print(*(suite.name for suite in suites))
         return 0

@@ -51,7 +51,7 @@ def read_known(path: Path = KNOWN) -> list[Known]:
             continue
         fields = line.split(maxsplit=3)
         if len(fields) != 4 or not set(fields[1].split(",")) <= set(CONFIGURATIONS):
-            raise ValueError(f"{path}:{number}: expected a name, configurations, a suite and a case")
+            raise ValueError(f"{path}:{number}: expected NAME CONFIGURATIONS SUITE CASE")
         table.append(Known(fields[0], fields[1].split(","), fields[2], fields[3]))
     return table
 

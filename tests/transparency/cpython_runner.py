@@ -43,8 +43,7 @@ class Reporter(unittest.TestResult):
         problems = [text for _, text in self.errors + self.failures]
         problems += [f"skipped: {why}" for _, why in self.skipped]
         problems += ["unexpected success" for _ in self.unexpectedSuccesses]
-        for kept in (self.errors, self.failures, self.skipped, self.unexpectedSuccesses):
-            kept.clear()
+        self.errors, self.failures, self.skipped, self.unexpectedSuccesses = [], [], [], []
         return problems
 
     def addError(self, test: unittest.TestCase, err: Any) -> None:

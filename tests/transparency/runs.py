@@ -19,7 +19,7 @@ WORKSPACE = f"{HOME}/work"
 TOOLS = "/home/tools"  # pinfold, and the files that a suite shares between its runs
 
 OUTSIDE = "outside"
-CONFIGURATIONS = {
+CONFIGURATIONS: dict[str, list[str]] = {
     "default": [],
     "landlock": ["--backend", "landlock"],
     "stage": ["--stage", f"{HOME}/stage"],

@@ -90,7 +90,7 @@ class T(unittest.TestCase):
 
 
 def test_a_skip_in_tap_is_not_a_pass():
-    text = "1..4\nok 1 - a\nnot ok 2 - b\n# why\nok 3 - c # SKIP no tty\nok 4 # skip d (missing X)\n"
+    text = "ok 1 - a\nnot ok 2 - b\n# why\nok 3 - c # SKIP no tty\nok 4 # skip d (missing X)\n"
     outcomes = projects.read_tap(Finished(1, text, ""))
     assert len(outcomes) == 4 and outcomes["b"].reason == "# why\n"
     assert [case for case, outcome in outcomes.items() if outcome.passed] == ["a"]
