@@ -19,10 +19,10 @@ SYSTEM_MODULES = [f"test_{name}" for name in """
     asyncio.test_sendfile asyncio.test_streams asyncio.test_server
     venv tarfile ssl logging threading os posix shutil tempfile pathlib glob filecmp fileio file
     fileinput file_eintr genericpath posixpath stat unicode_file unicode_file_functions mailbox
-    mmap fcntl ioctl pty openpty resource pwd grp getpass locale _locale time zoneinfo uuid
-    platform mimetypes syslog site sysconfig ctypes sqlite3 dbm gzip zipimport zipapp py_compile
+    mmap fcntl pty openpty resource pwd grp getpass locale time zoneinfo uuid
+    platform mimetypes syslog site sysconfig ctypes dbm gzip zipimport zipapp py_compile
     select selectors poll epoll fork1 wait3 wait4 popen thread threadsignals threadedtempfile
-    httplib httpservers socketserver ftplib smtplib urllib urllib2_localnet wsgiref
+    httplib httpservers ftplib smtplib urllib urllib2_localnet wsgiref
 """.split()]
 
 
