@@ -47,7 +47,7 @@ class Sweep(Suite):
         self.jobs = read_jobs()
 
     def packages(self, patterns: Sequence[str]) -> list[str]:
-        # A job may use the programs of others, so a choice of jobs needs them all.
+        # A job may use the programs of others, so any choice of jobs needs them all.
         if patterns and not any(matches(name, patterns) for name in self.jobs):
             return []
         return [package for job in self.jobs.values() for package in job.package.split(",")]
