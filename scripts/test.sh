@@ -9,7 +9,8 @@ NO_TEST_SELECTED=5 # pytest's exit status
 TEST_PACKAGES=(libcmocka-dev python3-pytest python3-pytest-xdist binutils util-linux)
 
 # What the tests of everyday work run in the sandbox.
-EVERYDAY_PACKAGES=(make cmake gdb python3-venv netbase tmux vim-tiny less parallel python3-pylsp)
+EVERYDAY_PACKAGES=(fakeroot make cmake gdb python3-venv netbase tmux vim-tiny less parallel
+	python3-pylsp)
 
 # What the tests of stages copy them with, and set and read attributes with.
 STAGE_PACKAGES=(acl attr rsync)

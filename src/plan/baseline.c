@@ -151,8 +151,12 @@ int plan_system_settings(struct planner *planner)
         return fail_memory(planner->err);
     for (size_t i = 0; i < settings->count; i++) {
         const struct setting *setting = &settings->items[i];
-        if (!setting->is_shown || planner_withholds(planner, setting->path))
+        if (!(setting->is_shown || setting->is_bare) || planner_withholds(planner, setting->path))
             continue;
+        if (setting->is_bare) {
+            planner_add(planner, (struct entry){ENTRY_DIRECTORY, setting->path, .reason = REASON});
+            continue;
+        }
         if (setting->link[0]) {
             planner_add(planner, (struct entry){ENTRY_LINK, setting->path, REASON, setting->link});
             continue;

@@ -1,7 +1,7 @@
 /*
  * In a shared repository git gives each new directory the group's permissions, by a chmod with the
- * setgid bit, which the sandbox refuses. So the command gets the umask under which a new directory,
- * which inherits that bit, is right already. Git then makes no such call.
+ * setgid bit, which some sandboxes refuse. So the command gets the umask under which a new
+ * directory, which inherits that bit, is right already. Git then makes no such call.
  */
 #include "plan/planner.h"
 

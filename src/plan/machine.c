@@ -3,6 +3,7 @@
 
 #include <fnmatch.h>
 
+#define INSTALLED "baseline: what is installed"
 #define PROCESSORS "/sys/devices/system/cpu"
 
 /* clang-format off */
@@ -10,13 +11,19 @@ static const char *const FACTS[] = {
     PROCESSORS, "/sys/devices/system/node", "/sys/kernel/mm/transparent_hugepage", NULL,
 };
 
-static const char *const DATABASES[] = {
-    /* Not all of dpkg's: root could take its locks, and stall the host. */
+/* Root could take the locks in dpkg's directory and stall the host, so it gets only these parts. */
+static const char *const DPKG[] = {"/var/lib/dpkg", NULL};
+static const char *const DPKG_FOR_ROOT[] = {
     "/var/lib/dpkg/status", "/var/lib/dpkg/updates", "/var/lib/dpkg/info", "/var/lib/dpkg/arch",
-    "/var/lib/dpkg/alternatives", "/var/lib/dpkg/diversions", "/var/lib/rpm", "/var/lib/pacman/local",
+    "/var/lib/dpkg/alternatives", "/var/lib/dpkg/diversions", NULL,
+};
+
+static const char *const DATABASES[] = {
+    "/var/lib/apt/extended_states", "/var/lib/rpm", "/var/lib/pacman/local",
     /* The indexes that packages make of what they have installed. */
     "/var/lib/aspell", "/var/lib/ghc", "/var/lib/ghostscript", "/var/lib/ispell",
-    "/var/lib/sgml-base", "/var/lib/texmf", "/var/cache/fontconfig", "/var/cache/man", NULL,
+    "/var/lib/sgml-base", "/var/lib/texmf", "/var/lib/units", "/var/cache/fontconfig",
+    "/var/cache/man", NULL,
 };
 /* clang-format on */
 
@@ -63,5 +70,8 @@ int plan_machine(struct planner *planner)
                                             .reason = "baseline: the sandbox's own cgroup"});
     if (add_each(planner, FACTS, "baseline: processors and memory") < 0)
         return -1;
-    return add_each(planner, DATABASES, "baseline: what is installed");
+    bool is_root = planner->host->identity.uid == 0 || planner->host->is_kernel_root;
+    if (add_each(planner, is_root ? DPKG_FOR_ROOT : DPKG, INSTALLED) < 0)
+        return -1;
+    return add_each(planner, DATABASES, INSTALLED);
 }

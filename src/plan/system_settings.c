@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 
 #define PACKAGE_LIST "/var/lib/dpkg/status"
+#define UCF_LIST "/var/lib/ucf/hashfile"
 #define MAX_PACKAGE_LIST ((size_t)256 << 20)
 #define MAX_SETTING ((size_t)16 << 20)
 #define MD5_DIGITS 32
@@ -36,7 +37,7 @@ static const char *const UNWANTED[] = {
 /* Installation scripts write these, so no digest is known; but they have no place for a secret. */
 static const char *const GENERATED[] = {
     "fonts", "fpc-*.cfg", "inputrc", "locale.gen", "m2.conf", "mailcap", "man_db.conf", "papersize",
-    "sgml", "shells", "terminfo", "texmf", "xml", "php/*/mods-available", NULL,
+    "sgml", "shells", "terminfo", "texmf", "xml", NULL,
 };
 /* clang-format on */
 
@@ -52,29 +53,55 @@ struct search {
     bool out_of_memory;
 };
 
-/* Each file of a Conffiles field has a line " /etc/PATH DIGEST", with perhaps a flag after it. */
-static void read_packaged(struct search *search, struct span rest)
+static void add_packaged(struct search *search, struct span path, struct span digest)
+{
+    if (digest.size != MD5_DIGITS || memchr(path.data, '\0', path.size))
+        return;
+    char *both = arena_alloc(&search->scratch, path.size + 1 + MD5_DIGITS, 1);
+    if (both)
+        memcpy((char *)mempcpy(both, path.data, path.size) + 1, digest.data, MD5_DIGITS);
+    search->out_of_memory |= strings_add(&search->packaged, &search->scratch, both) < 0;
+}
+
+static struct span take_line(struct span *rest)
+{
+    const char *end = memchr(rest->data, '\n', rest->size);
+
+    return span_take(rest, end ? (size_t)(end - rest->data) + 1 : rest->size);
+}
+
+static struct span take_word(struct span *line)
+{
+    *line = span_trim(*line, " \n");
+    return span_take_until(line, " ");
+}
+
+/* Each file of a Conffiles field has a line " PATH DIGEST", with perhaps a flag after it. */
+static void read_conffiles(struct search *search, struct span rest)
 {
     bool is_in_field = false;
 
     while (rest.size > 0) {
-        const char *end = memchr(rest.data, '\n', rest.size);
-        struct span line = span_take(&rest, end ? (size_t)(end - rest.data) + 1 : rest.size);
+        struct span line = take_line(&rest);
         if (line.data[0] != ' ') {
             is_in_field = span_take_prefix_nocase(&line, "Conffiles:");
-            continue;
+        } else if (is_in_field) {
+            struct span path = take_word(&line);
+            add_packaged(search, path, take_word(&line));
         }
-        char *path = is_in_field
-                         ? arena_format(&search->scratch, "%.*s", (int)line.size - 1, line.data + 1)
-                         : NULL;
-        char *gap = path ? strchr(path, ' ') : NULL;
-        search->out_of_memory |= is_in_field && !path;
-        if (!gap || !text_starts_with(path, "/etc/"))
-            continue;
-        *gap = '\0';
-        search->out_of_memory |= strings_add(&search->packaged, &search->scratch, path) < 0;
     }
-    path_set_sort(&search->packaged);
+}
+
+/* Lines of "DIGEST PATH". Most such files hold the administrator's answers; PHP's do not. */
+static void read_ucf_files(struct search *search, struct span rest)
+{
+    while (rest.size > 0) {
+        struct span line = take_line(&rest);
+        struct span digest = take_word(&line);
+        struct span path = take_word(&line);
+        if (span_take_prefix_nocase(&(struct span){path.data, path.size}, "/etc/php/"))
+            add_packaged(search, path, digest);
+    }
 }
 
 static bool succeeded(struct search *search, int cause)
@@ -108,7 +135,7 @@ static const char *find_original(const char *path)
 
 static bool is_as_installed(struct search *search, const char *path)
 {
-    const char *packaged = path_set_find_innermost(&search->packaged, path);
+    const char *packaged = path_set_find_within(&search->packaged, path);
     const char *original = find_original(path);
     char digest[MD5_DIGITS + 1];
     struct span bytes;
@@ -116,13 +143,15 @@ static bool is_as_installed(struct search *search, const char *path)
 
     if (matches(GENERATED, path))
         return true;
+    if (packaged && strcmp(packaged, path) != 0)
+        return false;
     if (!(packaged || original) || !read_file(search, path, MAX_SETTING, &bytes))
         return false;
     if (!packaged)
         return read_file(search, original, MAX_SETTING, &first) && first.size == bytes.size &&
                memcmp(first.data, bytes.data, bytes.size) == 0;
     MD5Data((const uint8_t *)bytes.data, bytes.size, digest);
-    return strncmp(packaged + strlen(packaged) + 1, digest, MD5_DIGITS) == 0;
+    return memcmp(packaged + strlen(packaged) + 1, digest, MD5_DIGITS) == 0;
 }
 
 static bool is_public_file(struct search *search, const char *path, const struct node *node)
@@ -184,10 +213,14 @@ static void search_directory(struct directory *directory, size_t index)
         return;
     if (!succeeded(search, search->host->list(search->host, directory->path, visit, directory)))
         directory->has_private = true;
-    if (directory->has_private || !directory->has_public)
+    if (directory->has_private || !directory->has_public) {
+        settings->items[index].is_bare = fnmatch("*.d", directory->path, 0) == 0;
         return;
-    for (size_t i = index; i < settings->count; i++)
+    }
+    for (size_t i = index; i < settings->count; i++) {
         settings->items[i].is_shown = i == index;
+        settings->items[i].is_bare = false;
+    }
 }
 
 /* What no package has a part in is not even entered. */
@@ -196,8 +229,7 @@ static bool is_candidate(const struct search *search, const char *path, mode_t t
     if (matches(UNWANTED, path))
         return false;
     return S_ISLNK(type) || path_set_find_within(&search->packaged, path) || find_original(path) ||
-           matches(GENERATED, path) || strcmp(path, "/etc/php") == 0 ||
-           (S_ISDIR(type) && strchr(path_below(path, "/etc"), '/'));
+           matches(GENERATED, path) || (S_ISDIR(type) && strchr(path_below(path, "/etc"), '/'));
 }
 
 static int visit(void *context, const char *name, mode_t type)
@@ -230,7 +262,10 @@ int settings_search(struct system_settings *settings, const struct host *host, s
     *settings = (struct system_settings){0};
     if (note(&search, PACKAGE_LIST) &&
         read_file(&search, PACKAGE_LIST, MAX_PACKAGE_LIST, &packages))
-        read_packaged(&search, packages);
+        read_conffiles(&search, packages);
+    if (note(&search, UCF_LIST) && read_file(&search, UCF_LIST, MAX_PACKAGE_LIST, &packages))
+        read_ucf_files(&search, packages);
+    path_set_sort(&search.packaged);
     const struct setting *etc = note(&search, top.path);
     if (etc && S_ISDIR(etc->node.mode))
         succeeded(&search, host->list(host, top.path, visit, &top));

@@ -12,6 +12,7 @@ struct setting {
     const char *link; /* its target, if it is one; else "" */
     struct node node; /* zero if it is missing */
     bool is_shown;    /* it is public, with all that it holds, and its directory is not */
+    bool is_bare;     /* a directory for additions: programs want it there, even if empty */
 };
 
 struct system_settings {

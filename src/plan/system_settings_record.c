@@ -5,14 +5,15 @@
 #include <sys/stat.h>
 
 /* The number must change whenever the search does. */
-static const char HEADING[] = "pinfold settings 1\n";
+static const char HEADING[] = "pinfold settings 2\n";
 
 struct fixed {
     uint64_t device;
     uint64_t inode;
     uint64_t changed;
     uint32_t mode;
-    uint32_t is_shown;
+    uint16_t is_shown;
+    uint16_t is_bare;
 };
 
 int settings_pack(const struct system_settings *settings, struct arena *arena, struct span *record)
@@ -29,7 +30,8 @@ int settings_pack(const struct system_settings *settings, struct arena *arena, s
     next = mempcpy(next, HEADING, sizeof(HEADING));
     for (const struct setting *each = settings->items; each < end; each++) {
         const struct node *node = &each->node;
-        struct fixed fixed = {node->device, node->inode, node->changed, node->mode, each->is_shown};
+        struct fixed fixed = {node->device, node->inode,    node->changed,
+                              node->mode,   each->is_shown, each->is_bare};
         next = mempcpy(next, &fixed, sizeof(fixed));
         next = stpcpy(stpcpy(next, each->path) + 1, each->link) + 1;
     }
@@ -52,7 +54,8 @@ int settings_unpack(struct system_settings *settings, struct span record, struct
         struct fixed fixed;
         memcpy(&fixed, span_take(&record, sizeof(fixed)).data, sizeof(fixed));
         struct setting setting = {.node = {fixed.mode, fixed.device, fixed.inode, fixed.changed},
-                                  .is_shown = fixed.is_shown};
+                                  .is_shown = fixed.is_shown,
+                                  .is_bare = fixed.is_bare};
         setting.path = take_string(&record);
         setting.link = take_string(&record);
         if (ARENA_APPEND(arena, settings->items, settings->count, setting) < 0)

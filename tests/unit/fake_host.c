@@ -149,16 +149,9 @@ struct world *world_new_bare(void)
 
     forget_plan(&world);
     arena_release(&world.arena);
-    world = (struct world){.host = {inspect,
-                                    read_fake_link,
-                                    list,
-                                    read_file,
-                                    kernel_mounts,
-                                    {1000, 1000},
-                                    .cwd = "/home/me/app",
-                                    .user = "me",
-                                    .account_home = "/home/me",
-                                    .environment = world.environment}};
+    world = (struct world){.host = {inspect, read_fake_link, list, read_file, kernel_mounts,
+                                    .identity = {1000, 1000}, .cwd = "/home/me/app", .user = "me",
+                                    .account_home = "/home/me", .environment = world.environment}};
     add_file(&world, "/", S_IFDIR | 0755, NULL);
     world_add(&world, "/dev/shm/ /proc/ /run/ /tmp/ /etc/ /home/me/app/");
     for (size_t i = 0; i < COUNT_OF(DEVICES); i++)

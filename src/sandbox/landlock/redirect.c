@@ -28,7 +28,7 @@
 /* The monitor must not wait, nor gain a controlling terminal. */
 static int open_for_caller(int dir, const char *path, int flags, mode_t mode)
 {
-    int kept = flags & (O_ACCMODE | O_APPEND | O_CREAT | O_EXCL | O_TRUNC | O_NOFOLLOW);
+    int kept = flags & (O_ACCMODE | O_APPEND | O_CREAT | O_EXCL | O_TRUNC | O_NOFOLLOW | O_TMPFILE);
     OWNED_FD int fd = openat(dir, path, kept | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, mode);
 
     return fd < 0 || fcntl(fd, F_SETFL, flags & (O_APPEND | O_NONBLOCK)) < 0 ? -1 : fd_take(&fd);
@@ -147,6 +147,10 @@ static int open_own(const struct plan *plan, const struct notification *notifica
     int flags = (int)rest[0];
     const char *name = shared_name(plan, path);
 
+    /* glibc's tmpfile ignores TMPDIR. A file without a name is as good in any directory. */
+    if ((flags & (O_PATH | O_TMPFILE)) == O_TMPFILE && strcmp(path, "/tmp") == 0 &&
+        !path_is_writable(plan, path))
+        return open_shared(plan, notification, ".", flags, (mode_t)rest[1]);
     if (flags & (O_PATH | O_DIRECTORY))
         return CALL_LET_THROUGH;
     if (name)

@@ -73,6 +73,21 @@ static void judge_ids(struct bpf_program *program, const struct plan *plan, size
     put(program, BPF_RET | BPF_K, refusal);
 }
 
+/* The calls have one, two and three ids, and each enters the checks at its last. */
+static void judge_new_identity(struct bpf_program *program, const uint32_t calls[3], uint32_t own)
+{
+    load(program, offsetof(struct seccomp_data, nr));
+    skip_if(program, calls[2], 2, 0);
+    skip_if(program, calls[1], 5, 0);
+    skip_if(program, calls[0], 8, 12);
+    for (size_t number = 3; number-- > 0;) {
+        load(program, argument(number));
+        skip_if(program, UNCHANGED, 2, 0);
+        skip_if(program, own, 1, 0);
+        put(program, BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM);
+    }
+}
+
 void owners_append_filter(struct bpf_program *program, const struct plan *plan, bool notifies)
 {
     size_t judge = 12 + plan->groups.count; /* the length of judge_ids */
@@ -84,4 +99,8 @@ void owners_append_filter(struct bpf_program *program, const struct plan *plan, 
     for (size_t i = COUNT_OF(SHORT_CALLS); i-- > 0;)
         skip_if(program, (uint32_t)SHORT_CALLS[i], i, i > 0 ? 0 : judge);
     judge_ids(program, plan, 1, notifies);
+    judge_new_identity(program, (uint32_t[]){SYS_setuid, SYS_setreuid, SYS_setresuid},
+                       plan->identity.uid);
+    judge_new_identity(program, (uint32_t[]){SYS_setgid, SYS_setregid, SYS_setresgid},
+                       plan->identity.gid);
 }

@@ -1,7 +1,7 @@
 /*
- * The part of a filter that answers a chown to an id that the command does not have. In a user
- * namespace the kernel says EINVAL, which fakeroot, cp and tar take for a fault. They expect EPERM
- * or, from root, success: so root is told that, and the file stays its own.
+ * The part of a filter that answers a chown or a setuid to an id that the command does not have. In
+ * a user namespace the kernel says EINVAL, which fakeroot, cp and tar take for a fault. They expect
+ * EPERM or, from root's chown, success: so root is told that, and the file stays its own.
  */
 #pragma once
 
@@ -17,4 +17,4 @@ int owners_refusal(const struct plan *plan);
 bool owners_are_changed_by(int call);
 
 /* At most this many instructions. */
-#define OWNERS_FILTER_MAX (32 + 2 * MAX_GROUPS)
+#define OWNERS_FILTER_MAX (64 + 2 * MAX_GROUPS)

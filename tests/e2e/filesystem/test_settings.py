@@ -120,6 +120,11 @@ class TestRule:
                   for word in ("--read-optional", top)]
         assert system.readable("--no-baseline", *grants) == set()
 
+    def test_directory_for_additions_is_there_without_them(self, system):
+        put(system.etc / "tool/conf.d/local")
+        done = system.run("ls", "/etc/tool/conf.d")
+        assert (done.returncode, done.out) == (0, "")
+
     def test_name_of_a_private_file_is_absent_too(self, system):
         put(system.etc / "tool/local")
         (system.etc / "tool/link").symlink_to("/srv/private")
@@ -225,8 +230,9 @@ class TestThisHost:
         assert box.output(*sh('echo text >"$1"; cat "$1"', name)) == "text\n"
         assert not Path(name).exists()
 
-    def test_locks_of_the_package_manager_are_absent(self, box):
-        assert box.output("find", "/var/lib/dpkg", "-maxdepth", "2", "-iname", "lock*") == ""
+    def test_locks_of_the_package_manager_cannot_be_opened(self, box):
+        assert Path("/var/lib/dpkg/lock").exists()
+        assert box.attempt("read", "/var/lib/dpkg/lock") in ("ENOENT", "EACCES")
 
     @pytest.mark.memory_limit
     @pytest.mark.cpu_limit

@@ -243,3 +243,8 @@ os.chmod(os.environ["HOME"], 0)
         box.tmp.chmod(0o500)
         error = box.refusal()
         assert error["code"] == "setup_failed" and "TMPDIR" in error["hint"]
+
+
+def test_tmpfile_works_although_it_ignores_tmpdir(box):
+    script = "import ctypes; print(ctypes.CDLL(None).tmpfile() != 0)"
+    assert box.output(*python(script)) == "True\n"

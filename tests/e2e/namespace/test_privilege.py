@@ -9,8 +9,8 @@ import pytest
 from support.harness import ATTEMPT, FOREVER, LANDLOCK_ABI, put, python, read_line, sh, token
 from support.processes import descendants, status_fields
 
-# NOROOT and NO_SETUID_FIXUP, and the locks on those two and on KEEP_CAPS.
-LOCKED_SECUREBITS = 0b101111
+# NOROOT and NO_SETUID_FIXUP, and the locks on those two.
+LOCKED_SECUREBITS = 0b1111
 
 
 def status(box, *flags, of="self", **options):

@@ -23,7 +23,7 @@ def x86(*values):
 
 @pytest.mark.parametrize("call, errors", [
     *((call, "EPERM") for call in ("mount", "umount2", "bpf", "keyctl")),
-    *((call, "ENOSYS") for call in ("clone3", "openat2", "io_uring_setup", "io_uring_enter",
+    *((call, "ENOSYS") for call in ("clone3", "io_uring_setup", "io_uring_enter",
                                     "io_uring_register")),
     *((call, "EPERM ENOSYS") for call in ("add_key", "request_key", "setns", "chroot", "open_tree",
                                           "mount_setattr", "perf_event_open", "userfaultfd")),
