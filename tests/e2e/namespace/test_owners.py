@@ -176,7 +176,6 @@ class TestSupplementaryGroup:
         assert self.rewrite(box, OTHER) == (OTHER, True)
 
 
-@pytest.mark.landlock_backend
 def test_landlock_backend_runs_inside_a_sandbox(box):
     put(box.work / "inner/file", "granted\n")
     put(box.work / "other")
@@ -184,5 +183,6 @@ def test_landlock_backend_runs_inside_a_sandbox(box):
                    "--no-children", "--workspace", "inner", *python(CALLS + """
 open("new", "w+").write(open("file").read())
 print(attempt(open, "../other"), attempt(os.chmod, "../other", 0), attempt(os.unlink, "file"))"""))
-    assert done.out.split() == ["EACCES", "EPERM", "ok"] and "one seccomp listener" in done.err
+    assert done.out.split() == ["EACCES", "EPERM", "ok"], done.err
+    assert "one seccomp listener" in done.err
     assert (box.work / "inner/new").read_text() == "granted\n"
