@@ -138,7 +138,7 @@ run_pytest() {
 
 # end_to_end DIR
 end_to_end() {
-	local title="$1/: end to end, as uid"
+	local title="$1/: end to end, as uid" share=()
 	if [[ $1 == build-sanitize ]] && ((EUID == 0 && !narrowed)); then
 		# The rest would take the same paths through pinfold as in the unprivileged pass.
 		pass "$title 0, cgroups" run_pytest "$1" env "${CGROUP_TESTS[@]}"
@@ -147,7 +147,14 @@ end_to_end() {
 	else
 		pass "$title $EUID" run_pytest "$1" env "${selected[@]}"
 	fi
-	((EUID != 0)) || pass "$title $UNPRIVILEGED_ID" run_pytest "$1" as_unprivileged "${selected[@]}"
+	((EUID == 0)) || return 0
+	# The other user runs each test with one of the builds. Real tools are slow enough as it is.
+	if ((!narrowed)); then
+		share=(-m tools)
+		[[ $1 != build-sanitize ]] || share=(-m 'not tools')
+	fi
+	pass "$title $UNPRIVILEGED_ID${share[1]:+, ${share[1]}}" run_pytest "$1" as_unprivileged \
+		"${share[@]}" "${selected[@]}"
 }
 
 quick_passes() {

@@ -81,16 +81,19 @@ static int find_chosen(struct host *host, const char *user, struct arena *arena,
 }
 
 /* With more than fit, it has none. */
-static void find_groups(struct host *host)
+static int find_groups(struct host *host, struct error *err)
 {
     gid_t all[MAX_GROUPS];
     int count = host->identity.uid == 0 && !host->is_other_user ? getgroups(MAX_GROUPS, all) : 0;
 
+    if (count < 0 && errno != EINVAL)
+        return fail_setup(err, "cannot read the caller's groups");
     /* The kernel keeps them sorted. */
     for (int i = 0; i < count; i++)
         if (all[i] != host->identity.gid && all[i] != OVERFLOW_ID &&
             (i == 0 || all[i] != all[i - 1]))
             host->groups.items[host->groups.count++] = all[i];
+    return 0;
 }
 
 int account_find(struct host *host, const char *user, struct arena *arena, struct error *err)
@@ -104,6 +107,5 @@ int account_find(struct host *host, const char *user, struct arena *arena, struc
     host->is_other_user = host->identity.uid != caller.uid || host->identity.gid != caller.gid;
     if (host->is_other_user && caller.uid != 0)
         return fail(err, E_USER_REFUSED, "only root can run a command as %s", user);
-    find_groups(host);
-    return 0;
+    return find_groups(host, err);
 }

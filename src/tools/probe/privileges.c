@@ -77,8 +77,8 @@ const struct probe PROBE_NO_NEW_PRIVS = {
 /* Both are harmless and in every kernel. The socket is only created. */
 static void make_unlisted_calls(struct fixture *fixture)
 {
-    OWNED_FD int file = open_resolved(AT_FDCWD, ".", O_PATH, 0);
-    fixture_count(fixture, file >= 0);
+    /* Only the kernel finds fault with the arguments. */
+    fixture_count(fixture, syscall(SYS_remap_file_pages, 0, 0, 1, 0, 0) < 0 && errno == EINVAL);
     OWNED_FD int events = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_KOBJECT_UEVENT);
     fixture_count(fixture, events >= 0);
 }
