@@ -219,6 +219,7 @@ TEST(an_entry_is_shown_at_its_target_or_refused)
     struct entry *moved = (struct entry *)plan_find_mount(&sandbox.plan, "/etc/passwd");
     assert_string_equal(moved->source, "/etc/passwd");
     moved->target = "/etc/passwd-moved";
+    sandbox.plan.etc_copy.count = 0;
     start_sandbox();
     const struct result *result =
         finish(execute(open_job(true),

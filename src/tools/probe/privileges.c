@@ -5,6 +5,7 @@
 #include "base/privileges.h"
 #include "base/text.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/netlink.h>

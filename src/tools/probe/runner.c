@@ -62,6 +62,9 @@ static int make_plan(struct run *run, const struct fixture *fixture, bool confin
     /* The user's own plan goes without its stage, which a probe must neither make nor lock. */
     if (fixture->plan) {
         sandbox_init(&run->sandbox, &fixture->request->platform);
+        host = (struct host){.identity = fixture->plan->identity,
+                             .is_other_user = fixture->plan->is_other_user};
+        run->sandbox.host = &host;
         run->sandbox.plan = *fixture->plan;
         run->sandbox.plan.settings.is_staged = false;
         return 0;
