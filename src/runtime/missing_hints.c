@@ -67,6 +67,14 @@ const char *hint_for_descriptor(const struct ended_command *ended)
     return NULL;
 }
 
+static bool is_off_limits(const struct plan *plan, const char *path)
+{
+    static const char *const KERNELS[] = {"/dev", "/proc", "/sys", NULL};
+
+    return names_cover(KERNELS, path) || plan_is_denied(plan, path);
+}
+
+/* A hint says that the path exists, and so does each link and each "name/.." on the way. */
 static bool find_on_host(const struct ended_command *ended, const char *word,
                          struct resolution *found)
 {
@@ -77,17 +85,20 @@ static bool find_on_host(const struct ended_command *ended, const char *word,
                                           cwd[0] == '/' ? "" : ended->plan->cwd, cwd, word);
     struct error ignored;
 
-    return path && resolve(ended->host, ended->arena, path, found, &ignored) == 0 && !found->cause;
+    if (!path || resolve(ended->host, ended->arena, path, found, &ignored) < 0 || found->cause)
+        return false;
+    for (size_t i = 0; i < found->hop_count; i++)
+        if (is_off_limits(ended->plan, found->hops[i].path))
+            return false;
+    return !is_off_limits(ended->plan, found->path);
 }
 
-/* What the policy masks is no surprise, and a directory with a grant in it is there. */
+/* A directory with a grant in it is there. */
 static bool is_ungranted(const struct plan *plan, const char *path)
 {
-    static const char *const KERNELS[] = {"/dev", "/proc", "/sys", NULL};
     const struct entry *mount = plan_find_mount(plan, path);
 
-    if ((mount && mount->kind != ENTRY_TMPFS) || names_cover(KERNELS, path) ||
-        plan_is_denied(plan, path))
+    if (mount && mount->kind != ENTRY_TMPFS)
         return false;
     for (size_t i = 0; i < plan->entry_count; i++)
         if (path_within(plan->entries[i].target, path))

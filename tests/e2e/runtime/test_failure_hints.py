@@ -1,5 +1,6 @@
 """A failure that the sandbox caused says so, and the flag that it names helps."""
 
+import os
 import signal
 import struct
 
@@ -105,3 +106,22 @@ def test_fork_that_fails_names_the_limit(box, flags):
 ])
 def test_amount_that_cannot_be_read_says_why(box, flag, text, reason):
     assert reason in box.refusal(flag, text)["message"]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_no_hint_tells_what_a_denied_directory_holds(box, backend):
+    file, denied = put(box.outside / "file"), put(box.outside / "denied/inner/file").parents[1]
+    (denied / "link").symlink_to(file)
+    script = put(box.work / "script", f"#!{denied}/link\n")
+    for words in (["cat", f"{denied}/inner/../../file"], ["cat", denied / "link"],
+                  sh("exit 127", script)):
+        assert "not granted" in warnings(box, *backend, *words)
+        assert "not granted" not in warnings(box, *backend, "--deny", denied, *words)
+
+
+def test_no_hint_looks_through_the_hosts_proc(box):
+    file = put(box.outside / "file")
+    with file.open() as stdin:
+        for path in "/dev/stdin", f"/proc/{os.getpid()}/root{file}":
+            assert warnings(box, "false", path, stdin=stdin) == ""
+    assert "not granted" in warnings(box, "false", file)
