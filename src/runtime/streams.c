@@ -43,12 +43,17 @@ static int socket_option(int fd, int name)
     return getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof(value)}) < 0 ? -1 : value;
 }
 
-/* Only those who hold a pipe without a name can reach it, so its mode may allow what they have. */
-static bool open_up_pipe(int fd, mode_t mode)
+/*
+ * Only those who hold an end of a pipe without a name can reach it, but the new mode holds for them
+ * all, and outlasts the run. To let them write adds nothing to a pipe that the command writes. To
+ * let them read would show each writer what the others write.
+ */
+static bool let_holders_write(int fd, mode_t mode)
 {
     struct statfs system;
 
-    return fstatfs(fd, &system) == 0 && system.f_type == PIPEFS_MAGIC && fchmod(fd, mode) == 0;
+    return fstatfs(fd, &system) == 0 && system.f_type == PIPEFS_MAGIC &&
+           fchmod(fd, (mode & ACCESSPERMS) | S_IWGRP | S_IWOTH) == 0;
 }
 
 /*
@@ -70,7 +75,7 @@ static bool needs_pipe(int fd, const struct plan *plan)
         return false;
     int direction = fcntl(fd, F_GETFL) & O_ACCMODE;
     if (direction == (fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) ||
-        open_up_pipe(fd, (status.st_mode & ACCESSPERMS) | access << 3 | access))
+        (fd != STDIN_FILENO && let_holders_write(fd, status.st_mode)))
         return false;
     /* With these it matters who reads or writes, and pinfold may have more power. */
     return !(status.st_mode & (S_ISUID | S_ISGID)) && !fd_is_kernel_file(fd);

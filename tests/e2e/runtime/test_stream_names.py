@@ -110,10 +110,13 @@ def test_pipes_and_files_of_another_user_can_be_opened(box, backend):
 
 
 @pytest.mark.root
-def test_pipe_of_another_user_opens_only_in_its_own_direction(box):
-    script = sh("for way in '>/dev/stdin' '</dev/stdout'; do (eval : $way) && echo opened; done")
-    assert box.run(*OTHER, *script, input=b"").out == ""
-    assert box.host(*script, input=b"").out == "opened\n" * 2
+def test_writer_of_another_users_pipe_never_comes_to_read_it(box):
+    reader, writer = (box.cleanup.enter_context(open(fd, mode, buffering=0))
+                      for fd, mode in zip(os.pipe(), ("rb", "wb")))
+    script = sh(": </dev/stdout")
+    assert box.run(*OTHER, *sh(": </dev/stdin"), stdin=reader).returncode == 0
+    assert box.run(*OTHER, *script, stdout=writer).returncode != 0
+    assert box.host(*script, stdout=writer).returncode == 0
 
 
 @pytest.mark.root
