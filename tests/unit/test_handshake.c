@@ -220,10 +220,12 @@ TEST(no_disguise_or_pause_gets_the_name_in_a_hello_through)
     has_paused = false;
 }
 
-TEST(a_first_line_without_an_end_counts_as_a_request_if_it_has_a_uri)
+TEST(a_first_line_without_an_end_counts_as_a_request_while_it_may_become_one)
 {
-    static const char *const REQUESTS[] = {"GET /aaa", "GET x://c.com/aaa", "\r\n\r\n", "GET   ",
-                                           "GET aaaa"};
+    static const char *const REQUESTS[] = {
+        "GET /aaa",      "GET x://c.com/aaa", "\r\n\r\n",
+        "GET   ",        "GET aaaa",          "GET a:b_c",
+        "CONNECT a_b/c", "OPTIONS * H",       "GET a:b HTTP/1.1\r"};
 
     for (size_t i = 0; i < COUNT_OF(REQUESTS); i++)
         assert_true(http_starts_like_request(span_of(REQUESTS[i])));
@@ -331,7 +333,7 @@ int main(void)
         cmocka_unit_test(other_protocols_pass_without_being_held_up),
         cmocka_unit_test(no_message_of_mongodb_is_taken_for_tls),
         cmocka_unit_test(no_disguise_or_pause_gets_the_name_in_a_hello_through),
-        cmocka_unit_test(a_first_line_without_an_end_counts_as_a_request_if_it_has_a_uri),
+        cmocka_unit_test(a_first_line_without_an_end_counts_as_a_request_while_it_may_become_one),
         cmocka_unit_test(
             an_upstream_proxy_gets_one_request_for_the_checked_host_on_each_connection),
         cmocka_unit_test(the_name_in_a_hello_is_checked_across_records),

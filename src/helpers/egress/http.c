@@ -6,6 +6,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/param.h>
 
 #define DIGITS "0123456789"
@@ -287,10 +288,14 @@ enum parse http_recognise(struct span bytes)
 bool http_starts_like_request(struct span bytes)
 {
     take_word(&bytes);
-    struct span word = take_word(&bytes);
-    bool is_unfinished = span_trim(bytes, SPACES).size == 0;
+    struct span uri = take_word(&bytes);
+    struct span version = take_word(&bytes);
 
-    return is_uri(word) || (is_unfinished && span_has_only(word, LETTERS DIGITS "+-.:*"));
+    if (is_uri(uri))
+        return true;
+    /* Servers take many other words for a URI, but no JSON, which NATS sends after CONNECT. */
+    return version.size > 0 ? strncasecmp(version.data, "HTTP/", MIN(version.size, 5)) == 0
+                            : !span_take_prefix_nocase(&uri, "{");
 }
 
 int replies_expect(struct replies *replies, bool to_head)
