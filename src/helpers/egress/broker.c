@@ -46,7 +46,7 @@ static int find_host_ports(struct broker *broker)
 
     for (size_t i = 0; i < rules->count && broker->config.listens_inside; i++)
         if (rules->items[i].every_port && target_is_loopback(&rules->items[i].target))
-            return (broker->host_ports = host_ports_find(&broker->authorizer.arena)) ? 0 : -1;
+            return host_ports_find(&broker->host_ports, &broker->authorizer.arena);
     return 0;
 }
 

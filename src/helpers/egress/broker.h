@@ -3,6 +3,7 @@
 
 #include "helpers/egress/authorize.h"
 #include "helpers/egress/config.h"
+#include "helpers/egress/host_ports.h"
 #include "helpers/egress/resolver.h"
 
 struct broker {
@@ -18,8 +19,8 @@ struct broker {
     size_t listener_count;
     int name_stub;
     int refusals[2];
-    int syns;                    /* see syn.h; or -1 */
-    struct port_set *host_ports; /* only if every port of the host's loopback is allowed */
+    int syns;                     /* see syn.h; or -1 */
+    struct host_ports host_ports; /* only if every port of the host's loopback is allowed */
 
     /* connection.c */
     int traffic; /* an epoll of the connections */

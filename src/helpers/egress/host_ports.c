@@ -1,42 +1,54 @@
 #include "helpers/egress/host_ports.h"
 
+#include "base/text.h"
+
 #include <errno.h>
 #include <netinet/tcp.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-struct port_set {
-    bool has[UINT16_MAX + 1];
-};
+/* The kernel prints each four bytes as a number of this machine's. */
+static struct address parse_address(const char *digits)
+{
+    uint32_t words[4] = {0};
+    size_t count = strlen(digits) / 8;
+    struct address address;
 
-static int add_table(struct port_set *set, const char *path)
+    for (size_t i = 0; i < count; i++)
+        words[i] = (uint32_t)strtoul(FORMAT(9, "%.8s", digits + (8 * i)), NULL, 16);
+    memcpy(address.bytes, words, sizeof(words));
+    return count == 1 ? address_from_ipv4(words) : address;
+}
+
+static int add_table(struct host_ports *ports, struct arena *arena, const char *path)
 {
     FILE *table = fopen(path, "re");
-    char line[256], port[5], state[3];
+    char line[256], address[33], port[5], state[3];
+    int outcome = 0;
 
     if (!table)
         return -1;
-    while (fgets(line, sizeof(line), table))
-        if (sscanf(line, "%*s %*[0-9A-F]:%4s %*s %2s", port, state) == 2 &&
-            strtoul(state, NULL, 16) == TCP_LISTEN)
-            set->has[(uint16_t)strtoul(port, NULL, 16)] = true;
-    return fclose(table);
+    while (outcome == 0 && fgets(line, sizeof(line), table)) {
+        if (sscanf(line, "%*s %32[0-9A-F]:%4s %*s %2s", address, port, state) != 3 ||
+            strtoul(state, NULL, 16) != TCP_LISTEN)
+            continue;
+        struct target listener = {"", parse_address(address), (uint16_t)strtoul(port, NULL, 16)};
+        outcome = ARENA_APPEND(arena, ports->items, ports->count, listener);
+    }
+    return fclose(table) == 0 ? outcome : -1;
 }
 
-struct port_set *host_ports_find(struct arena *arena)
+int host_ports_find(struct host_ports *ports, struct arena *arena)
 {
-    struct port_set *set = arena_alloc(arena, 1, sizeof(*set));
-
-    if (!set || add_table(set, "/proc/net/tcp") < 0 ||
-        (add_table(set, "/proc/net/tcp6") < 0 && errno != ENOENT))
-        return NULL;
-    return set;
+    if (add_table(ports, arena, "/proc/net/tcp") < 0)
+        return -1;
+    return add_table(ports, arena, "/proc/net/tcp6") < 0 && errno != ENOENT ? -1 : 0;
 }
 
-uint16_t port_set_next(const struct port_set *set, uint16_t port)
+bool host_port_serves(const struct target *listener, const struct host_rule *rule)
 {
-    while (++port != 0 && !set->has[port])
-        continue;
-    return port;
+    return address_equal(&listener->address, &(struct address){0}) ||
+           address_equal(&listener->address, &(struct address)IPV4(0, 0, 0, 0)) ||
+           host_rule_names(rule, listener);
 }

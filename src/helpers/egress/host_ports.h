@@ -1,14 +1,16 @@
-/* The TCP ports on which something listens on the host. */
+/* Where something listens for TCP on the host. */
 #pragma once
 
 #include "base/arena.h"
+#include "base/net/rules.h"
 
-#include <stdint.h>
+struct host_ports {
+    struct target *items;
+    size_t count;
+};
 
-struct port_set;
+/* Reads /proc, so it comes before the broker is confined. Sets errno if it fails. */
+int host_ports_find(struct host_ports *ports, struct arena *arena) MUST_CHECK;
 
-/* Reads /proc, so it comes before the broker is confined. NULL, with errno, if it fails. */
-struct port_set *host_ports_find(struct arena *arena);
-
-/* The lowest above `port`, or 0. */
-uint16_t port_set_next(const struct port_set *set, uint16_t port);
+/* Whether the listener has the rule's address, or all of the host's. */
+bool host_port_serves(const struct target *listener, const struct host_rule *rule);

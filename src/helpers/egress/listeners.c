@@ -138,9 +138,11 @@ static int open_for_literal(struct broker *broker, struct host_rule rule,
 
     if (!rule.every_port || !target_is_loopback(&rule.target))
         return open_for_rule(broker, &rule, rule.target, address);
-    while ((!cause || cause == EADDRINUSE) &&
-           (rule.target.port = port_set_next(broker->host_ports, rule.target.port)))
-        cause = open_for_rule(broker, &rule, rule.target, address);
+    for (size_t i = 0; i < broker->host_ports.count && (!cause || cause == EADDRINUSE); i++) {
+        rule.target.port = broker->host_ports.items[i].port;
+        if (host_port_serves(&broker->host_ports.items[i], &rule))
+            cause = open_for_rule(broker, &rule, rule.target, address);
+    }
     return cause;
 }
 

@@ -2,11 +2,12 @@
 
 import concurrent.futures
 import os
+import socket
 
 import pytest
 
 from support.egress import PORT, ROUTES, allow, denied
-from support.harness import token
+from support.harness import python, token
 from support.networks import HOST, MIRROR, WEB, WEB6
 from support.servers import echo, read_exactly
 
@@ -36,6 +37,19 @@ def test_localhost_with_a_star_reaches_the_hosts_servers_and_leaves_other_ports_
     inside.connect(("localhost", PORT)).sendall(b"inside")
     with server.accept()[0] as connection:
         assert connection.recv(6) == b"inside"
+
+
+@pytest.mark.parametrize("address, is_taken", [
+    ("127.0.0.1", True), ("::1", True), ("::ffff:127.0.0.1", True), ("0.0.0.0", True),
+    ("127.0.0.53", False), (HOST, False)])
+def test_localhost_with_a_star_takes_no_port_that_the_host_has_elsewhere(net, address, is_taken):
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    with net.networks.new_socket("host", family) as server:
+        server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        server.bind((address, PORT))
+        server.listen()
+        listens = python(f"import socket; socket.create_server(('127.0.0.1', {PORT}))")
+        assert (net.run(*allow("localhost:*"), *listens).returncode != 0) == is_taken
 
 
 def test_public_hosts_are_reached_by_name_and_by_address(net):
