@@ -14,6 +14,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/timex.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -74,11 +75,10 @@ const struct probe PROBE_NO_NEW_PRIVS = {
     .needs_new_privs = true,
 };
 
-/* Both are harmless and in every kernel. The socket is only created. */
+/* Both are harmless and in every kernel. The clock is only read, and the socket only created. */
 static void make_unlisted_calls(struct fixture *fixture)
 {
-    OWNED_FD int file = open_resolved(AT_FDCWD, ".", O_PATH, 0);
-    fixture_count(fixture, file >= 0);
+    fixture_count(fixture, syscall(SYS_adjtimex, &(struct timex){0}) >= 0);
     OWNED_FD int events = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_KOBJECT_UEVENT);
     fixture_count(fixture, events >= 0);
 }
