@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#define AS_INSTALLED "baseline: settings as a package installed them"
+
 struct baseline_group {
     const char *reason;
     const char *paths[16];
@@ -140,9 +142,19 @@ static int find_settings(struct planner *planner, struct system_settings *settin
                : settings_pack(settings, planner->arena, &planner->plan->new_record);
 }
 
+/* Where it cannot be made empty, its names are shown: dpkg stops at one that it cannot list. */
+static void add_bare_directory(struct planner *planner, const struct setting *setting)
+{
+    if (planner->plan->abilities.own_root)
+        planner_add(planner,
+                    (struct entry){ENTRY_DIRECTORY, setting->path, .reason = AS_INSTALLED});
+    else if (!path_set_find_within(&planner->denied, setting->path))
+        planner_add(planner, (struct entry){ENTRY_LISTING, setting->path, AS_INSTALLED,
+                                            .node = setting->node, .is_optional = true});
+}
+
 int plan_system_settings(struct planner *planner)
 {
-    static const char REASON[] = "baseline: settings as a package installed them";
     struct system_settings *settings = &planner->system_settings;
 
     if (!planner->policy->baseline || planner->policy->read_host)
@@ -154,15 +166,16 @@ int plan_system_settings(struct planner *planner)
         if (!(setting->is_shown || setting->is_bare) || planner_withholds(planner, setting->path))
             continue;
         if (setting->is_bare) {
-            planner_add(planner, (struct entry){ENTRY_DIRECTORY, setting->path, .reason = REASON});
+            add_bare_directory(planner, setting);
             continue;
         }
         if (setting->link[0]) {
-            planner_add(planner, (struct entry){ENTRY_LINK, setting->path, REASON, setting->link});
+            planner_add(planner,
+                        (struct entry){ENTRY_LINK, setting->path, AS_INSTALLED, setting->link});
             continue;
         }
         planner_add(planner,
-                    (struct entry){ENTRY_BIND, setting->path, REASON, .node = setting->node,
+                    (struct entry){ENTRY_BIND, setting->path, AS_INSTALLED, .node = setting->node,
                                    .is_optional = true, .is_baseline = true});
         planner_remember(planner, &planner->shown, setting->path);
     }

@@ -110,7 +110,8 @@ static void find_hidden(struct splitter *splitter)
 /* Nothing can be made at a host's path. */
 static bool can_be_made(const struct plan *plan, const struct entry *entry)
 {
-    return entry_is_mount(entry) || path_within(entry->target, plan->abilities.private_directory);
+    return entry_is_mount(entry) || entry->kind == ENTRY_LISTING ||
+           path_within(entry->target, plan->abilities.private_directory);
 }
 
 int plan_split_grants(struct planner *planner)

@@ -223,13 +223,25 @@ static void search_directory(struct directory *directory, size_t index)
     }
 }
 
+/* /etc/csh has only the empty directories that /etc/csh.cshrc reads. */
+static bool is_stem_of_packaged(const struct search *search, const char *path)
+{
+    for (size_t i = 0; i < search->packaged.count; i++)
+        if (text_starts_with(search->packaged.items[i], path) &&
+            search->packaged.items[i][strlen(path)] == '.')
+            return true;
+    return false;
+}
+
 /* What no package has a part in is not even entered. */
 static bool is_candidate(const struct search *search, const char *path, mode_t type)
 {
     if (matches(UNWANTED, path))
         return false;
     return S_ISLNK(type) || path_set_find_within(&search->packaged, path) || find_original(path) ||
-           matches(GENERATED, path) || (S_ISDIR(type) && strchr(path_below(path, "/etc"), '/'));
+           matches(GENERATED, path) ||
+           (S_ISDIR(type) &&
+            (strchr(path_below(path, "/etc"), '/') || is_stem_of_packaged(search, path)));
 }
 
 static int visit(void *context, const char *name, mode_t type)

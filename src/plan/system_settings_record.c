@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 /* The number must change whenever the search does. */
-static const char HEADING[] = "pinfold settings 2\n";
+static const char HEADING[] = "pinfold settings 3\n";
 
 struct fixed {
     uint64_t device;

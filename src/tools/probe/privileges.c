@@ -15,7 +15,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/timex.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -76,7 +75,7 @@ const struct probe PROBE_NO_NEW_PRIVS = {
     .needs_new_privs = true,
 };
 
-/* Both are harmless and in every kernel. The clock is only read, and the socket only created. */
+/* Both are harmless and in every kernel. The socket is only created. */
 static void make_unlisted_calls(struct fixture *fixture)
 {
     /* Only the kernel finds fault with the arguments. */

@@ -124,6 +124,8 @@ class TestRule:
         put(system.etc / "tool/conf.d/local")
         done = system.run("ls", "/etc/tool/conf.d")
         assert (done.returncode, done.out) == (0, "")
+        assert system.run(*LANDLOCK, "ls", "/etc/tool/conf.d").out == "local\n"
+        assert system.readable(*LANDLOCK) == set(INSTALLED)
 
     def test_name_of_a_private_file_is_absent_too(self, system):
         put(system.etc / "tool/local")
