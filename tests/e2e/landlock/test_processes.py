@@ -130,6 +130,22 @@ print(os.getpriority(os.PRIO_PROCESS, child.pid), *limits)
     assert text[-1] == "19 0 0"
 
 
+def test_scheduling_of_another_thread_is_what_was_asked(abi_box):
+    words = python("""
+import ctypes, os, struct, threading
+threading.Thread(target=threading.Event().wait, daemon=True).start()
+other, processor = threading.enumerate()[1].native_id, max(os.sched_getaffinity(0))
+os.sched_setaffinity(other, {processor})
+os.sched_setparam(other, os.sched_param(0))
+setattr = {"x86_64": 314, "aarch64": 274}[os.uname().machine]
+for size in 0, 48, 1 << 20:
+    wanted = ctypes.create_string_buffer(struct.pack("IIQi28x", size, os.SCHED_IDLE, 0, 19))
+    print(ctypes.CDLL(None).syscall(setattr, other, wanted, 0))
+print(os.sched_getaffinity(other) == {processor}, os.sched_getscheduler(other) == os.SCHED_IDLE)
+""")
+    assert abi_box.output(*words).split() == ["0", "0", "-1", "True", "True"]
+
+
 def test_nothing_is_inherited(abi_box):
     secret = token()
     with put(abi_box.outside / "file").open() as file:
