@@ -121,12 +121,10 @@ static int look_up(const struct address *host, in_port_t port)
         struct nlmsghdr header;
         int error;
     } answer = {0};
-    OWNED_FD int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
 
     if (host)
         memcpy(question.body.id.idiag_src, host->bytes + (is_ipv4 ? 12 : 0), is_ipv4 ? 4 : 16);
-    if (fd < 0 || send(fd, &question, sizeof(question), 0) < 0 ||
-        recv(fd, &answer, sizeof(answer), MSG_DONTWAIT) < 0)
+    if (sockets_ask_kernel(&question.header, &answer.header, sizeof(answer)) < 0)
         return errno;
     return answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY ? 0 : -answer.error;
 }

@@ -63,6 +63,24 @@ int connect_briefly(int fd, const struct sockaddr *address, socklen_t size)
     return cause == EINTR ? CALL_LATER : cause;
 }
 
+int sockets_ask_kernel(const struct nlmsghdr *question, struct nlmsghdr *answer, size_t size)
+{
+    OWNED_FD int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+
+    return fd < 0 || send(fd, question, question->nlmsg_len, 0) < 0 ||
+                   recv(fd, answer, size, MSG_DONTWAIT) < 0
+               ? -1
+               : 0;
+}
+
+bool sockets_have_bound(const struct stat *file)
+{
+    for (size_t i = held_count; i-- > 0;)
+        if (held[i].family == AF_UNIX && unix_is_bound_to(held[i].inode, file))
+            return true;
+    return false;
+}
+
 static void release(struct held_socket *socket)
 {
     close_given(&socket->fd);

@@ -9,6 +9,8 @@
 #include "base/net/address.h"
 #include "sandbox/landlock/mediate.h"
 
+#include <linux/netlink.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 /* The monitor's copy of the address in a call. What lies beyond `size` is zero. */
@@ -26,6 +28,12 @@ struct call_address {
 /* sockets.c: waits for a moment at most, and then gives CALL_LATER. */
 int connect_briefly(int fd, const struct sockaddr *address, socklen_t size);
 
+/* Asks sock_diag, and reads the start of its answer. Sets errno. */
+int sockets_ask_kernel(const struct nlmsghdr *question, struct nlmsghdr *answer, size_t size);
+
+/* Whether a socket that the monitor holds made this file. */
+bool sockets_have_bound(const struct stat *file);
+
 /* loopback.c: TCP. Preparing a new socket sets errno. */
 int loopback_prepare(int fd) MUST_CHECK;
 int loopback_bind(const struct mediator *mediator, int fd, const struct call_address *address);
@@ -34,6 +42,7 @@ int loopback_connect(const struct mediator *mediator, int fd, const struct call_
 
 /* unix_sockets.c. Landlock judges `bind`. */
 int unix_prepare(int fd) MUST_CHECK;
+bool unix_is_bound_to(ino_t own, const struct stat *file);
 int unix_listen(const struct mediator *mediator, const struct notification *notification, int fd,
                 int backlog);
 int unix_connect(const struct mediator *mediator, const struct notification *notification, int fd,

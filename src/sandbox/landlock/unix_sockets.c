@@ -2,7 +2,8 @@
  * The sandbox's unix sockets. A socket file in a grant may be the host's, and the command can move
  * or link it anywhere, so a path proves nothing. Instead, the monitor gives each socket the setuid
  * bit, which the command can set on no file, and bind copies the mode to the file that it makes.
- * The monitor then records that file, and clears the bit.
+ * Another sandbox's has the bit too, so the monitor also asks the kernel whether one of its own
+ * sockets is bound there. It then records that file, and clears the bit.
  */
 #include "sandbox/landlock/sockets.h"
 
@@ -12,8 +13,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
+#include <linux/unix_diag.h>
 #include <stddef.h>
+#include <string.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 /* The kernel's own choice of an abstract name: a zero and five digits. */
 #define AUTOBOUND_SIZE (offsetof(struct sockaddr_un, sun_path) + 6)
@@ -23,12 +29,44 @@ int unix_prepare(int fd)
     return fchmod(fd, S_ISUID | ACCESSPERMS);
 }
 
+/*
+ * A kernel without the module for this gives ENOENT, and then the bit alone decides. On Btrfs and
+ * overlayfs, stat makes up a device, with the major number 0.
+ */
+bool unix_is_bound_to(ino_t own, const struct stat *file)
+{
+    struct {
+        struct nlmsghdr header;
+        struct unix_diag_req body;
+    } question = {{sizeof(question), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST},
+                  {AF_UNIX, .udiag_ino = (uint32_t)own, UDIAG_SHOW_VFS, {UINT32_MAX, UINT32_MAX}}};
+    struct {
+        struct nlmsghdr header;
+        union {
+            int error;
+            struct unix_diag_msg socket;
+        };
+        struct nlattr attribute;
+        struct unix_diag_vfs file;
+    } answer = {0};
+
+    if (sockets_ask_kernel(&question.header, &answer.header, sizeof(answer)) < 0)
+        return errno == EPROTONOSUPPORT;
+    if (answer.header.nlmsg_type != SOCK_DIAG_BY_FAMILY)
+        return answer.error == -ENOENT;
+    uint32_t device = answer.file.udiag_vfs_dev;
+    return answer.attribute.nla_type == UNIX_DIAG_VFS &&
+           answer.file.udiag_vfs_ino == (uint32_t)file->st_ino &&
+           device >> 20 == major(file->st_dev) &&
+           (device >> 20 == 0 || (device & 0xfffff) == minor(file->st_dev));
+}
+
 void unix_claim_file(int file)
 {
     struct stat status;
 
     if (fstat(file, &status) == 0 && S_ISSOCK(status.st_mode) && (status.st_mode & S_ISUID) &&
-        own_files_add(file) == 0)
+        sockets_have_bound(&status) && own_files_add(file) == 0)
         chmod(FD_PATH(file), status.st_mode & ACCESSPERMS);
 }
 
@@ -51,7 +89,11 @@ int unix_listen(const struct mediator *mediator, const struct notification *noti
     if (getsockname(fd, &own.any, &own.size) < 0)
         return errno;
     const char *name = own.bytes + offsetof(struct sockaddr_un, sun_path);
-    if (!name[0] && own.size > AUTOBOUND_SIZE && !may_choose_abstract_name(mediator->spec))
+    /* Or it could get any name between here and the listen. A name never changes. */
+    if (own.size <= sizeof(sa_family_t))
+        return EINVAL;
+    bool is_kernels = own.size == AUTOBOUND_SIZE && strspn(name + 1, "0123456789abcdef") == 5;
+    if (!name[0] && !is_kernels && !may_choose_abstract_name(mediator->spec))
         return deny_call(mediator, EACCES, "listen under an abstract name",
                          "use a socket file, or " NAMESPACE_HINT);
     OWNED_FD int file = name[0] ? caller_open_path(notification, AT_FDCWD, name, false) : -1;

@@ -90,8 +90,34 @@ attempt(talk, listening(AF_UNIX, name), AF_UNIX, name)
 @NETWORKS
 def test_abstract_name_is_taken_only_from_abi_9_on_and_without_an_allow_list(abi_box, flags):
     works = abi_box.abi >= UNIX_PATHS and not flags
-    words = script("attempt(listening, AF_UNIX, chr(0) + sys.argv[1])", token())
-    assert abi_box.output(*flags, *words) == ("ok\n" if works else "EACCES\n")
+    words = script("""
+for name in sys.argv[1], "x" + sys.argv[1][-4:], sys.argv[1][-4:]:
+    attempt(listening, AF_UNIX, chr(0) + name)
+attempt(socket(AF_UNIX).listen)
+""", token())
+    assert abi_box.output(*flags, *words).split() == [*3 * ["ok" if works else "EACCES"], "EINVAL"]
+
+
+def test_socket_file_of_another_run_cannot_be_claimed_before_it_listens(box):
+    other = box.start(*script("""
+server = socket(AF_UNIX)
+server.bind("theirs")
+print("bound", flush=True), input()
+server.listen()
+attempt(talk, server, AF_UNIX, "theirs"), input()
+"""), stdin=PIPE)
+    assert read_line(other.stdout) == "bound\n"
+    thief = box.start(*script("""
+own = socket(AF_UNIX)
+own.bind("mine")
+os.chmod("theirs", 0o700), os.unlink("mine"), os.link("theirs", "mine")
+attempt(own.listen), input()
+attempt(socket(AF_UNIX).connect, "theirs")
+"""), stdin=PIPE)
+    assert read_line(thief.stdout) == "ok\n"
+    other.stdin.write(b"\n"), other.stdin.flush()
+    assert read_line(other.stdout) == "ok\n"
+    assert thief.communicate(b"\n")[0] == b"EACCES\n"
 
 
 def test_socket_file_may_be_changed_before_it_listens(box):
@@ -180,6 +206,11 @@ for option in 14, 32:  # TCP_MD5SIG and TCP_MD5SIG_EXT
 """)
     assert box.output(*words).split() == ["True", "EPERM", "EACCES", "EACCES"]
     assert box.host(*words).out.split() == ["False", "ok", "ok", "ok"]
+
+
+def test_older_call_for_a_routing_header_is_refused(box):
+    words = script("attempt(socket().setsockopt, IPPROTO_IPV6, 6, b'')")  # IPV6_2292PKTOPTIONS
+    assert (box.output(*words), box.host(*words).out) == ("EACCES\n", "ENOPROTOOPT\n")
 
 
 def test_port_of_a_host_server_cannot_be_shared(box):
