@@ -14,6 +14,7 @@
 #define TRUSTED_MODE (S_IFDIR | S_ISUID | S_IRWXU)
 #define RECORD "record"
 #define MAX_RECORD (16 << 20)
+#define PATIENCE_MS 250
 
 /* A link could lead into a grant without the plan's knowing. */
 static int open_directory(const char *path)
@@ -34,9 +35,26 @@ static struct flock byte_of(uid_t owner, short type)
     return (struct flock){.l_type = type, .l_start = owner, .l_len = 1};
 }
 
+/* A run that is only starting has its lock for a moment. */
+static int lock_patiently(int dir, int kind)
+{
+    for (int waited = 0; flock(dir, kind | LOCK_NB) < 0; waited++) {
+        if (errno != EWOULDBLOCK || waited == PATIENCE_MS)
+            return -1;
+        usleep(1000);
+    }
+    return 0;
+}
+
+static int refuse_entry(void *context, const char *name, mode_t type)
+{
+    (void)context, (void)name, (void)type;
+    return ENOTEMPTY;
+}
+
 /*
- * Its mode is set only if no sandbox that can write the parent ran at any time from before mkdir.
- * One that starts after the first test takes its lock, and then finds the directory or is found.
+ * Its mode is set only if it is empty at a time when no sandbox that can write the parent runs. One
+ * that starts later takes its own lock, and then waits for this one.
  */
 static int make(uid_t owner)
 {
@@ -49,8 +67,10 @@ static int make(uid_t owner)
         mkdirat(parent, path_name(path), S_IRWXU) < 0)
         return -1;
     OWNED_FD int dir = open_directory(path);
-    if (dir < 0 || flock(dir, LOCK_SH | LOCK_NB) < 0 || fcntl(parent, F_OFD_GETLK, &after) < 0 ||
-        after.l_type != F_UNLCK || fchmod(dir, TRUSTED_MODE & ALLPERMS) < 0)
+    if (dir < 0 || flock(dir, LOCK_EX | LOCK_NB) < 0 || fcntl(parent, F_OFD_GETLK, &after) < 0 ||
+        after.l_type != F_UNLCK || visit_directory(dir, refuse_entry, NULL) < 0 ||
+        fchmod(dir, TRUSTED_MODE & ALLPERMS) < 0 || flock(dir, LOCK_SH | LOCK_NB) < 0 ||
+        !is_trusted(dir, owner))
         return -1;
     return fd_take(&dir);
 }
@@ -118,23 +138,34 @@ void settings_cache_write(int cache, struct span record)
         (void)unlinkat(cache, name, 0);
 }
 
-int settings_cache_withdraw(uid_t owner, bool is_masked)
+int settings_cache_forbid(uid_t owner)
 {
     OWNED_FD int parent = open_directory(SETTINGS_CACHE_PARENT);
     struct flock lock = byte_of(owner, F_RDLCK);
 
-    if (parent < 0 || fcntl(parent, F_OFD_SETLK, &lock) < 0)
-        return -1;
-    if (is_masked)
-        return fd_take(&parent);
-    /* What cannot be opened as a directory is no cache, and can never become one. */
+    return parent < 0 || fcntl(parent, F_OFD_SETLK, &lock) < 0 ? -1 : fd_take(&parent);
+}
+
+bool settings_cache_exists(uid_t owner)
+{
     OWNED_FD int dir = open_directory(SETTINGS_CACHE_PATH(owner));
-    if (dir < 0 && errno != ENOENT && errno != ENOTDIR && errno != ELOOP && errno != EACCES)
-        return -1;
-    /* One that is being made is locked, and has no setuid bit yet. */
+
+    if (dir >= 0 && !is_trusted(dir, owner))
+        (void)lock_patiently(dir, LOCK_SH);
+    return dir >= 0 && is_trusted(dir, owner);
+}
+
+int settings_cache_remove(uid_t owner)
+{
+    OWNED_FD int dir = open_directory(SETTINGS_CACHE_PATH(owner));
     struct stat status;
-    if (dir >= 0 &&
-        (fstat(dir, &status) < 0 || (status.st_uid == owner && discard(dir, owner) < 0)))
+
+    /* What its owner cannot open as a directory is no cache, and can never become one. */
+    if (dir < 0)
+        return errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == EACCES ? 0 : -1;
+    if (fstat(dir, &status) < 0)
         return -1;
-    return fd_take(&parent);
+    if (status.st_uid != owner)
+        return 0;
+    return lock_patiently(dir, LOCK_EX) < 0 ? -1 : discard(dir, owner);
 }

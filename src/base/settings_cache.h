@@ -7,8 +7,7 @@
  * - A sandbox that could write it has it masked, or else it is removed before that starts. While
  *   such a sandbox runs, no new one is made.
  *
- * Except in settings_cache_withdraw, the caller has the file identity `owner`. A cache that cannot
- * be read or written costs only time.
+ * The caller has the file identity `owner`. A cache that cannot be read or written costs only time.
  */
 #pragma once
 
@@ -33,8 +32,9 @@ int settings_cache_clear(int cache) MUST_CHECK;
 struct span settings_cache_read(uid_t owner, struct arena *arena);
 void settings_cache_write(int cache, struct span record);
 
-/*
- * For a sandbox that can write its parent. No cache is made while the descriptor that this returns
- * is open. Unless it `is_masked`, one that exists is removed; if that is in use, errno is EAGAIN.
- */
-int settings_cache_withdraw(uid_t owner, bool is_masked) MUST_CHECK;
+/* No cache is begun while the descriptor that this returns is open. */
+int settings_cache_forbid(uid_t owner) MUST_CHECK;
+
+/* These wait for one that is being made. If one is in use, removing it fails with EAGAIN. */
+bool settings_cache_exists(uid_t owner);
+int settings_cache_remove(uid_t owner) MUST_CHECK;

@@ -116,7 +116,13 @@ int plan_baseline(struct planner *planner)
     bool has_network = policy->network.unrestricted || network_has_egress(&policy->network);
     if ((has_network || policy->baseline) && add_group(planner, &CERTIFICATES) < 0)
         return -1;
-    return policy->network.unrestricted ? add_group(planner, &HOST_NETWORK) : 0;
+    size_t first = planner->plan->entry_count;
+    if (policy->network.unrestricted && add_group(planner, &HOST_NETWORK) < 0)
+        return -1;
+    /* Other policies do not show these, so the cache must have no copy. */
+    for (size_t i = first; i < planner->plan->entry_count; i++)
+        planner->plan->entries[i].is_baseline = false;
+    return 0;
 }
 
 /* With a cache, its files are looked at directly: no sandbox that is built early depends on them.

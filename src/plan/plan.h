@@ -167,6 +167,7 @@ struct plan {
     bool is_other_user;      /* than the caller */
     bool is_kernel_root;     /* whatever number a user namespace gives the identity */
     bool kernel_has_pid_max; /* for each PID namespace */
+    bool kernel_clears_set_id;
     bool allows_setgid;   /* the workspace passes that bit to new directories, and tools copy it */
     mode_t umask_cleared; /* these two change the command's umask; see git_sharing.c */
     mode_t umask_added;
@@ -188,7 +189,9 @@ struct plan {
     struct strings missing_denies;   /* denied paths that would be visible if they appeared */
     struct span new_record;          /* what base/settings_cache.h should hold; empty if it does */
     struct system_settings etc_copy; /* parents first; `is_shown` unless it is only a place */
-    bool hides;                      /* a mask may read as empty, now or later */
+    bool shuns_cache;                /* the command must not get at that, but can at its parent */
+    bool masks_cache;
+    bool hides; /* a mask may read as empty, now or later */
 };
 
 struct settings plan_settings_of(const struct policy *policy);

@@ -152,23 +152,30 @@ int plan_secrets(struct planner *planner)
     return 0;
 }
 
-/* Other sandboxes have their /etc from it. Without a root of its own, see sandbox_keep_settings. */
+/*
+ * Other sandboxes have their /etc from it, and it has copies of what this policy may withhold. What
+ * cannot be masked is left to sandbox_keep_settings.
+ */
 int plan_settings_cache(struct planner *planner)
 {
+    struct plan *plan = planner->plan;
     const char *path = SETTINGS_CACHE_PATH(planner->host->identity.uid);
     const char *granted = path_set_find_within(&planner->write_grants, path);
+    bool is_writable = path_set_find(&planner->writable, path);
+    bool withholds = !planner->policy->baseline || path_set_find_within(&plan->masked, "/etc");
     struct resolution found;
 
     if (granted)
         return fail(planner->err, E_PATH_NOT_GRANTABLE,
                     "cannot grant %s for writing: it is pinfold's cache", granted);
-    if (!planner->plan->abilities.own_root || !path_set_find(&planner->writable, path))
+    path_set_reduce(&planner->shown);
+    plan->shuns_cache = is_writable || (withholds && path_set_find(&planner->shown, path));
+    if (!plan->shuns_cache || (is_writable && !plan->abilities.own_root))
         return 0;
     if (planner_resolve(planner, path, &found) < 0)
         return -1;
-    if (found.cause || found.hop_count > 0 || !(found.node.mode & S_ISUID))
-        return 0;
-    return planner_add_mask(planner, ENTRY_MASK, &found, "pinfold's cache");
+    plan->masks_cache = !found.cause && found.hop_count == 0 && (found.node.mode & S_ISUID);
+    return plan->masks_cache ? planner_add_mask(planner, ENTRY_MASK, &found, "pinfold's cache") : 0;
 }
 
 /* A chroot's /proc shows the host's processes, and gives root the kernel's settings. */

@@ -91,6 +91,29 @@ int sandbox_choose_backend(struct platform *platform, const struct policy *polic
     return backend_choose(platform, backend_name(policy->backend), err);
 }
 
+static bool can_write_cache(const struct plan *plan)
+{
+    return path_set_find(&plan->watch.writable, SETTINGS_CACHE_PARENT);
+}
+
+/* Returns 1 if there is a cache that the plan has no mask for. From here on, none can appear. */
+static int forbid_cache(struct sandbox *sandbox, struct error *err)
+{
+    uid_t owner = sandbox->plan.identity.uid;
+    uint32_t powers;
+
+    sandbox->spec.cache_lock = settings_cache_forbid(owner);
+    if (sandbox->spec.cache_lock < 0)
+        return errno == ENOENT || errno == ELOOP ||
+                       (errno == EACCES && !can_write_cache(&sandbox->plan))
+                   ? 0
+                   : fail_setup(err, "cannot lock " SETTINGS_CACHE_PARENT);
+    if (look_as_command(sandbox->host, &powers, err) < 0)
+        return -1;
+    return look_as_caller(sandbox->host, powers,
+                          !sandbox->plan.masks_cache && settings_cache_exists(owner), err);
+}
+
 int sandbox_plan(struct sandbox *sandbox, const struct policy *policy, const struct host *host,
                  const struct platform *platform, bool is_early, struct error *err)
 {
@@ -99,20 +122,24 @@ int sandbox_plan(struct sandbox *sandbox, const struct policy *policy, const str
     sandbox->host = host;
     if (is_early && (sandbox->host_mounts = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC)) < 0)
         return fail_setup(err, "cannot open the mount table");
+    if (host_cache_open(&sandbox->cache, host, is_early, err) < 0 ||
+        accept_and_plan(&sandbox->plan, policy, &sandbox->cache.host, platform, err) < 0)
+        return -1;
+    int is_outdated = sandbox->plan.shuns_cache ? forbid_cache(sandbox, err) : 0;
+    if (is_outdated <= 0)
+        return is_outdated;
+    plan_release(&sandbox->plan);
+    host_cache_close(&sandbox->cache);
     if (host_cache_open(&sandbox->cache, host, is_early, err) < 0)
         return -1;
     return accept_and_plan(&sandbox->plan, policy, &sandbox->cache.host, platform, err);
 }
 
-static int withdraw_settings(struct sandbox *sandbox, struct error *err)
+static int remove_settings(uid_t owner, struct error *err)
 {
-    const struct plan *plan = &sandbox->plan;
-    const char *path = SETTINGS_CACHE_PATH(plan->identity.uid);
-    const struct entry *mount = plan_find_mount(plan, path);
+    const char *path = SETTINGS_CACHE_PATH(owner);
 
-    sandbox->settings_cache = settings_cache_withdraw(
-        plan->identity.uid, mount && mount->kind == ENTRY_MASK && plan->abilities.own_root);
-    if (sandbox->settings_cache >= 0 || errno == ENOENT || errno == ELOOP)
+    if (settings_cache_remove(owner) == 0)
         return 0;
     if (errno != EAGAIN)
         return fail_setup(err, "cannot remove %s", path);
@@ -142,15 +169,18 @@ int sandbox_keep_settings(struct sandbox *sandbox, struct error *err)
 {
     const struct plan *plan = &sandbox->plan;
     uint32_t powers;
+    bool is_writable = can_write_cache(plan);
+    int outcome = 0;
 
-    if (path_set_find(&plan->watch.writable, SETTINGS_CACHE_PARENT))
-        return withdraw_settings(sandbox, err);
-    if (plan->new_record.size == 0 && plan->etc_copy.count == 0)
+    if (is_writable ? plan->masks_cache : plan->new_record.size == 0 && plan->etc_copy.count == 0)
         return 0;
     if (look_as_command(sandbox->host, &powers, err) < 0)
         return -1;
-    use_settings(sandbox);
-    return look_as_caller(sandbox->host, powers, 0, err);
+    if (is_writable)
+        outcome = remove_settings(plan->identity.uid, err);
+    else
+        use_settings(sandbox);
+    return look_as_caller(sandbox->host, powers, outcome, err);
 }
 
 static bool cache_is_current(const struct sandbox *sandbox)

@@ -25,8 +25,8 @@ void sandbox_init(struct sandbox *sandbox, const struct platform *platform)
         .settings_cache = -1,
         .host_mounts = -1,
         .ports = &sandbox->own_ports,
-        .spec = {&sandbox->plan, platform->landlock_abi, .cgroup_files = {-1, -1, -1},
-                 .broker_setup = -1, .broker_link = -1},
+        .spec = {&sandbox->plan, platform->landlock_abi, .cache_lock = -1,
+                 .cgroup_files = {-1, -1, -1}, .broker_setup = -1, .broker_link = -1},
         .broker.child = CHILD_NONE,
         .lookups.link = -1,
         .init.child = CHILD_NONE,
@@ -387,4 +387,5 @@ void sandbox_release(struct sandbox *sandbox)
     host_cache_close(&sandbox->cache);
     fd_close(&sandbox->host_mounts);
     fd_close(&sandbox->settings_cache);
+    fd_close(&sandbox->spec.cache_lock);
 }

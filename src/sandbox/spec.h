@@ -30,6 +30,7 @@ struct sandbox_spec {
     int landlock_abi;
     struct overlays overlays;          /* with a stage: one for each of the plan's writable trees */
     struct checked_directory etc_copy; /* of the plan's; without a path if there is none */
+    int cache_lock; /* of settings_cache_forbid, for as long as a command may run; or -1 */
     int cgroup_files[CGROUP_MAX_FILES]; /* a process joins by writing "0" to each; or -1 */
     struct cgroup_view cgroup_views[CGROUP_MAX_FILES];
     size_t cgroup_view_count;

@@ -54,7 +54,8 @@ static int leave_caller(struct reaper *reaper, struct error *err)
         prctl(PR_SET_CHILD_SUBREAPER, 1UL, 0UL, 0UL, 0UL) < 0)
         return fail_setup(err, "cannot start the monitor");
     reaper->applied |= CONTROL(PROCESS_TREE) | (leaves_session ? CONTROL(SESSION) : 0);
-    return descriptors_close_others(spec, FD_LIST(reaper->channel, spec->broker_link), err);
+    return descriptors_close_others(
+        spec, FD_LIST(reaper->channel, spec->broker_link, spec->cache_lock), err);
 }
 
 /* It acts for the command, so it must have no power that the command lacks. */

@@ -1,10 +1,13 @@
 """What the baseline shows of /etc, /var and /sys, and the cache that makes that quick."""
 
 import ctypes
+import fcntl
 import hashlib
 import os
 import shutil
+import signal
 import stat
+import struct
 import time
 from pathlib import Path
 
@@ -12,6 +15,7 @@ import pytest
 
 from support.fault_injection import SUPERVISOR, Outcome
 from support.harness import ATTEMPT, FOREVER, PINFOLD, UNSANITIZED, put, read_line, sh, token
+from support.processes import children
 
 LANDLOCK = ("--backend", "landlock", "--no-children")
 INSTALLED = {"tool.conf": "a\n", "tool/main": "b\n", "tool/more/part": "c\n", "other/one": "d\n"}
@@ -19,6 +23,13 @@ INSTALLED = {"tool.conf": "a\n", "tool/main": "b\n", "tool/more/part": "c\n", "o
 
 def seccomp_number(name):
     return ctypes.CDLL("libseccomp.so.2").seccomp_syscall_resolve_name(name.encode())
+
+
+def is_locked(directory):
+    fd = os.open(directory, os.O_RDONLY)
+    found = fcntl.fcntl(fd, fcntl.F_OFD_GETLK, struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 0, 0))
+    os.close(fd)
+    return struct.unpack_from("h", found)[0] != fcntl.F_UNLCK
 
 
 class System:
@@ -115,6 +126,15 @@ class TestRule:
         flags = ("--deny", "/etc/tool/more/part", "--deny", "/etc/other")
         assert readable(*flags) == {"tool.conf", "tool/main"}
 
+    @pytest.mark.root
+    def test_copy_for_ssh_does_not_replace_the_mask_on_a_secret(self, system):
+        put(system.etc / "ssh/ssh_config", "Include /etc/shadow\n")
+        put(system.etc / "shadow", "private\n")
+        script = 'mount --bind "$1" /etc; shift; exec "$@"'
+        done = system.box.run("--scratch", "--user", "54321:54321", "--read-host", "cat",
+                              "/etc/shadow", via=("unshare", "-m", *sh(script, system.etc)))
+        assert (done.returncode, done.out) == (1, "")
+
     def test_no_baseline_leaves_them_out(self, system):
         grants = [word for top in ("/usr", "/bin", "/lib", "/lib64")
                   for word in ("--read-optional", top)]
@@ -159,6 +179,48 @@ class TestCache:
 
     def test_none_is_made_while_a_sandbox_could_write_it(self, system):
         system.start("--write", "/var/tmp")
+        assert system.readable() == set(INSTALLED)
+        assert not system.cache.exists()
+
+    @pytest.mark.parametrize("backend", [(), LANDLOCK], ids=["namespace", "landlock"])
+    def test_denied_file_cannot_be_read_from_it(self, system, backend):
+        system.readable()
+        words = (*backend, "--read-host", "cat",
+                 f"/var/{system.copies()[0].relative_to(system.box.outside)}/tool/main")
+        assert system.run(*words).out == "b\n"
+        done = system.run("--deny", "/etc/tool/main", *words)
+        assert (done.returncode, done.out) == (1, "")
+
+    def test_none_is_made_while_a_sandbox_could_read_a_denied_file_there(self, system):
+        system.start("--read-host", "--deny", "/etc/other")
+        assert system.readable() == set(INSTALLED)
+        assert not system.cache.exists()
+
+    def test_it_has_no_copy_of_what_only_the_hosts_network_shows(self, system):
+        put(system.etc / "hosts", "private\n")
+        assert system.run("--unrestricted-network", "cat", "/etc/hosts").out == "private\n"
+        assert (system.copies()[0] / "hosts").read_text() == ""
+
+    def test_run_that_could_write_it_waits_for_one_that_is_making_it(self, system):
+        """The test plays the maker, and goes on once the run has its lock on /var/tmp."""
+        system.cache.mkdir(0o700)
+        maker = os.open(system.cache, os.O_RDONLY)
+        system.box.cleanup.callback(os.close, maker)
+        fcntl.flock(maker, fcntl.LOCK_EX)
+        process = system.box.spawn(*system.words("--write", "/var/tmp", *sh(
+            'touch "/var/tmp/$1/forged"', system.cache.name)))
+        while not is_locked(system.tmp) and process.poll() is None:
+            pass
+        system.cache.chmod(0o4700)
+        fcntl.flock(maker, fcntl.LOCK_SH)
+        assert process.wait(FOREVER) == 1 and not [*system.cache.iterdir()]
+
+    def test_none_is_made_until_the_monitor_has_ended_the_command(self, system):
+        [supervisor] = children(system.start(*LANDLOCK, "--write", "/var/tmp").pid)
+        [monitor] = children(supervisor)
+        os.kill(monitor, signal.SIGSTOP)
+        system.box.cleanup.callback(os.kill, monitor, signal.SIGCONT)
+        os.kill(supervisor, signal.SIGKILL)
         assert system.readable() == set(INSTALLED)
         assert not system.cache.exists()
 
