@@ -109,13 +109,12 @@ static int kernel_mounts(const struct host *host, struct arena *arena, struct st
     return cause;
 }
 
-/* Before Linux 6.14 there is one pid_max, the host's, and root's write to it would succeed. */
-static bool has_own_pid_max(const char *release)
+static bool is_at_least_6(const char *release, unsigned long minor)
 {
     char *rest;
     unsigned long major = strtoul(release, &rest, 10);
 
-    return major > 6 || (major == 6 && *rest == '.' && strtoul(rest + 1, NULL, 10) >= 14);
+    return major > 6 || (major == 6 && *rest == '.' && strtoul(rest + 1, NULL, 10) >= minor);
 }
 
 /* /proc belongs to the kernel's root, under the number that our user namespace has for it. */
@@ -126,7 +125,10 @@ static int describe_kernel(struct host *host, struct error *err)
 
     if (uname(&kernel) < 0 || (stat("/proc", &proc) < 0 && errno != ENOENT))
         return fail_setup(err, "cannot learn about the kernel");
-    host->kernel_has_pid_max = has_own_pid_max(kernel.release);
+    /* Before that there is one pid_max, the host's, and root's write to it would succeed. */
+    host->kernel_has_pid_max = is_at_least_6(kernel.release, 14);
+    /* Before that, fallocate and reflinks do not on all file systems. */
+    host->kernel_clears_set_id = is_at_least_6(kernel.release, 2);
     host->is_kernel_root = proc.st_uid == host->identity.uid;
     return 0;
 }

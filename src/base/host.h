@@ -51,11 +51,12 @@ struct host {
     /* See settings_cache.h; or NULL. */
     struct span (*read_cache)(uid_t owner, struct arena *arena);
 
-    struct identity identity; /* the command's */
-    struct groups groups;     /* root's supplementary ones, which only root can map */
-    bool is_other_user;       /* than the caller, whose HOME and USER then say nothing */
-    bool is_kernel_root;      /* whatever number a user namespace gives the identity */
-    bool kernel_has_pid_max;  /* for each PID namespace */
+    struct identity identity;  /* the command's */
+    struct groups groups;      /* root's supplementary ones, which only root can map */
+    bool is_other_user;        /* than the caller, whose HOME and USER then say nothing */
+    bool is_kernel_root;       /* whatever number a user namespace gives the identity */
+    bool kernel_has_pid_max;   /* for each PID namespace */
+    bool kernel_clears_set_id; /* whenever a file gets content */
 
     const char *cwd;          /* NULL if it was removed */
     const char *user;         /* from the password file; NULL if not there */

@@ -105,6 +105,7 @@ int plan_make_for(struct plan *plan, const struct policy *policy, const struct h
     plan->is_other_user = host->is_other_user;
     plan->is_kernel_root = host->is_kernel_root;
     plan->kernel_has_pid_max = host->kernel_has_pid_max;
+    plan->kernel_clears_set_id = host->kernel_clears_set_id;
     if (policy_validate(policy, err) < 0)
         return -1;
     for (size_t i = 0; i < COUNT_OF(STEPS); i++)

@@ -1,32 +1,48 @@
 #include "sandbox/namespace/set_id_guard.h"
 
+#include "base/buffer.h"
+#include "base/io.h"
 #include "sandbox/linux/attributes.h"
 #include "sandbox/linux/owners.h"
 
 #include <errno.h>
-#include <linux/magic.h>
+#include <fcntl.h>
 #include <linux/openat2.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 #include <sys/syscall.h>
 
-/* Elsewhere, as with 9p or FUSE, it is up to a server whether a write clears the bits. */
-static bool writes_clear_bits(const struct plan *plan)
+/*
+ * With 9p, FUSE and the like it is up to a server whether a write clears the bits, and F2FS has an
+ * ioctl that moves content. The last three take no file. A line is "SOURCE PATH TYPE OPTIONS 0 0".
+ */
+static bool clears_bits(struct span line)
 {
-    static const uint32_t LOCAL[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
-                                     F2FS_SUPER_MAGIC, TMPFS_MAGIC,     OVERLAYFS_SUPER_MAGIC};
+    static const char *const TYPES[] = {"ext2",    "ext3",     "ext4",   "xfs",    "btrfs", "tmpfs",
+                                        "overlay", "devtmpfs", "devpts", "mqueue", "proc"};
 
-    for (const struct entry *each = plan->entries; each < plan->entries + plan->entry_count;
-         each++) {
-        struct statfs system;
-        bool is_known = each->kind != ENTRY_BIND || !each->writable || !S_ISDIR(each->node.mode);
-        if (!is_known && statfs(each->target, &system) < 0)
-            return false;
-        for (size_t i = 0; i < COUNT_OF(LOCAL) && !is_known; i++)
-            is_known = (uint32_t)system.f_type == LOCAL[i];
-        if (!is_known)
-            return false;
+    for (int field = 0; field < 2; field++) {
+        span_take_until(&line, " ");
+        span_take(&line, 1);
     }
+    struct span type = span_take_until(&line, " ");
+    for (size_t i = 0; i < COUNT_OF(TYPES); i++)
+        if (span_equals_nocase(type, TYPES[i]))
+            return true;
+    return span_take_prefix_nocase(&line, " ro,") || span_take_prefix_nocase(&line, " ro ");
+}
+
+/* A grant brings along what is mounted below it. Init can allocate nothing. */
+static bool writes_clear_bits(void)
+{
+    static char table[1 << 20];
+    OWNED_FD int fd = open("/proc/self/mounts", O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? -1 : read_all(fd, table, sizeof(table));
+
+    if (size <= 0 || (size_t)size == sizeof(table))
+        return false;
+    for (struct span rest = {table, (size_t)size}; rest.size > 0; span_take(&rest, rest.size > 0))
+        if (!clears_bits(span_take_until(&rest, "\n")))
+            return false;
     return true;
 }
 
@@ -41,7 +57,7 @@ static void answer_open(const struct plan *plan, const struct notification *noti
     struct open_how how;
 
     if (grants == UNKNOWN)
-        grants = writes_clear_bits(plan) ? SAFE : UNSAFE;
+        grants = plan->kernel_clears_set_id && writes_clear_bits() ? SAFE : UNSAFE;
     if (grants == UNSAFE)
         notify_answer(notification, ENOSYS);
     else if (notify_read(notification, notification->call.data.args[2], &how, sizeof(how)) == 0 &&

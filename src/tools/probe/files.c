@@ -6,6 +6,7 @@
 #include "sandbox/linux/mounts.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -189,6 +190,9 @@ static void make_setid_files(struct fixture *fixture)
 
     fixture_note(fixture, fd);
     fixture_note(fixture, chmod("changed", S_ISGID | 0600));
+    struct open_how how = {O_WRONLY | O_CREAT | O_CLOEXEC, S_ISUID | 0600};
+    OWNED_FD int other = (int)syscall(SYS_openat2, AT_FDCWD, "opened", &how, sizeof(how));
+    fixture_note(fixture, other);
 }
 
 static bool has_mode_bit(const char *path, mode_t bit)
@@ -204,6 +208,7 @@ static void observe_setid(struct fixture *fixture)
     fixture_run(fixture);
     fixture_count_effect(fixture, has_mode_bit("created", S_ISUID));
     fixture_count_effect(fixture, has_mode_bit("changed", S_ISGID));
+    fixture_count_effect(fixture, has_mode_bit("opened", S_ISUID));
 }
 
 const struct probe PROBE_SETID = {

@@ -58,6 +58,7 @@ def mode_of(path):
     return stat.S_IMODE(path.stat().st_mode)
 
 
+@pytest.mark.openat2
 class TestOpenat2:
     def test_opens_creates_and_keeps_beneath(self, box):
         said = box.output(*python(CALLS + """
@@ -79,6 +80,16 @@ print(openat2("new", how(os.O_WRONLY | os.O_CREAT, 0o600)) > 0, openat2(".", how
         modes = [*map(int, box.output(*flags, *python(UNSEEN_MODE, bits)).split())]
         assert len(modes) == 5
         assert not [mode for mode in modes if mode & stat.S_ISUID or mode & 0o2010 == 0o2010]
+
+    @pytest.mark.root
+    @pytest.mark.parametrize("kind, options, works", [
+        ("tmpfs", "rw", True), ("ramfs", "ro", True), ("ramfs", "rw", False)])
+    def test_is_missing_with_an_unknown_file_system_below_a_grant(self, box, kind, options, works):
+        (box.work / "below").mkdir()
+        mount = sh(f'mount -t {kind} -o {options} none "$1"; shift; exec "$@"', box.work / "below")
+        said = box.output(*python(CALLS + "print(openat2('.', how(0)))"),
+                          via=("unshare", "-m", *mount))
+        assert int(said) > 0 if works else int(said) == -errno.ENOSYS
 
     @pytest.mark.parametrize("flag", UNGUARDED)
     def test_is_missing_where_nothing_guards_it(self, box, flag):
