@@ -199,7 +199,7 @@ class TestCache:
     def test_it_has_no_copy_of_what_only_the_hosts_network_shows(self, system):
         put(system.etc / "hosts", "private\n")
         assert system.run("--unrestricted-network", "cat", "/etc/hosts").out == "private\n"
-        assert (system.copies()[0] / "hosts").read_text() == ""
+        assert (system.copies()[0] / "hosts").stat().st_size == 0
 
     def test_run_that_could_write_it_waits_for_one_that_is_making_it(self, system):
         """The test plays the maker, and goes on once the run has its lock on /var/tmp."""
