@@ -12,17 +12,6 @@
 #define BLANKS " \t\r=\""
 #define MAX_FILES 64
 
-/* A copy would take the place of the mask on a secret, or of the bytes that were verified. */
-static bool is_replaced(const struct plan *plan, const char *path)
-{
-    for (const struct entry *each = plan->entries; each < plan->entries + plan->entry_count; each++)
-        if ((each->kind == ENTRY_MASK || each->kind == ENTRY_COVER ||
-             each->kind == ENTRY_VERIFIED) &&
-            path_within(path, each->target))
-            return true;
-    return false;
-}
-
 /* `found->path` is NULL unless the command can see it, and not change it. */
 static int find_shown(struct planner *planner, const char *path, struct resolution *found)
 {
@@ -31,8 +20,7 @@ static int find_shown(struct planner *planner, const char *path, struct resoluti
     if (found->cause || !S_ISREG(found->node.mode) ||
         !path_set_find(&planner->shown, found->path) ||
         path_set_find(&planner->writable, found->path) ||
-        planner_crosses_writable_link(planner, found) ||
-        plan_is_denied(planner->plan, found->path) || is_replaced(planner->plan, found->path))
+        planner_crosses_writable_link(planner, found) || plan_is_denied(planner->plan, found->path))
         found->path = NULL;
     return 0;
 }

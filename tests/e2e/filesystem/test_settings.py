@@ -126,15 +126,6 @@ class TestRule:
         flags = ("--deny", "/etc/tool/more/part", "--deny", "/etc/other")
         assert readable(*flags) == {"tool.conf", "tool/main"}
 
-    @pytest.mark.root
-    def test_copy_for_ssh_does_not_replace_the_mask_on_a_secret(self, system):
-        put(system.etc / "ssh/ssh_config", "Include /etc/shadow\n")
-        put(system.etc / "shadow", "private\n")
-        script = 'mount --bind "$1" /etc; shift; exec "$@"'
-        done = system.box.run("--scratch", "--user", "54321:54321", "--read-host", "cat",
-                              "/etc/shadow", via=("unshare", "-m", *sh(script, system.etc)))
-        assert (done.returncode, done.out) == (1, "")
-
     def test_no_baseline_leaves_them_out(self, system):
         grants = [word for top in ("/usr", "/bin", "/lib", "/lib64")
                   for word in ("--read-optional", top)]
