@@ -1,7 +1,7 @@
 """How a launch's cost grows with the number of grants.
 
 Each grant is an empty directory of its own, given for reading in a policy file, and the command is
-/bin/true. First, pinfold and bubblewrap build the same root with 1,000 grants, in turn, for a few
+/bin/true. First, pinfold and bubblewrap each build a root with 1,000 grants, in turn, for a few
 rounds only, since bubblewrap needs seconds. Then pinfold runs with 1,000 and with 10,000, in turn;
 and again with the soft and the hard descriptor limit at 1,024. Each figure is a ratio of medians.
 """

@@ -1,7 +1,7 @@
-"""The bubblewrap command line that builds the same root as a pinfold plan.
+"""The bubblewrap command line that its users would write for a pinfold policy.
 
-Where the two differ, bubblewrap gets the cheaper job: it loads no seccomp filter, checks nothing
-afterwards, and its generated files are empty.
+Bubblewrap gets the cheaper job: a few of the system's paths in place of pinfold's baseline, no
+private directory but /tmp, no seccomp filter, and no check afterwards.
 """
 
 import json
@@ -18,15 +18,13 @@ ISOLATION = [
     "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL", "--clearenv",
 ]
 
+SYSTEM = [
+    "/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", "/etc/group", "/etc/ld.so.cache",
+    "/etc/passwd", "/etc/ssl/certs",
+]
+
 # Bubblewrap fills these trees itself, so the plan's entries within them are left out.
 OWN_TREES = {"/dev": "--dev", "/proc": "--proc"}
-
-
-def empty_source() -> str:
-    """A descriptor for --file, which closes each one that it reads."""
-    descriptor = os.open(os.devnull, os.O_RDONLY)
-    os.set_inheritable(descriptor, True)
-    return str(descriptor)
 
 
 def entry_arguments(entry: dict[str, str]) -> list[str]:
@@ -38,8 +36,6 @@ def entry_arguments(entry: dict[str, str]) -> list[str]:
             return ["--dev-bind", path, path]
         case "link":
             return ["--symlink", entry["target"], path]
-        case "file":
-            return ["--file", empty_source(), path]
         case "directory":
             return ["--dir", path]
         case "tmpfs":
@@ -50,18 +46,18 @@ def entry_arguments(entry: dict[str, str]) -> list[str]:
 
 
 def equivalent_of(policy: Sequence[str], cwd: str) -> list[str]:
-    """Bubblewrap and its options for the root that pinfold builds from these flags."""
+    """Bubblewrap and its options for the grants of these flags."""
     program = shutil.which("bwrap")
     if program is None:
         raise SystemExit("bwrap is not on PATH")
-    plan = json.loads(
-        subprocess.check_output([PINFOLD, "plan", "--json", *policy], env=ENVIRONMENT)
-    )
+    flags = ["--no-baseline", *(f"--read-optional={path}" for path in SYSTEM), *policy]
+    plan = json.loads(subprocess.check_output([PINFOLD, "plan", "--json", *flags], env=ENVIRONMENT))
     argv = [program, *ISOLATION]
     for tree, option in OWN_TREES.items():
         argv += [option, tree]
     for entry in plan["entries"]:
         path = PurePosixPath(entry["path"])
-        if not any(path.is_relative_to(tree) for tree in OWN_TREES):
+        is_private = entry["kind"] in ("file", "tmpfs") and entry["path"] != "/tmp"
+        if not is_private and not any(path.is_relative_to(tree) for tree in OWN_TREES):
             argv += entry_arguments(entry)
     return [*argv, "--remount-ro", "/", "--chdir", cwd]

@@ -1,4 +1,4 @@
-"""The cost of a launch: /bin/true under pinfold, and under bubblewrap on an equivalent root."""
+"""The cost of a launch: /bin/true under pinfold, and under bubblewrap as its users call it."""
 
 import tempfile
 
@@ -10,7 +10,6 @@ RUNS = 500
 
 
 def against_bubblewrap(backend: str, target_ratio: float) -> int:
-    """Bubblewrap builds the namespace backend's root, whichever backend is timed."""
     with tempfile.TemporaryDirectory(prefix="pinfold-bench.") as workspace:
         policy = ["--workspace", workspace]
         commands = {
