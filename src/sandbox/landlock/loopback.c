@@ -34,7 +34,7 @@ static const struct address ANY4 = IPV4(0, 0, 0, 0);
 static const struct address ANY6 = {{0}};
 
 /* Those on which the sandbox has listened. This only chooses the error that a client gets. */
-static unsigned char own_ports[(UINT16_MAX + 1) / CHAR_BIT];
+static bool own_ports[UINT16_MAX + 1];
 
 int loopback_prepare(int fd)
 {
@@ -102,7 +102,7 @@ int loopback_listen(const struct mediator *mediator, int fd, int backlog)
         return cause;
     if (listen(fd, backlog) < 0 || getsockname(fd, &own.any, &own.size) < 0)
         return errno;
-    setbit(own_ports, own.v4.sin_port);
+    own_ports[own.v4.sin_port] = true;
     return 0;
 }
 
@@ -196,7 +196,7 @@ int loopback_connect(const struct mediator *mediator, int fd, const struct call_
     bool is_loopback = address_is_loopback(&host);
     if (is_loopback && has_no_listener(&host, port))
         return ECONNREFUSED;
-    if (!is_loopback || !isset(own_ports, port))
+    if (!is_loopback || !own_ports[port])
         return deny_address(mediator, address,
                             has_proxy ? "--allow-host, with a client that uses the proxy in "
                                         "HTTPS_PROXY or ALL_PROXY; or --unrestricted-network"
