@@ -133,6 +133,7 @@ run_pytest() {
 	local project=$ROOT
 	[[ $2 == env ]] || project=$PUBLIC/project
 	"$2" PINFOLD_BIN="$project/$1/pinfold" PINFOLD_ATTEMPT="$project/build/attempt" \
+		PINFOLD_UNSANITIZED_BIN="$project/build/pinfold" \
 		"$PYTHON" -B -m pytest -q -n 2 -p no:cacheprovider --rootdir=. "${@:3}" "${options[@]}"
 }
 

@@ -100,7 +100,8 @@ def test_forwarded_sigterm_ends_the_wait_for_a_stalled_reader(box):
     process = box.start("--forward-signal", "TERM", "--max-output", "1G", "--grace", "0",
                         "head", "-c", "100000", "/dev/zero")
     assert process.stdout.read(1) == b"\0"
-    wait_until(lambda: not live_children(process.pid))
+    wait_until(lambda: all("State:\tZ" in proc(pid, "status")
+                           for pid in live_children(process.pid)))
     process.terminate()
     assert process.wait(PATIENCE) == 128 + signal.SIGTERM
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.harness import FOREVER, PYTHON, bwrap, python, unenforced
+from support.harness import FOREVER, PYTHON, UNSANITIZED, bwrap, python, unenforced
 from support.serve import Server
 from support.session import BACKENDS, Session
 
@@ -10,6 +10,8 @@ WATCHED = ("--memory", "48M", "--watch-memory")
 # Whoever runs the tests, there is then no cgroup to be had.
 NO_CGROUP = dict(via=bwrap("--uid", "54400", "--gid", "54400", "--tmpfs", "/sys/fs/cgroup",
                            "--die-with-parent"))
+# The processes that wait for commands count too, and with a sanitizer they would fill the limit.
+LIGHT = dict(NO_CGROUP, program=UNSANITIZED)
 
 PRELUDE = f"""
 import ctypes, mmap, os, sys, threading, time
@@ -84,7 +86,7 @@ os.fork(), os.fork(), shared[::4096], time.sleep(0.3)"""
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_session_loses_its_largest_process_and_goes_on(box, backend):
-    session = Session(box, *backend, *WATCHED, **NO_CGROUP)
+    session = Session(box, *backend, *WATCHED, **LIGHT)
     pid = session.output(f"sleep {FOREVER} > /dev/null & echo $!").strip()
     reply = session.ask("run", argv=[*PYTHON, "-c", script(HOARDS["memfd"])])
     assert (reply["status"], reply["limit"]) == ("limit", "memory")
@@ -93,14 +95,14 @@ def test_session_loses_its_largest_process_and_goes_on(box, backend):
 
 
 def test_session_that_files_have_filled_can_remove_them(box):
-    session = Session(box, *WATCHED, **NO_CGROUP)
+    session = Session(box, *WATCHED, **LIGHT)
     hoard = script("fill(open('/tmp/a', 'wb'), 64)")
     assert session.ask("run", argv=[*PYTHON, "-c", hoard])["limit"] == "memory"
     session.output("sleep 0.15; rm /tmp/a")
 
 
 def test_pool_watches_each_request(box):
-    server = Server(box, "--pool", "1", *WATCHED, **NO_CGROUP)
+    server = Server(box, "--pool", "1", *WATCHED, **LIGHT)
     server.send(id=1, argv=[*PYTHON, "-c", script(OWN_ROOT_HOARDS["files"])])
     assert server.receive()["limit"] == "memory"
     server.send(id=2, argv=["true"])

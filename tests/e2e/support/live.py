@@ -1,6 +1,7 @@
 """A run that stays up while the test acts as the host."""
 
 import json
+import os
 import signal
 
 from support.harness import PATIENCE, put, read_line, sh, token
@@ -15,7 +16,13 @@ GIT = ("git", "-c", "user.name=A", "-c", "user.email=a@example.org")
 class Live:
     def __init__(self, box, *flags, **options):
         self.report = box.outside / token()
-        self.process = box.start("--report", self.report, *flags, *sh(OBEY), stdin=-1, **options)
+        # A pipe that the command's user may open is not relayed, and so works during a pause.
+        reader, writer = os.pipe()
+        os.fchmod(reader, 0o666)
+        self.process = box.start("--report", self.report, *flags, *sh(OBEY), stdin=reader,
+                                 **options)
+        os.close(reader)
+        self.process.stdin = open(writer, "wb", buffering=0)
         assert read_line(self.process.stdout) == "up\n"
 
     def can(self, line):

@@ -23,9 +23,9 @@ def encoded(data):
 
 
 class Session:
-    def __init__(self, box, *flags, words=("serve",), **options):
+    def __init__(self, box, *flags, words=("serve",), program=PINFOLD, **options):
         self.box = box
-        self.process = box.spawn(PINFOLD, "session", *words, *flags, stdin=subprocess.PIPE,
+        self.process = box.spawn(program, "session", *words, *flags, stdin=subprocess.PIPE,
                                  **options)
         self.ids = itertools.count(1)
         self.unread = b""
