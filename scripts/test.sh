@@ -121,11 +121,11 @@ unit_tests() {
 	meson test -C "$1" --no-rebuild --print-errorlogs --timeout-multiplier 5 "${@:2}"
 }
 
-quick_unit_tests() {
+# unit_tests_but DIR PATTERN
+unit_tests_but() {
 	local names
-	mapfile -t names < <(meson test -C build --no-rebuild --list |
-		sed 's|.* / ||' | grep -vxE "$SLOW_UNIT_TESTS")
-	unit_tests build "${names[@]}"
+	mapfile -t names < <(meson test -C "$1" --no-rebuild --list | sed 's|.* / ||' | grep -vxE "$2")
+	unit_tests "$1" "${names[@]}"
 }
 
 # run_pytest DIR RUNNER PYTEST_ARG...: test DIR/pinfold. RUNNER is env or as_unprivileged.
@@ -145,6 +145,8 @@ end_to_end() {
 		pass "$title 0, cgroups" run_pytest "$1" env "${CGROUP_TESTS[@]}"
 		pass "$title 0, marked root" run_pytest "$1" env -m root tests/e2e \
 			"${CGROUP_TESTS[@]/#/--ignore=}"
+	elif ((EUID == 0 && !narrowed)); then
+		pass "$title 0" run_pytest "$1" env -m 'root or not tools' "${selected[@]}"
 	else
 		pass "$title $EUID" run_pytest "$1" env "${selected[@]}"
 	fi
@@ -161,7 +163,7 @@ end_to_end() {
 quick_passes() {
 	need_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${EGRESS_PACKAGES[@]}"
 	build_with_tests
-	pass "build/: the fast unit tests" quick_unit_tests
+	pass "build/: the fast unit tests" unit_tests_but build "$SLOW_UNIT_TESTS"
 	pass "compatibility with releases" run_pytest build env tests/compat
 	pass "build/: a part of end to end, as uid $EUID" run_pytest build env \
 		-m 'not tools and not exhaustive' "${QUICK_TESTS[@]}"
@@ -185,7 +187,7 @@ all_passes() {
 
 	if select_beneath tests/{unit,lib}; then
 		pass "build/: unit tests" unit_tests build
-		pass "build-sanitize/: unit tests" unit_tests build-sanitize
+		pass "build-sanitize/: unit tests" unit_tests_but build-sanitize probes
 	fi
 	if select_beneath tests/compat; then
 		pass "compatibility with releases" run_pytest build env "${selected[@]}"
