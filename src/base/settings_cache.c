@@ -29,6 +29,12 @@ static bool is_trusted(int dir, uid_t owner)
     return fstat(dir, &status) == 0 && status.st_mode == TRUSTED_MODE && status.st_uid == owner;
 }
 
+/* It is trusted only under the lock, since whoever discards it takes its mode away first. */
+static bool hold_if_trusted(int dir, uid_t owner)
+{
+    return dir >= 0 && flock(dir, LOCK_SH | LOCK_NB) == 0 && is_trusted(dir, owner);
+}
+
 /* Nobody can hold a write lock on a directory, so nobody can keep us from a read lock. */
 static struct flock byte_of(uid_t owner, short type)
 {
@@ -69,8 +75,7 @@ static int make(uid_t owner)
     OWNED_FD int dir = open_directory(path);
     if (dir < 0 || flock(dir, LOCK_EX | LOCK_NB) < 0 || fcntl(parent, F_OFD_GETLK, &after) < 0 ||
         after.l_type != F_UNLCK || visit_directory(dir, refuse_entry, NULL) < 0 ||
-        fchmod(dir, TRUSTED_MODE & ALLPERMS) < 0 || flock(dir, LOCK_SH | LOCK_NB) < 0 ||
-        !is_trusted(dir, owner))
+        fchmod(dir, TRUSTED_MODE & ALLPERMS) < 0 || !hold_if_trusted(dir, owner))
         return -1;
     return fd_take(&dir);
 }
@@ -89,7 +94,7 @@ int settings_cache_open(uid_t owner)
 {
     OWNED_FD int dir = open_directory(SETTINGS_CACHE_PATH(owner));
 
-    if (dir >= 0 && flock(dir, LOCK_SH | LOCK_NB) == 0 && is_trusted(dir, owner))
+    if (hold_if_trusted(dir, owner))
         return fd_take(&dir);
     return dir >= 0 && discard(dir, owner) < 0 ? -1 : make(owner);
 }
@@ -109,15 +114,13 @@ int settings_cache_clear(int cache)
         (flock(cache, LOCK_EX | LOCK_NB) == 0 &&
          (lseek(cache, 0, SEEK_SET) < 0 || visit_directory(cache, remove_entry, &cache) < 0)))
         return -1;
-    return flock(cache, LOCK_SH | LOCK_NB) == 0 && is_trusted(cache, status.st_uid) ? 0 : -1;
+    return hold_if_trusted(cache, status.st_uid) ? 0 : -1;
 }
 
 struct span settings_cache_read(uid_t owner, struct arena *arena)
 {
     OWNED_FD int dir = open_directory(SETTINGS_CACHE_PATH(owner));
-    OWNED_FD int fd = dir >= 0 && flock(dir, LOCK_SH | LOCK_NB) == 0 && is_trusted(dir, owner)
-                          ? openat(dir, RECORD, O_RDONLY | O_CLOEXEC)
-                          : -1;
+    OWNED_FD int fd = hold_if_trusted(dir, owner) ? openat(dir, RECORD, O_RDONLY | O_CLOEXEC) : -1;
     struct stat status;
 
     if (fd < 0 || fstat(fd, &status) < 0 || status.st_size > MAX_RECORD)

@@ -14,9 +14,8 @@ static struct file_stamp read_stamp(const char *path)
 
     if (stat(path, &file) < 0 || !S_ISREG(file.st_mode))
         return (struct file_stamp){0};
-    uint64_t changed =
-        ((uint64_t)file.st_ctim.tv_sec * 1000000000U) + (uint64_t)file.st_ctim.tv_nsec;
-    return (struct file_stamp){{file.st_mode, file.st_dev, file.st_ino, changed}, file.st_size};
+    return (struct file_stamp){{file.st_mode, file.st_dev, file.st_ino, time_in_ns(file.st_ctim)},
+                               file.st_size};
 }
 
 int lookups_start(struct sandbox *sandbox, bool with_broker, struct error *err)

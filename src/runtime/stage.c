@@ -32,7 +32,7 @@ static uint64_t read_clock(clockid_t clock)
     struct timespec now = {0};
 
     (void)clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+    return time_in_ns(now);
 }
 
 /* Files are stamped by a clock that lags by up to a tick, and later changes must look later. */
